@@ -1,0 +1,65 @@
+"""True systems and their learned twins as Gymnasium environments. Importing registers the ids."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from neuroenvs.envs.registration import register
+
+if TYPE_CHECKING:
+    from neuroenvs.data.collection import CollectionError, collect
+    from neuroenvs.data.logs.read import read_log
+    from neuroenvs.data.sampling import sample
+    from neuroenvs.data.trajectories import Trajectories
+    from neuroenvs.dynamics import Dynamics, Spec
+    from neuroenvs.training.errors import strict_error
+    from neuroenvs.training.fit import fit
+    from neuroenvs.twins.file import load
+    from neuroenvs.twins.modules.convert import as_torch
+    from neuroenvs.twins.twin import Twin
+    from neuroenvs.workflows.cloning import clone
+
+__all__ = [
+    "CollectionError",
+    "Dynamics",
+    "Spec",
+    "Trajectories",
+    "Twin",
+    "as_torch",
+    "clone",
+    "collect",
+    "fit",
+    "load",
+    "read_log",
+    "sample",
+    "strict_error",
+]
+
+# Each name loads on first use, so that making an env does not import torch.
+_HOMES = {
+    "Dynamics": "dynamics",
+    "Spec": "dynamics",
+    "Trajectories": "data.trajectories",
+    "Twin": "twins.twin",
+    "as_torch": "twins.modules.convert",
+    "collect": "data.collection",
+    "fit": "training.fit",
+    "load": "twins.file",
+    "read_log": "data.logs.read",
+    "clone": "workflows.cloning",
+    "CollectionError": "data.collection",
+    "sample": "data.sampling",
+    "strict_error": "training.errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neuroenvs' has no attribute {name!r}")
+    return getattr(import_module(f"neuroenvs.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register()

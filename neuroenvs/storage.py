@@ -1,0 +1,98 @@
+"""Files: atomic writes, and the safetensors container of twins and data sets."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+FORMAT_VERSION = 1
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Tensors: TypeAlias = dict[str, NDArray[Any]]
+
+
+def check_writable(path: PathLike) -> Path:
+    """Fail now, rather than after long work, if no file can be put at `path`."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the folder {path.parent} does not exist")
+    return path
+
+
+def unused(path: Path, tag: str) -> Path:
+    """`path`, with the tag put before its suffix as often as it takes to name no existing file."""
+    while path.exists():
+        path = path.with_suffix(f".{tag}{path.suffix}")
+    return path
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only if the block succeeds."""
+    path = check_writable(path).resolve()  # Write through a link, not over it.
+    temporary = path.with_name(f".{path.stem}-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: PathLike, kind: str, header: dict[str, Any], tensors: Tensors) -> None:
+    """Save tensors with a JSON header, under the current format version."""
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "sha256": _digest(tensors), **header}
+    content = safetensors.numpy.save(tensors, metadata={"neuroenvs": json.dumps(header)})
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Tensors]]:
+    """Yield a file's header and tensors. Trouble with them in the block is blamed on the file."""
+    header, tensors = _read(Path(path), kind)
+    try:
+        yield header, tensors
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is a damaged {kind} file: {error!r}") from error
+
+
+def _read(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no {kind} file at {path}")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = json.loads((file.metadata() or {})["neuroenvs"])
+            version, found = int(header["format_version"]), header["kind"]
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ValueError(f"{path} is truncated or is not a {kind} file ({error})") from None
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(f"{path} is a safetensors file, but not a neuroenvs {kind}") from None
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has the newer format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}: upgrade neuroenvs"
+        )
+    if found != kind:
+        raise ValueError(f"{path} holds a {found}, not a {kind}")
+    if header.get("sha256") != _digest(tensors):
+        raise ValueError(f"{path} is a damaged {kind} file: its checksum does not match")
+    return header, tensors
+
+
+def _digest(tensors: Tensors) -> str:
+    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()

@@ -1,0 +1,1 @@
+"""True systems: a frozen dataclass of parameters beside its kernel, a file each."""

@@ -1,0 +1,156 @@
+"""A planar chain of n rigid links, with θᵢ the absolute angle from hanging straight down.
+
+    Σⱼ Aᵢⱼ cos(θᵢ − θⱼ) θ̈ⱼ = Qᵢ − Σⱼ Aᵢⱼ sin(θᵢ − θⱼ) θ̇ⱼ² − bᵢ sin θᵢ
+
+A = Wᵀ diag(m) W + diag(I) and b = g Wᵀ m, where W[k, i] is the lever of angle i on link k's centre
+of mass. Q holds the torques and the damping.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.compiled.buffers import scratch
+from neuroenvs.compiled.functions import sincos
+from neuroenvs.compiled.jit import Buffer
+from neuroenvs.compiled.ode import free_rate, integrate
+from neuroenvs.dynamics import CompiledDynamics, Spec
+
+MOST_LINKS = 32
+PRESETS = {"uniform": (1.0, 1.0, 1.0), "nonuniform": (1.0, 1.5, 2.0)}
+"""The masses, which are also the lengths."""
+
+
+class Chain(NamedTuple):
+    """The pendulum's kernel."""
+
+    coordinates: int
+    dt: float
+    tolerance: float
+    jointed: bool
+    inertia: Array  # A
+    weight: Array  # b
+    damping: Array
+
+    def equation(self, x: Buffer, u: Buffer, mass: Buffer, force: Buffer) -> None:
+        n = self.coordinates
+        sine, cosine = scratch(x, n), scratch(x, n)
+        for i in range(n):
+            sine[i], cosine[i] = sincos(x[i])
+            if self.jointed and i > 0:
+                torque = u[i] - self.damping[i] * (x[n + i] - x[n + i - 1])
+                force[i - 1] -= torque
+            else:
+                torque = u[i] - self.damping[i] * x[n + i]
+            force[i] = torque - self.weight[i] * sine[i]
+        for i in range(n):
+            mass[i * n + i] = self.inertia[i, i]
+            for j in range(i):
+                mass[i * n + j] = self.inertia[i, j] * (cosine[i] * cosine[j] + sine[i] * sine[j])
+                lever = self.inertia[i, j] * (sine[i] * cosine[j] - cosine[i] * sine[j])
+                force[i] -= lever * (x[n + j] * x[n + j])
+                force[j] += lever * (x[n + i] * x[n + i])
+
+    def rate(self, x: Buffer, u: Buffer, rate: Buffer) -> None:
+        free_rate(self, x, u, rate)
+
+    def advance(self, x: Buffer, u: Buffer) -> None:
+        integrate(self, x, u)
+
+
+@dataclass(frozen=True)
+class Pendulum(CompiledDynamics):
+    """The true pendulum. `Pendulum.build` checks parameters and fills them in from a preset."""
+
+    mass: tuple[float, ...]
+    length: tuple[float, ...]
+    com: tuple[float, ...]
+    inertia: tuple[float, ...]
+    damping: tuple[float, ...]
+    gravity: float
+    coupling: str
+    period: float
+
+    @classmethod
+    def build(
+        cls,
+        preset: str = "uniform",
+        *,
+        mass: Any = None,
+        length: Any = None,
+        com: Any = None,
+        inertia: Any = None,
+        damping: Any = None,
+        gravity: float = 10.0,
+        coupling: str = "link",
+        dt: float = 0.05,
+    ) -> Self:
+        """A pendulum with one entry per link in each list; a single number serves every link.
+
+        What is not given follows the preset: point masses at the links' ends for "uniform", and
+        even rods for "nonuniform".
+        """
+        rods = arrays.choice("preset", preset, PRESETS) == "nonuniform"
+        n = _links(mass=mass, length=length, com=com, inertia=inertia, damping=damping)
+        usual = PRESETS[preset] if n == len(PRESETS[preset]) else np.linspace(1, 1 + rods, n)
+
+        def per_link(name: str, value: Any, default: Any) -> Array:
+            return arrays.nonnegative(name, default if value is None else value, n)
+
+        mass, length = per_link("mass", mass, usual), per_link("length", length, usual)
+        arrays.positive("mass", mass.min())
+        arrays.positive("length", length.min())
+        pendulum = cls(
+            mass=tuple(mass.tolist()),
+            length=tuple(length.tolist()),
+            com=tuple(per_link("com", com, length / 2 if rods else length).tolist()),
+            inertia=tuple(per_link("inertia", inertia, rods * mass * length**2 / 12).tolist()),
+            damping=tuple(per_link("damping", damping, 1.0).tolist()),
+            gravity=arrays.between("gravity", gravity, 0.0),
+            coupling=arrays.choice("coupling", coupling, ("link", "joint")),
+            period=arrays.positive("dt", dt),
+        )
+        if np.linalg.matrix_rank(pendulum.kernel.inertia) < n:
+            raise ValueError("a link with com = 0 needs a positive inertia, or nothing resists it")
+        return pendulum
+
+    @cached_property
+    def spec(self) -> Spec:  # type: ignore[override]
+        n = len(self.mass)
+        return Spec(2 * n, n, self.period, coordinates=n, angles=tuple(range(n)))
+
+    @cached_property
+    def kernel(self) -> Chain:
+        n, mass = len(self.mass), np.array(self.mass)
+        levers = np.tril(np.tile(self.length, (n, 1)), -1) + np.diag(self.com)
+        inertia = levers.T @ (mass[:, None] * levers) + np.diag(self.inertia)
+        weight = self.gravity * levers.T @ mass
+        jointed = self.coupling == "joint"
+        return Chain(n, self.period, 2e-6, jointed, inertia, weight, np.array(self.damping))
+
+    @property
+    def holding_torque(self) -> Array:
+        """The torques in N·m that hold the chain horizontal."""
+        weight = self.kernel.weight
+        return np.cumsum(weight[::-1])[::-1] if self.kernel.jointed else weight
+
+    def energy(self, x: Array) -> Array:
+        """The energy in joules of states (..., 2n), which is zero when hanging at rest."""
+        q, v = np.split(x, 2, axis=-1)
+        mass = self.kernel.inertia * np.cos(q[..., :, None] - q[..., None, :])
+        kinetic: Array = 0.5 * np.einsum("...i,...ij,...j", v, mass, v)
+        return kinetic + (1 - np.cos(q)) @ self.kernel.weight
+
+
+def _links(**lists: Any) -> int:
+    given = {name: arrays.finite(name, value) for name, value in lists.items() if value is not None}
+    sizes = {name: len(value) for name, value in given.items() if value.ndim}
+    if len(set(sizes.values())) > 1:
+        found = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise ValueError(f"the link lists must have one entry per link, but {found}")
+    name, size = next(iter(sizes.items()), ("mass", 3))
+    return arrays.count(f"the number of links in {name}", size, 1, MOST_LINKS)

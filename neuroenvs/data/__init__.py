@@ -1,0 +1,1 @@
+"""What twins learn from: trajectories, and the ways to get them."""

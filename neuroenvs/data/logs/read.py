@@ -1,0 +1,272 @@
+"""`read_log`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array, Integers
+from neuroenvs.data.logs import units
+from neuroenvs.data.logs.resampling import Signal, grids, natural_dt, usual_step
+from neuroenvs.data.logs.table import Column, Table
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.storage import PathLike
+
+Columns = Sequence[Column] | Column | None
+_CLOCKS = ("t", "time", "timestamp", "datetime")
+_MOST_STEPS = 20_000_000
+
+
+@dataclass
+class _Log:
+    """One file's signals, in SI units and radians, by role."""
+
+    signals: dict[str, list[Signal]]
+    names: dict[str, list[str]]
+    angles: list[int]
+    notes: list[str]
+
+
+def read_log(
+    paths: PathLike | Sequence[PathLike],
+    positions: Columns,
+    velocities: Columns = None,
+    actions: Columns = None,
+    time: Column | None = "t",
+    dt: float | None = None,
+    angles: Sequence[int] | None = None,
+    degrees: bool | None = None,
+    *,
+    contacts: Columns = None,
+    time_unit: str | None = None,
+) -> Trajectories:
+    """Read recordings onto a regular grid. `data.report` says what was understood and dropped.
+
+    A column is a name, in any case and with or without its unit, or a number from 0.
+
+    Args:
+        paths: Text tables, .npz, .mat, Parquet or xlsx files, of at most 256 MiB each.
+        positions: The columns of the coordinates.
+        velocities: A column for each position. Without them, velocities are derived.
+        actions: The columns of the inputs. A row's value is held until the next row.
+        time: The clock. The default also finds "time" and "timestamp". If there is none, rows are
+            `dt` apart.
+        dt: The step of the result. The default is the first file's usual step.
+        angles: Which positions are angles, by their place in `positions`. The default is all whose
+            unit is not a length.
+        degrees: Whether angles are in degrees. The default goes by the header and checks the values.
+        contacts: Columns that are not zero while a pair touches.
+        time_unit: "s", "ms", "us", "ns" or "min". The default goes by the header and the steps.
+    """
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    given = {
+        "positions": positions,
+        "velocities": velocities,
+        "actions": actions,
+        "contacts": contacts,
+    }
+    roles = {role: _listed(columns) for role, columns in given.items()}
+    n = len(roles["positions"])
+    if not files or not n:
+        raise ValueError("paths and positions must each name at least one")
+    if len(roles["velocities"]) not in (0, n):
+        raise ValueError(
+            f"velocities must name a column for each of the {n} positions, got {roles['velocities']}"
+        )
+    dt = None if dt is None else arrays.positive("dt", dt)
+    angles = (
+        None if angles is None else [arrays.count("each of angles", i, 0, n - 1) for i in angles]
+    )
+    time_unit = time_unit and arrays.choice("time_unit", time_unit, units.SECONDS)
+
+    logs = [_read(path, roles, time, dt, angles, degrees, time_unit) for path in files]
+    dt = dt or natural_dt(usual_step(logs[0].signals["positions"][0].times))
+    episodes = [
+        episode
+        for path, log in zip(files, logs, strict=True)
+        for episode in _episodes(path, log, dt)
+    ]
+    states, held, touched = zip(*episodes, strict=True)
+    data = Trajectories.from_arrays(
+        states, held, dt, logs[0].angles, touched if roles["contacts"] else None
+    )
+    names, settings = (
+        logs[0].names,
+        {"time": time, "angles": logs[0].angles, "degrees": degrees, "time_unit": time_unit},
+    )
+    source = {
+        "log": roles | settings,
+        "states": names["positions"]
+        + (names["velocities"] or [f"{name}_dot" for name in names["positions"]]),
+        "actions": names["actions"],
+        "derived_velocities": not roles["velocities"],
+        "report": [
+            f"{path.name}: {note}"
+            for path, log in zip(files, logs, strict=True)
+            for note in log.notes
+        ],
+    }
+    return replace(data, source=source)
+
+
+def _listed(columns: Columns) -> list[Column]:
+    listed: Any = (
+        [] if columns is None else [columns] if isinstance(columns, str | int) else columns
+    )
+    return [
+        column if isinstance(column, str) else arrays.count("a column", column, 0)
+        for column in listed
+    ]
+
+
+def _read(
+    path: Path,
+    roles: dict[str, list[Column]],
+    time: Column | None,
+    dt: float | None,
+    angles: list[int] | None,
+    degrees: bool | None,
+    time_unit: str | None,
+) -> _Log:
+    table = Table.open(
+        path, [column for columns in (*roles.values(), [time or "t"]) for column in columns]
+    )
+    indices = {
+        role: [table.require(column) for column in columns] for role, columns in roles.items()
+    }
+    clock = (
+        next((i for name in _CLOCKS if (i := table.find(name)) is not None), None)
+        if time == "t"
+        else None
+    )
+    if clock is None and time is not None and (time != "t" or dt is None):
+        try:
+            clock = table.require(time)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}: name the time column (--time), or give dt (--dt) if there is none"
+            ) from None
+    if clock is None and dt is None:
+        raise ValueError("dt must be given when there is no time column")
+
+    used = sorted({index for found in indices.values() for index in found} | ({clock} - {None}))  # type: ignore[type-var]
+    notes: list[str] = []
+    values, lines = table.values(used, clock, notes)  # type: ignore[arg-type]
+    columns = dict(zip(used, values.T, strict=True))
+    if clock is None:
+        times = np.arange(len(values)) * (dt or 0.0)
+        notes.append(f"no time column, so rows are {dt:g} s apart")
+    else:
+        times = _seconds(table, clock, columns[clock], lines, dt, time_unit, notes)
+    timed = ~np.isnan(times)
+
+    if angles is None:
+        angles = [
+            k
+            for k, index in enumerate(indices["positions"])
+            if table.units[index] not in units.LENGTHS
+        ]
+    signals: dict[str, list[Signal]] = {role: [] for role in roles}
+    turned: dict[int, bool] = {}
+    for role, k, index in (
+        (role, k, index) for role in roles for k, index in enumerate(indices[role])
+    ):
+        column, place = columns[index][timed], f"{path}: {table.label(index)}"
+        known = ~np.isnan(column)
+        if len(np.unique(times[timed][known])) < 2:
+            raise ValueError(
+                f"{place} has too little data: {known.sum()} values, and at least 2 at different times are needed"
+            )
+        if not known.all():
+            notes.append(f"bridged {np.sum(~known)} empty cells in {table.label(index)}")
+        if role == "positions" and k in angles:
+            turned[k] = (
+                units.in_degrees(column, table.units[index], place) if degrees is None else degrees
+            )
+            radians = np.radians(column[known]) if turned[k] else column[known]
+            column[known] = np.unwrap(radians)
+            unwrapped = ", unwrapped" * (not np.allclose(column[known], radians))
+            notes.append(
+                f"{table.label(index)} is an angle in {'degrees' if turned[k] else 'radians'}{unwrapped}"
+            )
+        elif role == "velocities" and k in angles:
+            column *= units.radians_per_second(table.units[index], turned[k], degrees)
+        signals[role].append(Signal.of(times[timed], column))
+    notes.append(f"used {timed.sum()} rows, from line {lines[timed][0]} to {lines[timed][-1]}")
+    return _Log(
+        signals,
+        {role: [table.label(i) for i in found] for role, found in indices.items()},
+        angles,
+        notes,
+    )
+
+
+def _seconds(
+    table: Table,
+    clock: int,
+    stamps: Array,
+    lines: Integers,
+    dt: float | None,
+    unit: str | None,
+    notes: list[str],
+) -> Array:
+    """Seconds since the first row, with NaN for rows that have no stamp."""
+    timed = ~np.isnan(stamps)
+    steps = np.diff(stamps[timed])
+    if not (steps != 0).any():
+        raise ValueError(
+            f"{table.path} has too little data: at least 2 rows at different times are needed"
+        )
+    if (steps < 0).any():
+        raise ValueError(
+            f"{table.path}, line {lines[timed][1:][steps < 0][0]}: time runs backwards in {table.label(clock)}"
+        )
+    unit = unit or units.time_unit(
+        stamps[timed], table.units[clock], dt, f"{table.path}: {table.label(clock)}"
+    )
+    notes.append(f"time is {table.label(clock)}, in {unit}")
+    if not timed.all():
+        notes.append(
+            f"dropped {np.sum(~timed)} rows with no time, the first at line {lines[~timed][0]}"
+        )
+    if (steps == 0).any():
+        notes.append(f"averaged {np.sum(steps == 0)} rows with the row whose time they repeat")
+    seconds: Array = (stamps - stamps[timed][0]) * units.SECONDS[unit]
+    return seconds
+
+
+def _episodes(path: Path, log: _Log, dt: float) -> list[tuple[Array, Array, Array]]:
+    positions, velocities, actions, contacts = log.signals.values()
+    if (rows := len(positions[0].times) * usual_step(positions[0].times) / dt) > _MOST_STEPS:
+        raise ValueError(
+            f"dt={dt:g} would give {rows:.2g} steps from {path}, over the size limit of {_MOST_STEPS}"
+        )
+    if not (found := grids(positions + velocities, dt)):
+        raise ValueError(
+            f"{path} has too little data: no stretch lasts the dt={dt:g} s that one step needs"
+        )
+    steps = sum(len(grid) - 1 for grid in found)
+    log.notes.append(
+        f"{steps} steps of {dt:g} s in {len(found)} episode(s)"
+        + ", with derived velocities" * (not velocities)
+    )
+
+    def stacked(columns: list[Array], rows: int) -> Array:
+        return np.reshape(columns, (len(columns), rows)).T
+
+    return [
+        (
+            stacked(
+                [s.at(grid) for s in positions + velocities]
+                + [s.rates(grid) for s in positions if not velocities],
+                len(grid),
+            ),
+            stacked([s.means(grid) for s in actions], len(grid) - 1),
+            stacked([np.abs(s.means(grid)) > 1e-6 for s in contacts], len(grid) - 1),  # type: ignore[misc]
+        )
+        for grid in found
+    ]

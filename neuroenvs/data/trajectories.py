@@ -1,0 +1,168 @@
+"""Episodes of states and actions at a fixed time step."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs import arrays, storage
+from neuroenvs.arrays import Array, Flags
+
+_PER_STEP = ("actions", "contacts", "rewards", "terminations")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectories:
+    """A data set. Make one with `from_arrays`, `read_log`, `sample`, `collect` or `load`.
+
+    Attributes:
+        states: A (T + 1, n) array for each episode.
+        actions: A (T, m) array for each episode. Action t is held from state t to state t + 1.
+        dt: Seconds in one step.
+        angles: The indices of the state entries that are angles.
+        contacts: A (T, pairs) array for each episode, set where a pair touched during the step.
+        rewards: A (T,) array for each episode.
+        terminations: A (T,) array for each episode, set where the step ended the task.
+        source: JSON values that say where the data came from. A twin keeps them.
+    """
+
+    states: list[Array]
+    actions: list[Array]
+    dt: float
+    angles: tuple[int, ...] = ()
+    contacts: list[Flags] | None = None
+    rewards: list[Array] | None = None
+    terminations: list[Flags] | None = None
+    source: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        states: Any,
+        actions: Any = None,
+        dt: float | None = None,
+        angles: Sequence[int] | None = None,
+        contacts: Any = None,
+        *,
+        rewards: Any = None,
+        terminations: Any = None,
+    ) -> Self:
+        """Check and copy a list of episodes, a stacked array of them, or a single episode.
+
+        Angles must not be wrapped. `actions=None` means that the system has none.
+        """
+        if dt is None:
+            raise ValueError("dt, the seconds in one step, must be given")
+        single = len(states) > 0 and np.ndim(states[0]) == 1
+        episodes = [
+            arrays.finite(f"states[{e}]", x) for e, x in enumerate([states] if single else states)
+        ]
+        _check_states(episodes)
+        steps = [len(x) - 1 for x in episodes]
+
+        def per_step(name: str, value: Any) -> Any:
+            return None if value is None else _per_step(name, [value] if single else value, steps)
+
+        n = episodes[0].shape[1]
+        indices = {
+            arrays.count("each of angles", i, 0, n - 1) for i in (() if angles is None else angles)
+        }
+        return cls(
+            episodes,
+            per_step("actions", actions) or [np.zeros((count, 0)) for count in steps],
+            arrays.positive("dt", dt),
+            tuple(sorted(indices)),
+            per_step("contacts", contacts),
+            per_step("rewards", rewards),
+            per_step("terminations", terminations),
+        )
+
+    @property
+    def steps(self) -> int:
+        """The number of transitions."""
+        return sum(map(len, self.actions))
+
+    @property
+    def report(self) -> str:
+        """What `read_log` understood and what it dropped, a line for each finding."""
+        return "\n".join(self.source.get("report", []))
+
+    def transitions(self) -> tuple[Array, Array, Array]:
+        """Every step's state, action and next state, as rows."""
+        before, after = [x[:-1] for x in self.states], [x[1:] for x in self.states]
+        return np.concatenate(before), np.concatenate(self.actions), np.concatenate(after)
+
+    def stretches(self, spans: Iterable[tuple[int, int, int]]) -> Self:
+        """A data set with one episode for each (episode, first step, step after the last)."""
+        spans = list(spans)
+        parts = {name: [values[e][a:b] for e, a, b in spans] for name, values in self._fields()}
+        return replace(self, states=[self.states[e][a : b + 1] for e, a, b in spans], **parts)
+
+    def __add__(self, other: Self) -> Self:
+        """The episodes of both data sets."""
+        if self._layout() != other._layout():
+            raise ValueError(
+                f"cannot join unlike data sets: {self._layout()} and {other._layout()}"
+            )
+        parts = {name: values + getattr(other, name) for name, values in self._fields()}
+        return replace(self, states=self.states + other.states, **parts)
+
+    def __repr__(self) -> str:
+        return f"Trajectories({len(self.states)} episodes, {self.steps} steps, {self._layout()})"
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a safetensors file that `Trajectories.load` reads."""
+        tensors = {name: np.concatenate(values) for name, values in self._fields()}
+        tensors["states"] = np.concatenate(self.states)
+        tensors["steps"] = np.array([len(u) for u in self.actions])
+        header = {"dt": self.dt, "angles": self.angles, "source": self.source}
+        storage.write(path, "data set", header, tensors)
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> Self:
+        """Read a file that `save` wrote."""
+        with storage.reading(path, "data set") as (header, tensors):
+            steps = tensors["steps"]
+            states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
+            ends = np.cumsum(steps)[:-1]
+            parts = {name: np.split(tensors[name], ends) for name in _PER_STEP if name in tensors}
+            data = cls.from_arrays(states, dt=header["dt"], angles=header["angles"], **parts)
+            return replace(data, source=header["source"])
+
+    def _fields(self) -> list[tuple[str, Any]]:
+        return [
+            (name, getattr(self, name)) for name in _PER_STEP if getattr(self, name) is not None
+        ]
+
+    def _layout(self) -> str:
+        shapes = [f"{name} {values[0].shape[1:]}" for name, values in self._fields()]
+        return f"states {self.states[0].shape[1:]}, {', '.join(shapes)}, dt {self.dt:g}, angles {self.angles}"
+
+
+def _check_states(episodes: list[Array]) -> None:
+    if not episodes:
+        raise ValueError("states must hold at least one episode")
+    for e, x in enumerate(episodes):
+        if x.ndim != 2 or len(x) < 2 or not x.size or x.shape[1] != episodes[0].shape[1]:
+            raise ValueError(
+                f"states[{e}] must have shape (T + 1, n), with T at least 1 and the same n in "
+                f"every episode, got {x.shape}"
+            )
+
+
+def _per_step(name: str, values: Any, steps: list[int]) -> list[Any]:
+    if len(values) != len(steps):
+        raise ValueError(f"{name} has {len(values)} episodes, but states has {len(steps)}")
+    episodes = [arrays.finite(f"{name}[{e}]", value) for e, value in enumerate(values)]
+    columns = name in ("actions", "contacts")
+    if columns:
+        episodes = [value[:, None] if value.ndim == 1 else value for value in episodes]
+    for e, (value, count) in enumerate(zip(episodes, steps, strict=True)):
+        wanted = (count, *episodes[0].shape[1:2]) if columns else (count,)
+        if value.shape != wanted:
+            raise ValueError(
+                f"{name}[{e}] must have shape {wanted}, a row for each step between the "
+                f"{count + 1} states, got {value.shape}"
+            )
+    return [value != 0 for value in episodes] if name in ("contacts", "terminations") else episodes

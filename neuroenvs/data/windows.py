@@ -1,0 +1,119 @@
+"""Cutting a data set into training and validation parts, and into windows of equal length."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs.arrays import Array, Flags, Integers
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.dynamics import Spec
+
+MEMORY = 8
+"""How many past actions a window carries, which is the longest delay that can be learned."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """W stretches of L steps. One that meets its episode's end repeats its last row.
+
+    Attributes:
+        states: (W, L + 1, n).
+        actions: (W, L, m).
+        past: (W, MEMORY · m), the actions before each window, the latest first.
+        valid: (W, L + 1), whether a state is real and not a repeat.
+        contacts: (W, L, pairs).
+    """
+
+    states: Array
+    actions: Array
+    past: Array
+    valid: Flags
+    contacts: Flags
+
+    @classmethod
+    def of(
+        cls, data: Trajectories, length: int, stride: int | None = None, whole: bool = False
+    ) -> Self:
+        """Windows that start every `stride` steps (default `length`), or only the `whole` ones."""
+        steps = np.array([len(u) for u in data.actions])
+        length = length if whole else min(length, steps.max())
+        # A last window under half the length would say little, so it starts earlier instead.
+        firsts = [
+            np.arange(0, count - length + 1, stride or length)
+            if whole
+            else np.minimum(
+                np.arange(0, count, stride or length), max(0, count - (length + 1) // 2)
+            )
+            for count in steps
+        ]
+        episode = np.repeat(np.arange(len(steps)), [len(first) for first in firsts])[:, None]
+        time = np.concatenate(firsts)[:, None] + np.arange(length + 1)
+        end, offset = steps[episode], (np.cumsum(steps) - steps)[episode]
+        step = offset + np.minimum(time[:, :-1], end - 1)
+        earlier = offset + np.maximum(time[:, :1] - np.arange(1, MEMORY + 1), 0)
+        actions = np.concatenate(data.actions)
+        contacts = (
+            np.concatenate(data.contacts) if data.contacts else np.zeros((data.steps, 0), bool)
+        )
+        return cls(
+            np.concatenate(data.states)[offset + episode + np.minimum(time, end)],
+            actions[step],
+            actions[earlier].reshape(len(time), MEMORY * actions.shape[1]),
+            time <= end,
+            contacts[step],
+        )
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @property
+    def length(self) -> int:
+        """L."""
+        return self.actions.shape[1]
+
+    def first(self, steps: int) -> Self:
+        """The beginning of each window."""
+        states, valid = self.states[:, : steps + 1], self.valid[:, : steps + 1]
+        return type(self)(
+            states, self.actions[:, :steps], self.past, valid, self.contacts[:, :steps]
+        )
+
+    def starts(self, spec: Spec, bare: Array | None = None) -> Array:
+        """Full start states (W, spec.states), from the recorded or the given bare ones."""
+        bare = self.states[:, 0] if bare is None else bare
+        return np.hstack([bare, self.past[:, : spec.states - bare.shape[1]]])
+
+    def spread(self, steps: int) -> Integers:
+        """The indices of evenly spread windows that hold no more than about this many steps."""
+        keep = min(len(self), max(1, steps // self.length))
+        return np.linspace(0, len(self) - 1, keep).round().astype(np.int64)
+
+    def at_most(self, steps: int) -> Self:
+        """The windows that `spread` picks."""
+        return self[self.spread(steps)]
+
+
+def split(
+    data: Trajectories, fraction: float, seed: int, longest: int = 250
+) -> tuple[Trajectories, Trajectories]:
+    """Training and validation parts. Validation is whole stretches, spread over the data."""
+    longest = min(max(data.steps // 15, 4), longest)
+    blocks = [
+        (e, int(a), int(b))
+        for e, u in enumerate(data.actions)
+        for edges in [np.linspace(0, len(u), -(-len(u) // longest) + 1)]
+        for a, b in zip(edges[:-1], edges[1:], strict=True)
+    ]
+    groups = np.array_split(np.arange(len(blocks)), max(1, round(fraction * len(blocks))))
+    rng = np.random.default_rng(seed)
+    held_out = {int(rng.choice(group)) for group in groups}
+    kept: list[tuple[int, int, int]] = []
+    for index, (e, a, b) in enumerate(blocks):
+        if index not in held_out:
+            joins = kept and kept[-1][0] == e and kept[-1][2] == a
+            kept.append((e, kept.pop()[1] if joins else a, b))
+    return data.stretches(kept), data.stretches(blocks[index] for index in sorted(held_out))

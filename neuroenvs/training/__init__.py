@@ -1,0 +1,1 @@
+"""Fitting twins to data."""

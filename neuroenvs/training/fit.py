@@ -1,0 +1,157 @@
+"""`fit`: from a data set to a twin."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from neuroenvs import arrays
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows, split
+from neuroenvs.dynamics import Spec
+from neuroenvs.training.direct import RECIPES, fit_direct
+from neuroenvs.training.impacts import with_found_contacts
+from neuroenvs.training.job import Job
+from neuroenvs.training.mechanical import MechanicalFit
+from neuroenvs.training.optimisers import OPTIMISERS
+from neuroenvs.training.progress import Progress
+from neuroenvs.training.record import card_for
+from neuroenvs.training.stepwise import fit_stepwise
+from neuroenvs.twins.modules.stepwise import VARIANTS, WITH_CONTACTS
+from neuroenvs.twins.twin import Twin
+
+MODELS = ("auto", "lagrangian", "contact", *RECIPES, *VARIANTS)
+_STEPS_PER_ENTRY = 10
+
+
+def fit(
+    data: Trajectories,
+    model: str = "auto",
+    seed: int = 0,
+    *,
+    validation: float = 0.15,
+    optimizer: str | None = None,
+    epochs: int | None = None,
+    device: str = "cpu",
+    restitution: float | None = None,
+    progress: bool = True,
+    callback: Callable[[float], None] | None = None,
+) -> Twin:
+    """Learn a twin from data alone. After Ctrl-C it warns and returns the best twin so far.
+
+    Args:
+        data: What to learn from.
+        model: "auto" is "contact" for data with contact flags or visible impacts, "lagrangian" for other states that
+            are positions and velocities, and "mlp" for the rest. docs/twins.md lists the others.
+        seed: Decides the validation split, the first weights and the order of batches.
+        validation: The share of the data that is held out, in whole stretches.
+        optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
+        epochs: For the network: passes over the data, or tens of full-batch iterations.
+        device: Where torch trains the network.
+        restitution: Only for "cd-lagrange" models, which have to be told it. The default is 1.
+        progress: Whether to show a progress bar.
+        callback: Called with the current error after each epoch or iteration.
+    """
+    if not isinstance(data, Trajectories):
+        raise TypeError(
+            f"data must be Trajectories (see Trajectories.from_arrays), got {type(data).__name__}"
+        )
+    if restitution is not None and not str(model).startswith("cd-lagrange"):
+        raise ValueError(
+            f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
+        )
+    restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
+    data, model, spec = _resolve(data, arrays.choice("model", model, MODELS))
+    seed, validation = (
+        arrays.count("seed", seed, 0),
+        arrays.between("validation", validation, 0.01, 0.5),
+    )
+    optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
+    epochs = epochs if epochs is None else arrays.count("epochs", epochs)
+    _check_device(device)
+
+    with tqdm(disable=not progress, leave=False) as bar, np.errstate(all="ignore"):
+        parts, rng = split(data, validation, seed), np.random.default_rng(seed)
+        job = Job(spec, data, *parts, rng, Progress(bar, callback), optimizer, epochs, str(device))
+        try:
+            twin, validated = _train(job, model, restitution)
+            card = card_for(validated, job, model, seed)
+        except KeyboardInterrupt:
+            if job.progress.best is None:
+                raise
+            warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
+            twin = job.progress.best
+            card = card_for(twin, job, model, seed)
+            card.errors["interrupted"] = True
+    return replace(twin, card=card)
+
+
+def _train(job: Job, model: str, restitution: float) -> tuple[Twin, Twin]:
+    """The twin, and its last form that had not seen the validation data."""
+    if model in RECIPES or model in VARIANTS:
+        twin = (
+            fit_direct(job, RECIPES[model])
+            if model in RECIPES
+            else fit_stepwise(job, model, restitution)
+        )
+        return twin, twin
+    stages = MechanicalFit(job)
+    validated = stages.on_training_data()
+    return stages.on_all_data(validated), validated
+
+
+def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
+    """Check that the data suits the model, and settle what "auto" means."""
+    n, m = data.states[0].shape[1], data.actions[0].shape[1]
+    if data.steps < (needed := _STEPS_PER_ENTRY * (n + m)):
+        raise ValueError(
+            f"too little data: {data.steps} steps, and {n} states with {m} actions need at least {needed}"
+        )
+    coordinates = n // 2 if "log" in data.source or _is_mechanical(data) else 0
+    if coordinates and data.contacts is None and model in ("auto", "contact"):
+        data = with_found_contacts(data, coordinates)
+    touched = np.concatenate(data.contacts).any(axis=0) if data.contacts else np.zeros(0, bool)
+    if model == "auto":
+        model = "mlp" if not coordinates else "contact" if touched.any() else "lagrangian"
+    collides = model in ("contact", *WITH_CONTACTS)
+    if collides and not touched.any():
+        raise ValueError(
+            f"model {model!r} needs data with contact in it, and no contact flag is set"
+        )
+    if model == "contact" and not touched.all():
+        raise ValueError(
+            f"contact pair {np.argmin(touched)} never touches in the data: drop its column"
+        )
+    if model not in RECIPES and not coordinates:
+        raise ValueError(
+            f"model {model!r} needs states that are positions followed by their velocities, and in "
+            "this data the second half of the state is not the rate of the first: check the order "
+            "of the columns, dt, and that angles are not wrapped, or use model='mlp'"
+        )
+    return data, model, Spec(n, m, data.dt, coordinates, data.angles, len(touched) * collides)
+
+
+def _is_mechanical(data: Trajectories) -> bool:
+    """Whether the velocities add up to the change of position, over spans that outlast noise."""
+    n, odd = divmod(data.states[0].shape[1], 2)
+    if odd or any(i >= n for i in data.angles):
+        return False
+    for span in (1, 8, 32):
+        states = Windows.of(data, span, whole=True).states
+        moved = states[:, -1, :n] - states[:, 0, :n]
+        summed = np.trapezoid(states[..., n:], dx=data.dt, axis=1)
+        if np.linalg.norm(moved - summed) < 0.5 * np.linalg.norm(moved):
+            return True
+    return False
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(
+            f"device {device!r} cannot be used: {str(error).splitlines()[0]}"
+        ) from None

@@ -1,0 +1,72 @@
+"""One call of `fit`: its data and its settings."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.dynamics import Spec
+from neuroenvs.training.optimisers import OPTIMISERS, Descent
+from neuroenvs.training.progress import Progress
+from neuroenvs.twins.twin import Twin
+
+
+@dataclass(frozen=True)
+class Job:
+    """`optimizer` and `epochs` are None where the model's own defaults apply."""
+
+    spec: Spec
+    data: Trajectories
+    training: Trajectories
+    validation: Trajectories
+    rng: np.random.Generator
+    progress: Progress
+    optimizer: str | None = None
+    epochs: int | None = None
+    device: str = "cpu"
+
+    def tensor(self, array: Array) -> Tensor:
+        """An array in the precision and on the device that networks train with."""
+        return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+    def train(
+        self,
+        module: nn.Module,
+        residuals: Callable[[Any], Tensor],
+        held_out: Callable[[], Tensor],
+        *,
+        rows: int,
+        optimizer: str,
+        epochs: int,
+        best: Callable[[], Twin] | None = None,
+        **settings: Any,
+    ) -> None:
+        """Minimise `residuals`, and leave the module as it was when `held_out` was smallest.
+
+        `best` makes a twin of the module as it is, for the case that the fit is interrupted.
+        """
+        module.to(self.device, torch.float32)
+        lowest, kept = np.inf, copy.deepcopy(module.state_dict())
+
+        def report() -> None:
+            nonlocal lowest, kept
+            with torch.no_grad():
+                error = held_out().square().mean().sqrt().item()
+            if error < lowest:
+                lowest, kept = error, copy.deepcopy(module.state_dict())
+                self.progress.best = best() if best else self.progress.best
+            self.progress.advance(error)
+
+        epochs = self.epochs or epochs
+        self.progress.stage("training the network", epochs + 1)
+        report()
+        parameters = [p for p in module.parameters() if p.requires_grad]
+        problem = Descent(parameters, residuals, rows, epochs, report, self.rng, **settings)
+        OPTIMISERS[self.optimizer or optimizer](problem)
+        module.load_state_dict(kept)

@@ -1,0 +1,141 @@
+"""The stages of fitting a Lagrangian twin.
+
+1. Guess terms from the equation of motion, between contacts.
+2. Calibrate them, and add or drop terms, on ever longer windows.
+3. If there are contacts, guess their gaps and repeat stage 2 on all steps.
+4. Train dissipation and then a network on what is left. Keep each if it helps in validation.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.training import forces, gaps, guess
+from neuroenvs.training.calibration import PRECISION, Calibration
+from neuroenvs.training.dictionary import contact_terms, dictionary
+from neuroenvs.training.job import Job
+from neuroenvs.twins.card import Card
+from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.terms import Term
+
+_SHORTEST, _LONGEST = 8, 2048  # Steps in a window.
+_SEARCH_WORK = 4_000_000  # Steps times candidates in one search for terms.
+_TRACKING = 0.04  # Windows grow while the error is within this share of the motion.
+_FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation error to this.
+_ROUNDS = {"flow": 6, "network": 3}
+_GOOD_ENOUGH = 2e-4
+
+
+@dataclass
+class MechanicalFit:
+    """The state of one fit. `length` is that of the longest windows that the twin has tracked."""
+
+    job: Job
+    length: int = _SHORTEST
+
+    def __post_init__(self) -> None:
+        self.prices = dictionary(self.job.spec, self.job.training)
+        derived = self.job.data.source.get("derived_velocities", False)
+        self.measured: Array = np.repeat([1.0, 1e-4 if derived else 1.0], self.job.spec.coordinates)
+
+    def on_training_data(self) -> LagrangianTwin:
+        """Run all stages."""
+        job = self.job
+        free = gaps.between_contacts(job.training) if job.spec.signals else job.training
+        job.progress.stage("guessing terms")
+        twin = job.progress.best = guess.first_guess(job.spec, free, self.prices)
+        twin = guess.normalised(self._grown(twin, free, _SHORTEST).twin)
+        if job.spec.signals:
+            twin = gaps.with_gaps(twin, job.data)
+            self.prices = self.prices | contact_terms(job.spec)
+            twin = self._grown(twin, job.training, _SHORTEST).twin
+        twin = self._with_forces(self._with_forces(twin, "flow"), "network")
+        # Over a few steps, what the twin cannot explain is the sensors' noise.
+        brief = Calibration.of(
+            twin, Windows.of(job.training, _SHORTEST).at_most(20_000), self.measured
+        )
+        return twin if brief.exact else replace(twin, card=Card(tables={"noise": brief.deviation}))
+
+    def on_all_data(self, twin: LagrangianTwin) -> LagrangianTwin:
+        """Calibrate once more, with the validation data too: a few coefficients need no check."""
+        if twin.network or twin.flow or self.length < _SHORTEST or twin.tolerance == PRECISION:
+            return twin
+        return self._grown(twin, self.job.data, self.length).twin
+
+    def _grown(self, twin: LagrangianTwin, data: Trajectories, length: int) -> Calibration:
+        best, longest = None, min(max(map(len, data.actions)), _LONGEST)
+        while True:
+            self.job.progress.stage(f"fitting {min(length, longest)}-step predictions")
+            current = self._refined(Calibration.of(twin, Windows.of(data, length), self.measured))
+            if best and not self._tracks(current, best):
+                return best
+            best = self._searched(current)
+            twin, self.length, length = best.twin, best.windows.length, 4 * length
+            self.job.progress.best = twin
+            if best.exact or self.length >= longest:
+                return best
+
+    def _tracks(self, longer: Calibration, shorter: Calibration) -> bool:
+        """Whether the longer windows' errors are still small, or still no more than noise."""
+        growth = np.average(np.log(longer.deviation / shorter.deviation), weights=self.measured)
+        return bool(longer.error < _TRACKING or growth < np.log(1.5))
+
+    def _refined(self, calibration: Calibration, iterations: int = 25) -> Calibration:
+        for _ in range(iterations):
+            before, calibration = calibration, calibration.stepped()
+            gain = 1 - calibration.losses(before.deviation).sum() / (
+                before.losses(before.deviation).sum() + 1e-100
+            )
+            tolerance = float(
+                np.clip(10 ** np.floor(np.log10(calibration.error)) / 10, PRECISION, 1e-3)
+            )
+            calibration = replace(calibration, twin=replace(calibration.twin, tolerance=tolerance))
+            self.job.progress.advance(calibration.error)
+            if gain < (0.2 if calibration.exact else 0.003):
+                break
+        return calibration
+
+    def _searched(self, best: Calibration) -> Calibration:
+        """Change terms for as long as the change survives calibration."""
+        caution, seen = 1.0, {frozenset[Term](best.twin.terms)}
+        for _ in range(10):
+            rows = best.windows.spread(_SEARCH_WORK // len(self.prices))
+            sample = replace(best, windows=best.windows[rows], starts=best.starts[rows])
+            twin = sample.proposal(self.prices, caution)
+            if twin is None or frozenset(twin.terms) in seen:
+                break
+            seen.add(frozenset(twin.terms))
+            trial = self._refined(replace(best, twin=twin))
+            added = len(twin.terms) - len(best.twin.terms)
+            if trial.error < best.error * (1 - 0.002 * added / twin.spec.coordinates + 1e-9):
+                best = trial
+                self.job.progress.best = best.twin
+            elif caution > 1:
+                break
+            else:
+                caution = 5.0
+        return best
+
+    def _with_forces(self, twin: LagrangianTwin, part: str) -> LagrangianTwin:
+        """Train the "flow" or the "network" in rounds, for as long as the validation error falls."""
+        job, length = self.job, min(self.length, 128)
+        held_out, windows = (
+            Windows.of(job.validation, length),
+            Windows.of(job.training, length).at_most(20_000),
+        )
+        score = Calibration.of(twin, held_out, self.measured)
+        for count in range(_ROUNDS[part]):
+            if score.error < _GOOD_ENOUGH:
+                break
+            trial = forces.trained(job, twin, self.measured, part)
+            job.progress.stage("calibrating the terms")
+            calibration = self._refined(Calibration.of(trial, windows, self.measured), iterations=1)
+            trial_score = Calibration.of(calibration.twin, held_out, self.measured)
+            if trial_score.error > score.error * (0.97 if count else _FIRST_GAIN):
+                break
+            twin = job.progress.best = calibration.twin
+            score = trial_score
+        return twin

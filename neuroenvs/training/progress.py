@@ -1,0 +1,30 @@
+"""The progress bar of a fit, and the best twin so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from neuroenvs.twins.twin import Twin
+
+
+@dataclass
+class Progress:
+    """`best` is what the fit returns if it is interrupted."""
+
+    bar: "tqdm[None]"
+    callback: Callable[[float], None] | None = None
+    best: Twin | None = None
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        """Start the bar again for the next part of the fit."""
+        self.bar.set_description(name, refresh=False)
+        self.bar.total = total
+        self.bar.reset()
+
+    def advance(self, error: float) -> None:
+        """Count one iteration, which ended with this error."""
+        self.bar.set_postfix_str(f"error {error:.3g}", refresh=False)
+        self.bar.update()
+        if self.callback:
+            self.callback(error)

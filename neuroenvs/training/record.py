@@ -1,0 +1,69 @@
+"""Filling in a new twin's card."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.training.errors import predict, strict_error
+from neuroenvs.training.job import Job
+from neuroenvs.twins.card import Card
+from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
+from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
+
+_STARTS = 64
+_ROWS_PER_WEIGHT = 10
+
+
+def card_for(twin: Twin, job: Job, model: str, seed: int) -> Card:
+    """The ranges of the data, some of its start states, and the errors on the validation part."""
+    data = job.data
+    states, actions = np.concatenate(data.states), np.concatenate(data.actions)
+    episodes = np.unique(np.linspace(0, len(data.states) - 1, _STARTS).astype(int))
+    tables = twin.card.tables | {
+        "state_range": np.stack([states.min(axis=0), states.max(axis=0)]),
+        "action_range": np.stack([actions.min(axis=0), actions.max(axis=0)]),
+        "starts": np.stack([data.states[e][0] for e in episodes]),
+    }
+    card = Card(
+        model,
+        seed,
+        data.steps,
+        {"strict": strict_error(twin, job.validation)},
+        dict(data.source),
+        tables=tables,
+    )
+    # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
+    few = isinstance(twin, LagrangianTwin) and not (twin.network or twin.flow)
+    tables |= _error_model(replace(twin, card=card), data if few else job.validation)
+    return card
+
+
+def _error_model(twin: Twin, data: Trajectories) -> dict[str, Array]:
+    steps = Windows.of(data, 1).at_most(20_000)
+    errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
+    errors = np.nan_to_num(errors, nan=1e10, posinf=1e10)
+    logs = np.log(np.maximum(errors, max(1e-3 * np.quantile(errors, 0.9), TINY)))
+    rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
+    if len(rows) < _ROWS_PER_WEIGHT * rows.shape[1]:
+        return {"error_quantiles": np.quantile(logs, LEVELS)}
+    misses = np.empty(len(rows))
+    for fold in np.array_split(np.arange(len(rows)), 5):
+        others = np.delete(np.arange(len(rows)), fold)
+        misses[fold] = logs[fold] - rows[fold] @ _upper_fit(rows[others], logs[others])
+    return {"error_weights": _upper_fit(rows, logs), "error_quantiles": np.quantile(misses, LEVELS)}
+
+
+def _upper_fit(rows: Array, values: Array, level: float = 0.9) -> Array:
+    """Linear quantile regression with a little ridge, by reweighted least squares."""
+    weights, ridge = np.ones(len(rows)), np.diag(np.arange(rows.shape[1]) > 0)
+    for _ in range(30):
+        solution: Array = np.linalg.solve(
+            rows.T @ (weights[:, None] * rows) + ridge, rows.T @ (weights * values)
+        )
+        misses = values - rows @ solution
+        weights = np.where(misses > 0, level, 1 - level) / np.maximum(np.abs(misses), 0.02)
+    return solution

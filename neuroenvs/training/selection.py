@@ -1,0 +1,87 @@
+"""Stepwise choice of the few columns of a linear least-squares problem that the data supports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+
+FOLDS = 8
+_RIDGE = 1e-11
+_TRIES = 6
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """A loss ‖J δ + r‖² in the change δ of C coefficients, as Gram matrices of [J r].
+
+    Attributes:
+        folds: (F, C + 1, C + 1), one for each part of the data.
+        prior: (C + 1, C + 1), added to whatever is fitted.
+        current: (C,), the coefficients at δ = 0. A column that is not chosen is set to zero.
+    """
+
+    folds: Array
+    prior: Array
+    current: Array
+
+    def solve(self, gram: Array, chosen: list[int]) -> Array:
+        """The best [δ, 1] when only the chosen columns may be non-zero."""
+        change = np.append(-self.current, 1.0)
+        change[chosen] = 0.0
+        change[chosen] = -inverse(gram[np.ix_(chosen, chosen)]) @ (gram[chosen] @ change)
+        return change
+
+    def held_out_loss(self, total: Array, chosen: list[int]) -> float:
+        """The sum over folds of the loss of the solution that never saw the fold."""
+        columns = sorted({*chosen, *np.flatnonzero(self.current).tolist(), len(self.current)})
+        block, inside = np.ix_(columns, columns), [columns.index(c) for c in chosen]
+        small = Quadratic(self.folds[:, *block], self.prior[block], self.current[columns[:-1]])
+        changes = [small.solve(total[block] - fold, inside) for fold in small.folds]
+        return float(sum(c @ fold @ c for c, fold in zip(changes, small.folds, strict=True)))
+
+
+def inverse(matrix: Array) -> Array:
+    """The inverse of a Gram matrix, made safe against columns that are zero or dependent."""
+    size = np.sqrt(np.maximum(np.diag(matrix), 1e-200))
+    scale = np.outer(size, size)
+    return np.linalg.inv(matrix / scale + _RIDGE * np.eye(len(matrix))) / scale
+
+
+def select(
+    problem: Quadratic,
+    chosen: list[int],
+    fixed: set[int],
+    prices: Array,
+    share: float,
+    floor: float,
+) -> tuple[list[int], Array]:
+    """Add and drop columns until none is worth it. Returns those chosen, and their coefficients.
+
+    A column must remove `share` of the loss times its price, where a loss under `floor` counts as
+    `floor`. To be added it must also lower the cross-validated loss. `fixed` ones are never dropped.
+    """
+    total, chosen, dropped = problem.folds.sum(axis=0) + problem.prior, list(chosen), list[int]()
+    while True:
+        change = problem.solve(total, chosen)
+        threshold = share * max(change @ total @ change, floor)
+        covariance = inverse(total[np.ix_(chosen, chosen)])
+        coefficients = (problem.current + change[:-1])[chosen]
+
+        costs = coefficients**2 / np.diag(covariance) / prices[chosen]
+        costs[[c in fixed for c in chosen]] = np.inf
+        if costs.min() < 0.5 * threshold:
+            dropped.append(chosen.pop(int(costs.argmin())))
+            continue
+
+        own, overlap = np.diag(total)[:-1], total[chosen, :-1]
+        novelty = own - np.einsum("sc,sc->c", overlap, covariance @ overlap)
+        gains = (total[:-1] @ change) ** 2 / np.maximum(novelty, 1e-8 * own + 1e-200) / prices
+        gains[chosen + dropped] = 0.0
+        best = [int(c) for c in np.argsort(-gains)[:_TRIES] if gains[c] > threshold]
+        if best and len(problem.folds) >= 4:
+            bar = problem.held_out_loss(total, chosen) - 0.25 * threshold
+            best = next(([c] for c in best if problem.held_out_loss(total, [*chosen, c]) < bar), [])
+        if not best:
+            return chosen, coefficients
+        chosen.append(best[0])

@@ -1,0 +1,53 @@
+"""Training the models of Hochlehnert et al. on the squared error of ten unrolled steps."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from neuroenvs.data.windows import Windows
+from neuroenvs.training.job import Job
+from neuroenvs.twins.modules.stepwise import StepwiseModule, StepwiseTwin
+
+_UNROLLED, _BATCH, _UPDATES = 10, 32, 2000
+
+
+def fit_stepwise(job: Job, variant: str, restitution: float) -> StepwiseTwin:
+    """Adam at 0.01 in batches of 32. The paper stops by no validation, and neither does this."""
+    module = StepwiseModule(job.spec, variant, restitution, int(job.rng.integers(2**31)))
+    length = min(_UNROLLED, max(map(len, job.training.actions)))
+    windows = Windows.of(job.training, length, stride=1, whole=True)
+    touches = windows.contacts[..., : job.spec.signals].astype(float)
+    states, actions, flags = map(job.tensor, (windows.states, windows.actions, touches))
+    decay = 0.0 if variant.startswith("resnet") else 5e-3 if job.spec.coordinates == 1 else 5e-6
+    feedback = variant in ("cd-lagrange", "resnet-contact")
+
+    def root_loss(rows: Any = slice(None)) -> Tensor:
+        x, loss = (
+            states[rows, 0],
+            decay * (module.hidden.weight.square().sum() + module.output.weight.square().sum()),
+        )
+        for t in range(length):
+            x, logits = module.transition(x, actions[rows, t], flags[rows, t])
+            loss = loss + (x - states[rows, t + 1]).square().sum(1).mean()
+            if feedback:
+                loss = loss + binary_cross_entropy_with_logits(logits, flags[rows, t])
+        return torch.sqrt(loss)
+
+    def twin() -> StepwiseTwin:
+        return StepwiseTwin(job.spec, copy.deepcopy(module).to("cpu", torch.float64))
+
+    epochs = max(5, _UPDATES * _BATCH // len(windows))
+    job.train(
+        module,
+        root_loss,
+        root_loss,
+        rows=len(windows),
+        optimizer="adam",
+        epochs=epochs,
+        best=twin,
+        batch=_BATCH,
+    )
+    return twin()

@@ -1,0 +1,1 @@
+"""Learned dynamics. Nothing here imports torch except the `modules` package."""

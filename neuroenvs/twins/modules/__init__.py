@@ -1,0 +1,1 @@
+"""Twins as torch modules, for training and for differentiating through them."""

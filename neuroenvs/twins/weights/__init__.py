@@ -1,0 +1,1 @@
+"""The shipped twins. `scripts/retrain.py` makes them."""

@@ -1,0 +1,101 @@
+"""From the keywords of `gym.make` to a `Setup`, with the right twin in it."""
+
+import inspect
+import json
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.envs.own import own_twin
+from neuroenvs.envs.systems import BUILDERS, Setup
+from neuroenvs.tasks.target import TargetTask
+from neuroenvs.twins import weights
+from neuroenvs.twins.file import load
+from neuroenvs.twins.twin import Twin
+
+SHIPPED = Path(weights.__file__).parent
+
+
+def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
+    """The parts of the env `{Neuro or True}{system}-v0`."""
+    builder: Callable[..., Setup] = BUILDERS.get(system, own_twin)
+    known = [*inspect.signature(builder).parameters, "render_mode", *["twin"] * learned]
+    if unknown := sorted(set(keywords) - set(known)):
+        raise TypeError(
+            f"unknown keyword {unknown[0]!r}; this env takes {', '.join(sorted(set(known)))}"
+        )
+    keywords = dict(keywords)
+    source = keywords.pop("twin", None)
+    if source is not None and not isinstance(source, Twin | str | os.PathLike):
+        raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")
+    twin = source if source is None or isinstance(source, Twin) else load(source)
+    if system not in BUILDERS:
+        if twin is None:
+            raise ValueError(
+                "NeuroTwin-v0 needs twin=path, a file from `neuroenvs fit` or `neuroenvs clone`"
+            )
+        return own_twin(twin, **keywords)
+
+    setup = builder(**keywords)
+    if not learned:
+        return setup
+    if twin is None:
+        twin = _shipped(system, setup.dynamics, keywords)
+    elif reason := mismatch(twin, system, setup.dynamics):
+        raise ValueError(f"twin {source} was made for another system: {reason}")
+    assert isinstance(setup.task, TargetTask)
+    return replace(setup, dynamics=twin, task=replace(setup.task, spec=twin.spec))
+
+
+def physics(truth: Any) -> dict[str, Any]:
+    """A true system's parameters, as keywords of `gym.make`."""
+    parameters = asdict(truth)
+    parameters["dt"] = parameters.pop("period")
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in parameters.items()}
+
+
+def mismatch(twin: Twin, system: str, truth: Dynamics) -> str:
+    """Why the twin is not one of this system, or nothing if it may be."""
+    source = twin.card.source
+    if source.get("system", system) != system:
+        return f"it is a twin of a {source['system']}, not a {system}"
+    found = {"state size": twin.spec.bare, "number of actions": twin.spec.actions, "dt": twin.dt}
+    wanted = dict(zip(found, (truth.spec.bare, truth.spec.actions, truth.dt), strict=True))
+    if twin.spec.signals:
+        found["number of contacts"], wanted["number of contacts"] = (
+            twin.spec.signals,
+            truth.spec.signals,
+        )
+    wanted |= physics(truth)
+    for name, value in (found | source.get("physics", {})).items():
+        same = value == wanted[name] or (
+            not isinstance(value, str) and np.allclose(value, wanted[name], 1e-6, 0)
+        )
+        if not same:
+            return f"its {name} is {value}, and this env's is {wanted[name]}"
+    return ""
+
+
+def _shipped(system: str, truth: Dynamics, keywords: dict[str, Any]) -> Twin:
+    for path in sorted(SHIPPED.glob(f"{system.lower()}*.safetensors")):
+        if not mismatch(twin := load(path), system, truth):
+            return twin
+    values = {
+        k: json.dumps(np.asarray(v).tolist(), separators=(",", ":"))
+        for k, v in keywords.items()
+        if k != "target"
+    }
+    settings = "".join(
+        f" --set {shlex.quote(f'{k}={v}'.replace(chr(34), ''))}" for k, v in values.items()
+    )
+    raise ValueError(
+        "no shipped twin was trained for these parameters. Train one with "
+        f"`neuroenvs fit --env True{system}-v0{settings} -o twin.safetensors`, "
+        "and pass twin='twin.safetensors'"
+    )

@@ -1,0 +1,181 @@
+"""The native vector env behind `gym.make_vec`. It steps and resets as `SyncVectorEnv` would."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.envs.shell import RENDER_MODES, Shell
+from neuroenvs.envs.simulation import DIVERGED
+
+_MOST_IN_WINDOW = 9
+
+
+class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any]]):
+    """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads."""
+
+    metadata: dict[str, Any] = {
+        "render_modes": RENDER_MODES,
+        "autoreset_mode": AutoresetMode.NEXT_STEP,
+    }
+
+    def __init__(
+        self,
+        system: str,
+        learned: bool,
+        num_envs: int = 1,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        threads: int = 1,
+        render_mode: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        self.num_envs = size = arrays.count("num_envs", num_envs)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            arrays.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+        self._build(system, learned, render_mode, keywords, size, arrays.count("threads", threads))
+        self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
+        self.single_observation_space, self.single_action_space = self.task.spaces()
+        self.observation_space = batch_space(self.single_observation_space, size)
+        self.action_space = batch_space(self.single_action_space, size)
+        limit = self.setup.episode_steps if max_episode_steps is None else max_episode_steps
+        self.max_episode_steps = (
+            None if limit in (None, -1) else arrays.count("max_episode_steps", limit)
+        )
+        self._generators: list[np.random.Generator | None] = [None] * size
+        self._ended = np.zeros(size, bool)
+
+    @property
+    def state(self) -> Array:
+        """A copy of the states, a row for each env."""
+        return self._simulation.states.copy()
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Env i gets `seed + i`. "state" and "target" are one row, or one for each env."""
+        options, size = dict(options or {}), self.num_envs
+        mask = self._mask(options.pop("reset_mask", None))
+        seeds = (
+            [None] * size
+            if seed is None
+            else [int(seed) + i for i in range(size)]
+            if isinstance(seed, int | np.integer)
+            else list(seed)
+        )
+        if len(seeds) != size:
+            raise ValueError(f"seed must be one number or {size}, got {len(seeds)}")
+        self.task.begin(np.zeros((size, self.task.draws)), options)  # Refuse before any change.
+        fresh = {
+            i: seeding.np_random(seeds[i])[0]
+            for i in np.flatnonzero(mask)
+            if seeds[i] is not None or not self._generators[i]
+        }
+        for i, generator in fresh.items():
+            self._generators[i] = generator
+        if seeds[0] is not None:
+            super().reset(seed=seeds[0])
+        self._restart(mask, options)
+        self._started = True
+        outcome, info = self._simulation.observe()
+        self._show()
+        return outcome.observations, _masked(info, mask)
+
+    def step(self, actions: ArrayLike) -> tuple[NDArray[Any], Array, Flags, Flags, dict[str, Any]]:
+        if not self._started:
+            raise gym.error.ResetNeeded("call reset before step")
+        waiting, mode = self._ended, self.autoreset_mode
+        if mode == AutoresetMode.DISABLED and waiting.any():
+            raise gym.error.ResetNeeded(
+                f"envs {np.flatnonzero(waiting)} have ended: reset them with reset_mask"
+            )
+        outcome, info = self._simulation.step(actions, self.action_space.shape or ())
+        observations, rewards, _, terminated = outcome
+        self._steps += 1
+        diverged = self._simulation.diverged & ~waiting
+        truncated = diverged | (self._steps >= (self.max_episode_steps or math.inf))
+        reasons = (
+            _masked({"diverged": np.where(diverged, DIVERGED, None)}, diverged)
+            if diverged.any()
+            else {}
+        )  # type: ignore[call-overload]
+        rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
+        self._ended = ended = terminated | truncated
+
+        restarting, extra = ended.copy() if mode == AutoresetMode.SAME_STEP else waiting, reasons
+        if restarting.any():
+            if mode == AutoresetMode.SAME_STEP:
+                last = np.full(self.num_envs, None, object)
+                for i in np.flatnonzero(restarting):
+                    last[i] = observations[i]
+                extra = _masked(
+                    {"final_obs": last, "final_info": _masked(info, restarting) | reasons},
+                    restarting,
+                )
+            self._restart(restarting, {})
+            (observations, *_), info = self._simulation.observe()
+        self._show()
+        return (
+            observations,
+            rewards,
+            terminated,
+            truncated,
+            _masked(info, np.ones(self.num_envs, bool)) | extra,
+        )
+
+    def render(self) -> Any:
+        """A frame for each env, or in "human" mode a grid of the first nine in a window."""
+        if self.render_mode == "rgb_array":
+            return tuple(self._picture(row) for row in range(self.num_envs))
+        if self.render_mode == "human":
+            images = [self._picture(row) for row in range(min(self.num_envs, _MOST_IN_WINDOW))]
+            side = math.ceil(math.sqrt(len(images)))
+            images += [0 * images[0]] * (-len(images) % side)
+            grid = np.vstack([np.hstack(images[i : i + side]) for i in range(0, len(images), side)])
+            self._window.show(grid, self.metadata["render_fps"])
+        return None
+
+    def close(self, **keywords: Any) -> None:
+        super().close()
+        VectorEnv.close(self, **keywords)
+
+    def _mask(self, mask: Any) -> Flags:
+        if mask is None:
+            return np.ones(self.num_envs, bool)
+        flags = np.array(mask)
+        if flags.dtype != bool or flags.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {mask!r}")
+        if not self._started and not flags.all():
+            raise gym.error.ResetNeeded("the first reset must reset every env")
+        return flags
+
+    def _restart(self, mask: Flags, options: dict[str, Any]) -> None:
+        draws = np.zeros((self.num_envs, self.task.draws))
+        for i in np.flatnonzero(mask).tolist():
+            self._generators[i].random(out=draws[i])  # type: ignore[union-attr]
+        states, targets = self.task.begin(draws, options)
+        self._simulation.restart(mask, states[mask], targets[mask])
+        self._steps[mask], self._ended = 0, self._ended & ~mask
+
+    def _show(self) -> None:
+        if self.render_mode:
+            self._remember()
+        if self.render_mode == "human":
+            self.render()
+
+
+def _masked(info: dict[str, Any], mask: Flags) -> dict[str, Any]:
+    """Gymnasium's vector form of `info`, in which "_key" says which envs have "key"."""
+    return info | {f"_{key}": mask.copy() for key in info}

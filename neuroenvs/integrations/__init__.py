@@ -1,0 +1,1 @@
+"""Adapters for RL libraries. Each needs the extra of its name."""

@@ -1,0 +1,1 @@
+"""Pictures, videos and plots. Only `canvas` and `picture` load pygame when imported."""

@@ -1,0 +1,48 @@
+"""Plots of predictions. They use no pyplot, so they touch no global state and need no display."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from neuroenvs.arrays import Array
+
+TRUTH, TWIN = "#9aa3b2", "#0b6fb8"
+_MOST_PANELS = 12
+
+
+def twin_over_truth(recorded: Array, predicted: Array, dt: float, names: Sequence[str]) -> Figure:
+    """A panel for each entry of the state, with positions on the left and velocities on the right."""
+    shown = min(len(names), _MOST_PANELS)
+    rows = (shown + 1) // 2
+    figure = Figure(figsize=(9, 0.7 + 1.5 * rows), layout="constrained")
+    panels = figure.subplots(rows, 2, sharex=True, squeeze=False)
+    time = dt * np.arange(len(recorded))
+    for i, panel in enumerate(panels.T.flat):
+        if i >= shown:
+            panel.set_visible(False)
+            continue
+        panel.plot(time, recorded[:, i], color=TRUTH, linewidth=3.5, label="truth")
+        panel.plot(time, predicted[:, i], color=TWIN, linewidth=1.2, label="twin, open loop")
+        panel.set_ylabel(names[i], parse_math=False)
+    for panel in panels[-1]:
+        panel.set_xlabel("time (s)")
+    figure.legend(
+        *panels[0, 0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=2,
+        frameon=False,
+    )
+    return figure
+
+
+def error_against_horizon(errors: Array, baseline: Array, dt: float) -> Figure:
+    """The twin's error beside that of predicting no change."""
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    panel, time = figure.subplots(), dt * np.arange(1, len(errors) + 1)
+    panel.semilogy(time, baseline + 1e-16, ".-", color=TRUTH, markersize=3, label="no change")
+    panel.semilogy(time, errors + 1e-16, ".-", color=TWIN, markersize=3, label="twin")
+    panel.set(xlabel="horizon (s)", ylabel="RMS error")
+    panel.grid(alpha=0.3)
+    panel.legend(frameon=False)
+    return figure

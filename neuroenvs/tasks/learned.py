@@ -1,0 +1,96 @@
+"""The task of a clone. Its state is the observation, and its twin's two signals are the reward
+and the logit of termination."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from neuroenvs.arrays import Array
+from neuroenvs.tasks.objective import Expansion
+from neuroenvs.tasks.task import Outcome, Task, check_options, rows_option
+
+REWARD, ENDING = -2, -1
+
+
+@dataclass(frozen=True)
+class LearnedReturn:
+    """Minus the expected sum of rewards, plus weights · (x − centre)² at every step."""
+
+    centre: Array
+    weights: Array
+    reach: Array  # Of the actions.
+
+    def costs(self, outputs: Array, actions: Array) -> Array:
+        earned = (self._survival(outputs) * outputs[..., REWARD]).sum(axis=1)
+        costs = (np.square(outputs[..., :REWARD] - self.centre) @ self.weights).sum(axis=1) - earned
+        return np.where(np.isfinite(costs), costs, np.inf)
+
+    def expand(self, outputs: Array, actions: Array) -> Expansion:
+        survival = self._survival(outputs)
+        earned = survival * outputs[:, REWARD]
+        at_stake = earned[::-1].cumsum()[::-1] - earned
+        pull = 2 * self.weights * (outputs[:, :REWARD] - self.centre)
+        slopes = np.column_stack([pull, -survival, at_stake * expit(outputs[:, ENDING])])
+        curvatures = np.tile(np.append(2 * self.weights, [0.0, 0.0]), (len(outputs), 1))
+        # The reward's curvature is unknown. This much lets its whole spread move an action across its range.
+        stiffness = (np.ptp(outputs[:, REWARD]) + 1e-3) / self.reach**2
+        return Expansion(
+            slopes, curvatures, np.zeros_like(actions), stiffness * np.ones_like(actions)
+        )
+
+    @staticmethod
+    def _survival(outputs: Array) -> Array:
+        """The probability that each step is taken at all."""
+        survival = np.ones(outputs.shape[:-1])
+        survival[..., 1:] = expit(-outputs[..., :-1, ENDING]).cumprod(axis=-1)
+        return survival
+
+
+class LearnedTask(Task):
+    """Built from a clone's record of its original, and its card's tables."""
+
+    draws = 1
+
+    def __init__(self, original: dict[str, Any], tables: dict[str, Array]) -> None:
+        self._original, self._tables = original, tables
+        self.max_action = np.ones(tables["action_space"].shape[1])
+        self.max_state = 1e6 * (1 + np.abs(tables["state_range"]).max(axis=0))
+        self._reach = np.diff(tables["action_space"], axis=0)[0] / 2 + 1e-12
+
+    def spaces(self) -> tuple[Box, Box]:
+        def box(name: str) -> Box:
+            shape, dtype = self._original[name]["shape"], np.dtype(self._original[name]["dtype"])
+            low, high = self._tables[name].reshape(2, *shape).astype(dtype)
+            return Box(low, high, dtype=dtype.type)
+
+        return box("observation_space"), box("action_space")
+
+    def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
+        check_options(options, "state")
+        starts, (low, high) = self._tables["starts"], self._tables["observation_space"]
+        if options.get("state") is None:
+            states = starts[(draws[:, 0] * len(starts)).astype(int)]
+        elif not (
+            (low <= (states := rows_option(options, "state", len(draws), len(low))))
+            & (states <= high)
+        ).all():
+            raise ValueError(f"state must lie in the observation space, from {low} to {high}")
+        return states, np.zeros((len(draws), 0))
+
+    def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
+        outcome.observations[:] = outputs[:, :REWARD].reshape(outcome.observations.shape)
+        outcome.rewards[:], outcome.terminated[:] = outputs[:, REWARD], outputs[:, ENDING] > 0
+
+    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
+        return {}
+
+    def decode(self, observation: Array, near: Array | None) -> tuple[Array, Array]:
+        return observation, np.zeros(0)
+
+    def objective(self, target: Array, steps: int) -> LearnedReturn:
+        centre, weights = self._tables["haven"]
+        return LearnedReturn(centre, weights, self._reach)

@@ -1,0 +1,78 @@
+"""What environments and agents need to know about a task. Methods work on B rows at once."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.tasks.objective import Objective
+
+
+class Outcome(NamedTuple):
+    """The arrays that `Task.judge` fills."""
+
+    observations: NDArray[Any]
+    rewards: Array
+    distances: Array
+    terminated: Flags
+
+
+class Task(ABC):
+    """Starts, observations and rewards for states of size n, and targets of any size.
+
+    Attributes:
+        max_action: (m,), the physical value of action 1.
+        max_state: (n,). A state past it has diverged.
+        draws: How many uniform random numbers a reset takes.
+    """
+
+    max_action: Array
+    max_state: Array
+    draws: int
+
+    @abstractmethod
+    def spaces(self) -> tuple[Box, Box]:
+        """A new observation space and a new action space."""
+
+    @abstractmethod
+    def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
+        """Start states and targets, from uniform `draws` (B, draws) and the options of `reset`."""
+
+    @abstractmethod
+    def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
+        """Fill `outcome` for steps that ended in outputs (B, n + k) under physical actions."""
+
+    @abstractmethod
+    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
+        """The task's entries of `info`, as new arrays."""
+
+    @abstractmethod
+    def decode(self, observation: Array, near: Array | None) -> tuple[Array, Array]:
+        """The state and the target in an observation. Wrapped angles are put close to `near`."""
+
+    @abstractmethod
+    def objective(self, target: Array, steps: int) -> Objective:
+        """Minus the sum of the next rewards, with an allowance for those after them."""
+
+    def bounds(self) -> Array:
+        """The lowest and the highest physical actions, (2, m)."""
+        space = self.spaces()[1]
+        return np.stack([space.low.ravel(), space.high.ravel()]) * self.max_action
+
+
+def rows_option(options: dict[str, Any], name: str, rows: int, *sizes: int) -> Array:
+    """An option of `reset` that is one vector, or one for each row."""
+    value = arrays.finite(name, options[name])
+    if value.ndim == 2 and len(value) == rows and value.shape[1] in sizes:
+        return value
+    return np.tile(arrays.vector(name, value, *sizes), (rows, 1))
+
+
+def check_options(options: dict[str, Any], *known: str) -> None:
+    """Refuse options of `reset` that the task does not have."""
+    for name in options:
+        arrays.choice("each key of options", name, known)

@@ -1,0 +1,197 @@
+"""One episode of model-predictive control: what to minimise at each step, and from where."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.optimize
+
+from neuroenvs.agents.ilqr import follow
+from neuroenvs.agents.planning import wary
+from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.search import PLANNERS, search, usual_restarts
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.tasks.cost import Cost
+from neuroenvs.tasks.objective import Objective, Tracking
+from neuroenvs.tasks.target import SUCCESS_DISTANCE, TargetTask
+from neuroenvs.tasks.task import Task
+
+_FIRST_ITERATIONS = 300
+_ITERATIONS = {"shooting": 20, "ilqr": 3, "mppi": 2}  # From a warm start.
+_HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
+_DEADLINE_EFFORT = (
+    1e-5  # On each squared action in units of its limit, beside a weight of 1 on the miss.
+)
+_RETRY_STEPS = 10  # Between searches for a better plan.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `MPCAgent`, checked. `arrive_at` is 0 if there is no deadline."""
+
+    model: Dynamics
+    task: Task
+    method: str
+    horizon: int | None
+    arrive_at: int
+    cost: Cost | None
+    budget: float
+    cautious: bool
+    seed: int
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The limits of the physical actions."""
+        return self.task.bounds()
+
+    @cached_property
+    def steps(self) -> int:
+        """The receding horizon. A bounce pays off only long after it, so contacts look further."""
+        if self.horizon or not isinstance(self.task, TargetTask):
+            return self.horizon or 30
+        return int(
+            np.clip(round((1.5 if self.model.spec.signals else 1.0) / self.model.dt), 20, 100)
+        )
+
+
+def balance(model: Dynamics, target: Array, bounds: Array) -> tuple[bool, bool]:
+    """Whether some action in bounds holds the target still, and whether it is unstable there."""
+    spec = model.spec
+
+    def drift(action: Array) -> Array:
+        after = model.outputs(spec.complete(target, action)[None], action[None, None])
+        return np.nan_to_num(after[0, 0, : spec.bare] - target, posinf=1e6, neginf=1e6) / spec.dt
+
+    fit = scipy.optimize.least_squares(
+        drift, bounds.mean(axis=0), bounds=(bounds[0], bounds[1] + 1e-12)
+    )
+    jacobian = model.differentiate(spec.complete(target, fit.x)[None], fit.x[None])[0]
+    growth = np.abs(np.linalg.eigvals(np.nan_to_num(jacobian[: spec.states, : spec.states]))).max()
+    return bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE), bool(growth > np.exp(0.5 * spec.dt))
+
+
+class Controller:
+    """Keeps the clock and the last plan of one episode."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.rng = settings, np.random.default_rng(settings.seed)
+        self.solution: Solution | None = None
+        self.elapsed, self.searched_at = 0, -_RETRY_STEPS
+        self.target: Array | None = None
+        self.holdable = self.unstable = False
+
+    def step(self, observation: Array) -> Array:
+        """The physical action for this observation."""
+        settings, deadline = self.settings, time.perf_counter() + self.settings.budget
+        expected = (
+            self.solution.outputs[0] if self.solution and np.isfinite(self.solution.cost) else None
+        )
+        state, target = settings.task.decode(observation, expected)
+        if fresh := self._is_new(target):
+            self.target, self.searched_at = target, -_RETRY_STEPS
+            if isinstance(settings.task, TargetTask):
+                self.holdable, self.unstable = balance(settings.model, target, settings.bounds)
+        assert self.target is not None
+        self.target = self.target + 0.1 * self._difference(target)  # Averages out noise on it.
+
+        objective, steps = self._objective(self.target)
+        bounds = settings.bounds[:, None].repeat(steps, axis=1)
+        problem = Problem(
+            settings.model,
+            state,
+            wary(objective, settings.model) if settings.cautious else objective,
+            bounds,
+        )
+        method = self._method()
+        iterations = (
+            _FIRST_ITERATIONS // (10 if method == "mppi" else 1) if fresh else _ITERATIONS[method]
+        )
+        budget = Budget(iterations, deadline, relative=1e-5 if fresh else 1e-3, absolute=1e-8)
+        solution = PLANNERS[method](problem, self._warm_start(problem), budget, self.rng)
+        if not self._on_course(solution) and self.elapsed >= self.searched_at + _RETRY_STEPS:
+            restarts = usual_restarts(problem) // (1 if fresh else 6)
+            budget = Budget(_FIRST_ITERATIONS // (10 if method == "mppi" else 1), deadline)
+            solution = search(
+                PLANNERS[method],
+                problem,
+                solution.actions,
+                budget,
+                self.rng,
+                restarts,
+                self._on_course,
+            )
+            self.searched_at = self.elapsed
+        self.solution, self.elapsed = solution, self.elapsed + 1
+        action: Array = solution.actions[0]
+        return action
+
+    def _difference(self, target: Array) -> Array:
+        task = self.settings.task
+        return (
+            task.difference(target, self.target)
+            if isinstance(task, TargetTask) and self.target is not None
+            else target
+        )
+
+    def _is_new(self, target: Array) -> bool:
+        return self.target is None or bool(np.abs(self._difference(target)).max(initial=0) > 0.5)
+
+    @property
+    def _left(self) -> int:
+        """Steps to the deadline, or 0 if there is none ahead."""
+        return max(0, self.settings.arrive_at - self.elapsed)
+
+    def _method(self) -> str:
+        if self.settings.method != "auto":
+            return self.settings.method
+        if not isinstance(self.settings.task, TargetTask):
+            return "mppi"
+        return (
+            "shooting"
+            if self.settings.model.spec.signals or (self._left and not self.unstable)
+            else "ilqr"
+        )
+
+    def _objective(self, target: Array) -> tuple[Objective, int]:
+        settings, task = self.settings, self.settings.task
+        if not isinstance(task, TargetTask) or not (self._left or settings.cost):
+            return task.objective(target, settings.steps), settings.steps
+        effort = task.effort * (_DEADLINE_EFFORT / 1e-3 if self._left else 1.0)
+        if settings.cost:
+            steps = self._left or settings.steps
+            return settings.cost.objective(target, task.wraps, effort, steps, self.elapsed), steps
+        steps = self._left + _HOLD_STEPS * self.holdable
+        weights = np.zeros((steps, len(target)))
+        weights[self._left - 1 :] = 1 / (steps - self._left + 1)
+        return Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort), steps
+
+    def _warm_start(self, problem: Problem) -> Array:
+        """The last plan one step on, corrected by its feedback gains if it has them."""
+        steps, last = problem.bounds.shape[1], self.solution
+        if last is None or not np.isfinite(last.cost):
+            return np.zeros(problem.bounds.shape[1:])
+        later = np.minimum(np.arange(1, steps + 1), len(last.actions) - 1)
+        actions = last.actions[later]
+        if last.gains is None:
+            return actions
+        gains, states = (
+            last.gains[later],
+            last.outputs[np.append(later - 1, -1), : len(problem.start)],
+        )
+        actions[0] += gains[0] @ (problem.start - states[0])
+        states[0] = problem.start
+        return follow(problem, np.ascontiguousarray(states), gains, actions[None]).actions
+
+    def _on_course(self, solution: Solution) -> bool:
+        """Whether a search from other starts would be a waste."""
+        task = self.settings.task
+        if not isinstance(task, TargetTask) or self.target is None or self.settings.cost:
+            return bool(np.isfinite(solution.cost))
+        if self._left:
+            arrival = solution.outputs[self._left - 1]
+            return bool(
+                np.linalg.norm(task.difference(arrival, self.target)) < SUCCESS_DISTANCE / 3
+            )
+        return bool(np.isfinite(solution.cost))

@@ -1,0 +1,177 @@
+"""`plan`: one sequence of actions from a start to a target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuroenvs import arrays
+from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Solution
+from neuroenvs.agents.search import PLANNERS, search, usual_restarts
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.tasks.cost import Cost
+from neuroenvs.tasks.objective import Limited, Objective
+from neuroenvs.tasks.target import SUCCESS_DISTANCE
+from neuroenvs.twins.twin import Twin
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The best plan that was found, in physical units.
+
+    Attributes:
+        actions: (T, m), finite and inside the limits.
+        states: (T + 1, n), as the model predicts them.
+        cost: The value of the objective.
+        converged: Whether the last state is within the tolerance of the target. Without a
+            target, whether the cost stopped falling.
+        message: Why the planner stopped, and what to try if it did not converge.
+        gains: From "ilqr", (T, m, n): apply actions[t] + gains[t] @ (x − states[t]).
+    """
+
+    actions: Array
+    states: Array
+    cost: float
+    converged: bool
+    message: str
+    gains: Array | None = None
+
+
+def plan(
+    model: Dynamics,
+    start: ArrayLike,
+    target: ArrayLike | None,
+    steps: int = 150,
+    max_action: ArrayLike | None = None,
+    *,
+    effort: ArrayLike = 1e-7,
+    method: str = "shooting",
+    seed: int = 0,
+    min_action: ArrayLike | None = None,
+    cost: Cost | None = None,
+    tolerance: float = SUCCESS_DISTANCE,
+    restarts: int | None = None,
+    iterations: int = 300,
+    cautious: bool = False,
+) -> Plan:
+    """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
+
+    Args:
+        model: A twin or a true system.
+        start: A state, or a bare [q, v].
+        target: The same, or None if the cost has a reference.
+        steps: T.
+        max_action: A number, or one for each action. For a twin it defaults to its data's range.
+        effort: A number, or one for each action.
+        method: "shooting", "ilqr" or "mppi".
+        seed: For restarts and sampling.
+        min_action: Defaults to −max_action.
+        cost: Weights, a reference, waypoints and soft limits.
+        tolerance: The distance from the target that counts as reaching it.
+        restarts: How many random starts may follow if the first one misses.
+        iterations: The limit for each start.
+        cautious: Whether to keep the states inside the twin's training data.
+    """
+    if not isinstance(model, Dynamics):
+        raise TypeError(f"model must be a Dynamics, such as env.unwrapped.dynamics, got {model!r}")
+    spec, cost, steps = model.spec, cost or Cost(), arrays.count("steps", steps)
+    if not spec.actions:
+        raise ValueError("this model has no actions, so there is nothing to plan")
+    planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
+    first = arrays.vector("start", start, spec.states, spec.bare)
+    goal = (
+        None
+        if target is None
+        else arrays.vector("target", target, spec.states, spec.bare)[: spec.bare]
+    )
+    tolerance, budget = (
+        arrays.positive("tolerance", tolerance),
+        Budget(arrays.count("iterations", iterations)),
+    )
+    objective = cost.objective(
+        goal, np.zeros(spec.bare, bool), arrays.nonnegative("effort", effort, spec.actions), steps
+    )
+    bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
+    if len(first) < spec.states:
+        # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
+        bounds[:, 0] = np.clip(0.0, *bounds[:, 0])
+    problem = Problem(
+        model,
+        spec.complete(first, bounds[0, 0]),
+        wary(objective, model) if cautious else objective,
+        bounds,
+    )
+    counted = arrays.nonnegative("final_weights", cost.final_weights, spec.bare) > 0
+
+    def miss(solution: Solution) -> float:
+        return (
+            0.0
+            if goal is None
+            else float(np.linalg.norm((solution.outputs[-1, : spec.bare] - goal)[counted]))
+        )
+
+    restarts = (
+        usual_restarts(problem) if restarts is None else arrays.count("restarts", restarts, 0)
+    )
+    rng = np.random.default_rng(arrays.count("seed", seed, 0))
+    with np.errstate(all="ignore"):
+        # A plan that only just arrives leaves no room for the model's own error.
+        best = search(
+            planner,
+            problem,
+            np.zeros((steps, spec.actions)),
+            budget,
+            rng,
+            restarts,
+            lambda s: miss(s) <= tolerance / 5,
+        )
+    converged = np.isfinite(best.cost) and (
+        best.stopped == SETTLED if goal is None else miss(best) <= tolerance
+    )
+    states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
+    message = _message(best, bounds, bool(converged), None if goal is None else miss(best), method)
+    return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
+
+
+def wary(objective: Objective, model: Dynamics) -> Objective:
+    """The objective with a steep cost on states outside a twin's training data."""
+    if not isinstance(model, Twin):
+        return objective
+    low, high = limits = model.familiar_states
+    return Limited(objective, limits, 1000 / np.maximum(high - low, 1e-6) ** 2)
+
+
+def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> Array:
+    m = model.spec.actions
+    if high is None and not isinstance(model, Twin):
+        raise ValueError("max_action must be given for a model that is not a twin")
+    if high is None and isinstance(model, Twin):
+        seen = model.card.tables["action_range"]
+        low, high = seen[0] if low is None else low, seen[1]
+    if low is None:
+        return np.outer([-1, 1], arrays.nonnegative("max_action", high, m))
+    limits = {"min_action": low, "max_action": high}
+    bounds = np.stack(
+        [arrays.vector(k, v if np.ndim(v) else np.full(m, v), m) for k, v in limits.items()]
+    )  # type: ignore[arg-type]
+    if (bounds[0] > bounds[1]).any():
+        raise ValueError(f"min_action must not exceed max_action, got {bounds[0]} and {bounds[1]}")
+    return bounds
+
+
+def _message(
+    best: Solution, bounds: Array, converged: bool, miss: float | None, method: str
+) -> str:
+    if not np.isfinite(best.cost):
+        return f"{NOT_FINITE}; try a gentler start, a smaller max_action or fewer steps"
+    text = best.stopped + ("" if miss is None else f", {miss:.2g} from the target")
+    if converged:
+        return text
+    if np.isclose(best.actions, bounds).any(axis=0).mean() > 0.5:
+        return f"{text}; most actions are at their limits, so try more steps or a larger max_action"
+    other = "shooting" if method == "ilqr" else "ilqr"
+    more = (
+        "more restarts, more steps, less effort" if best.stopped == SETTLED else "more iterations"
+    )
+    return f"{text}; try {more}, or method={other!r}"

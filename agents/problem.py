@@ -1,0 +1,97 @@
+"""What all planners share: the problem, a solution, and when to stop.
+
+Symbols: T steps, n states, k signals, m actions. Actions are physical.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.tasks.objective import Objective
+
+SETTLED = "the cost stopped falling"
+OUT_OF_ITERATIONS = "the iteration limit was reached"
+OUT_OF_TIME = "the time budget was spent"
+NOT_FINITE = "the model diverged"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A planner stops at these limits, or when an iteration gains less than the tolerances."""
+
+    iterations: int
+    deadline: float = math.inf  # On the clock of `time.perf_counter`.
+    relative: float = 1e-5
+    absolute: float = 1e-9
+
+    def late(self) -> bool:
+        """Whether the deadline has passed."""
+        return time.perf_counter() > self.deadline
+
+    def negligible(self, gain: float, cost: float) -> bool:
+        """Whether lowering `cost` by `gain` is not worth another iteration."""
+        return gain <= self.absolute + self.relative * abs(cost)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Actions (T, m), their outputs (T, n + k) and cost, and feedback gains (T, m, n) if known."""
+
+    actions: Array
+    outputs: Array
+    cost: float
+    stopped: str = SETTLED
+    gains: Array | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise the objective from a start (n,), over actions between bounds (2, T, m)."""
+
+    model: Dynamics
+    start: Array
+    objective: Objective
+    bounds: Array
+
+    @cached_property
+    def reach(self) -> Array:
+        """Half the range of each action (m,), or 1 for one that cannot vary."""
+        half = (self.bounds[1] - self.bounds[0]).max(axis=0) / 2
+        return np.where(half > 0, half, 1.0)
+
+    def clip(self, actions: Array) -> Array:
+        """Actions (..., T, m) inside the bounds."""
+        return np.minimum(np.maximum(actions, self.bounds[0]), self.bounds[1])
+
+    def evaluate(self, actions: Array) -> tuple[Array, Array]:
+        """The outputs and the costs of B sequences of actions."""
+        outputs = self.model.outputs(self.start[None].repeat(len(actions), axis=0), actions)
+        return outputs, self.objective.costs(outputs, actions)
+
+    def solution(self, actions: Array) -> Solution:
+        """What one sequence of actions gives, once it is inside the bounds."""
+        actions = self.clip(actions)
+        outputs, costs = self.evaluate(actions[None])
+        return Solution(actions, outputs[0], float(costs[0]))
+
+    def states(self, solution: Solution) -> Array:
+        """The states (T + 1, n) from the start on."""
+        return np.concatenate([self.start[None], solution.outputs[:, : len(self.start)]])
+
+    def jacobians(self, solution: Solution) -> Array:
+        """Each step's derivatives (T, n + k, n + m)."""
+        return self.model.differentiate(self.states(solution)[:-1], solution.actions)
+
+    def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:
+        """Sequences (count, T, m) of about one `reach` in size, that change over `period` steps."""
+        steps, m = self.bounds.shape[1:]
+        place = np.arange(steps) / period + rng.random()
+        knots = rng.standard_normal((count, int(place[-1]) + 2, m)) * self.reach
+        left, part = place.astype(int), (place % 1)[:, None]
+        noise: Array = (1 - part) * knots[:, left] + part * knots[:, left + 1]
+        return np.ascontiguousarray(noise)

@@ -1,0 +1,45 @@
+"""Running a planner from several starts, for problems with poor local minima."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from neuroenvs.agents.ilqr import ilqr
+from neuroenvs.agents.mppi import mppi
+from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.shooting import shooting
+from neuroenvs.arrays import Array
+
+Planner: TypeAlias = Callable[[Problem, Array, Budget, np.random.Generator], Solution]
+PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi}
+
+_CANDIDATES = 32  # Random sequences, the best of which becomes one start.
+
+
+def usual_restarts(problem: Problem) -> int:
+    """Each pattern of impacts has its own minimum, so contacts call for more starts."""
+    return 60 if problem.model.spec.signals and problem.model.spec.coordinates else 12
+
+
+def search(
+    planner: Planner,
+    problem: Problem,
+    actions: Array,
+    budget: Budget,
+    rng: np.random.Generator,
+    restarts: int,
+    good: Callable[[Solution], bool],
+) -> Solution:
+    """The best solution from `actions` and from random starts, stopping at one that is `good`."""
+    best = planner(problem, actions, budget, rng)
+    for _ in range(restarts):
+        if good(best) or budget.late():
+            break
+        period = rng.uniform(2, max(3, len(actions) / 6))
+        noise = rng.uniform(0.3, 2.0) * problem.smooth_noise(rng, _CANDIDATES, period)
+        candidates = problem.clip(problem.bounds.mean(axis=0) + noise)
+        start = candidates[problem.evaluate(candidates)[1].argmin()]
+        solution = planner(problem, start, budget, rng)
+        best = solution if solution.cost < best.cost or good(solution) else best
+    return best

@@ -1,0 +1,92 @@
+"""Gradient shooting: L-BFGS-B on the actions, with the gradient from an adjoint pass.
+
+With yₜ the outputs of step t, and λ the derivative of the later cost by the state,
+
+    μ = ∂c/∂yₜ + [λ, 0]        ∂c/∂uₜ += μ ∂yₜ/∂uₜ        λ = μ ∂yₜ/∂xₜ
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from neuroenvs.agents.problem import (
+    NOT_FINITE,
+    OUT_OF_ITERATIONS,
+    OUT_OF_TIME,
+    SETTLED,
+    Budget,
+    Problem,
+    Solution,
+)
+from neuroenvs.arrays import Array
+from neuroenvs.compiled.jit import entry
+
+
+@entry
+def _adjoint(jacobians: Array, by_output: Array, by_action: Array) -> None:
+    steps, outputs, inputs = jacobians.shape
+    n = inputs - by_action.shape[1]
+    for t in range(steps - 1, -1, -1):
+        for i in range(outputs):
+            for j in range(n if t else 0):
+                by_output[t - 1, j] += by_output[t, i] * jacobians[t, i, j]
+            for j in range(n, inputs):
+                by_action[t, j - n] += by_output[t, i] * jacobians[t, i, j]
+
+
+def gradient(problem: Problem, solution: Solution) -> Array:
+    """The derivative (T, m) of the cost by the actions."""
+    expansion = problem.objective.expand(solution.outputs, solution.actions)
+    _adjoint(problem.jacobians(solution), expansion.by_output, expansion.by_action)
+    return expansion.by_action
+
+
+def shooting(
+    problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator
+) -> Solution:
+    """Descend from `actions` to a local minimum."""
+    best = problem.solution(actions)
+    if not np.isfinite(best.cost):
+        return replace(best, stopped=NOT_FINITE)
+    first, previous, stopped = best.cost, best.cost, SETTLED
+
+    def evaluate(scaled: Array) -> tuple[float, Array]:
+        nonlocal best
+        solution = problem.solution(scaled.reshape(actions.shape) * problem.reach)
+        best = solution if solution.cost < best.cost else best
+        if budget.late():
+            raise TimeoutError
+        slope = gradient(problem, solution) * problem.reach
+        if not np.isfinite(solution.cost + slope.sum()):  # Make the line search step back.
+            return first + 10 * abs(first) + 1, np.zeros_like(scaled)
+        return solution.cost, slope.ravel()
+
+    def check(intermediate_result: Any) -> None:
+        nonlocal previous
+        gain, previous = previous - intermediate_result.fun, intermediate_result.fun
+        if budget.negligible(gain, previous):
+            raise StopIteration
+
+    low, high = (problem.bounds / problem.reach).reshape(2, -1)
+    options: Any = {
+        "maxiter": budget.iterations,
+        "maxfun": 3 * budget.iterations,
+        "ftol": 0,
+        "gtol": 1e-10,
+    }
+    try:
+        result = scipy.optimize.minimize(
+            evaluate,
+            (best.actions / problem.reach).ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=scipy.optimize.Bounds(low, high),
+            callback=check,
+            options=options,
+        )
+        stopped = OUT_OF_ITERATIONS if result.get("status") == 1 else SETTLED
+    except TimeoutError:
+        stopped = OUT_OF_TIME
+    return replace(best, stopped=stopped)

@@ -1,0 +1,37 @@
+"""`neuroenvs clone`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroenvs.cli import options
+from neuroenvs.cli.fit import save
+
+
+@click.command()
+@click.argument("env_id")
+@click.option(
+    "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
+)
+@click.option("--steps", default=20_000, help="The budget of real steps.")
+@click.option("--device", default="cpu", help="Where torch trains the network.")
+@options.seed
+def clone(env_id: str, output: Path, **settings: Any) -> None:
+    """Learn a twin of a Gymnasium env with Box spaces, with its reward and termination.
+
+    ENV_ID may be "module:Id-v0" for an env that a module registers. If the env fails, the steps so
+    far are saved beside the output.
+    """
+    from neuroenvs import storage
+    from neuroenvs.data.collection import CollectionError
+    from neuroenvs.workflows import cloning
+
+    storage.check_writable(output)
+    try:
+        save(cloning.clone(env_id, **settings), output)
+    except CollectionError as error:
+        if error.data is None:
+            raise
+        error.data.save(kept := storage.unused(output.with_suffix(".data.safetensors"), "more"))
+        raise RuntimeError(f"{error}; the data so far is in {kept}") from error

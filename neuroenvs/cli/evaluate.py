@@ -1,0 +1,116 @@
+"""`neuroenvs evaluate` and `neuroenvs info`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroenvs.cli import options
+from neuroenvs.cli.sources import log_options, read_files
+
+
+@click.command()
+@click.argument("path", metavar="TWIN")
+@click.argument("files", nargs=-1, type=options.FILE)
+@click.option(
+    "--against", multiple=True, help="An env id, or a file.  [default: where the twin came from]"
+)
+@options.keywords
+@click.option("--horizon", default=100, help="The longest open-loop prediction, in steps.")
+@click.option("--plot", type=options.FILE, help="Write a picture of the twin over the truth.")
+@click.option("--report", type=options.FILE, help="Write a self-contained HTML page.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option(
+    "--store/--no-store",
+    default=None,
+    help="Keep the summary in the twin's file.  [default: with --against, --report or --json]",
+)
+@options.seed
+@log_options
+def evaluate(
+    path: str,
+    files: tuple[Path, ...],
+    against: tuple[str, ...],
+    keywords: dict[str, Any],
+    plot: Path | None,
+    report: Path | None,
+    as_json: bool,
+    store: bool | None,
+    log: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Say how far a twin can be trusted, against FILES or an env.
+
+    TWIN is a file, or an id such as NeuroPendulum-v0 for a shipped one. Logs are read as those
+    that the twin was fitted to were, unless options say otherwise.
+    """
+    from neuroenvs import storage
+    from neuroenvs.envs.assembly import SHIPPED
+    from neuroenvs.workflows import evaluation, summary
+    from neuroenvs.workflows.report import comparison, write_report
+
+    for output in filter(None, (plot, report)):
+        storage.check_writable(output)
+    twin = _open(path, keywords)
+    named_files = [
+        Path(name)
+        for name in against
+        if Path(name).exists() or Path(name).suffix.lstrip(".").isalpha()
+    ]
+    logs, ids = [*files, *named_files], [name for name in against if Path(name) not in named_files]
+    if len(ids) + bool(logs) > 1:
+        raise ValueError("give either files or one env id to compare the twin with")
+    source = (
+        read_files(logs, log, twin.card.source.get("log", {}) | {"dt": twin.dt})
+        if logs
+        else next(iter(ids), None)
+    )
+    assessment = evaluation.evaluate(
+        twin, source, keywords, name=", ".join(file.name for file in logs), **settings
+    )
+    click.echo(
+        json.dumps(assessment.summary, indent=2) if as_json else summary.as_text(assessment.summary)
+    )
+
+    if plot:
+        with storage.replacing(plot) as temporary:
+            comparison(twin, assessment).savefig(
+                temporary, format=plot.suffix[1:] or "png", dpi=130
+            )
+    if report:
+        write_report(report, Path(path).name, twin, assessment)
+    for output in filter(None, (plot, report)):
+        click.echo(f"wrote {output}", err=True)
+    own_file = Path(path).is_file() and Path(path).resolve().parent != SHIPPED.resolve()
+    if own_file and (bool(against or report or as_json) if store is None else store):
+        try:
+            replace(twin, card=replace(twin.card, trust=assessment.summary)).save(path)
+        except OSError as error:
+            click.echo(f"warning: the summary could not be stored in {path}: {error}", err=True)
+
+
+@click.command()
+@click.argument("path", metavar="TWIN")
+@options.keywords
+def info(path: str, keywords: dict[str, Any]) -> None:
+    """Describe a twin, with its stored trust summary. TWIN is a file or a shipped twin's id."""
+    from neuroenvs.workflows import summary
+
+    twin = _open(path, keywords)
+    for label, value in summary.description(twin):
+        click.echo(f"{label:<16}{value}")
+    click.echo(
+        summary.as_text(twin.card.trust)
+        if twin.card.trust
+        else "no trust summary is stored: see `neuroenvs evaluate`"
+    )
+
+
+def _open(path: str, keywords: dict[str, Any]) -> Any:
+    from neuroenvs.envs.assembly import assemble
+    from neuroenvs.twins.file import load
+    from neuroenvs.workflows.builtin import system_of
+
+    return assemble(system, True, keywords).dynamics if (system := system_of(path)) else load(path)

@@ -1,0 +1,76 @@
+"""`neuroenvs fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroenvs.cli import options
+from neuroenvs.cli.sources import log_options, read_files
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=options.FILE)
+@click.option(
+    "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
+)
+@click.option(
+    "--env",
+    "env_id",
+    help="Learn a built-in system, in place of FILES.  [default: TruePendulum-v0]",
+)
+@options.keywords
+@click.option("--samples", default=5000, help="Steps to record from the built-in system.")
+@click.option("--model", default="auto", help="auto, lagrangian, contact, mlp, shallow, deep, …")
+@click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
+@click.option("--epochs", type=int, help="For networks.")
+@click.option("--device", default="cpu", help="Where torch trains networks.")
+@options.seed
+@log_options
+def fit(
+    files: tuple[Path, ...],
+    output: Path,
+    env_id: str | None,
+    keywords: dict[str, Any],
+    samples: int,
+    log: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Learn a twin from logs, from saved data sets, or from a built-in system.
+
+    Ctrl-C keeps the best twin so far.
+    """
+    from neuroenvs import storage
+    from neuroenvs.workflows.builtin import survey, system_of
+
+    storage.check_writable(output)
+    if files and (env_id or keywords):
+        raise ValueError("give either files or --env with --set, not both")
+    if not files and set(log) - {"dt"}:
+        raise ValueError("options that describe a log were given, but no file")
+    if files:
+        data = read_files(files, log)
+    elif system := system_of(env_id or "TruePendulum-v0"):
+        data = survey(system, keywords | log, samples, settings["seed"])
+    else:
+        raise ValueError(
+            f"--env must be a built-in system, got {env_id!r}; for any other, use `neuroenvs clone`"
+        )
+
+    from neuroenvs.training.fit import fit as fit_twin
+
+    save(fit_twin(data, **settings), output)
+
+
+def save(twin: Any, output: Path) -> None:
+    """Write a new twin. One that was interrupted does not take the place of an existing file."""
+    from neuroenvs import storage
+
+    interrupted = twin.card.errors.get("interrupted")
+    twin.save(output := storage.unused(output, "interrupted") if interrupted else output)
+    error = 100 * twin.card.errors["strict"]
+    click.echo(
+        f"wrote {output}: model {twin.card.model}, one-step error {error:.3g}% on held-out data"
+    )
+    if interrupted:
+        raise click.Abort

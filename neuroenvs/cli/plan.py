@@ -1,0 +1,117 @@
+"""`neuroenvs plan`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroenvs.cli import options
+
+
+@click.command()
+@click.argument("path", metavar="[TWIN]", required=False, type=options.FILE)
+@click.option("--env", "env_id", help="A built-in id.  [default: NeuroPendulum-v0, or the twin's]")
+@options.keywords
+@click.option(
+    "--target",
+    callback=options.numbers,
+    help="Positions then velocities: 1,0,0,0.  [default: the env's]",
+)
+@click.option(
+    "--start", callback=options.numbers, help="The same.  [default: where the env starts]"
+)
+@click.option("--steps", default=150, help="The length of the plan.")
+@click.option(
+    "--max-action",
+    callback=options.numbers,
+    help="One limit, or one for each action.  [default: the env's]",
+)
+@click.option("--effort", default=1e-7, help="The weight on squared actions.")
+@click.option("--method", default="shooting", help="shooting, ilqr or mppi.")
+@click.option("--cautious", is_flag=True, help="Keep the states inside the twin's training data.")
+@click.option("-o", "--output", type=options.FILE, help="Write times, actions and states as CSV.")
+@click.option("--video", type=options.FILE, help="Write a .gif or .mp4 of the plan.")
+@options.seed
+def plan(
+    path: Path | None,
+    env_id: str | None,
+    keywords: dict[str, Any],
+    target: list[float] | None,
+    start: list[float] | None,
+    max_action: list[float] | None,
+    output: Path | None,
+    video: Path | None,
+    **settings: Any,
+) -> None:
+    """Find actions that take a twin to a target, and replay them on the true system if it is known.
+
+    If the target is out of reach, the best plan is still written, and the exit status is 3.
+    """
+    import numpy as np
+
+    from neuroenvs import agents, storage
+    from neuroenvs.render.video import check_video_path, write_video
+    from neuroenvs.twins.file import load
+    from neuroenvs.workflows.pairs import Pair
+
+    output, video = output and storage.check_writable(output), video and check_video_path(video)
+    pair = Pair.find(load(path) if path else None, env_id, keywords)
+    limit: Any = max_action[0] if max_action and len(max_action) == 1 else max_action
+    env: Any = pair.neural().unwrapped
+    env.reset(seed=settings["seed"])
+    model, (low, high) = env.dynamics, env.task.bounds()
+    if target is None and (pair.system is None or not env.target.size):
+        raise ValueError(
+            f"--target is needed: {model.spec.bare} numbers, positions then velocities"
+        )
+    first, goal = start or env.state[: model.spec.bare], env.target if target is None else target
+    limits = {"max_action": high, "min_action": low} if limit is None else {"max_action": limit}
+    result = agents.plan(model, first, goal, **limits, **settings)
+    click.echo(result.message)
+
+    truth: Any = pair.best().unwrapped
+    states = truth.dynamics.rollout(result.states[0, : truth.dynamics.spec.states], result.actions)
+    if pair.system:
+        miss = np.linalg.norm(states[-1] - goal[: states.shape[1]])
+        click.echo(f"replayed open loop on the true system, it ends {miss:.2g} from the target")
+    if output:
+        _write_table(output, model, result)
+        click.echo(f"wrote {output}")
+    if video:
+        write_video(video, _frames(truth, states, result, np.asarray(goal)), model.dt)
+        click.echo(f"wrote {video}")
+    if not result.converged:
+        raise click.exceptions.Exit(3)
+
+
+def _write_table(path: Path, model: Any, result: Any) -> None:
+    """Row t has the action that is held from time t, and the state at that time."""
+    import pandas as pd
+
+    from neuroenvs import storage
+
+    columns = {"t": [round(t * model.dt, 9) for t in range(len(result.actions))]}
+    columns |= dict(zip(model.action_names, result.actions.T, strict=True))
+    columns |= dict(zip(model.state_names, result.states[:-1].T, strict=False))
+    with storage.replacing(path) as temporary:
+        pd.DataFrame(columns).to_csv(temporary, index=False)
+
+
+def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:
+    import numpy as np
+
+    from neuroenvs.render.picture import picture
+    from neuroenvs.render.scene import Frame
+
+    model, reach = env.dynamics, np.abs(result.actions).max(axis=0) + 1e-12
+    bare, touches = (
+        model.spec.bare,
+        model.outputs(states[:-1], result.actions[:, None])[:, 0, model.spec.states :] > 0.5,
+    )
+    for t, action in enumerate(result.actions, start=1):
+        history, ahead = states[max(0, t - 149) : t + 1, :bare], result.states[t : t + 40, :bare]
+        yield picture(
+            env.setup.scene,
+            Frame(history, goal[:bare], action / reach, touches[:t], t * model.dt, "plan", ahead),
+        )

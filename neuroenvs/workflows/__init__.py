@@ -1,0 +1,1 @@
+"""What needs envs, training and agents together."""

@@ -1,0 +1,252 @@
+"""Fit twins to recordings of real hardware with the default settings, and score unseen parts.
+
+--data is a folder with double-pendulum-rig/, unbalanced-disk/, multi-arm/ and lab-logs/, whose
+sources docs/results.md gives.
+"""
+
+import argparse
+import resource
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.io
+import yaml
+from common import options, saved, table, timed
+from scipy.signal import find_peaks, savgol_filter
+
+import neuroenvs
+from neuroenvs.arrays import Array
+
+MODELS = ("auto", "mlp")
+RIG_COLUMNS = {
+    role: [f"{stem}_meas1", f"{stem}_meas2"]
+    for role, stem in (("positions", "pos"), ("velocities", "vel"), ("actions", "tau"))
+}
+
+
+def runge_kutta(
+    rate: Callable[[Array, Array], Array], x: Array, actions: Array, dt: float, substeps: int
+) -> Array:
+    states, h = [x], dt / substeps
+    for u in actions.swapaxes(0, 1):
+        for _ in range(substeps):
+            a = rate(x, u)
+            b = rate(x + h / 2 * a, u)
+            c = rate(x + h / 2 * b, u)
+            x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c, u))
+        states.append(x)
+    return np.stack(states, axis=1)
+
+
+def solved(v: Array, m11: Any, m12: Any, m22: Any, f1: Array, f2: Array) -> Array:
+    determinant = m11 * m22 - m12**2
+    return np.column_stack(
+        [v, (m22 * f1 - m12 * f2) / determinant, (m11 * f2 - m12 * f1) / determinant]
+    )
+
+
+def lab_model(p: dict[str, float], x: Array, u: Array) -> Array:
+    """The rig's identified model."""
+    (q1, q2, v1, v2), h = x.T, p["m2"] * p["l1"] * p["r2"]
+    outer = p["g"] * p["m2"] * p["r2"] * np.sin(q1 + q2)
+    inner = p["g"] * (p["m1"] * p["r1"] + p["m2"] * p["l1"]) * np.sin(q1)
+    drive = u - x[:, 2:] * [p["b1"], p["b2"]] - np.arctan(100 * x[:, 2:]) * [p["cf1"], p["cf2"]]
+    return solved(
+        x[:, 2:],
+        p["I1"]
+        + p["I2"]
+        + p["m2"] * p["l1"] ** 2
+        + 2 * h * np.cos(q2)
+        + (p["gr"] ** 2 + 1) * p["Ir"],
+        p["I2"] + h * np.cos(q2) - p["gr"] * p["Ir"],
+        p["I2"] + p["gr"] ** 2 * p["Ir"],
+        drive[:, 0] + h * np.sin(q2) * (2 * v1 + v2) * v2 - inner - outer,
+        drive[:, 1] - h * np.sin(q2) * v1**2 - outer,
+    )
+
+
+def rig_error(path: Path, rollout: Callable[[Array, Array], Array]) -> float:
+    """The RMSE of both angles after 0.5 s, from filtered states every 0.1 s."""
+    log = pd.read_csv(path)
+    grid = np.arange(0, log.time.iloc[-1], 0.002)
+    q, u = (
+        np.column_stack([np.interp(grid, log.time, log[c]) for c in RIG_COLUMNS[role]])
+        for role in ("positions", "actions")
+    )
+    x = np.hstack([q, savgol_filter(q, 15, 3, deriv=1, delta=0.002, axis=0)])[::5]
+    u = u[: 5 * (len(x) - 1)].reshape(-1, 5, 2).mean(axis=1)
+    starts = np.arange(0, len(u) - 50, 10)
+    ends = rollout(x[starts], u[starts[:, None] + np.arange(50)])[:, -1]
+    return float(np.sqrt(np.mean(np.square(ends[:, :2] - x[starts + 50, :2]))))
+
+
+def rig_fold(paths: list[Path], left_out: Path, model: str) -> dict[str, float]:
+    data = neuroenvs.read_log([path for path in paths if path != left_out], **RIG_COLUMNS, dt=0.01)
+    twin, seconds = timed(neuroenvs.fit, data, model, progress=False)
+    return {"error": rig_error(left_out, twin.rollout), "seconds": seconds}
+
+
+def rig(parsed: argparse.Namespace) -> None:
+    folder = parsed.data / "double-pendulum-rig"
+    paths, parameters = (
+        sorted(folder.glob("*.csv")),
+        yaml.safe_load((folder / "model_3.0.yml").read_text()),
+    )
+    baseline = partial(runge_kutta, partial(lab_model, parameters), dt=0.01, substeps=20)
+    rows = []
+    for path in paths:
+        ours, mlp = (
+            saved(parsed, f"rig-{path.stem}-{model}", rig_fold, paths, path, model)
+            for model in MODELS
+        )
+        lab = rig_error(path, baseline)
+        rows.append(
+            [path.stem, lab, ours["error"], ours["error"] / lab, mlp["error"], ours["seconds"]]
+        )
+    rows.append(
+        ["geometric mean", *np.exp(np.log([row[1:] for row in rows]).mean(axis=0)).tolist()]
+    )
+    table(["run left out", "lab's model", "twin", "ratio", "MLP", "fit, s"], rows)
+
+
+def disk_error(path: Path, model: str) -> float:
+    data = neuroenvs.read_log(path, positions="th", actions="u", dt=0.025)
+    (x,), (u,) = data.states, data.actions
+    start = len(x) - 5000
+    twin = neuroenvs.fit(data.stretches([(0, 0, start - 1)]), model, progress=False)
+    run = twin.rollout(
+        twin.estimate(x[start - 51 : start, :1], u[start - 51 : start - 1]), u[start - 1 :]
+    )
+    return float(np.sqrt(np.mean(np.square(run[1:, 0] - x[start:, 0]))))
+
+
+def disk(parsed: argparse.Namespace) -> None:
+    path = parsed.data / "unbalanced-disk" / "disk.csv"
+    table(
+        ["disk, free-run RMSE", *MODELS],
+        [["last 5,000 rows", *(saved(parsed, f"disk-{m}", disk_error, path, m) for m in MODELS)]],
+    )
+
+
+def arm_model(p: Array, x: Array, _: Array) -> Array:
+    """The multi-arm authors' model, with zero up."""
+    (m1, m2, a1, a2, l1, i1, i2, k1, k2, g), (q1, q2, v1, v2) = p, x.T
+    h, shear = m2 * l1 * a2, k2 * (v2 - v1)
+    return solved(
+        x[:, 2:],
+        i1 + m1 * a1**2 + m2 * l1**2,
+        h * np.cos(q1 - q2),
+        i2 + m2 * a2**2,
+        g * (m1 * a1 + m2 * l1) * np.sin(q1) - h * np.sin(q1 - q2) * v2**2 - k1 * v1 + shear,
+        g * m2 * a2 * np.sin(q2) + h * np.sin(q1 - q2) * v1**2 - shear,
+    )
+
+
+def arm_errors(folder: Path, model: str) -> Array:
+    cells = scipy.io.loadmat(folder / "DoublePendulumDataForParameterEstimation.mat")
+    training, test = ([piece.T for piece in cells[name].ravel()] for name in ("Y_id", "Y_vad"))
+    if model == "authors":
+        stored = scipy.io.loadmat(folder / "EstimatedParameters_DoublePendulum.mat")
+        parameters = next(v.ravel() for v in stored.values() if np.size(v) == 10)
+        rollout: Any = partial(runge_kutta, partial(arm_model, parameters), dt=0.001, substeps=1)
+    else:
+        data = neuroenvs.Trajectories.from_arrays(training, None, dt=0.001, angles=[0, 1])
+        rollout = neuroenvs.fit(data, model, progress=False).rollout
+    errors = np.concatenate(
+        [rollout(x[:1], np.zeros((1, len(x) - 1, 0)))[0, :, :2] - x[:, :2] for x in test]
+    )
+    return np.sqrt(np.square(errors).mean(axis=0))
+
+
+def arm(parsed: argparse.Namespace) -> None:
+    rows = [
+        [m, *saved(parsed, f"arm-{m}", arm_errors, parsed.data / "multi-arm", m)]
+        for m in ("authors", *MODELS)
+    ]
+    table(["multi-arm RMSE", "angle 1", "angle 2"], rows)
+
+
+def swing(angles: Array, dt: float) -> tuple[float, float]:
+    """The mean period, and the amplitude, over and after the first 20 swings or as many as there are."""
+    angles = angles - np.median(angles)
+    tops, bottoms = (
+        find_peaks(s * angles, prominence=0.2 * np.ptp(angles[len(angles) // 2 :]))[0][:21]
+        for s in (1, -1)
+    )
+    if min(len(tops), len(bottoms)) < 2:
+        return np.nan, np.nan
+
+    def vertex(i: int) -> tuple[float, float]:
+        a, b, c = np.polyfit(
+            np.arange(-2, 3), angles[np.clip(np.arange(i - 2, i + 3), 0, len(angles) - 1)], 2
+        )
+        return i - b / (2 * a), c - b * b / (4 * a)
+
+    periods = [(vertex(p[-1])[0] - vertex(p[0])[0]) / (len(p) - 1) for p in (tops, bottoms)]
+    return dt * float(np.mean(periods)), (vertex(tops[-1])[1] - vertex(bottoms[-1])[1]) / 2
+
+
+def lab_errors(path: Path, settings: dict[str, Any], end: float, model: str) -> Array:
+    data = neuroenvs.read_log(path, **settings)
+    total = int(min(data.steps, end / data.dt))
+    cut, edges = int(0.6 * total), np.cumsum([0, *map(len, data.actions)])
+    last = int(np.searchsorted(edges, cut)) - 1
+    spans = [(e, 0, min(cut, edges[e + 1]) - edges[e]) for e in range(last + 1)]
+    twin = neuroenvs.fit(data.stretches(spans), model, progress=False)
+    past, future = (
+        data.states[last][: cut - edges[last] + 1],
+        data.states[last][cut - edges[last] : total - edges[last] + 1],
+    )
+    run = twin.rollout(twin.estimate(past[-51:, :1]), np.zeros((len(future) - 1, 0)))
+    return 100 * (
+        np.array(swing(np.nan_to_num(run[:, 0]), data.dt)) / swing(future[:, 0], data.dt) - 1
+    )
+
+
+def lab(parsed: argparse.Namespace) -> None:
+    logs = {
+        "tracker-degrees.txt": ({"positions": "θ"}, np.inf),
+        "angle-with-uncertainties.csv": ({"positions": "Y", "time": "X"}, 11.8),
+    }
+    rows = (
+        [
+            name,
+            m,
+            *saved(parsed, f"{name}-{m}", lab_errors, parsed.data / "lab-logs" / name, *log, m),
+        ]
+        for name, log in logs.items()
+        for m in MODELS
+    )
+    table(["lab log", "model", "period error, %", "amplitude error, %"], rows)
+
+
+def scaling(parsed: argparse.Namespace) -> None:
+    """The rig's runs once, and each ten times over."""
+    paths, rows = sorted((parsed.data / "double-pendulum-rig").glob("*.csv")), []
+    for copies in (1, 10):
+        data, reading = timed(neuroenvs.read_log, paths * copies, **RIG_COLUMNS, dt=0.01)
+        fitting = timed(neuroenvs.fit, data, progress=False)[1]
+        rows.append(
+            [
+                data.steps,
+                reading,
+                fitting,
+                resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+            ]
+        )
+    table(["steps", "reading, s", "fitting, s", "peak MB"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (rig, disk, arm, lab, scaling)}
+    parsed = options(__doc__, list(parts), data={"type": Path, "required": True})
+    for name in parsed.parts:
+        parts[name](parsed)
+
+
+if __name__ == "__main__":
+    main()

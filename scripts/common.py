@@ -1,0 +1,87 @@
+"""What the benchmark scripts share: options, timing, saved results and tables."""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT))  # For the references in tests/.
+
+PAPER_TARGET = np.array([-np.pi / 2, -np.pi / 4, -np.pi / 4, 0, 0, 0])
+PRESETS = ("uniform", "nonuniform")
+
+
+def options(
+    description: str | None, parts: Sequence[str], **extra: dict[str, Any]
+) -> argparse.Namespace:
+    """Parse which parts to run, and limit torch and BLAS to the threads asked for."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)}")
+    parser.add_argument("--output", type=Path, default=ROOT / "results")
+    parser.add_argument(
+        "--resume", action="store_true", help="reuse the runs saved in the output folder"
+    )
+    parser.add_argument("--threads", type=int, default=1)
+    for name, settings in extra.items():
+        parser.add_argument(f"--{name}", **settings)
+    parsed = parser.parse_args()
+    if unknown := set(parsed.parts) - set(parts):
+        parser.error(f"unknown parts: {', '.join(unknown)}")
+    parsed.output.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(parsed.threads)
+    threadpool_limits(parsed.threads)
+    return parsed
+
+
+def saved(parsed: argparse.Namespace, name: str, run: Callable[..., Any], *arguments: Any) -> Any:
+    """The JSON result of a long run, which is kept so that `--resume` can skip it."""
+    path = parsed.output / f"{name}.json"
+    if not (parsed.resume and path.exists()):
+        path.write_text(json.dumps(run(*arguments), default=lambda value: value.tolist()))
+    return json.loads(path.read_text())
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
+    """A call's result, and the seconds that it took."""
+    began = time.perf_counter()
+    return work(*arguments, **keywords), time.perf_counter() - began
+
+
+def race(contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> dict[str, float]:
+    """The median seconds of each call, taken in turns after a warm-up so that drift hits all alike."""
+    times = [[timed(work)[1] for work in contenders.values()] for _ in range(rounds + 1)]
+    return dict(zip(contenders, np.median(times[1:], axis=0).tolist(), strict=True))
+
+
+def spread(values: Iterable[float], digits: int = 2) -> str:
+    """The median, and the range in brackets."""
+    low, middle, high = (
+        float(f"{v:.{digits}g}") for v in np.percentile(list(values), [0, 50, 100])
+    )
+    return f"{middle:g} ({low:g} to {high:g})"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], path: Path | None = None) -> None:
+    """Print a Markdown table as its rows arrive, and write it to `path`."""
+    lines = []
+
+    def emit(cells: Sequence[Any]) -> None:
+        texts = (f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells)
+        lines.append(f"| {' | '.join(texts)} |")
+        print(lines[-1], flush=True)
+
+    print()
+    emit(header)
+    emit(["---"] * len(header))
+    for row in rows:
+        emit(row)
+    if path:
+        path.write_text("\n".join(lines) + "\n")

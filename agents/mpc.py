@@ -76,7 +76,7 @@ class MPCAgent:
     def prediction(self) -> Array | None:
         """The states (T, n) that the current plan expects, from the next one on."""
         solution = self._controllers[0].solution
-        return solution and solution.outputs[:, : self._settings.model.spec.states].copy()
+        return solution.outputs[:, : self._settings.model.spec.states].copy() if solution else None
 
     def act(self, observation: ArrayLike) -> NDArray[Any]:
         """The action for one observation, in the env's action space."""
@@ -89,7 +89,7 @@ class MPCAgent:
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
     ) -> tuple[NDArray[Any], None]:
-        """Stable-Baselines3's interface: actions for one observation or a batch, a plan for each row."""
+        """Stable-Baselines3's interface: one observation or a batch, with a plan for each row."""
         rows = arrays.finite("observation", observation)
         single = rows.ndim == len(self._observation_space.shape)
         rows = rows[None] if single else rows

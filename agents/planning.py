@@ -1,6 +1,7 @@
 """`plan`: one sequence of actions from a start to a target."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -151,10 +152,10 @@ def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> A
         low, high = seen[0] if low is None else low, seen[1]
     if low is None:
         return np.outer([-1, 1], arrays.nonnegative("max_action", high, m))
-    limits = {"min_action": low, "max_action": high}
+    limits: dict[str, Any] = {"min_action": low, "max_action": high}
     bounds = np.stack(
         [arrays.vector(k, v if np.ndim(v) else np.full(m, v), m) for k, v in limits.items()]
-    )  # type: ignore[arg-type]
+    )
     if (bounds[0] > bounds[1]).any():
         raise ValueError(f"min_action must not exceed max_action, got {bounds[0]} and {bounds[1]}")
     return bounds

@@ -92,7 +92,7 @@ def backward_pass(
     changes: Array,
     gains: Array,
 ) -> float:
-    """Fill `changes` (T, m) within boxes (2, T, m), and `gains` (T, m, n). Returns the promised gain."""
+    """Fill `changes` (T, m) in boxes (2, T, m), and `gains` (T, m, n). Returns the gain due."""
     (steps, m, n), outputs = gains.shape, jacobians.shape[1]
     # Quadratic forms act on [·, 1], so that their last column is the gradient.
     value, q = np.zeros((outputs + 1, outputs + 1)), np.zeros((n + m + 1, n + m + 1))

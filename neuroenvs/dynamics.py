@@ -155,12 +155,12 @@ class CompiledDynamics(Dynamics):
     kernel: Any
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
-        batch.driver(batch.simulate, type(self.kernel))(self.kernel, starts, actions, out)
+        batch.driver(batch.simulate, self.kernel.__class__)(self.kernel, starts, actions, out)
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
     ) -> None:
-        batch.driver(batch.track, type(self.kernel))(
+        batch.driver(batch.track, self.kernel.__class__)(
             self.kernel, nominal, gains, bounds, actions, out
         )
 
@@ -168,5 +168,5 @@ class CompiledDynamics(Dynamics):
         spec = self.spec
         out = np.empty((len(states), spec.states + spec.signals, spec.states + spec.actions))
         arrays = np.ascontiguousarray(states), np.ascontiguousarray(actions), out
-        batch.driver(batch.differentiate, type(self.kernel))(self.kernel, *arrays)
+        batch.driver(batch.differentiate, self.kernel.__class__)(self.kernel, *arrays)
         return out

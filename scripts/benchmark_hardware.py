@@ -171,7 +171,7 @@ def arm(parsed: argparse.Namespace) -> None:
 
 
 def swing(angles: Array, dt: float) -> tuple[float, float]:
-    """The mean period, and the amplitude, over and after the first 20 swings or as many as there are."""
+    """The mean period over the first 20 swings, or as many as there are, and the amplitude then."""
     angles = angles - np.median(angles)
     tops, bottoms = (
         find_peaks(s * angles, prominence=0.2 * np.ptp(angles[len(angles) // 2 :]))[0][:21]

@@ -56,7 +56,7 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 
 def race(contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> dict[str, float]:
-    """The median seconds of each call, taken in turns after a warm-up so that drift hits all alike."""
+    """The median seconds of each call, after a warm-up, in turns so that drift hits all alike."""
     times = [[timed(work)[1] for work in contenders.values()] for _ in range(rounds + 1)]
     return dict(zip(contenders, np.median(times[1:], axis=0).tolist(), strict=True))
 

@@ -10,12 +10,13 @@ import gymnasium as gym
 from neuroenvs.cli.clone import clone
 from neuroenvs.cli.demo import demo
 from neuroenvs.cli.evaluate import evaluate, info
+from neuroenvs.cli.example import example
 from neuroenvs.cli.fit import fit
 from neuroenvs.cli.plan import plan
 
 
 @click.group(
-    commands=[demo, fit, evaluate, plan, clone, info],
+    commands=[demo, fit, evaluate, plan, clone, info, example],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="neuroenvs")
@@ -31,7 +32,7 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
         try:
             status = neuroenvs.main(arguments, prog_name="neuroenvs", standalone_mode=False)
         except click.exceptions.NoArgsIsHelpError as error:

@@ -59,7 +59,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     return functools.reduce(
         lambda function, option: option(function), reversed(_LOG_OPTIONS.values()), gathered
-    )  # type: ignore[arg-type]
+    )
 
 
 def read_files(
@@ -70,7 +70,7 @@ def read_files(
     from neuroenvs.data.trajectories import Trajectories
 
     if all(path.suffix == ".safetensors" for path in files):
-        return functools.reduce(operator.add, map(Trajectories.load, files))  # type: ignore[no-any-return]
+        return functools.reduce(operator.add, map(Trajectories.load, files))
     settings = (defaults or {}) | log
     if "positions" not in settings:
         raise ValueError("--positions is needed, to name the position columns of a log")

@@ -18,7 +18,7 @@ def _allocate(element: Any, first: Any) -> Any:
 
 
 def _element(model: Any) -> Any:
-    return types.float64 if getattr(model.instance_class, "branches", False) else lanes
+    return types.float64 if hasattr(model.instance_class, "branches") else lanes
 
 
 @intrinsic
@@ -35,7 +35,7 @@ def indices(_: Any, like: Any, size: Any) -> Any:
 
 @intrinsic
 def numbers(_: Any, model: Any, size: Any) -> Any:
-    """Room for a model's numbers: lanes, or floats if its class sets `branches = True`."""
+    """Room for a model's numbers: lanes, or floats if its class has a method `branches`."""
     return _allocate(_element(model), model)
 
 

@@ -34,7 +34,8 @@ class Colliding(NamedTuple):
     restitution: Array
     states: int
 
-    branches = True  # type: ignore[misc]
+    def branches(self) -> None:
+        """Marks a kernel that steps one state at a time."""
 
 
 class _Pressed(NamedTuple):
@@ -191,7 +192,7 @@ def _first_impact(model: Colliding, x: Buffer, trial: Buffer, h: float) -> tuple
 
 @kernel
 def _land(model: Colliding, pair: int, x: Buffer, rate: Buffer, reach: float) -> Number:
-    """Slide x along its rate onto a pair's surface by one Newton step, and return the time taken."""
+    """Slide x along its rate onto a pair's surface by one Newton step. Returns the time taken."""
     gap, speed = _gap(model, pair, x), along(model.normals[pair], rate)
     if abs(plain(gap)) >= -plain(speed) * reach:  # A graze, whose time is not differentiable.
         return 0.0 * gap

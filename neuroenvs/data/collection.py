@@ -40,9 +40,8 @@ def collect(
     """Record `steps` transitions, resetting the env whenever an episode ends.
 
     A neuroenvs env gives its physical states and actions, and its contact flags, unless
-    `physical` is off. Any other env
-    with `Box` spaces gives its observations and actions. The default policy holds random actions
-    for random times. A vector env's policy takes and gives batches.
+    `physical` is off. Any other env with `Box` spaces gives its observations and actions. The
+    default policy holds random actions for random times. A vector env's policy works on batches.
     """
     recorder = Recorder(env, seed, physical=physical)
     batched = isinstance(env, VectorEnv)
@@ -65,8 +64,8 @@ def check_spaces(observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
             or space.low.size > _LARGEST
         ):
             raise ValueError(
-                f"the {name} space {space!r:.80} is not supported: it must be a Box of at most {_LARGEST} "
-                "floats, not a discrete, dict or image space"
+                f"the {name} space {space!r:.80} is not supported: it must be a Box of at most "
+                f"{_LARGEST} floats, not a discrete, dict or image space"
             )
     assert isinstance(actions, gym.spaces.Box)
     if not actions.is_bounded():
@@ -104,10 +103,12 @@ class Recorder:
 
     def __init__(self, env: Any, seed: int, longest: float = np.inf, physical: bool = True) -> None:
         self.env: Any = env if isinstance(env, VectorEnv) else _AsVector(env)
-        self.space, size = self.env.single_action_space, self.env.num_envs
-        check_spaces(self.env.single_observation_space, self.space)
+        check_spaces(self.env.single_observation_space, self.env.single_action_space)
+        self.space: Any = self.env.single_action_space
+        size = self.env.num_envs
         self.mode = AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.core, self.rng = self.env.unwrapped, np.random.default_rng(seed)
+        self.core: Any = self.env.unwrapped
+        self.rng = np.random.default_rng(seed)
         self.spec = (
             getattr(getattr(self.core, "dynamics", None), "spec", None)
             if physical and hasattr(self.core, "max_action")
@@ -148,7 +149,7 @@ class Recorder:
                 count(self.steps - before)
 
     def starts(self, resets: int) -> Array:
-        """The first states of about this many episodes, none of which is stepped. Call it before `run`."""
+        """The first states of about this many episodes, left unstepped. Call it before `run`."""
         seeds = [self.seed + 2**20] + [None] * (resets // self.env.num_envs)
         return np.concatenate(
             [self._states(self._guarded(partial(self.env.reset, seed=seed))[0]) for seed in seeds]

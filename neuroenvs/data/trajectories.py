@@ -96,7 +96,9 @@ class Trajectories:
     def stretches(self, spans: Iterable[tuple[int, int, int]]) -> Self:
         """A data set with one episode for each (episode, first step, step after the last)."""
         spans = list(spans)
-        parts = {name: [values[e][a:b] for e, a, b in spans] for name, values in self._fields()}
+        parts: dict[str, Any] = {
+            name: [values[e][a:b] for e, a, b in spans] for name, values in self._fields()
+        }
         return replace(self, states=[self.states[e][a : b + 1] for e, a, b in spans], **parts)
 
     def __add__(self, other: Self) -> Self:
@@ -137,7 +139,14 @@ class Trajectories:
 
     def _layout(self) -> str:
         shapes = [f"{name} {values[0].shape[1:]}" for name, values in self._fields()]
-        return f"states {self.states[0].shape[1:]}, {', '.join(shapes)}, dt {self.dt:g}, angles {self.angles}"
+        return ", ".join(
+            [
+                f"states {self.states[0].shape[1:]}",
+                *shapes,
+                f"dt {self.dt:g}",
+                f"angles {self.angles}",
+            ]
+        )
 
 
 def _check_states(episodes: list[Array]) -> None:

@@ -1,6 +1,7 @@
 """Cutting a data set into training and validation parts, and into windows of equal length."""
 
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -106,7 +107,7 @@ def split(
         (e, int(a), int(b))
         for e, u in enumerate(data.actions)
         for edges in [np.linspace(0, len(u), -(-len(u) // longest) + 1)]
-        for a, b in zip(edges[:-1], edges[1:], strict=True)
+        for a, b in pairwise(edges)
     ]
     groups = np.array_split(np.arange(len(blocks)), max(1, round(fraction * len(blocks))))
     rng = np.random.default_rng(seed)

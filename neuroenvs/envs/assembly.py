@@ -4,7 +4,6 @@ import inspect
 import json
 import os
 import shlex
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ SHIPPED = Path(weights.__file__).parent
 
 def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     """The parts of the env `{Neuro or True}{system}-v0`."""
-    builder: Callable[..., Setup] = BUILDERS.get(system, own_twin)
+    builder: Any = BUILDERS.get(system, own_twin)
     known = [*inspect.signature(builder).parameters, "render_mode", *["twin"] * learned]
     if unknown := sorted(set(keywords) - set(known)):
         raise TypeError(
@@ -42,7 +41,7 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
             )
         return own_twin(twin, **keywords)
 
-    setup = builder(**keywords)
+    setup: Setup = builder(**keywords)
     if not learned:
         return setup
     if twin is None:

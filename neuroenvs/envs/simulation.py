@@ -20,7 +20,7 @@ _ROWS_PER_THREAD = 256  # With fewer, waking a thread costs more than it saves.
 
 @entry
 def _scale(actions: Array, table: Array, physical: Array) -> int:
-    """Clip actions to table[0:2] and multiply by table[2]. Returns a row that is not finite, or −1."""
+    """Clip actions to table[0:2] and scale by table[2]. Returns a non-finite row, or −1."""
     for row in range(len(actions)):
         for j in range(actions.shape[1]):
             if not abs(actions[row, j]) < np.inf:
@@ -33,7 +33,7 @@ def _scale(actions: Array, table: Array, physical: Array) -> int:
 def _accept(
     outputs: Array, states: Array, table: Array, diverged: Flags, unfamiliar: Flags
 ) -> None:
-    """Make outputs the new states. Past ±table[0] they are undone, and outside table[1:3] flagged."""
+    """Make outputs the new states. Undo those past ±table[0]; flag those outside table[1:]."""
     for row in range(len(states)):
         sound, familiar = True, True
         for i in range(states.shape[1]):
@@ -93,35 +93,29 @@ class Simulation:
             place = f" at index {row}" if len(shape) > 1 else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")
         self.actions, outcome = physical, self._blank()
-        state = (
+        if len(self._parts) == 1:
+            self._advance(self._arrays(), outcome)
+        else:
+            run_parts(
+                lambda part: self._advance(
+                    [a[part] for a in self._arrays()], Outcome._make(a[part] for a in outcome)
+                ),
+                self._parts,
+            )
+        return outcome, self._info(outcome)
+
+    def _arrays(self) -> list[Any]:
+        return [
             self.states,
             self.actions,
             self.targets,
             self.outputs,
             self.diverged,
             self._unfamiliar,
-        )
-        if len(self._parts) == 1:
-            self._advance(*state, outcome)
-        else:
-            run_parts(
-                lambda part: self._advance(
-                    *(a[part] for a in state), Outcome(*(a[part] for a in outcome))
-                ),
-                self._parts,
-            )  # type: ignore[call-arg]
-        return outcome, self._info(outcome)
+        ]
 
-    def _advance(
-        self,
-        states: Array,
-        actions: Array,
-        targets: Array,
-        outputs: Array,
-        diverged: Flags,
-        unfamiliar: Flags,
-        outcome: Outcome,
-    ) -> None:
+    def _advance(self, rows: list[Any], outcome: Outcome) -> None:
+        states, actions, targets, outputs, diverged, unfamiliar = rows
         self.dynamics.simulate(states, actions[:, None], outputs[:, None])
         _accept(outputs, states, self._state_table, diverged, unfamiliar)
         self.task.judge(outputs, actions, targets, outcome)

@@ -34,7 +34,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self._action_shape = self.action_space.shape
         self._prediction: Array | None = None
 
-    @property  # type: ignore[override]
+    @property
     def spec(self) -> EnvSpec | None:
         """Gymnasium's record of how the env was made, with the time limit that a twin brings."""
         return self._spec
@@ -74,9 +74,9 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        outcome, info = self._simulation.step(action, self._action_shape)
+        outcome, infos = self._simulation.step(action, self._action_shape)
         self._steps[0] = steps = self._steps.item() + 1
-        info, limit = _first(info), self.setup.episode_steps
+        info, limit = _first(infos), self.setup.episode_steps
         if truncated := self._simulation.diverged.item():
             info["diverged"] = DIVERGED
         if self.render_mode:
@@ -91,7 +91,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         )
 
     def show_prediction(self, states: ArrayLike | None) -> None:
-        """Draw predicted states (T, n) over the picture until the next reset, or nothing for None."""
+        """Draw predicted states (T, n) over the picture until the next reset. None clears them."""
         spec = self.dynamics.spec
         rows = None if states is None else np.atleast_2d(arrays.finite("states", states))
         if rows is not None and (rows.ndim != 2 or rows.shape[1] < spec.bare or not len(rows)):

@@ -1,5 +1,6 @@
 """The built-in systems: each one's keywords, true dynamics, task and picture."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -149,4 +150,8 @@ def cradle(
     return Setup(truth, task, CradleScene(n), region)
 
 
-BUILDERS = {"Pendulum": pendulum, "BouncingBall": bouncing_ball, "Cradle": cradle}
+BUILDERS: dict[str, Callable[..., Setup]] = {
+    "Pendulum": pendulum,
+    "BouncingBall": bouncing_ball,
+    "Cradle": cradle,
+}

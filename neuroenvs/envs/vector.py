@@ -17,12 +17,13 @@ from neuroenvs.envs.shell import RENDER_MODES, Shell
 from neuroenvs.envs.simulation import DIVERGED
 
 _MOST_IN_WINDOW = 9
+_REASONS = np.array([None, DIVERGED])
 
 
 class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any]]):
     """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads."""
 
-    metadata: dict[str, Any] = {
+    metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": RENDER_MODES,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
@@ -107,10 +108,10 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         diverged = self._simulation.diverged & ~waiting
         truncated = diverged | (self._steps >= (self.max_episode_steps or math.inf))
         reasons = (
-            _masked({"diverged": np.where(diverged, DIVERGED, None)}, diverged)
+            _masked({"diverged": _REASONS[diverged.astype(int)]}, diverged)
             if diverged.any()
             else {}
-        )  # type: ignore[call-overload]
+        )
         rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
         self._ended = ended = terminated | truncated
 

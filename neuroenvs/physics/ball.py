@@ -25,7 +25,8 @@ class Ball(NamedTuple):
     mass: float
     restitution: float
 
-    branches = True  # type: ignore[misc]
+    def branches(self) -> None:
+        """Marks a kernel that steps one state at a time."""
 
     def advance(self, x: Buffer, u: Buffer) -> None:
         pull, y, v = self.gravity - u[0] / self.mass, x[0], x[1]
@@ -50,7 +51,7 @@ class Ball(NamedTuple):
 
 @kernel
 def _last_takeoff(speed: Number, time: Number, pull: Number, e: float) -> tuple[Number, Number]:
-    """For a ball that leaves the floor with `time` to go: its last speed there, and the time then left."""
+    """For a ball leaving the floor with `time` to go: its last take-off speed and time left."""
     flight = 2.0 * speed / pull
     if plain(pull) <= 0.0 or plain(flight) > plain(time):
         return speed, time

@@ -1,4 +1,4 @@
-"""The picture of the bouncing ball. Its past trails off to the left, and a prediction to the right."""
+"""The picture of the ball. Its past trails off to the left, and a prediction to the right."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -12,7 +12,7 @@ _MOST_PANELS = 12
 
 
 def twin_over_truth(recorded: Array, predicted: Array, dt: float, names: Sequence[str]) -> Figure:
-    """A panel for each entry of the state, with positions on the left and velocities on the right."""
+    """A panel for each entry of the state: positions on the left, velocities on the right."""
     shown = min(len(names), _MOST_PANELS)
     rows = (shown + 1) // 2
     figure = Figure(figsize=(9, 0.7 + 1.5 * rows), layout="constrained")

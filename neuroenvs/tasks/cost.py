@@ -112,6 +112,6 @@ def _limit(name: str, value: ArrayLike | None, default: float, n: int) -> Array:
     limit = np.full(n, default) if value is None else arrays.floats(name, value)
     if limit.shape != (n,) or np.isnan(limit).any():
         raise ValueError(
-            f"{name} must be {n} soft limits, one for each entry of the state, got {value}"
+            f"{name} must be {n} soft limits, one for each entry of the state, got {value!r}"
         )
     return limit

@@ -36,7 +36,7 @@ class LearnedReturn:
         pull = 2 * self.weights * (outputs[:, :REWARD] - self.centre)
         slopes = np.column_stack([pull, -survival, at_stake * expit(outputs[:, ENDING])])
         curvatures = np.tile(np.append(2 * self.weights, [0.0, 0.0]), (len(outputs), 1))
-        # The reward's curvature is unknown. This much lets its whole spread move an action across its range.
+        # The reward's curvature is unknown. This lets its spread move an action across its range.
         stiffness = (np.ptp(outputs[:, REWARD]) + 1e-3) / self.reach**2
         return Expansion(
             slopes, curvatures, np.zeros_like(actions), stiffness * np.ones_like(actions)

@@ -17,7 +17,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.training import guess
 from neuroenvs.training.errors import predict
-from neuroenvs.training.selection import FOLDS, Quadratic, inverse, select
+from neuroenvs.training.selection import FOLDS, Quadratic, select
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.terms import GAP, LOSS, Term
 
@@ -68,7 +68,7 @@ class Calibration:
 
     @cached_property
     def mask(self) -> Array:
-        """Which errors count. A velocity beside an impact is wrong if the impact is a little late."""
+        """Which errors count. A velocity beside an impact is wrong if the impact is just late."""
         mask = np.repeat(self.windows.valid[..., None], len(self.measured), axis=2).astype(float)
         if self.windows.length < 4:
             mask[:, 0] = 0.0
@@ -103,7 +103,7 @@ class Calibration:
         return np.sqrt(self.mask * self.measured / outlier) / self.deviation
 
     def losses(self, deviation: Array) -> Array:
-        """Each window's Cauchy loss, which is the squared error over `deviation` when that is small."""
+        """Each window's Cauchy loss: the squared error over `deviation`, while that is small."""
         terms = _OUTLIER**2 * np.log1p(np.square(self.errors / (_OUTLIER * deviation)))
         losses: Array = (self.mask * self.measured * terms).sum(axis=(1, 2))
         return losses
@@ -123,9 +123,8 @@ class Calibration:
         problem, shifts = self._normal_equations(terms)
         total, loss = problem.folds.sum(axis=0) + problem.prior, self.losses(self.deviation).sum()
         for damping in (0.0, 1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0):
-            change = (
-                -inverse(total[:-1, :-1] + damping * np.diag(np.diag(total)[:-1])) @ total[:-1, -1]
-            )
+            damped = total + damping * np.diag(np.diag(total))
+            change = problem.solve_within(damped, [guess.one_sided(term) for term in terms])[:-1]
             trial = self._with(terms, twin.coefficients + change)
             if trial:
                 moved = self.moved(trial, shifts @ np.append(change, 1 / (1 + damping)))
@@ -241,7 +240,7 @@ class Calibration:
     def slopes(
         self, variants: list[tuple[LagrangianTwin, float]], rows: slice = slice(None)
     ) -> Array:
-        """The weighted errors' derivatives by coefficients, then the errors: (W, (L + 1) n, C + 1)."""
+        """The weighted errors' slopes by coefficient, then the errors: (W, (L + 1) n, C + 1)."""
         windows, starts = self.windows[rows], self.starts[rows]
         base = predict(self.twin, windows, starts)
         slopes = [(predict(twin, windows, starts) - base) / nudge for twin, nudge in variants]
@@ -261,8 +260,7 @@ def least_squares(matrices: Array, sides: Array) -> Array:
     """Solve a batch of small least-squares problems, with a little damping."""
     gram = matrices.swapaxes(1, 2) @ matrices
     gram += np.eye(gram.shape[1]) * (1e-9 * gram + 1e-100)
-    solutions: Array = np.linalg.solve(gram, matrices.swapaxes(1, 2) @ sides)
-    return solutions
+    return np.asarray(np.linalg.solve(gram, matrices.swapaxes(1, 2) @ sides), float)
 
 
 def _columns(parts: list[Array], weights: Array) -> Array:

@@ -87,7 +87,7 @@ def _turns(spec: Spec, direction: Direction) -> bool:
 
 def _waves(spec: Spec) -> dict[Direction, float]:
     """The directions along which any entry of the mass matrix may be periodic."""
-    n, directions = spec.coordinates, {}
+    n, directions = spec.coordinates, dict[Direction, float]()
     if n <= 3:
         signs = (w for w in product((-1, 0, 1), repeat=n) if any(w) and w[::-1] > axis(n))
         directions |= dict.fromkeys(signs, 1.5)

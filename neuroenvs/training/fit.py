@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,8 +45,9 @@ def fit(
 
     Args:
         data: What to learn from.
-        model: "auto" is "contact" for data with contact flags or visible impacts, "lagrangian" for other states that
-            are positions and velocities, and "mlp" for the rest. docs/twins.md lists the others.
+        model: "auto" is "contact" for data with contact flags or visible impacts, "lagrangian"
+            for other states that are positions and velocities, and "mlp" for the rest.
+            docs/twins.md lists the others.
         seed: Decides the validation split, the first weights and the order of batches.
         validation: The share of the data that is held out, in whole stretches.
         optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
@@ -108,12 +110,13 @@ def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
     n, m = data.states[0].shape[1], data.actions[0].shape[1]
     if data.steps < (needed := _STEPS_PER_ENTRY * (n + m)):
         raise ValueError(
-            f"too little data: {data.steps} steps, and {n} states with {m} actions need at least {needed}"
+            f"too little data: {data.steps} steps, "
+            f"and {n} states with {m} actions need at least {needed}"
         )
     coordinates = n // 2 if "log" in data.source or _is_mechanical(data) else 0
     if coordinates and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, coordinates)
-    touched = np.concatenate(data.contacts).any(axis=0) if data.contacts else np.zeros(0, bool)
+    touched: Any = np.concatenate(data.contacts).any(axis=0) if data.contacts else np.zeros(0, bool)
     if model == "auto":
         model = "mlp" if not coordinates else "contact" if touched.any() else "lagrangian"
     collides = model in ("contact", *WITH_CONTACTS)

@@ -14,6 +14,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Spec
 from neuroenvs.training.dictionary import BASIC
+from neuroenvs.training.families import Family
 from neuroenvs.training.selection import FOLDS, Quadratic, inverse, select
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.terms import FRICTION, GAP, INPUT, LOSS, MASS, Term
@@ -114,7 +115,7 @@ def smoothing_span(data: Trajectories, coordinates: int) -> int:
     return span
 
 
-def first_guess(spec: Spec, data: Trajectories, prices: dict[Term, float]) -> LagrangianTwin:
+def first_guess(spec: Spec, data: Trajectories, family: Family) -> LagrangianTwin:
     """A sparse twin that roughly fits contact-free data."""
     n, span = spec.coordinates, smoothing_span(data, spec.coordinates)
     windows = Windows.of(data, span, stride=max(1, span // 4), whole=True).at_most(_MOST_ROWS // n)
@@ -126,6 +127,7 @@ def first_guess(spec: Spec, data: Trajectories, prices: dict[Term, float]) -> La
     jerk = np.abs(changes[:, n:]) / (4 * np.quantile(np.abs(changes[:, n:]), 0.9, axis=0) + 1e-100)
     weights /= 1 + jerk.max(axis=1) ** 4
 
+    prices = family.prices
     terms = [term for term, price in prices.items() if price <= BASIC]
     columns, masses = np.zeros((len(windows), n, len(terms) + 1)), np.zeros((len(terms), n, n))
     for k, term in enumerate(terms):
@@ -136,6 +138,7 @@ def first_guess(spec: Spec, data: Trajectories, prices: dict[Term, float]) -> La
     gram, anchors = folds.sum(axis=0), [k for k, term in enumerate(terms) if is_anchor(term)]
 
     chosen = list(range(len(terms)))
+    kept = [k for k, term in enumerate(terms) if k in anchors or term in family.core]
     for _ in range(3):
         start = np.array([k in anchors for k in chosen], float)
         coefficients = _most_likely(gram[np.ix_(chosen, chosen)], masses[chosen], start)
@@ -146,10 +149,11 @@ def first_guess(spec: Spec, data: Trajectories, prices: dict[Term, float]) -> La
         problem = Quadratic(folds, pins.T @ pins, np.zeros(len(terms)))
         share = max(0.03, 4 * np.log(len(windows)) / len(windows)) / n
         price = np.array([prices[term] for term in terms])
-        chosen, coefficients = select(problem, anchors, set(anchors), price, share, floor=n)
+        chosen, coefficients = select(problem, kept, set(kept), price, share, floor=n)
 
     blank = LagrangianTwin(replace(spec, signals=0), (), np.zeros(0), tolerance=1e-4)
-    twin = with_terms(blank, [terms[k] for k in chosen], coefficients)
+    kept = [i for i, k in enumerate(chosen) if coefficients[i] > 0 or not one_sided(terms[k])]
+    twin = with_terms(blank, [terms[chosen[i]] for i in kept], coefficients[kept])
     return normalised(_made_sound(twin, states))
 
 

@@ -20,7 +20,7 @@ _FEWEST = 3
 
 def with_found_contacts(data: Trajectories, n: int) -> Trajectories:
     """The data with a contact pair for each wall that its n positions show, if there is any."""
-    walls = []
+    walls: list[list[Flags]] = []
     for direction in joints(n):
         for sign in (1, -1):
             heights = [sign * x[:, :n] @ direction for x in data.states]

@@ -1,6 +1,6 @@
 """The stages of fitting a Lagrangian twin.
 
-1. Guess terms from the equation of motion, between contacts.
+1. Guess terms from the equation of motion, between contacts, for each family of mechanism.
 2. Calibrate them, and add or drop terms, on ever longer windows.
 3. If there are contacts, guess their gaps and repeat stage 2 on all steps.
 4. Train dissipation and then a network on what is left. Keep each if it helps in validation.
@@ -16,6 +16,7 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.training import forces, gaps, guess
 from neuroenvs.training.calibration import PRECISION, Calibration
 from neuroenvs.training.dictionary import contact_terms, dictionary
+from neuroenvs.training.families import families
 from neuroenvs.training.job import Job
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
@@ -27,6 +28,7 @@ _TRACKING = 0.04  # Windows grow while the error is within this share of the mot
 _FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation error to this.
 _ROUNDS = {"flow": 6, "network": 3}
 _GOOD_ENOUGH = 2e-4
+_FREE_FORM = 1.25  # By how much a guess that is of no family must beat one that is.
 
 
 @dataclass
@@ -45,9 +47,7 @@ class MechanicalFit:
         """Run all stages."""
         job = self.job
         free = gaps.between_contacts(job.training) if job.spec.signals else job.training
-        job.progress.stage("guessing terms")
-        twin = job.progress.best = guess.first_guess(job.spec, free, self.prices)
-        twin = guess.normalised(self._grown(twin, free, _SHORTEST).twin)
+        twin = guess.normalised(self._grown(self._guessed(free), free, _SHORTEST).twin)
         if job.spec.signals:
             twin = gaps.with_gaps(twin, job.data)
             self.prices = self.prices | contact_terms(job.spec)
@@ -64,6 +64,26 @@ class MechanicalFit:
         if twin.network or twin.flow or self.length < _SHORTEST or twin.tolerance == PRECISION:
             return twin
         return self._grown(twin, self.job.data, self.length).twin
+
+    def _guessed(self, data: Trajectories) -> LagrangianTwin:
+        """The best guess over the families of mechanism, whose prices then hold for the fit."""
+        self.job.progress.stage("guessing terms")
+        windows, found = Windows.of(data, _SHORTEST).at_most(10_000), []
+        for family in families(self.job.spec, self.prices):
+            self.prices = family.prices
+            twin = guess.first_guess(self.job.spec, data, family)
+            self.job.progress.best = self.job.progress.best or twin
+            calibration = self._refined(Calibration.of(twin, windows, self.measured))
+            if family.core:
+                calibration = self._searched(calibration)
+            found.append(
+                (calibration.error * (1 if family.core else _FREE_FORM), calibration.twin, family)
+            )
+            if calibration.exact:
+                break
+        _, twin, family = min(found, key=lambda entry: entry[0])
+        self.job.progress.best, self.prices = twin, family.prices
+        return twin
 
     def _grown(self, twin: LagrangianTwin, data: Trajectories, length: int) -> Calibration:
         best, longest = None, min(max(map(len, data.actions)), _LONGEST)
@@ -120,7 +140,7 @@ class MechanicalFit:
         return best
 
     def _with_forces(self, twin: LagrangianTwin, part: str) -> LagrangianTwin:
-        """Train the "flow" or the "network" in rounds, for as long as the validation error falls."""
+        """Train the "flow" or the "network" in rounds, while the validation error falls."""
         job, length = self.job, min(self.length, 128)
         held_out, windows = (
             Windows.of(job.validation, length),

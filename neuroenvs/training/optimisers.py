@@ -106,12 +106,12 @@ def conjugate_gradients(problem: Descent) -> None:
 
     iterations = iter(range(1, 1 + _ITERATIONS * problem.epochs))
 
-    def report(_: Array) -> None:
+    def report(intermediate_result: Any) -> None:
         if next(iterations) % _ITERATIONS == 0:
             problem.report()
 
     options: Any = {"maxiter": _ITERATIONS * problem.epochs, "gtol": 0.0}
-    start = _array(problem.parameters)
+    start: Any = _array(problem.parameters)
     scipy.optimize.minimize(
         evaluate, start, jac=True, method="CG", callback=report, options=options
     )

@@ -24,7 +24,7 @@ _SMALL = (
 
 def _rows(data: Trajectories) -> tuple[Array, Array]:
     before, actions, after = data.transitions()
-    signals = (np.concatenate(values or []) for values in (data.rewards, data.terminations))  # type: ignore[arg-type]
+    signals = (np.concatenate(values or []) for values in (data.rewards, data.terminations))
     return np.hstack([before, actions]), np.column_stack([after - before, *signals])
 
 
@@ -52,7 +52,7 @@ def fit_outcomes(job: Job, limits: Array, previous: DirectTwin | None, updates: 
         network = replace(network, output_centre=centre, output_spread=scales)
     else:
         network = previous.network
-    # An output that never varies is held at its value: its last weights are zero and get no gradient.
+    # An output that never varies keeps its value: its last weights are zero and get no gradient.
     module, counted = NetworkModule(network), job.tensor(~constant[:-1] * 1.0)
     if constant[-1]:
         network.layers[-1][-1] = 0.0
@@ -70,7 +70,7 @@ def fit_outcomes(job: Job, limits: Array, previous: DirectTwin | None, updates: 
     def root_loss(inputs: Tensor, outputs: Tensor) -> Tensor:
         predicted = module(inputs)
         errors = ((predicted - outputs) / module.output_spread)[:, :-1] * counted
-        # The steps that matter to a good policy are a small part of the range, so no few large errors may dominate.
+        # A good policy stays in a small part of the range, so a few large errors must not dominate.
         loss = (errors.square() + _SMALL**2).sqrt().mean()
         if not constant[-1]:
             loss = loss + binary_cross_entropy_with_logits(predicted[:, -1], outputs[:, -1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tqdm import tqdm
 
@@ -12,7 +13,7 @@ from neuroenvs.twins.twin import Twin
 class Progress:
     """`best` is what the fit returns if it is interrupted."""
 
-    bar: "tqdm[None]"
+    bar: "tqdm[Any]"
     callback: Callable[[float], None] | None = None
     best: Twin | None = None
 

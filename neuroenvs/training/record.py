@@ -1,6 +1,7 @@
 """Filling in a new twin's card."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def _upper_fit(rows: Array, values: Array, level: float = 0.9) -> Array:
     """Linear quantile regression with a little ridge, by reweighted least squares."""
     weights, ridge = np.ones(len(rows)), np.diag(np.arange(rows.shape[1]) > 0)
     for _ in range(30):
-        solution: Array = np.linalg.solve(
+        solution: Any = np.linalg.solve(
             rows.T @ (weights[:, None] * rows) + ridge, rows.T @ (weights * values)
         )
         misses = values - rows @ solution

@@ -9,6 +9,7 @@ from neuroenvs.arrays import Array
 FOLDS = 8
 _RIDGE = 1e-11
 _TRIES = 6
+_HARM = 0.2  # The share of a column's gain in some folds that it may lose in the others.
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,25 @@ class Quadratic:
         change[chosen] = -inverse(gram[np.ix_(chosen, chosen)]) @ (gram[chosen] @ change)
         return change
 
-    def held_out_loss(self, total: Array, chosen: list[int]) -> float:
-        """The sum over folds of the loss of the solution that never saw the fold."""
+    def solve_within(self, gram: Array, one_sided: list[bool]) -> Array:
+        """The best [δ, 1] once each one-sided coefficient that would be negative is set to zero."""
+        chosen = list(range(len(self.current)))
+        while True:
+            change = self.solve(gram, chosen)
+            kept = [c for c in chosen if not one_sided[c] or self.current[c] + change[c] >= 0]
+            if kept == chosen:
+                return change
+            chosen = kept
+
+    def held_out_losses(self, total: Array, chosen: list[int]) -> Array:
+        """Each fold's loss under the solution that never saw it."""
         columns = sorted({*chosen, *np.flatnonzero(self.current).tolist(), len(self.current)})
         block, inside = np.ix_(columns, columns), [columns.index(c) for c in chosen]
-        small = Quadratic(self.folds[:, *block], self.prior[block], self.current[columns[:-1]])
+        small = Quadratic(
+            self.folds[:, block[0], block[1]], self.prior[block], self.current[columns[:-1]]
+        )
         changes = [small.solve(total[block] - fold, inside) for fold in small.folds]
-        return float(sum(c @ fold @ c for c, fold in zip(changes, small.folds, strict=True)))
+        return np.array([c @ fold @ c for c, fold in zip(changes, small.folds, strict=True)])
 
 
 def inverse(matrix: Array) -> Array:
@@ -59,7 +72,7 @@ def select(
     """Add and drop columns until none is worth it. Returns those chosen, and their coefficients.
 
     A column must remove `share` of the loss times its price, where a loss under `floor` counts as
-    `floor`. To be added it must also lower the cross-validated loss. `fixed` ones are never dropped.
+    `floor`. To be added it must also lower the cross-validated loss. `fixed` ones stay.
     """
     total, chosen, dropped = problem.folds.sum(axis=0) + problem.prior, list(chosen), list[int]()
     while True:
@@ -80,8 +93,16 @@ def select(
         gains[chosen + dropped] = 0.0
         best = [int(c) for c in np.argsort(-gains)[:_TRIES] if gains[c] > threshold]
         if best and len(problem.folds) >= 4:
-            bar = problem.held_out_loss(total, chosen) - 0.25 * threshold
-            best = next(([c] for c in best if problem.held_out_loss(total, [*chosen, c]) < bar), [])
+            before = problem.held_out_losses(total, chosen)
+            savings = ((c, before - problem.held_out_losses(total, [*chosen, c])) for c in best)
+            best = next(([c] for c, saved in savings if _general(saved, 0.25 * threshold)), [])
         if not best:
             return chosen, coefficients
         chosen.append(best[0])
+
+
+def _general(savings: Array, least: float) -> bool:
+    """Whether folds gain enough, and not at the cost of others, as by one run's sensor offset."""
+    return bool(
+        savings.sum() > least and -savings.clip(max=0).sum() < _HARM * savings.clip(0).sum()
+    )

@@ -167,7 +167,7 @@ def assemble(
 
 
 def equations(model: Any, states: Array, held: Array, masses: Array, forces: Array) -> None:
-    """A driver: at rows of [q, v] and held actions, fill the lower triangles (B, n²) and f (B, n)."""
+    """A driver: at rows of [q, v] and held actions, fill M's lower triangle (B, n²) and f."""
     lanes, n = width(model), model.coordinates
     x, u = numbers(model, 2 * n), numbers(model, held.shape[1])
     mass, force = numbers(model, n * n), numbers(model, n)

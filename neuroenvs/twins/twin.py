@@ -72,7 +72,8 @@ class Twin(Dynamics):
             or rows.shape[1] not in (spec.coordinates or spec.bare, spec.bare)
         ):
             raise ValueError(
-                f"measured must have shape (k + 1, {spec.coordinates or spec.bare}) or (k + 1, {spec.bare}), got {rows.shape}"
+                f"measured must have shape (k + 1, {spec.coordinates or spec.bare}) "
+                f"or (k + 1, {spec.bare}), got {rows.shape}"
             )
         shape = len(rows) - 1, spec.actions
         held = arrays.finite("actions", [] if actions is None else actions)
@@ -91,7 +92,7 @@ class Twin(Dynamics):
             return filtered(self, rows, held.reshape(shape), noise)
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
-        """The `level` quantile of the norm of the error of `step(x, u)`, one number for each row."""
+        """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""
         if not 0 < arrays.between("level", level) < 1:
             raise ValueError(f"level must be between 0 and 1, got {level}")
         states, actions, shape = self._rows("x", x, "u", u, axes=1)

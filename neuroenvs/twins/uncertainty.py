@@ -24,7 +24,7 @@ def _ranges(twin: "Twin") -> Array:
 
 
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
-    """For each row: where it lies in the training range, how far the twin moves it, and its contacts."""
+    """For each row: its place in the training range, how far the twin moves it, its contacts."""
     spec, (low, high) = twin.spec, _ranges(twin)
     inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.periodic)
     place = np.clip((2 * inputs - low - high) / (high - low + 1e-12), -1, 1)

@@ -31,7 +31,7 @@ def survey(
     setup, rng = assemble(system, False, keywords), np.random.default_rng(seed)
     assert setup.region is not None
     truth, episodes = setup.dynamics, max(1, arrays.count("samples", steps) // length)
-    starts = rng.uniform(*setup.region, (episodes, truth.spec.states))
+    starts = rng.uniform(setup.region[0], setup.region[1], (episodes, truth.spec.states))
     levels = np.clip(rng.uniform(-1.3, 1.3, (episodes, length, truth.spec.actions)), -1, 1)
     holds = rng.choice([1, 1, 5, length], (episodes, 1))
     actions = (

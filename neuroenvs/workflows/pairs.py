@@ -35,11 +35,11 @@ class Pair:
 
     def neural(self, **extra: Any) -> gym.Env[Any, Any]:
         """The twin's env."""
-        twin = {"twin": self.twin} if self.twin else {}
+        twin: dict[str, Any] = {"twin": self.twin} if self.twin else {}
         return gym.make(f"Neuro{self.system or 'Twin'}-v0", **(self.keywords | twin | extra))
 
     def best(self, steps: int | None = None, **extra: Any) -> gym.Env[Any, Any]:
-        """The true env if there is one, else the twin's, with episodes of `steps` if that is given."""
+        """The true env if there is one, else the twin's, with episodes of `steps` if given."""
         if self.system is None:
             return self.neural(episode_steps=steps, **extra)
         keywords = {name: value for name, value in self.keywords.items() if name != "twin"}

@@ -84,7 +84,7 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
         (
             "holds for",
             f"{least}{summary['holds_steps']} steps ({summary['holds_seconds']:.3g} s)",
-            f"open loop, with an error under {HOLDS_WITHIN:.0%} of the largest of predicting no change",
+            f"open loop, within {HOLDS_WITHIN:.0%} of the largest error of predicting no change",
         ),
     ]
     optional = {

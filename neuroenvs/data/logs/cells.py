@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ _NUMBER_LIKE = re.compile(
     r"[-+−]?(?:\d{1,3}(?:[., ' ]\d{3})+|\d*)(?:[.,]\d*)?(?<=[\d.])(?:[eE][-+−]?\d+)?"
 )
 _STAMP = re.compile(
-    r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]+)?\d+:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+]\d\d:?\d\d)?"
+    r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]+)?"
+    r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+]\d\d:?\d\d)?"
 )
 _DECIMAL_COMMA = (
     r"[-+]?(?:0|\d{4,}|\d{1,3}(?:\.\d{3})+),\d+(?:[eE].*)?|[-+]?\d*,(?:\d{1,2}|\d{4,})(?:[eE].*)?"
@@ -69,5 +71,5 @@ def seconds(cells: "pd.Series[str]") -> Array | None:
                 pd.to_datetime(stamps, format="mixed", dayfirst=first, errors="coerce", utc=True)
                 for first in (False, True)
             ]
-    spans = [(times - times.min()).dt.total_seconds().to_numpy() for times in readings]
+    spans: list[Any] = [(times - times.min()).dt.total_seconds().to_numpy() for times in readings]
     return min(spans, key=lambda span: np.nanmax(span, initial=0))

@@ -56,7 +56,7 @@ class _TooLargeError(ValueError):
 def _check_size(path: Path, size: int) -> None:
     if size > SIZE_LIMIT:
         raise _TooLargeError(
-            f"{path} holds {size >> 20} MiB, over the size limit of {SIZE_LIMIT >> 20} MiB: split it"
+            f"{path} holds {size >> 20} MiB, over the size limit of {SIZE_LIMIT >> 20}: split it"
         )
 
 

@@ -58,7 +58,7 @@ def read_log(
         dt: The step of the result. The default is the first file's usual step.
         angles: Which positions are angles, by their place in `positions`. The default is all whose
             unit is not a length.
-        degrees: Whether angles are in degrees. The default goes by the header and checks the values.
+        degrees: Whether angles are in degrees. The default goes by the header and the values.
         contacts: Columns that are not zero while a pair touches.
         time_unit: "s", "ms", "us", "ns" or "min". The default goes by the header and the steps.
     """
@@ -75,7 +75,7 @@ def read_log(
         raise ValueError("paths and positions must each name at least one")
     if len(roles["velocities"]) not in (0, n):
         raise ValueError(
-            f"velocities must name a column for each of the {n} positions, got {roles['velocities']}"
+            f"velocities must name one column per position ({n}), got {roles['velocities']}"
         )
     dt = None if dt is None else arrays.positive("dt", dt)
     angles = (
@@ -172,14 +172,14 @@ def _read(
         ]
     signals: dict[str, list[Signal]] = {role: [] for role in roles}
     turned: dict[int, bool] = {}
-    for role, k, index in (
-        (role, k, index) for role in roles for k, index in enumerate(indices[role])
-    ):
+    places = [(role, k, index) for role in roles for k, index in enumerate(indices[role])]
+    for role, k, index in places:
         column, place = columns[index][timed], f"{path}: {table.label(index)}"
         known = ~np.isnan(column)
         if len(np.unique(times[timed][known])) < 2:
             raise ValueError(
-                f"{place} has too little data: {known.sum()} values, and at least 2 at different times are needed"
+                f"{place} has too little data: {known.sum()} values, "
+                "and at least 2 at different times are needed"
             )
         if not known.all():
             notes.append(f"bridged {np.sum(~known)} empty cells in {table.label(index)}")
@@ -189,10 +189,9 @@ def _read(
             )
             radians = np.radians(column[known]) if turned[k] else column[known]
             column[known] = np.unwrap(radians)
+            unit = "degrees" if turned[k] else "radians"
             unwrapped = ", unwrapped" * (not np.allclose(column[known], radians))
-            notes.append(
-                f"{table.label(index)} is an angle in {'degrees' if turned[k] else 'radians'}{unwrapped}"
-            )
+            notes.append(f"{table.label(index)} is an angle in {unit}{unwrapped}")
         elif role == "velocities" and k in angles:
             column *= units.radians_per_second(table.units[index], turned[k], degrees)
         signals[role].append(Signal.of(times[timed], column))
@@ -223,7 +222,8 @@ def _seconds(
         )
     if (steps < 0).any():
         raise ValueError(
-            f"{table.path}, line {lines[timed][1:][steps < 0][0]}: time runs backwards in {table.label(clock)}"
+            f"{table.path}, line {lines[timed][1:][steps < 0][0]}: "
+            f"time runs backwards in {table.label(clock)}"
         )
     unit = unit or units.time_unit(
         stamps[timed], table.units[clock], dt, f"{table.path}: {table.label(clock)}"
@@ -243,7 +243,8 @@ def _episodes(path: Path, log: _Log, dt: float) -> list[tuple[Array, Array, Arra
     positions, velocities, actions, contacts = log.signals.values()
     if (rows := len(positions[0].times) * usual_step(positions[0].times) / dt) > _MOST_STEPS:
         raise ValueError(
-            f"dt={dt:g} would give {rows:.2g} steps from {path}, over the size limit of {_MOST_STEPS}"
+            f"dt={dt:g} would give {rows:.2g} steps from {path}, "
+            f"over the size limit of {_MOST_STEPS}"
         )
     if not (found := grids(positions + velocities, dt)):
         raise ValueError(

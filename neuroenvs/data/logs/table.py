@@ -35,7 +35,7 @@ def _matches(names: Sequence[str], wanted: str) -> list[int]:
         lambda name: _key(name) == _key(wanted),
         lambda name: _key(_UNIT.sub("", name)) == _key(wanted),
     )
-    found = ([i for i, name in enumerate(names) if name and test(name)] for test in tests)  # type: ignore[no-untyped-call]
+    found = ([i for i, name in enumerate(names) if name and test(name)] for test in tests)
     return next(filter(None, found), [])
 
 
@@ -51,7 +51,7 @@ def _header(sheet: Sheet, wanted: Sequence[Column]) -> tuple[int, int]:
     ]
     numeric = [
         sum(map(cells.is_value, row)) > sum(map(bool, row)) / 2
-        and sheet.body.iloc[i : i + 1].ne("").to_numpy().any()
+        and bool(sheet.body.iloc[i : i + 1].ne("").to_numpy().any())
         for i, row in enumerate(sheet.top)
     ]
     if max(counts, default=0):
@@ -96,7 +96,8 @@ class Table:
         found = _matches(self.names, column) if isinstance(column, str) else []
         if len(found) > 1:
             raise ValueError(
-                f"{self.path} has {len(found)} columns called {column!r}: choose one by its number, of {found}"
+                f"{self.path} has {len(found)} columns called {column!r}: "
+                f"choose one by its number, of {found}"
             )
         if not found and str(column).isdigit() and int(column) < len(self.names):
             return int(column)
@@ -137,7 +138,7 @@ class Table:
             ]
         )
 
-        end = self._end(bad.any(axis=1), filled.any(axis=1), decimal)
+        end = self._end(bad.sum(axis=1) > 0, filled.sum(axis=1) > 0, decimal)
         if (below := filled[end:].any(axis=1)).any():
             notes.append(
                 f"dropped {below.sum()} rows under the table, from line {lines[end:][below][0]}"
@@ -146,7 +147,8 @@ class Table:
         if (bad & keep[:, None]).any():
             row, place = np.argwhere(bad & keep[:, None])[0]
             raise ValueError(
-                f"{self.path}, line {lines[row]}: {text[place].iloc[row]!r} in {self.label(columns[place])} is not a number"
+                f"{self.path}, line {lines[row]}: {text[place].iloc[row]!r} "
+                f"in {self.label(columns[place])} is not a number"
             )
         if not keep.any():
             raise ValueError(f"{self.path} has no rows of data")
@@ -154,7 +156,7 @@ class Table:
         return values[keep], lines[keep]
 
     def _end(self, bad: Flags, filled: Flags, decimal: str) -> int:
-        """The first row of a summary: of labelled rows at the end, or after an empty row near it."""
+        """Where a summary starts: at labelled rows at the end, or after an empty row near it."""
         labels = cells.tidy(self.body[0])
         numeric = ~np.isnan(cells.numbers(labels, decimal))
         labelled = bad | (
@@ -175,5 +177,6 @@ class Table:
         )
         if extra is not None and extra.any():
             raise ValueError(
-                f"{self.path}, line {extra.idxmax()} has more cells than the {named} names in the header"
+                f"{self.path}, line {extra.idxmax()} has more cells "
+                f"than the {named} names in the header"
             )

@@ -54,7 +54,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that turns the most of some lines into values, and leaves a header as wide as they are."""
+    """The one that turns the most cells into values, and leaves a header as wide as the rows."""
     filled = [line for line in lines if line.strip() and not _COMMENT.match(line)]
     sample = filled[len(filled) // 4 :: max(1, len(filled) // 60)][:30]
 

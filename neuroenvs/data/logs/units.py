@@ -51,7 +51,8 @@ def in_degrees(angles: Array, header: str, place: str) -> bool:
     swings = np.count_nonzero(np.diff(sides)) >= 3 or np.median(np.abs(np.diff(angles))) > 1
     if high - low > 4 * np.pi + 1 and swings and not header.startswith("rad"):
         raise ValueError(
-            f"{place} swings from {low:.3g} to {high:.3g} like degrees, but its header does not say so: {remedy}"
+            f"{place} swings from {low:.3g} to {high:.3g} like degrees, "
+            f"but its header does not say so: {remedy}"
         )
     return False
 

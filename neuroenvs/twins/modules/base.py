@@ -26,7 +26,7 @@ class TwinModule(nn.Module):
                 f"x and u must have shapes (..., {spec.bare}) and (..., {spec.actions}), "
                 f"got {tuple(x.shape)} and {tuple(u.shape)}"
             )
-        shape = torch.broadcast_shapes(x.shape[:-1], u.shape[:-1])  # type: ignore[no-untyped-call]
+        shape = torch.broadcast_shapes(x.shape[:-1], u.shape[:-1])
         rows = [
             a.to(self.prototype).expand(*shape, -1).reshape(shape.numel(), a.shape[-1])
             for a in (x, u)

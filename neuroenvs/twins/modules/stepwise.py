@@ -30,7 +30,7 @@ WITH_CONTACTS = ("cd-lagrange", "cd-lagrange-no-touch", "resnet-contact")
 
 
 class StepwiseModule(TwinModule):
-    """As in the paper, the normals and the restitution are given: a floor, or neighbouring balls."""
+    """As in the paper, normals and restitution are given: a floor, or neighbouring balls."""
 
     normals: Tensor
 

@@ -1,0 +1,63 @@
+"""What every `Dynamics` promises."""
+
+import numpy as np
+import pytest
+import torch
+
+import neuroenvs
+
+
+@pytest.fixture
+def point(case):
+    """A model, with full states and actions from an episode."""
+    env = case.make()
+    model, (x, u, _) = env.unwrapped.dynamics, neuroenvs.collect(env, 60).transitions()
+    return model, model.spec.complete(x, u), u
+
+
+def test_any_batch_shape_gives_the_same_rows(point):
+    model, x, u = point
+    rows = np.array([model.step(a.tolist(), b.tolist()) for a, b in zip(x, u, strict=True)])
+    np.testing.assert_array_equal(model.step(x.reshape(3, 20, -1), u.reshape(3, 20, -1)), rows.reshape(3, 20, -1))
+    assert model.step(x[0], u).shape == x.shape
+    assert model.step(x[:0], u[:0]).shape == x[:0].shape
+    assert model.step(x.astype(np.float32), u.astype(np.float32)).dtype == np.float64
+
+
+def test_rollout_is_repeated_steps(point):
+    model, x, u = point
+    states = model.rollout(x[0], u)
+    np.testing.assert_array_equal(states[0], x[0])
+    np.testing.assert_allclose(states[1:], model.step(states[:-1], u), atol=1e-12)
+
+
+def test_linearize_matches_finite_differences(point):
+    model, x, u = point
+    n = x.shape[1]
+    exact = np.concatenate(model.linearize(x, u), axis=2)
+    errors = np.abs(exact - neuroenvs.Dynamics.differentiate(model, x, u)[:, :n]).max(axis=(1, 2))
+    # Differences straddle the kink where balls rest against each other.
+    apart = np.diff(x[:, :2]).ravel() > 1e-4 if model.spec.coordinates > 1 and model.spec.signals else slice(None)
+    assert errors[apart].max() < 1e-4
+
+
+def test_torch_gives_the_same_values_and_gradients(point):
+    model, x, u = point
+    inputs = [torch.tensor(a, requires_grad=True) for a in (x, u)]
+    after = neuroenvs.as_torch(model)(*inputs)
+    np.testing.assert_allclose(after.detach(), model.step(x, u), atol=1e-7)
+    for gradient, jacobian in zip(torch.autograd.grad(after.sum(), inputs), model.linearize(x, u), strict=True):
+        np.testing.assert_allclose(gradient, jacobian.sum(axis=1), atol=1e-3)
+    assert neuroenvs.as_torch(model)(*(a.float() for a in inputs)).dtype == torch.float32
+
+
+def test_bad_arguments_are_named(point):
+    model, x, u = point
+    with pytest.raises(ValueError, match="x must be finite"):
+        model.step(x * np.nan, u)
+    with pytest.raises(ValueError, match="u must have shape"):
+        model.linearize(x, np.hstack([u, u]))
+    with pytest.raises(ValueError, match="x0 must have shape"):
+        model.rollout(x[0, :1], u)
+    with pytest.raises(ValueError, match="batch shapes"):
+        model.step(x[:2], u[:3])

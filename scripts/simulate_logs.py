@@ -14,7 +14,13 @@ TITLE = "# SIMULATED, not a recording: a two-link arm, with q2 relative to the f
 
 def main() -> None:
     arm = Pendulum.build(
-        "nonuniform", mass=[0.8, 0.5], length=[0.3, 0.35], damping=[0.06, 0.02], gravity=9.81, coupling="joint", dt=DT
+        "nonuniform",
+        mass=[0.8, 0.5],
+        length=[0.3, 0.35],
+        damping=[0.06, 0.02],
+        gravity=9.81,
+        coupling="joint",
+        dt=DT,
     )
     time = DT * np.arange(STEPS + 1)
     for run in (1, 2, 3):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +35,10 @@ CASES = {
     f"{kind}{system}": Case(f"{kind}{system}-v0", {})
     for system in ("Pendulum", "BouncingBall", "Cradle")
     for kind in ("True", "Neuro")
-} | {"log": Case("NeuroTwin-v0", {"twin": LOG_TWIN}), "clone": Case("NeuroTwin-v0", {"twin": CLONE})}
+} | {
+    "log": Case("NeuroTwin-v0", {"twin": LOG_TWIN}),
+    "clone": Case("NeuroTwin-v0", {"twin": CLONE}),
+}
 
 
 def dynamics(env_id, **keywords):
@@ -53,7 +57,16 @@ def fit(data, *arguments, **keywords):
 def python(code, *arguments, **keywords):
     """What a new interpreter prints for the code, which must succeed."""
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, timeout=400, **keywords
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=400,
+        **keywords,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def noisy(data, deviation, seed=0):
+    rng = np.random.default_rng(seed)
+    return replace(data, states=[x + rng.normal(0, deviation, x.shape) for x in data.states])

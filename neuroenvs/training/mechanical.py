@@ -12,7 +12,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import Windows
+from neuroenvs.data.windows import Windows, split
 from neuroenvs.training import forces, gaps, guess
 from neuroenvs.training.calibration import PRECISION, Calibration
 from neuroenvs.training.dictionary import contact_terms, dictionary
@@ -24,8 +24,9 @@ from neuroenvs.twins.terms import Term
 
 _SHORTEST, _LONGEST = 8, 2048  # Steps in a window.
 _SEARCH_WORK = 4_000_000  # Steps times candidates in one search for terms.
-_TRACKING = 0.04  # Windows grow while the error is within this share of the motion.
+_TRACKING = 0.06  # Windows grow while the error is within this share of the motion.
 _FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation error to this.
+_LATER_GAIN = 0.97  # The same for each later round, and on an unseen run.
 _ROUNDS = {"flow": 6, "network": 3}
 _GOOD_ENOUGH = 2e-4
 _FREE_FORM = 1.25  # By how much a guess that is of no family must beat one that is.
@@ -63,7 +64,11 @@ class MechanicalFit:
         """Calibrate once more, with the validation data too: a few coefficients need no check."""
         if twin.network or twin.flow or self.length < _SHORTEST or twin.tolerance == PRECISION:
             return twin
-        return self._grown(twin, self.job.data, self.length).twin
+        self.job.progress.stage("calibrating on all the data")
+        windows = Windows.of(self.job.data, self.length)
+        twin = self._refined(Calibration.of(twin, windows, self.measured)).twin
+        needed = [k for k, c in enumerate(twin.coefficients) if c]
+        return guess.with_terms(twin, [twin.terms[k] for k in needed], twin.coefficients[needed])
 
     def _guessed(self, data: Trajectories) -> LagrangianTwin:
         """The best guess over the families of mechanism, whose prices then hold for the fit."""
@@ -141,21 +146,45 @@ class MechanicalFit:
 
     def _with_forces(self, twin: LagrangianTwin, part: str) -> LagrangianTwin:
         """Train the "flow" or the "network" in rounds, while the validation error falls."""
-        job, length = self.job, min(self.length, 128)
-        held_out, windows = (
-            Windows.of(job.validation, length),
-            Windows.of(job.training, length).at_most(20_000),
-        )
-        score = Calibration.of(twin, held_out, self.measured)
+        job, error = self.job, self._error(twin, self.job.validation)
         for count in range(_ROUNDS[part]):
-            if score.error < _GOOD_ENOUGH:
+            if error < _GOOD_ENOUGH:
                 break
-            trial = forces.trained(job, twin, self.measured, part)
-            job.progress.stage("calibrating the terms")
-            calibration = self._refined(Calibration.of(trial, windows, self.measured), iterations=1)
-            trial_score = Calibration.of(calibration.twin, held_out, self.measured)
-            if trial_score.error > score.error * (0.97 if count else _FIRST_GAIN):
+            trial = self._trained(job, twin, part)
+            trial_error = self._error(trial, job.validation)
+            if trial_error > error * (_LATER_GAIN if count else _FIRST_GAIN):
                 break
-            twin = job.progress.best = calibration.twin
-            score = trial_score
+            if not count and not self._carries_over(twin, part):
+                break
+            twin = job.progress.best = trial
+            error = trial_error
         return twin
+
+    def _carries_over(self, twin: LagrangianTwin, part: str) -> bool:
+        """Whether the part also helps on a run that it saw nothing of.
+
+        Stretches of one run share its sensor offsets and its kind of motion, which a network can
+        learn at the cost of every other run.
+        """
+        data = self.job.data
+        runs = sorted(((e, 0, len(u)) for e, u in enumerate(data.actions)), key=lambda r: -r[2])
+        if len(runs) < 2 or runs[1][2] <= max(map(len, self.job.validation.actions)):
+            return True  # There is one run, or validation already holds whole ones.
+        unseen, others = data.stretches(runs[1:2]), data.stretches(runs[:1] + runs[2:])
+        training, validation = split(others, 0.15, seed=0)
+        trial = self._trained(
+            replace(self.job, training=training, validation=validation), twin, part
+        )
+        return self._error(trial, unseen) < _LATER_GAIN * self._error(twin, unseen)
+
+    def _trained(self, job: Job, twin: LagrangianTwin, part: str) -> LagrangianTwin:
+        trial = forces.trained(job, twin, self.measured, part)
+        job.progress.stage("calibrating the terms")
+        return self._refined(self._calibration(trial, job.training), iterations=1).twin
+
+    def _error(self, twin: LagrangianTwin, data: Trajectories) -> float:
+        return self._calibration(twin, data).error
+
+    def _calibration(self, twin: LagrangianTwin, data: Trajectories) -> Calibration:
+        windows = Windows.of(data, min(self.length, 128)).at_most(20_000)
+        return Calibration.of(twin, windows, self.measured)

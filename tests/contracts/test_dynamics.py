@@ -18,7 +18,9 @@ def point(case):
 def test_any_batch_shape_gives_the_same_rows(point):
     model, x, u = point
     rows = np.array([model.step(a.tolist(), b.tolist()) for a, b in zip(x, u, strict=True)])
-    np.testing.assert_array_equal(model.step(x.reshape(3, 20, -1), u.reshape(3, 20, -1)), rows.reshape(3, 20, -1))
+    np.testing.assert_array_equal(
+        model.step(x.reshape(3, 20, -1), u.reshape(3, 20, -1)), rows.reshape(3, 20, -1)
+    )
     assert model.step(x[0], u).shape == x.shape
     assert model.step(x[:0], u[:0]).shape == x[:0].shape
     assert model.step(x.astype(np.float32), u.astype(np.float32)).dtype == np.float64
@@ -37,7 +39,11 @@ def test_linearize_matches_finite_differences(point):
     exact = np.concatenate(model.linearize(x, u), axis=2)
     errors = np.abs(exact - neuroenvs.Dynamics.differentiate(model, x, u)[:, :n]).max(axis=(1, 2))
     # Differences straddle the kink where balls rest against each other.
-    apart = np.diff(x[:, :2]).ravel() > 1e-4 if model.spec.coordinates > 1 and model.spec.signals else slice(None)
+    apart = (
+        np.diff(x[:, :2]).ravel() > 1e-4
+        if model.spec.coordinates > 1 and model.spec.signals
+        else slice(None)
+    )
     assert errors[apart].max() < 1e-4
 
 
@@ -46,7 +52,9 @@ def test_torch_gives_the_same_values_and_gradients(point):
     inputs = [torch.tensor(a, requires_grad=True) for a in (x, u)]
     after = neuroenvs.as_torch(model)(*inputs)
     np.testing.assert_allclose(after.detach(), model.step(x, u), atol=1e-7)
-    for gradient, jacobian in zip(torch.autograd.grad(after.sum(), inputs), model.linearize(x, u), strict=True):
+    for gradient, jacobian in zip(
+        torch.autograd.grad(after.sum(), inputs), model.linearize(x, u), strict=True
+    ):
         np.testing.assert_allclose(gradient, jacobian.sum(axis=1), atol=1e-3)
     assert neuroenvs.as_torch(model)(*(a.float() for a in inputs)).dtype == torch.float32
 

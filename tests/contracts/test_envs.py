@@ -14,6 +14,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from tests.cases import CASES, actions_for
 
+pytestmark = pytest.mark.gymnasium
+
 
 def run(env, actions):
     return [env.step(action) for action in actions]
@@ -58,11 +60,20 @@ def test_copy_after_rendering_carries_on_alike(case, duplicate):
 def test_one_seed_decides_later_episodes_and_nothing_global(case):
     def globals_():
         legacy = np.random.get_state()  # noqa: NPY002
-        return random.getstate(), legacy[1].tolist(), legacy[2], torch.get_rng_state().tolist(), torch.get_num_threads()
+        return (
+            random.getstate(),
+            legacy[1].tolist(),
+            legacy[2],
+            torch.get_rng_state().tolist(),
+            torch.get_num_threads(),
+        )
 
     def episodes():
         env = case.make()
-        return [(env.reset(seed=seed), run(env, actions_for(env.action_space, 3))) for seed in (5, None, None, None)]
+        return [
+            (env.reset(seed=seed), run(env, actions_for(env.action_space, 3)))
+            for seed in (5, None, None, None)
+        ]
 
     before, first = globals_(), episodes()
     assert data_equivalence(first, episodes(), exact=True)
@@ -74,7 +85,12 @@ def test_results_share_no_memory(case):
     env = case.make()
     first = env.reset(seed=0)
     results = [first, *run(env, actions_for(env.action_space, 2))]
-    found = [v for r in results for v in (r[0], *r[-1].values(), env.unwrapped.state) if isinstance(v, np.ndarray)]
+    found = [
+        v
+        for r in results
+        for v in (r[0], *r[-1].values(), env.unwrapped.state)
+        if isinstance(v, np.ndarray)
+    ]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(found) for b in found[:i])
     assert len({id(result[-1]) for result in results}) == 3
 
@@ -86,7 +102,11 @@ def test_bad_input_changes_nothing(case):
     for action in (high * np.nan, high * np.inf, np.append(high, 0), "up", None):
         with pytest.raises(ValueError, match="action"):
             env.step(action)
-    for options, cause in (({"state": env.state * np.nan}, "state"), ({"state": [0]}, "state"), ({"start": 0}, "start")):
+    for options, cause in (
+        ({"state": env.state * np.nan}, "state"),
+        ({"state": [0]}, "state"),
+        ({"start": 0}, "start"),
+    ):
         with pytest.raises(ValueError, match=cause):
             env.reset(seed=9, options=options)
     assert data_equivalence(env.step((50 * high).tolist()), other.step(high), exact=True)

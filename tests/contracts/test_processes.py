@@ -10,6 +10,8 @@ import pytest
 
 from tests.cases import CASES, python
 
+pytestmark = pytest.mark.gymnasium
+
 START = f"""
 import sys, gymnasium as gym, neuroenvs
 CASES = {json.dumps(list(CASES.values()))}
@@ -21,17 +23,25 @@ def stepped(env):
 
 
 def test_stepping_imports_neither_torch_nor_pygame():
-    code = "[stepped(gym.make(i, **k)) for i, k in CASES]; print({'torch', 'pygame'} & set(sys.modules))"
+    code = """
+for i, k in CASES:
+    stepped(gym.make(i, **k))
+print({"torch", "pygame"} & set(sys.modules))
+"""
     assert python(START + code).strip() == "set()"
 
 
 def test_module_prefix_registers_the_ids():
-    assert "Box" in python("import gymnasium as gym; print(gym.make('neuroenvs:NeuroPendulum-v0').action_space)")
+    assert "Box" in python(
+        "import gymnasium as gym; print(gym.make('neuroenvs:NeuroPendulum-v0').action_space)"
+    )
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_workers_run_after_the_parent_has_used_torch_and_threads(context):
-    python(START + f"""
+    python(
+        START
+        + f"""
 import torch
 torch.set_num_threads(2)
 torch.ones(500, 500) @ torch.ones(500, 500)
@@ -40,11 +50,14 @@ for i, k in CASES:
     workers = gym.make_vec(i, 1, "async", {{"context": "{context}"}}, **k)
     assert (stepped(workers) == stepped(gym.make_vec(i, 1, **k))).all()
     workers.close()
-""")
+"""
+    )
 
 
 def test_threaded_env_goes_on_in_a_forked_child():
-    python(START + """
+    python(
+        START
+        + """
 import multiprocessing
 for i, k in CASES:
     stepped(env := gym.make_vec(i, 600, threads=2, **k))
@@ -52,11 +65,14 @@ for i, k in CASES:
     child.start()
     child.join(60)
     assert child.exitcode == 0
-""")
+"""
+    )
 
 
 def test_offscreen_render_starts_no_display_and_keeps_sigterm():
-    code = START + """
+    code = (
+        START
+        + """
 import time
 for i, k in CASES:
     stepped(env := gym.make(i, render_mode="rgb_array", **k))
@@ -65,6 +81,7 @@ import pygame
 print(pygame.display.get_init(), pygame.mixer.get_init(), flush=True)
 time.sleep(100)
 """
+    )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as child:
         line = child.stdout.readline()
         child.terminate()
@@ -78,6 +95,8 @@ import numba.core.caching, sys
 numba.core.caching.CacheImpl._locator_classes = []  # As when no folder can be written.
 sys.stderr = sys.stdout
 """
-    output = python(code + START + "print(stepped(gym.make('TrueBouncingBall-v0')).shape)", env=os.environ)
+    output = python(
+        code + START + "print(stepped(gym.make('TrueBouncingBall-v0')).shape)", env=os.environ
+    )
     assert "compiling" in output
     assert output.endswith("(4,)\n")

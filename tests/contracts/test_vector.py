@@ -9,6 +9,8 @@ from gymnasium.vector import AutoresetMode
 from neuroenvs.envs.vector import DynamicsVectorEnv
 from tests.cases import actions_for
 
+pytestmark = pytest.mark.gymnasium
+
 
 def assert_same(ours, theirs):
     """Arrays, or nested infos in the rows that their masks name."""
@@ -18,7 +20,9 @@ def assert_same(ours, theirs):
     assert ours.keys() == theirs.keys()
     for key, value in theirs.items():
         rows = theirs.get(f"_{key}", slice(None))
-        assert_same(*((ours[key], value) if isinstance(value, dict) else (ours[key][rows], value[rows])))
+        assert_same(
+            *((ours[key], value) if isinstance(value, dict) else (ours[key][rows], value[rows]))
+        )
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -22,7 +22,9 @@ def closed_form(height, e, times):
 @given(st.floats(0.01, 10), st.sampled_from([0.0, 0.1, 0.5, 0.7, 0.95, 1.0]))
 def test_heights_follow_the_closed_form_all_the_way_to_rest(height, e):
     states = BouncingBall.build(e).rollout([height, 0], np.zeros((1000, 1)))
-    np.testing.assert_allclose(states[:, 0], closed_form(height, e, 0.02 * np.arange(1001))[0], atol=1e-6)
+    np.testing.assert_allclose(
+        states[:, 0], closed_form(height, e, 0.02 * np.arange(1001))[0], atol=1e-6
+    )
     assert states[:, 0].min() >= 0
     assert e > 0.7 or not states[-1].any()
 
@@ -36,7 +38,9 @@ def test_bounce_times_are_exact():
 
 def test_elastic_ball_keeps_its_energy():
     ball = BouncingBall.build(1.0)
-    np.testing.assert_allclose(ball.energy(ball.rollout([1, 0], np.zeros((5000, 1)))), G, rtol=1e-10)
+    np.testing.assert_allclose(
+        ball.energy(ball.rollout([1, 0], np.zeros((5000, 1)))), G, rtol=1e-10
+    )
 
 
 def test_jacobian_includes_the_shift_of_the_impact():
@@ -45,7 +49,9 @@ def test_jacobian_includes_the_shift_of_the_impact():
     left, by_speed = dt - (v + speed) / G, np.array([G, v]) / speed
     by_left = -(by_speed + np.array([0, 1])) / G
     expected = [e * left * by_speed + (e * speed - G * left) * by_left, e * by_speed - G * by_left]
-    np.testing.assert_allclose(BouncingBall.build(e).linearize([y, v], [0])[0], expected, atol=1e-10)
+    np.testing.assert_allclose(
+        BouncingBall.build(e).linearize([y, v], [0])[0], expected, atol=1e-10
+    )
     weightless = BouncingBall.build(e, gravity=0).linearize([y, v], [0])[0]
     np.testing.assert_allclose(weightless, [[-e, -e * dt], [0, -e]], atol=1e-12)
 

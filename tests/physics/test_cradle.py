@@ -9,7 +9,9 @@ from neuroenvs.physics.cradle import Cradle
 
 def free_swing(angle, speed, time):
     """One pendulum on its own."""
-    return solve_ivp(lambda _, x: [x[1], -9.81 * np.sin(x[0])], (0, time), [angle, speed], rtol=1e-12, atol=1e-13).y[:, -1]
+    return solve_ivp(
+        lambda _, x: [x[1], -9.81 * np.sin(x[0])], (0, time), [angle, speed], rtol=1e-12, atol=1e-13
+    ).y[:, -1]
 
 
 @pytest.mark.parametrize(("balls", "raised"), [(2, 1), (5, 1), (5, 2), (5, 3), (16, 7)])
@@ -45,5 +47,7 @@ def test_impact_and_its_jacobian_follow_the_closed_form(e):
 
 def test_balls_pressed_together_move_as_one():
     end = Cradle.build(4, 0.5).rollout(np.zeros(8), np.full((30, 1), 2.0))[-1].reshape(2, 4)
-    one = solve_ivp(lambda _, x: [x[1], 0.5 - 9.81 * np.sin(x[0])], (0, 0.6), [0, 0], rtol=1e-10, atol=1e-12)
+    one = solve_ivp(
+        lambda _, x: [x[1], 0.5 - 9.81 * np.sin(x[0])], (0, 0.6), [0, 0], rtol=1e-10, atol=1e-12
+    )
     np.testing.assert_allclose(end - one.y[:, -1:], 0, atol=1e-7)

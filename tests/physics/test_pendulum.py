@@ -28,7 +28,12 @@ def test_presets_match_mujoco(preset, coupling):
 def test_arbitrary_links_match_mujoco(links, seed, coupling):
     mass, length, share, spin, damping = np.random.default_rng(seed).uniform(0.1, 1, (5, links))
     pendulum = Pendulum.build(
-        mass=3 * mass, length=2 * length, com=2 * length * share, inertia=0.1 * spin, damping=damping, coupling=coupling
+        mass=3 * mass,
+        length=2 * length,
+        com=2 * length * share,
+        inertia=0.1 * spin,
+        damping=damping,
+        coupling=coupling,
     )
     assert error_against_mujoco(pendulum, 8, 400) < 1e-5
 
@@ -50,7 +55,9 @@ def test_one_substep_is_of_fifth_order():
     for dt in (0.04, 0.02, 0.01):
         out = np.empty((1, 1, 6))
         driver(simulate, Chain)(pendulum.kernel._replace(dt=dt, tolerance=1e9), x, u[None], out)
-        errors.append(np.linalg.norm(out[0] - MujocoChain(replace(pendulum, period=dt), 200).step(x, u)))
+        errors.append(
+            np.linalg.norm(out[0] - MujocoChain(replace(pendulum, period=dt), 200).step(x, u))
+        )
     np.testing.assert_allclose(-np.diff(np.log2(errors)), 6, atol=0.5)  # Local error: order + 1.
 
 

@@ -1,0 +1,64 @@
+"""Write a file of each kind in the current format version, with what it must always give.
+
+Run it once for each new version. The files of a released version are never written again.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import neuroenvs
+from neuroenvs.data import examples
+from neuroenvs.physics.pendulum import Pendulum
+from neuroenvs.storage import FORMAT_VERSION
+from neuroenvs.twins.dissipation import Flow
+from neuroenvs.twins.network import Network
+from neuroenvs.twins.twin import Twin
+from neuroenvs.workflows.builtin import survey
+
+FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
+
+
+def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
+    """A one-link twin with random dissipation and a random force network."""
+    network = Network.initial(rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,))
+    network.layers[-1][:] = rng.normal(size=(1, 5))
+    flow = Flow(np.ones((1, 1)), rng.normal(0, 0.3, (2, 2, 3)), np.full(2, 0.1))
+    return replace(twin, flow=flow, network=network)
+
+
+def main() -> None:
+    FOLDER.mkdir(parents=True)
+    rng, ball = np.random.default_rng(0), survey("BouncingBall", {}, 1000)
+    link = neuroenvs.sample(Pendulum.build(mass=[1]), 500)
+    paths = [Path(examples.__file__).with_name(f"run{run}.csv") for run in (1, 2)]
+    twins = {
+        "log": neuroenvs.fit(neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])),
+        "forces": with_every_part(neuroenvs.fit(link), rng),
+        "contact": neuroenvs.fit(ball),
+        "deep": neuroenvs.fit(link, "deep", epochs=5),
+        "cd-lagrange": neuroenvs.fit(ball, "cd-lagrange", epochs=3, restitution=0.7),
+        "clone": neuroenvs.clone("Pendulum-v1", steps=3000),
+    }
+    for name, twin in twins.items():
+        x = twin.spec.complete(rng.uniform(*twin.card.tables["state_range"], (20, twin.spec.bare)))
+        x[:5, 0] *= 0.01  # Near the ball's floor.
+        u = rng.uniform(*twin.card.tables["action_range"], (20, twin.spec.actions))
+        outputs, bounds = twin.outputs(x, u[:, None])[:, 0], twin.uncertainty(x, u)
+        twin.save(FOLDER / f"{name}.safetensors")
+        store(name, model=twin.card.model, x=x, u=u, outputs=outputs, uncertainty=bounds)
+
+    data = ball.stretches([(0, 0, 20), (1, 0, 5)])
+    data = replace(data, rewards=[u[:, 0] for u in data.actions], terminations=[c[:, 0] for c in data.contacts])
+    data.save(FOLDER / "data.safetensors")
+    store("data", **{name: getattr(data, name) for name in ("states", "actions", "contacts", "rewards", "terminations")})
+
+
+def store(name: str, **expected: object) -> None:
+    (FOLDER / f"{name}.json").write_text(json.dumps(expected, default=np.ndarray.tolist) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The agent plans on the twin, and is scored on the true system."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from neuroenvs.agents import Cost, MPCAgent
+from neuroenvs.agents.search import PLANNERS
+from tests.cases import PRESETS
+from tests.episodes import UPRIGHT, distances
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_target_is_reached_and_held(seed):
+    assert distances("Pendulum", {"target": "random"}, seed)[-30:].max() < 0.05
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_papers_task_in_closed_loop(preset):
+    assert distances("Pendulum", {"preset": preset, "max_torque": 10}, arrive_at=150)[-1] < 0.01
+
+
+def test_swing_up_arrives_on_time_and_stays():
+    run = distances("Pendulum", {"max_torque": 10, "target": UPRIGHT}, steps=250, arrive_at=150)
+    assert run[149:].max() < 0.05
+
+
+@pytest.mark.parametrize("system", ["BouncingBall", "Cradle"])
+def test_contact_tasks_through_impacts(system):
+    assert distances(system, {}, arrive_at=150)[-1] < 0.05
+
+
+@pytest.mark.parametrize("method", PLANNERS)
+def test_each_method_copes_with_noise_and_a_push(method):
+    run = distances("Pendulum", {}, steps=110, noise=0.005, push_at=50, method=method)
+    assert run[50] > 1
+    assert run[-20:].mean() < (0.5 if method == "mppi" else 0.1)
+
+
+def test_spent_budget_still_gives_an_action():
+    env = gym.make("NeuroPendulum-v0")
+    for method in PLANNERS:
+        assert MPCAgent(env, method=method, budget=1e-9).act(env.reset()[0]) in env.action_space
+
+
+def test_own_cost_follows_the_episodes_clock():
+    env = gym.make("NeuroPendulum-v0")
+    reference = env.unwrapped.dynamics.rollout(np.zeros(6), np.full((40, 3), 4.0))
+    agent = MPCAgent(env, cost=Cost(reference=reference))
+    observation = env.reset(options={"state": np.zeros(6)})[0]
+    for _ in range(15):
+        observation = env.step(agent.act(observation))[0]
+    np.testing.assert_allclose(env.unwrapped.state, reference[15], atol=0.03)
+
+
+def test_reset_makes_it_repeat_itself(case):
+    env = case.make()
+    agent, observation = MPCAgent(env, horizon=10), env.reset(seed=0)[0]
+    first = [agent.act(observation) for _ in range(2)]
+    agent.reset()
+    np.testing.assert_array_equal([agent.act(observation) for _ in range(2)], first)
+
+
+def test_bad_arguments_are_named():
+    env = gym.make("NeuroPendulum-v0")
+    for name, value in {"horizon": 0, "method": "guess", "arrive_at": -1, "budget": 0}.items():
+        with pytest.raises(ValueError, match=name):
+            MPCAgent(env, **{name: value})
+    with pytest.raises(ValueError, match="observation"):
+        MPCAgent(env).act(np.zeros(3))
+    with pytest.raises(TypeError, match="clone"):
+        MPCAgent(gym.make("Pendulum-v1"))

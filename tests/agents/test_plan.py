@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import neuroenvs
+from neuroenvs.agents import Cost, plan
+from neuroenvs.agents.problem import Problem
+from neuroenvs.agents.search import PLANNERS
+from neuroenvs.agents.shooting import gradient
+from neuroenvs.physics.pendulum import Pendulum
+from tests.cases import LOG_TWIN, PAPER_TARGET, PRESETS, dynamics
+
+LINK = Pendulum.build(mass=[1.0])
+GLIDER = Pendulum.build(mass=[1.0], damping=0, gravity=0)  # A double integrator.
+
+
+def test_adjoint_gradient_matches_autograd():
+    twin, rng = dynamics("NeuroPendulum-v0", preset="nonuniform"), np.random.default_rng(0)
+    start, actions = rng.normal(size=6), rng.uniform(-10, 10, (20, 3))
+    objective = Cost().objective(PAPER_TARGET, np.zeros(6, bool), np.full(3, 1e-3), 20)
+    problem = Problem(twin, start, objective, np.multiply.outer([-10, 10], np.ones((20, 3))))
+    module, x, us = neuroenvs.as_torch(twin), torch.tensor(start), torch.tensor(actions, requires_grad=True)
+    for u in us:
+        x = module(x, u)
+    (1e-3 * us.square().sum() + (x - torch.tensor(PAPER_TARGET)).square().sum()).backward()
+    np.testing.assert_allclose(gradient(problem, problem.solution(actions)), us.grad, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["shooting", "ilqr"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_papers_task_replayed_on_the_true_system(preset, method):
+    twin, truth = (dynamics(f"{kind}Pendulum-v0", preset=preset) for kind in ("Neuro", "True"))
+    result = plan(twin, np.zeros(6), PAPER_TARGET, steps=150, max_action=10, method=method)
+    assert result.converged
+    assert np.linalg.norm(truth.rollout(np.zeros(6), result.actions)[-1] - PAPER_TARGET) < 0.05
+
+
+@pytest.mark.parametrize(("method", "slack"), [("shooting", 1e-3), ("ilqr", 1e-3), ("mppi", 0.1)])
+def test_linear_quadratic_optimum_is_found(method, slack):
+    steps, effort, dt, goal = 20, 1e-3, 0.05, np.array([1.0, 0])
+    reach = np.stack([dt * dt * (steps - 0.5 - np.arange(steps)), np.full(steps, dt)])
+    least = effort * goal @ np.linalg.solve(reach @ reach.T + effort * np.eye(2), goal)
+    result = plan(GLIDER, [0, 0], goal, steps, 10, effort=effort, method=method, restarts=0)
+    assert least * (1 - 1e-6) <= result.cost <= least * (1 + slack)
+
+
+def test_ilqr_gains_correct_a_wrong_start():
+    result = plan(LINK, [0, 0], [np.pi, 0], 60, 15, method="ilqr", effort=1e-5)
+    x = start = np.array([0.2, 0])
+    for u, gain, nominal in zip(result.actions, result.gains, result.states, strict=False):
+        x = LINK.step(x, u + gain @ (x - nominal))
+    assert abs(x[0] - np.pi) < 0.1 * abs(LINK.rollout(start, result.actions)[-1, 0] - np.pi)
+
+
+@pytest.mark.parametrize("method", ["shooting", "ilqr"])
+def test_reference_waypoints_and_soft_limits(method):
+    def planned(target, **cost):
+        return plan(LINK, [0, 0], target, 60, 30, method=method, cost=Cost(**cost)).states
+
+    reference = LINK.rollout([0, 0], 8 * np.sin(np.arange(60) / 6)[:, None])
+    np.testing.assert_allclose(planned(None, reference=reference), reference, atol=0.02)
+    np.testing.assert_allclose(planned([0, 0], waypoints={30: [1, 0]})[30], [1, 0], atol=0.02)
+    assert planned([2, 0], upper=[np.inf, 0.8])[:, 1].max() < 0.82 < planned([2, 0])[:, 1].max()
+
+
+def test_cautious_plan_stays_inside_the_data():
+    twin = neuroenvs.load(LOG_TWIN)
+    limit = twin.familiar_states[1, 2]
+    bold, wary = (
+        plan(twin, np.zeros(4), [0, 0, 3 * limit, 0], 40, 30, cautious=cautious, restarts=0)
+        for cautious in (False, True)
+    )
+    assert wary.states[:, 2].max() < 0.85 * bold.states[:, 2].max()
+
+
+@pytest.mark.parametrize("method", PLANNERS)
+def test_unreachable_target_gives_the_best_bounded_plan_and_advice(method):
+    result = plan(GLIDER, [0, 0], [50, 50], 10, 1, method=method, restarts=1)
+    assert not result.converged
+    assert "larger max_action" in result.message
+    np.testing.assert_allclose(result.actions, 1, atol=0.05)
+
+
+@given(st.sampled_from(list(PLANNERS)), st.floats(-3, 9), st.integers(0, 100))
+def test_actions_are_finite_and_in_limits_even_if_the_model_diverges(method, power, seed):
+    limit, twin = np.array([10**power, 0]), neuroenvs.load(LOG_TWIN)
+    start = np.random.default_rng(seed).normal(size=4)
+    result = plan(twin, start, [3, 0, 0, 0], 5, limit, method=method, restarts=1, iterations=2)
+    assert (np.abs(result.actions) <= limit).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"steps": 0}, "steps"),
+        ({"target": [np.nan, 0]}, "target"),
+        ({"start": [0]}, "start"),
+        ({"max_action": [1, 2]}, "max_action"),
+        ({"method": "guess"}, "method"),
+        ({"cost": Cost(reference=np.zeros((4, 2)))}, "reference"),
+        ({"cost": Cost(upper=[1])}, "upper"),
+        ({"cost": Cost(waypoints={99: [0, 0]})}, "waypoint"),
+    ],
+)
+def test_bad_arguments_are_named(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        plan(LINK, **({"start": [0, 0], "target": [1, 0], "steps": 9, "max_action": 1} | change))

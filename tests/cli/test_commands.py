@@ -1,0 +1,112 @@
+"""The commands' failures and side paths. tests/test_docs.py runs the documented ones."""
+
+import json
+import shlex
+import shutil
+
+import imageio.v2 as imageio
+import numpy as np
+import pandas as pd
+import pytest
+
+import neuroenvs
+from neuroenvs.cli import main
+from neuroenvs.training.progress import Progress
+from tests.cases import LOG_TWIN, LOGS, python
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command beside a twin and its logs. Gives the status, the output and the errors."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(LOG_TWIN, "rig.safetensors")
+    for path in LOGS:
+        shutil.copy(path, path.name)
+
+    def command(line):
+        try:
+            status = main.main(shlex.split(line)) or 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+def test_help_imports_no_torch():
+    code = """
+import sys
+from neuroenvs.cli.main import main, neuroenvs
+for name in neuroenvs.commands:
+    main([name, "--help"])
+print("torch" in sys.modules)
+"""
+    output = python(code)
+    assert output.count("Usage:") == len(main.neuroenvs.commands)
+    assert output.endswith("False\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("demo --env Nothing-v0", "must be one of"),
+        ("demo --video out.avi", "suffix"),
+        ("demo --set mass=1,-2", "mass"),
+        ("demo --set colour=red", "unknown keyword 'colour'"),
+        ("fit run1.csv", "--positions"),
+        ("fit run1.csv --positions theta", "its columns are 't', 'q1'"),
+        ("fit missing.csv --positions q1", "no log file"),
+        ("fit -o nowhere/twin.safetensors", "does not exist"),
+        ("evaluate run1.csv", "not a twin"),
+        ("evaluate rig.safetensors", "no system to be compared with"),
+        ("plan rig.safetensors", "--target is needed"),
+        ("plan rig.safetensors --target 1,x", "expected numbers"),
+        ("clone CartPole-v1", "must be a Box"),
+        ("clone Nothing-v0", "Nothing"),
+        ("unknown", "No such command"),
+    ],
+)
+def test_failure_is_one_line(run, line, cause):
+    status, _, errors = run(line)
+    assert status
+    assert len([line for line in errors.splitlines() if "compiling" not in line]) == 1
+    assert cause in errors
+
+
+def test_planned_torques_reach_the_target(run):
+    assert run("plan rig.safetensors --start 0,0,0,0 --target 1,0,0,0 -o torques.csv")[0] == 0
+    torques = pd.read_csv("torques.csv")[["tau1", "tau2"]].to_numpy()
+    end = neuroenvs.load(LOG_TWIN).rollout(np.zeros(4), torques)[-1, :4]
+    np.testing.assert_allclose(end, [1, 0, 0, 0], atol=0.05)
+
+
+def test_unreachable_target_still_writes_the_plan_and_its_video(run):
+    status, output, _ = run("plan rig.safetensors --target 9,0,0,0 --steps 8 -o u.csv --video u.mp4")
+    assert (status, len(pd.read_csv("u.csv"))) == (3, 8)
+    assert "try" in output
+    with imageio.get_reader("u.mp4") as video:
+        assert video.count_frames() == 8
+
+
+def test_summary_is_stored_and_printed_by_info(run):
+    assert "no trust summary" in run("info rig.safetensors")[1]
+    summary = json.loads(run("evaluate rig.safetensors --against run3.csv --json")[1])
+    assert neuroenvs.load("rig.safetensors").card.trust == summary
+    assert "against run3.csv" in run("info rig.safetensors")[1]
+
+
+def test_interrupted_fit_keeps_its_twin_beside_the_old_file(run, monkeypatch, tmp_path):
+    def interrupt(self, error):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "advance", interrupt)
+    before = (tmp_path / "rig.safetensors").read_bytes()
+    assert run("fit run1.csv --positions q1,q2 --actions tau1,tau2 -o rig.safetensors")[0] == 130
+    assert (tmp_path / "rig.safetensors").read_bytes() == before
+    assert neuroenvs.load("rig.interrupted.safetensors").card.errors["interrupted"]
+
+
+def test_command_in_the_error_trains_the_missing_twin(run):
+    errors = run("plan --set mass=[1,2] --set coupling=joint")[2]
+    assert run(errors.split("`")[1].removeprefix("neuroenvs") + " --samples 500")[0] == 0
+    assert run("plan twin.safetensors")[0] == 0

@@ -1,0 +1,60 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode
+
+import neuroenvs
+from neuroenvs import Trajectories
+from neuroenvs.data.windows import split
+
+STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
+
+
+def test_lists_stacks_and_single_episodes_agree():
+    for states, actions in ((STATES, ACTIONS), (STATES.tolist(), list(ACTIONS)), (STATES[0], ACTIONS[0])):
+        data = Trajectories.from_arrays(states, actions, dt=0.1)
+        np.testing.assert_array_equal(data.states[0], STATES[0])
+        assert not np.shares_memory(data.states[0], STATES)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"dt": None}, "dt"),
+        ({"states": STATES * np.nan}, r"states\[0\] must be finite"),
+        ({"actions": ACTIONS[:, :4]}, r"actions\[0\] must have shape \(5, 1\)"),
+        ({"contacts": np.zeros((2, 6, 1))}, r"contacts\[0\] must have shape \(5, 1\)"),
+        ({"angles": [2]}, "angles"),
+    ],
+)
+def test_bad_arrays_are_named(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        Trajectories.from_arrays(**({"states": STATES, "actions": ACTIONS, "dt": 0.1} | change))
+
+
+def test_split_puts_each_step_in_one_part():
+    data = Trajectories.from_arrays([np.arange(1001.0)[:, None], np.arange(2000.0, 2038)[:, None]], dt=1)
+    training, validation = (part.transitions()[0].ravel() for part in split(data, 0.2, seed=0))
+    assert sorted([*training, *validation]) == data.transitions()[0].ravel().tolist()
+    assert 0.1 < len(validation) / data.steps < 0.3
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_collector_stores_no_jump_across_a_reset(case, mode):
+    limit = {"max_episode_steps": 7}
+    env = case.make_vec(3, autoreset_mode=mode, **limit) if mode else case.make(**limit)
+    model, data = env.unwrapped.dynamics, neuroenvs.collect(env, 100)
+    assert data.steps == 100
+    for x, u in zip(data.states, data.actions, strict=True):
+        again = model.rollout(model.spec.complete(x[0]), u)[:, : x.shape[1]]
+        np.testing.assert_allclose(again, x, atol=1e-9)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_collector_keeps_the_last_step_of_a_foreign_episode(mode):
+    env = gym.make_vec("Pendulum-v1", 2, "sync", {"autoreset_mode": mode}, max_episode_steps=5)
+    data = neuroenvs.collect(env, 30)
+    x, u, after = data.transitions()
+    assert [len(actions) for actions in data.actions] == [5] * 6
+    speeds = np.clip(x[:, 2] + 0.05 * (15 * x[:, 1] + 3 * u[:, 0]), -8, 8)
+    np.testing.assert_allclose(after[:, 2], speeds, atol=1e-5)

@@ -1,0 +1,28 @@
+"""Runs the example of docs/rl-libraries.md, on a local cluster, in the environment with RLlib."""
+
+import importlib.util
+import shutil
+
+import pytest
+
+from tests.cases import LOG_TWIN, python
+from tests.pages import blocks
+
+pytestmark = [
+    pytest.mark.gymnasium,
+    pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the extra rllib"),
+]
+
+
+def test_ppo_trains_with_remote_runners_that_cannot_see_the_twins_file(tmp_path):
+    (code,) = [code for _, code in blocks("docs/rl-libraries.md") if "import ray" in code]
+    shutil.copy(LOG_TWIN, tmp_path / "rig.safetensors")
+    loaded = 'neuroenvs.load("rig.safetensors")'
+    assert loaded in code
+    code = code.replace(loaded, f'{loaded}; import os; os.remove("rig.safetensors")')
+    checks = """
+assert result["env_runners"]["num_env_steps_sampled"] >= 1200
+assert result["env_runners"]["episode_len_mean"] == 150
+assert result["fault_tolerance"]["num_healthy_workers"] == 2
+"""
+    python(code + checks, cwd=tmp_path)

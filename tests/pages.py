@@ -1,0 +1,12 @@
+"""The README and the pages under docs/."""
+
+import re
+
+from tests.cases import ROOT
+
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    """The language and the text of each code block."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)

@@ -1,0 +1,48 @@
+"""Fits to recordings: simulated ones with the faults of real ones, and real ones if present."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import neuroenvs
+from neuroenvs.physics.pendulum import Pendulum
+from tests.cases import LOGS, ROOT, fit
+
+RECORDINGS = ROOT.parent / "shared" / "data"
+
+
+def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tmp_path):
+    rng, link = np.random.default_rng(0), Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002)
+    commands, x, angles = rng.uniform(-3, 3, 150).repeat(10), np.zeros(2), []
+    for late in np.append([0, 0], commands[:-2]):
+        angles.append(x[0])
+        for _ in range(10):
+            x = link.step(x, [0.6 * late - 0.2 * np.tanh(30 * x[1])])
+    measured = np.round(angles + rng.normal(0, 0.001, 1500), 3)
+    measured[[200, 700]] += 0.5
+    pd.DataFrame({"q": measured[:1200], "u": commands[:1200], "on": 1}).to_csv(tmp_path / "log.csv")
+
+    twin = fit(neuroenvs.read_log(tmp_path / "log.csv", "q", actions=["u", "on"], dt=0.02), epochs=3)
+    actions = np.column_stack([commands, np.ones(1500)])
+    start = twin.estimate(measured[1150:1201], actions[1150:1200])
+    run = twin.rollout(start, actions[1200:-1])[:, 0]
+    assert np.std(run - angles[1200:]) < 0.05 * np.std(angles)
+
+
+def test_example_logs_give_a_twin_that_holds_on_the_third():
+    training, test = (
+        neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])
+        for paths in (LOGS[:2], LOGS[2])
+    )
+    twin, (x,), (u,) = fit(training, epochs=3), test.states, test.actions
+    run = twin.rollout(twin.estimate(x[:51, :2], u[:50]), u[50:250])
+    assert np.abs(run[:, :2] - x[50:251, :2]).max() < 0.03
+
+
+@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not part of the project")
+def test_free_swing_tracked_from_video():
+    data = neuroenvs.read_log(RECORDINGS / "lab-logs" / "tracker-degrees.txt", "θ")
+    x, cut = data.states[0], len(data.states[0]) * 6 // 10
+    twin = fit(data.stretches([(0, 0, cut)]), epochs=3)
+    run = twin.rollout(twin.estimate(x[cut - 50 : cut + 1, :1]), np.zeros((150, 0)))[:, 0]
+    assert np.std(run - x[cut : cut + 151, 0]) < 0.15 * np.std(run)

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import neuroenvs
+from tests.cases import LOG_TWIN, dynamics
+
+
+@pytest.mark.parametrize("columns", [3, 6])
+def test_estimate_beats_the_sensor(columns):
+    twin, truth = dynamics("NeuroPendulum-v0"), dynamics("TruePendulum-v0")
+    rng = np.random.default_rng(0)
+    actions = rng.uniform(-10, 10, (50, 3))
+    states = truth.rollout([1, 0, -1, 0, 0, 0], actions)
+    estimate = twin.estimate(states[:, :columns] + rng.normal(0, 0.01, (51, columns)), actions)
+    np.testing.assert_allclose(estimate[:3], states[-1, :3], atol=0.01)
+    np.testing.assert_allclose(estimate[3:], states[-1, 3:], atol=0.05)  # Differences miss by 0.3.
+
+
+def test_estimate_keeps_the_delayed_action():
+    twin, actions = neuroenvs.load(LOG_TWIN), np.linspace([0, 0], [1, 0.5], 20)
+    states = twin.rollout(np.zeros(4), actions)
+    assert twin.spec.states > 4
+    np.testing.assert_allclose(twin.estimate(states[:, :2], actions), states[-1], atol=1e-3)
+
+
+def test_uncertainty_grows_outside_the_data_with_or_without_an_error_model():
+    twin = dynamics("NeuroPendulum-v0")
+    tables = {k: v for k, v in twin.card.tables.items() if k != "error_weights"}
+    for model in (twin, replace(twin, card=replace(twin.card, tables=tables))):
+        near, far = model.uncertainty([[1] * 6, [1, 1, 1, 90, 90, 90]], [0, 0, 0])
+        assert 0 < 10 * near < far
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda twin: twin.estimate(np.zeros((5, 3)), np.zeros((4, 2))), "measured"),
+        (lambda twin: twin.estimate(np.zeros((5, 2)), np.zeros((5, 2))), "actions"),
+        (lambda twin: twin.uncertainty(np.zeros(4), np.zeros(2), level=90), "level"),
+    ],
+)
+def test_bad_arguments_are_named(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(neuroenvs.load(LOG_TWIN))

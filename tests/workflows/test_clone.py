@@ -1,0 +1,88 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete
+
+import neuroenvs
+from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.workflows.pairs import episode
+from tests.cases import CLONE, python
+
+
+class Runaway(gym.Env):
+    """A point that drifts from the middle ever faster, and is lost past ±1. It is not registered."""
+
+    observation_space = Box(-2.0, 2.0, (1,))
+    action_space = Box(np.float32([-1]), np.float32([3]))
+
+    def __init__(self, fault=None):
+        self.fault, self.steps = fault, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.time = self.np_random.uniform(0.2, 0.4, 1).astype(np.float32), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.steps, self.time = self.steps + 1, self.time + 1
+        if self.fault and self.steps > 40:
+            return self.fault()
+        self.x = (1.1 * self.x + 0.1 * (action - 1)).astype(np.float32)
+        return self.x, 1 - abs(float(self.x[0])), bool(abs(self.x[0]) > 1), self.time >= 25, {}
+
+
+@pytest.fixture(scope="module")
+def cloned(tmp_path_factory):
+    original, path = Runaway(), tmp_path_factory.mktemp("clone") / "twin.safetensors"
+    neuroenvs.clone(original, steps=1500, progress=False).save(path)
+    return original, path
+
+
+def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(cloned):
+    original, path = cloned
+    env = gym.make("NeuroTwin-v0", twin=path)
+    assert original.steps <= 1500
+    assert (env.observation_space, env.action_space) == (Runaway.observation_space, Runaway.action_space)
+    assert env.spec.max_episode_steps == 25
+    assert all(0.2 <= env.reset(seed=seed)[0] <= 0.4 for seed in range(20))
+    for start, action, end in ((0.3, 0.0, 0.23), (0.95, 3.0, 1.245)):
+        env.reset(options={"state": [start]})
+        observation, reward, terminated, _, _ = env.step([action])
+        np.testing.assert_allclose([*observation, reward], [end, 1 - end], atol=0.05)
+        assert terminated == (end > 1)
+    steps = list(episode(MPCAgent(env), Runaway(), seed=0))
+    assert sum(step.reward for step in steps) > 23  # Of at most 25.
+
+
+def test_stored_clone_serves_torch_and_plans_in_a_process_without_the_original():
+    twin = neuroenvs.load(CLONE)
+    assert plan(twin, [-1, 0, 0], [np.cos(2.5), np.sin(2.5), 0], 40).converged
+    assert neuroenvs.as_torch(twin)(torch.zeros(5, 3) + 0.7, torch.zeros(5, 1)).shape == (5, 3)
+    code = (
+        "import sys, gymnasium as gym, neuroenvs; del gym.registry['Pendulum-v1'];"
+        "env = gym.make('NeuroTwin-v0', twin=sys.argv[1]); env.reset(); env.step([1]);"
+        "print([name for name in sys.modules if 'classic_control' in name])"
+    )
+    assert python(code, CLONE).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    "space", [Discrete(3), Dict(x=Box(0, 1)), Box(0, 255, (64, 64, 3), np.uint8)], ids=str
+)
+def test_unsupported_spaces_are_refused_at_once(space):
+    env = Runaway()
+    env.observation_space = space
+    with pytest.raises(ValueError, match="must be a Box"):
+        neuroenvs.clone(env)
+    assert not env.steps
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: ([np.nan], 0.0, False, False, {}), "NaN")],
+)
+def test_failing_original_keeps_the_data_so_far(fault, cause):
+    with pytest.raises(neuroenvs.CollectionError, match=f"after 40 steps.*{cause}") as error:
+        neuroenvs.clone(Runaway(fault), progress=False)
+    assert error.value.data.steps == 40

@@ -1,12 +1,11 @@
 """Clone Gymnasium envs and score MPCAgent on the originals, beside SAC at as many real steps."""
 
 import argparse
-import resource
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import options, race, saved, spread, table, timed
+from common import options, peak_megabytes, race, saved, spread, stepper, table, timed
 from stable_baselines3 import SAC
 
 import neuroenvs
@@ -57,7 +56,7 @@ def sac(env_id: str, seed: int) -> dict[str, float]:
 def clone(env_id: str, seed: int, parsed: argparse.Namespace) -> dict[str, float]:
     twin, seconds = timed(neuroenvs.clone, gym.make(env_id), STEPS, seed, progress=False)
     twin.save(parsed.output / f"{env_id}-{seed}.safetensors")
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    megabytes = peak_megabytes()
     agent = MPCAgent(gym.make("NeuroTwin-v0", twin=twin))
     return {"return": mean_return(env_id, agent), "seconds": seconds, "megabytes": megabytes}
 
@@ -72,12 +71,7 @@ def speed(parsed: argparse.Namespace) -> None:
         "clone, 4,096 envs, 2 threads": gym.make_vec("NeuroTwin-v0", 4096, twin=twin, threads=2),
     }
 
-    def stepper(env: gym.vector.VectorEnv) -> Any:
-        env.reset(seed=0)
-        actions = 0.2 * env.action_space.sample()
-        return lambda: [env.step(actions) for _ in range(51)]
-
-    seconds = race({name: stepper(env) for name, env in envs.items()})
+    seconds = race({name: stepper(env, 51, 0.2) for name, env in envs.items()})
     each = {name: seconds[name] / 51 / env.num_envs for name, env in envs.items()}
     peer = min(value for name, value in each.items() if "original" in name)
     table(

@@ -5,7 +5,6 @@ sources docs/results.md gives.
 """
 
 import argparse
-import resource
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,8 @@ import numpy as np
 import pandas as pd
 import scipy.io
 import yaml
-from common import options, saved, table, timed
+from common import peak_megabytes, run_parts, saved, table, timed
+from peers import runge_kutta_step
 from scipy.signal import find_peaks, savgol_filter
 
 import neuroenvs
@@ -31,14 +31,9 @@ RIG_COLUMNS = {
 def runge_kutta(
     rate: Callable[[Array, Array], Array], x: Array, actions: Array, dt: float, substeps: int
 ) -> Array:
-    states, h = [x], dt / substeps
+    states = [x]
     for u in actions.swapaxes(0, 1):
-        for _ in range(substeps):
-            a = rate(x, u)
-            b = rate(x + h / 2 * a, u)
-            c = rate(x + h / 2 * b, u)
-            x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c, u))
-        states.append(x)
+        states.append(runge_kutta_step(rate, states[-1], u, dt, substeps))
     return np.stack(states, axis=1)
 
 
@@ -235,18 +230,11 @@ def scaling(parsed: argparse.Namespace) -> None:
                 data.steps,
                 reading,
                 fitting,
-                resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+                peak_megabytes(),
             ]
         )
     table(["steps", "reading, s", "fitting, s", "peak MB"], rows)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (rig, disk, arm, lab, scaling)}
-    parsed = options(__doc__, list(parts), data={"type": Path, "required": True})
-    for name in parsed.parts:
-        parts[name](parsed)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, rig, disk, arm, lab, scaling, data={"type": Path, "required": True})

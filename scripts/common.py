@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -13,10 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.append(str(ROOT))  # For the references in tests/.
-
-PAPER_TARGET = np.array([-np.pi / 2, -np.pi / 4, -np.pi / 4, 0, 0, 0])
-PRESETS = ("uniform", "nonuniform")
+sys.path.append(str(ROOT))  # For the references and helpers in tests/.
 
 
 def options(
@@ -41,6 +39,16 @@ def options(
     return parsed
 
 
+def run_parts(
+    description: str | None, *parts: Callable[[argparse.Namespace], None], **extra: dict[str, Any]
+) -> None:
+    """Run the functions that the command line names, or all of them."""
+    named = {part.__name__: part for part in parts}
+    parsed = options(description, list(named), **extra)
+    for name in parsed.parts:
+        named[name](parsed)
+
+
 def saved(parsed: argparse.Namespace, name: str, run: Callable[..., Any], *arguments: Any) -> Any:
     """The JSON result of a long run, which is kept so that `--resume` can skip it."""
     path = parsed.output / f"{name}.json"
@@ -59,6 +67,24 @@ def race(contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> dict[str,
     """The median seconds of each call, after a warm-up, in turns so that drift hits all alike."""
     times = [[timed(work)[1] for work in contenders.values()] for _ in range(rounds + 1)]
     return dict(zip(contenders, np.median(times[1:], axis=0).tolist(), strict=True))
+
+
+def stepper(env: Any, steps: int, size: float = 1.0) -> Callable[[], None]:
+    """A call that takes steps of a vector env, under random actions of up to `size`."""
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = [size * env.action_space.sample() for _ in range(min(steps, 16))]
+
+    def work() -> None:
+        for t in range(steps):
+            env.step(actions[t % len(actions)])
+
+    return work
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def spread(values: Iterable[float], digits: int = 2) -> str:

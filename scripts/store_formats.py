@@ -23,7 +23,9 @@ FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
 
 def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
     """A one-link twin with random dissipation and a random force network."""
-    network = Network.initial(rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,))
+    network = Network.initial(
+        rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,)
+    )
     network.layers[-1][:] = rng.normal(size=(1, 5))
     flow = Flow(np.ones((1, 1)), rng.normal(0, 0.3, (2, 2, 3)), np.full(2, 0.1))
     return replace(twin, flow=flow, network=network)
@@ -51,9 +53,17 @@ def main() -> None:
         store(name, model=twin.card.model, x=x, u=u, outputs=outputs, uncertainty=bounds)
 
     data = ball.stretches([(0, 0, 20), (1, 0, 5)])
-    data = replace(data, rewards=[u[:, 0] for u in data.actions], terminations=[c[:, 0] for c in data.contacts])
+    data = replace(
+        data, rewards=[u[:, 0] for u in data.actions], terminations=[c[:, 0] for c in data.contacts]
+    )
     data.save(FOLDER / "data.safetensors")
-    store("data", **{name: getattr(data, name) for name in ("states", "actions", "contacts", "rewards", "terminations")})
+    store(
+        "data",
+        **{
+            name: getattr(data, name)
+            for name in ("states", "actions", "contacts", "rewards", "terminations")
+        },
+    )
 
 
 def store(name: str, **expected: object) -> None:

@@ -18,7 +18,17 @@ def test_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
         for folder, _, names in os.walk(source / "neuroenvs", followlinks=True)
         for name in names
     }
-    build = ["-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "-w", tmp_path, source]
+    build = [
+        "-m",
+        "pip",
+        "wheel",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "-w",
+        tmp_path,
+        source,
+    ]
     subprocess.run([sys.executable, *build], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files

@@ -81,7 +81,9 @@ def test_planned_torques_reach_the_target(run):
 
 
 def test_unreachable_target_still_writes_the_plan_and_its_video(run):
-    status, output, _ = run("plan rig.safetensors --target 9,0,0,0 --steps 8 -o u.csv --video u.mp4")
+    status, output, _ = run(
+        "plan rig.safetensors --target 9,0,0,0 --steps 8 -o u.csv --video u.mp4"
+    )
     assert (status, len(pd.read_csv("u.csv"))) == (3, 8)
     assert "try" in output
     with imageio.get_reader("u.mp4") as video:

@@ -74,7 +74,9 @@ def test_text_in_any_form(tmp_path_factory, marks, encoding, newline, clock, ang
     columns[angle] = [f"{q:.8f}" for q in ANGLES[angle](swing(TIMES))]
     columns["u"] = [f"{u:.8f}" for u in drive(TIMES)]
     columns |= {"note": ["ok"] * len(TIMES)} if "extra" in habits else {}
-    rows = [delimiter.join(row).replace(".", decimal) for row in zip(*columns.values(), strict=True)]
+    rows = [
+        delimiter.join(row).replace(".", decimal) for row in zip(*columns.values(), strict=True)
+    ]
     if "repeat" in habits and clock:
         rows.insert(50, rows[50])
     if "blank" in habits and clock:

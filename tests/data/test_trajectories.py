@@ -11,7 +11,11 @@ STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
 
 
 def test_lists_stacks_and_single_episodes_agree():
-    for states, actions in ((STATES, ACTIONS), (STATES.tolist(), list(ACTIONS)), (STATES[0], ACTIONS[0])):
+    for states, actions in (
+        (STATES, ACTIONS),
+        (STATES.tolist(), list(ACTIONS)),
+        (STATES[0], ACTIONS[0]),
+    ):
         data = Trajectories.from_arrays(states, actions, dt=0.1)
         np.testing.assert_array_equal(data.states[0], STATES[0])
         assert not np.shares_memory(data.states[0], STATES)
@@ -33,7 +37,9 @@ def test_bad_arrays_are_named(change, cause):
 
 
 def test_split_puts_each_step_in_one_part():
-    data = Trajectories.from_arrays([np.arange(1001.0)[:, None], np.arange(2000.0, 2038)[:, None]], dt=1)
+    data = Trajectories.from_arrays(
+        [np.arange(1001.0)[:, None], np.arange(2000.0, 2038)[:, None]], dt=1
+    )
     training, validation = (part.transitions()[0].ravel() for part in split(data, 0.2, seed=0))
     assert sorted([*training, *validation]) == data.transitions()[0].ravel().tolist()
     assert 0.1 < len(validation) / data.steps < 0.3

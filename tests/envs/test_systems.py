@@ -11,7 +11,10 @@ from tests.cases import CLONE, LOG_TWIN, actions_for
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_a_pair_differs_only_in_its_dynamics(system):
     true, neural = (gym.make(f"{kind}{system}-v0", target="random") for kind in ("True", "Neuro"))
-    assert (true.observation_space, true.action_space) == (neural.observation_space, neural.action_space)
+    assert (true.observation_space, true.action_space) == (
+        neural.observation_space,
+        neural.action_space,
+    )
     np.testing.assert_array_equal(true.reset(seed=4)[0], neural.reset(seed=4)[0])
     touched = False
     for action in actions_for(true.action_space, 40):
@@ -70,7 +73,11 @@ def test_own_twin_has_each_picture_and_limits_from_its_data(picture):
         ("NeuroPendulum-v0", {"mass": [1, 2]}, "neuroenvs fit --env TruePendulum-v0 --set"),
         ("NeuroCradle-v0", {"balls": 3}, "--set balls=3"),
         ("NeuroCradle-v0", {"twin": str(SHIPPED / "bouncingball.safetensors")}, "another system"),
-        ("NeuroBouncingBall-v0", {"twin": str(SHIPPED / "bouncingball.safetensors"), "dt": 1}, "dt"),
+        (
+            "NeuroBouncingBall-v0",
+            {"twin": str(SHIPPED / "bouncingball.safetensors"), "dt": 1},
+            "dt",
+        ),
         ("NeuroTwin-v0", {}, "twin=path"),
         ("NeuroTwin-v0", {"twin": LOG_TWIN, "dt": 0.5}, "another dt"),
         ("NeuroTwin-v0", {"twin": CLONE, "target": [0, 0, 0]}, "no target"),

@@ -18,7 +18,9 @@ def test_collector_gets_true_transitions(mode):
     collector = Collector(env, None, frames_per_batch=400, total_frames=400)
     batch, reference = next(iter(collector)).reshape(-1), case.make().unwrapped
     collector.shutdown()
-    before, after = (batch[key][:, :2].numpy() * [1, 3] for key in ("observation", ("next", "observation")))
+    before, after = (
+        batch[key][:, :2].numpy() * [1, 3] for key in ("observation", ("next", "observation"))
+    )
     expected = reference.dynamics.step(before, batch["action"].numpy() * reference.max_action)
     assert batch["next", "truncated"].sum() == 2
     np.testing.assert_allclose(after, expected, atol=1e-3)

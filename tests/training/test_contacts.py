@@ -3,24 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import neuroenvs
 from neuroenvs.data.sampling import record
 from neuroenvs.physics.ball import BouncingBall
 from neuroenvs.physics.cradle import Cradle
 from neuroenvs.twins.modules.stepwise import VARIANTS
 from tests.cases import fit, noisy
-
-
-def driven(ball, episodes, steps, seed):
-    rng = np.random.default_rng(seed)
-    starts = rng.uniform([0.3, -1], [2, 1], (episodes, 2))
-    forces = rng.uniform(-0.5, 0.5, (episodes, steps // 10, 1)).repeat(10, axis=1) * ball.gravity
-    return record(ball, starts, forces)
-
-
-def height_error(twin, test):
-    states = np.array(test.states)
-    return np.sqrt(np.mean((twin.rollout(states[:, 0], test.actions) - states)[..., 0] ** 2))
+from tests.episodes import driven, height_error
 
 
 @pytest.mark.parametrize("flags", [True, False])

@@ -14,7 +14,10 @@ ONE_LINK = Pendulum.build(mass=[1.0])
 
 @pytest.mark.parametrize(
     "truth",
-    [Pendulum.build("nonuniform"), Pendulum.build(mass=[2, 0.5], length=[0.4, 1], coupling="joint")],
+    [
+        Pendulum.build("nonuniform"),
+        Pendulum.build(mass=[2, 0.5], length=[0.4, 1], coupling="joint"),
+    ],
     ids=["nonuniform", "jointed"],
 )
 def test_default_learns_a_chain_from_few_samples(truth):

@@ -12,7 +12,10 @@ RECORDINGS = ROOT.parent / "shared" / "data"
 
 
 def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tmp_path):
-    rng, link = np.random.default_rng(0), Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002)
+    rng, link = (
+        np.random.default_rng(0),
+        Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002),
+    )
     commands, x, angles = rng.uniform(-3, 3, 150).repeat(10), np.zeros(2), []
     for late in np.append([0, 0], commands[:-2]):
         angles.append(x[0])
@@ -22,7 +25,9 @@ def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tm
     measured[[200, 700]] += 0.5
     pd.DataFrame({"q": measured[:1200], "u": commands[:1200], "on": 1}).to_csv(tmp_path / "log.csv")
 
-    twin = fit(neuroenvs.read_log(tmp_path / "log.csv", "q", actions=["u", "on"], dt=0.02), epochs=3)
+    twin = fit(
+        neuroenvs.read_log(tmp_path / "log.csv", "q", actions=["u", "on"], dt=0.02), epochs=3
+    )
     actions = np.column_stack([commands, np.ones(1500)])
     start = twin.estimate(measured[1150:1201], actions[1150:1200])
     run = twin.rollout(start, actions[1200:-1])[:, 0]

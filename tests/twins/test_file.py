@@ -29,7 +29,9 @@ def test_stored_file_opens_whole_and_saves_again(path, tmp_path):
                 assert [a.tolist() for a in getattr(item, name)] == episodes
             continue
         x, u = np.array(expected["x"]), np.array(expected["u"])
-        np.testing.assert_allclose(item.outputs(x, u[:, None])[:, 0], expected["outputs"], atol=1e-8)
+        np.testing.assert_allclose(
+            item.outputs(x, u[:, None])[:, 0], expected["outputs"], atol=1e-8
+        )
         np.testing.assert_allclose(item.uncertainty(x, u), expected["uncertainty"], rtol=1e-4)
         assert item.card.model == expected["model"]
 

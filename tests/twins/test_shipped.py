@@ -33,10 +33,14 @@ def test_jacobians_across_an_isolated_impact(system, keywords):
     (x, u, _), flags = data.transitions(), np.concatenate(data.contacts)
     n = truth.spec.coordinates
     gaps, rates = (part if n == 1 else np.diff(part) for part in (x[:, :n], x[:, n:]))
-    isolated = (flags.sum(axis=1) == 1) & (gaps.min(axis=1) > 1e-3) & ((rates * flags).sum(1) < -0.5)
+    isolated = (
+        (flags.sum(axis=1) == 1) & (gaps.min(axis=1) > 1e-3) & ((rates * flags).sum(1) < -0.5)
+    )
     ours, true = (np.concatenate(m.linearize(x[isolated], u[isolated]), 2) for m in (twin, truth))
     assert isolated.sum() > 30
-    assert (np.linalg.norm(ours - true, axis=(1, 2)) / np.linalg.norm(true, axis=(1, 2))).max() < 0.02
+    assert (
+        np.linalg.norm(ours - true, axis=(1, 2)) / np.linalg.norm(true, axis=(1, 2))
+    ).max() < 0.02
 
 
 @pytest.mark.parametrize(("system", "keywords"), CONTACT_SYSTEMS)

@@ -43,7 +43,10 @@ def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(cloned):
     original, path = cloned
     env = gym.make("NeuroTwin-v0", twin=path)
     assert original.steps <= 1500
-    assert (env.observation_space, env.action_space) == (Runaway.observation_space, Runaway.action_space)
+    assert (env.observation_space, env.action_space) == (
+        Runaway.observation_space,
+        Runaway.action_space,
+    )
     assert env.spec.max_episode_steps == 25
     assert all(0.2 <= env.reset(seed=seed)[0] <= 0.4 for seed in range(20))
     for start, action, end in ((0.3, 0.0, 0.23), (0.95, 3.0, 1.245)):

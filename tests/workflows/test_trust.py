@@ -36,7 +36,10 @@ def test_no_change_scores_one_and_the_truth_zero():
             out[:] = starts[:, None]
 
     data = neuroenvs.sample(truth, 100)
-    assert [neuroenvs.strict_error(model, data) for model in (Still(), truth)] == [pytest.approx(1), 0]
+    assert [neuroenvs.strict_error(model, data) for model in (Still(), truth)] == [
+        pytest.approx(1),
+        0,
+    ]
 
 
 def test_names_from_files_stay_text_in_the_page(tmp_path):

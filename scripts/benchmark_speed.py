@@ -1,0 +1,158 @@
+"""Steps through the public interface, beside peers in the same run. Run nothing else meanwhile."""
+
+import argparse
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import mujoco.batch
+import mujoco.rollout
+import numpy as np
+import torch
+from common import race, run_parts, stepper, table
+from peers import scipy_step, usual_mlp
+
+import neuroenvs
+from neuroenvs.workflows.builtin import survey
+from tests.cases import dynamics, python
+from tests.reference import MujocoChain
+
+BATCH, EPISODE = 4096, 151  # An episode and its reset.
+ENVS = [
+    (f"{kind}{system}-v0", keywords)
+    for system, keywords in [
+        ("Pendulum", {}),
+        ("BouncingBall", {}),
+        ("Cradle", {}),
+        ("Cradle", {"balls": 5}),
+    ]
+    for kind in ("True", "Neuro")
+]
+
+
+def label(env_id: str, keywords: dict[str, Any]) -> str:
+    return " ".join([env_id, *(f"{key}={value}" for key, value in keywords.items())])
+
+
+def single(_: argparse.Namespace) -> None:
+    def episodes(env: gym.Env[Any, Any]) -> Callable[[], None]:
+        env.action_space.seed(0)
+        actions = [env.action_space.sample() for _ in range(1500)]
+
+        def work() -> None:
+            for t, action in enumerate(actions):
+                if t % 150 == 0:
+                    env.reset(seed=0 if t == 0 else None)
+                env.step(action)
+
+        return work
+
+    seconds = race(
+        {label(i, k): episodes(gym.make(i, **k)) for i, k in [("Pendulum-v1", {}), *ENVS]}, 41
+    )
+    rows = [(name, 1e6 * s / 1500, s / seconds["Pendulum-v1"]) for name, s in seconds.items()]
+    table(["through gym.make", "µs a step", "time over Pendulum-v1's"], rows)
+
+
+def startup(_: argparse.Namespace) -> None:
+    first_step = "import gymnasium as g; e = g.make('neuroenvs:NeuroPendulum-v0'); e.reset(); e.step([0, 0, 0])"
+    seconds = race(
+        {
+            "import torch": partial(python, "import torch"),
+            "first step": partial(python, first_step),
+        },
+        5,
+    )
+    table(["new process", "s"], seconds.items())
+
+
+def peers(_: argparse.Namespace) -> None:
+    ours = {i: gym.make_vec(i, BATCH) for i in ("TruePendulum-v0", "NeuroPendulum-v0")}
+    work = {name: stepper(env, EPISODE) for name, env in ours.items()}
+    stepper(env := gym.make_vec("TruePendulum-v0", BATCH), 75)()  # The peers start in mid-episode.
+    x, u, truth = env.state, env.action_space.sample() * env.max_action, env.dynamics
+    chain, mlp, inputs = (
+        MujocoChain(truth),
+        usual_mlp(6, 3),
+        torch.tensor(np.hstack([x, u])).float(),
+    )
+    batch = mujoco.batch.Batch(chain.model, BATCH, nthread=1)
+    batch.qpos, batch.qvel = np.diff(x.reshape(-1, 2, 3), prepend=0).swapaxes(0, 1)
+    batch.ctrl = u
+    counts = dict.fromkeys(ours, EPISODE * BATCH)
+    for name, count, call in [
+        ("MuJoCo rollout", BATCH, lambda: chain.step(x, u)),
+        ("MuJoCo batch", BATCH, lambda: batch.step(nstep=10)),
+        ("4×200 MLP", 10 * BATCH, lambda: [mlp(inputs) for _ in range(10)]),
+        (
+            "SciPy RK45",
+            500,
+            lambda: [scipy_step(truth, a, b) for a, b in zip(x[:500], u, strict=False)],
+        ),
+    ]:
+        work[name], counts[name] = call, count
+    each = {name: 1e6 * s / counts[name] for name, s in race(work).items()}
+    rows = [(name, t, *(t / each[i] for i in ours)) for name, t in each.items()]
+    table(["4,096 envs", "µs a step", "time over the truth's", "time over the twin's"], rows)
+
+
+def threads(_: argparse.Namespace) -> None:
+    def row(env_id: str, keywords: dict[str, Any]) -> list[Any]:
+        envs = {str(n): gym.make_vec(env_id, BATCH, threads=n, **keywords) for n in (1, 2)}
+        one, two = race({n: stepper(env, EPISODE) for n, env in envs.items()}, 5).values()
+        return [
+            label(env_id, keywords),
+            *(1e6 * s / BATCH / EPISODE for s in (one, two)),
+            one / two,
+        ]
+
+    table(["4,096 envs", "µs a step", "on 2 threads", "speed-up"], (row(*env) for env in ENVS))
+
+
+def pair_times(size: int, twin: Any = None, **keywords: Any) -> list[float]:
+    envs = {
+        "true": gym.make_vec("TruePendulum-v0", size, **keywords),
+        "twin": gym.make_vec("NeuroPendulum-v0", size, twin=twin, **keywords),
+    }
+    seconds = race(
+        {name: stepper(env, EPISODE) for name, env in envs.items()}, 1 if size > BATCH else 3
+    )
+    return [1e6 * s / size / EPISODE for s in seconds.values()]
+
+
+def batches(_: argparse.Namespace) -> None:
+    rows = ([size, *pair_times(size)] for size in (1, 16, 256, BATCH, 65_536))
+    table(["envs", "truth, µs a step", "twin, µs a step"], rows)
+
+
+def links(_: argparse.Namespace) -> None:
+    def row(n: int) -> list[Any]:
+        keywords = {"mass": [1.0] * n}
+        twin = neuroenvs.fit(survey("Pendulum", keywords), progress=False)
+        test = neuroenvs.sample(dynamics("TruePendulum-v0", **keywords), 1000, seed=9)
+        return [n, *pair_times(256, twin, **keywords), 100 * neuroenvs.strict_error(twin, test)]
+
+    table(
+        ["links, 256 envs", "truth, µs a step", "twin, µs a step", "twin's strict error, %"],
+        map(row, (1, 2, 4, 8, 16)),
+    )
+
+
+def memory(_: argparse.Namespace) -> None:
+    def row(size: int, steps: int) -> list[Any]:
+        tracemalloc.start()
+        env = gym.make_vec("NeuroPendulum-v0", size)
+        stepper(env, steps)()
+        peak = tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
+        return [size, steps, peak]
+
+    row(1, 1)  # Loads the kernels.
+    cases = [(1, 1000), (1, 1_000_000), (256, 16), (BATCH, 16), (65_536, 16)]
+    table(["envs", "steps", "peak MB allocated"], (row(*case) for case in cases))
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, single, startup, peers, threads, batches, links, memory)

@@ -1,0 +1,106 @@
+"""The pendulum as other tools would step it and plan for it."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import casadi
+import numpy as np
+import torch
+from scipy.integrate import solve_ivp
+
+from neuroenvs.arrays import Array
+from neuroenvs.physics.pendulum import Pendulum
+
+
+def scipy_step(pendulum: Pendulum, x: Array, u: Array) -> Array:
+    """One step by RK45 at its default tolerances, for link coupling."""
+    chain, n = pendulum.kernel, len(u)
+
+    def rate(_: float, x: Array) -> Array:
+        between, v = x[:n, None] - x[:n], x[n:]
+        force = u - chain.damping * v - chain.weight * np.sin(x[:n])
+        force -= chain.inertia * np.sin(between) @ (v * v)
+        return np.concatenate([v, np.linalg.solve(chain.inertia * np.cos(between), force)])
+
+    return solve_ivp(rate, (0, chain.dt), x, first_step=chain.dt).y[:, -1]
+
+
+def usual_mlp(states: int, actions: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Four layers of 200 units in float32. Its weights do not matter to its speed."""
+    layers = [torch.nn.Linear(states + actions, 200), torch.nn.ReLU(inplace=True)]
+    for _ in range(3):
+        layers += [torch.nn.Linear(200, 200), torch.nn.ReLU(inplace=True)]
+    return torch.inference_mode()(
+        torch.nn.Sequential(*layers, torch.nn.Linear(200, states)).forward
+    )
+
+
+def ipopt_planner(
+    pendulum: Pendulum, target: Array, substeps: int, multiple: bool, hessian: str
+) -> Callable[[], Array]:
+    """The paper's task on the true equations, by single or multiple shooting, ready to solve."""
+    chain, n, steps = pendulum.kernel, len(pendulum.mass), 150
+    x, u = casadi.SX.sym("x", 2 * n), casadi.SX.sym("u", n)
+    between, v = casadi.repmat(x[:n], 1, n) - casadi.repmat(x[:n].T, n, 1), x[n:]
+    force = u - chain.damping * v - chain.weight * casadi.sin(x[:n])
+    force -= (chain.inertia * casadi.sin(between)) @ (v * v)
+    mass = chain.inertia * casadi.cos(between)
+    rate = casadi.Function("rate", [x, u], [casadi.vertcat(v, casadi.solve(mass, force))])
+    after = runge_kutta_step(rate, x, u, chain.dt, substeps)
+    step = casadi.Function("step", [x, u], [after], {"cse": True})
+
+    actions, states = casadi.MX.sym("U", n, steps), casadi.MX.sym("X", 2 * n, steps * multiple)
+    if multiple:
+        end = states[:, -1]
+        gaps = step.map(steps)(casadi.horzcat(np.zeros(2 * n), states[:, :-1]), actions) - states
+    else:
+        end, gaps = step.fold(steps)(np.zeros(2 * n), actions), casadi.MX()
+    problem = {
+        "x": casadi.veccat(actions, states),
+        "f": 1e-7 * casadi.sumsqr(actions) + casadi.sumsqr(end - target),
+        "g": casadi.vec(gaps),
+    }
+    settings = {"print_level": 0, "sb": "yes", "hessian_approximation": hessian, "max_iter": 1000}
+    settings |= {"tol": 1e-4}  # Looser than its default, and still enough for the task.
+    solver = casadi.nlpsol("plan", "ipopt", problem, {"ipopt": settings, "print_time": False})
+    limits = np.append(np.full(n * steps, 10.0), np.full(states.numel(), np.inf))
+
+    def solve() -> Array:
+        found = solver(x0=0, lbx=-limits, ubx=limits, lbg=0, ubg=0)["x"].full()
+        return found[: n * steps].reshape(steps, n).clip(-10, 10)
+
+    return solve
+
+
+def runge_kutta_step(rate: Callable[..., Any], x: Any, u: Any, dt: float, substeps: int) -> Any:
+    """Classic RK4, on arrays or on symbols."""
+    h = dt / substeps
+    for _ in range(substeps):
+        a = rate(x, u)
+        b = rate(x + h / 2 * a, u)
+        c = rate(x + h / 2 * b, u)
+        x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c, u))
+    return x
+
+
+def autograd_plan(module: Callable[..., torch.Tensor], target: Array) -> Array:
+    """The paper's task by torch's L-BFGS, stopped as soon as the model's miss is under 0.04."""
+    free, goal = torch.zeros(150, 3, dtype=torch.float64, requires_grad=True), torch.tensor(target)
+    optimiser = torch.optim.LBFGS([free], max_iter=300, line_search_fn="strong_wolfe")
+
+    def evaluate() -> torch.Tensor:
+        optimiser.zero_grad()
+        x, actions = torch.zeros_like(goal), 10 * free.sin()  # L-BFGS itself has no bounds.
+        for u in actions:
+            x = module(x, u)
+        if math.dist(x.tolist(), target) < 0.04:
+            raise StopIteration
+        loss = 1e-7 * actions.square().sum() + (x - goal).square().sum()
+        loss.backward()
+        return loss
+
+    with contextlib.suppress(StopIteration):
+        optimiser.step(evaluate)
+    return 10 * free.detach().sin().numpy()

@@ -57,7 +57,10 @@ def single(_: argparse.Namespace) -> None:
 
 
 def startup(_: argparse.Namespace) -> None:
-    first_step = "import gymnasium as g; e = g.make('neuroenvs:NeuroPendulum-v0'); e.reset(); e.step([0, 0, 0])"
+    first_step = (
+        "import gymnasium as gym; env = gym.make('neuroenvs:NeuroPendulum-v0');"
+        "env.reset(); env.step([0, 0, 0])"
+    )
     seconds = race(
         {
             "import torch": partial(python, "import torch"),

@@ -19,7 +19,7 @@ from neuroenvs.cli import options
     help="Positions then velocities: 1,0,0,0.  [default: the env's]",
 )
 @click.option(
-    "--start", callback=options.numbers, help="The same.  [default: where the env starts]"
+    "--start", callback=options.numbers, help="The same.  [default: the env's usual start, or the first log's]"
 )
 @click.option("--steps", default=150, help="The length of the plan.")
 @click.option(
@@ -65,10 +65,11 @@ def plan(
         raise ValueError(
             f"--target is needed: {model.spec.bare} numbers, positions then velocities"
         )
-    first, goal = start or env.state[: model.spec.bare], env.target if target is None else target
+    usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
+    first, goal = start or usual, env.target if target is None else target
     limits = {"max_action": high, "min_action": low} if limit is None else {"max_action": limit}
     result = agents.plan(model, first, goal, **limits, **settings)
-    click.echo(result.message)
+    click.echo(f"from {', '.join(f'{x:.3g}' for x in first)}: {result.message}")
 
     truth: Any = pair.best().unwrapped
     states = truth.dynamics.rollout(result.states[0, : truth.dynamics.spec.states], result.actions)

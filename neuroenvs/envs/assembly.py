@@ -26,8 +26,10 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     builder: Any = BUILDERS.get(system, own_twin)
     known = [*inspect.signature(builder).parameters, "render_mode", *["twin"] * learned]
     if unknown := sorted(set(keywords) - set(known)):
+        # Python's own wording, which TorchRL looks for when it tries keywords of its own.
         raise TypeError(
-            f"unknown keyword {unknown[0]!r}; this env takes {', '.join(sorted(set(known)))}"
+            f"unexpected keyword argument {unknown[0]!r}; "
+            f"this env takes {', '.join(sorted(set(known)))}"
         )
     keywords = dict(keywords)
     source = keywords.pop("twin", None)

@@ -60,13 +60,15 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         gaps = np.column_stack([kernel.normals, kernel.offsets])
         overlaps = np.minimum(starts[:, :n] @ kernel.normals.T + kernel.offsets, 0)
         starts[:, :n] -= overlaps @ np.linalg.pinv(kernel.normals).T  # Noise may dip below a floor.
+    # A single log has a single start, which is too few to learn a policy from.
+    jitter = 0.01 * np.minimum(spans, high - low) * (gaps is None)
     reach = np.abs(tables["action_range"]).max(axis=0)
     return TargetTask(
         spec,
         arrays.nonnegative("max_action", reach if max_action is None else max_action, spec.actions),
         scales,
         weights,
-        starts=np.stack([starts, starts], axis=1),
+        starts=np.stack([starts - jitter, starts + jitter], axis=1),
         targets=np.stack([low, high]) * positions,
         target=chosen_target(target, np.median(starts, axis=0) * positions, spec.states),
         circular=twin.periodic,

@@ -29,7 +29,7 @@ _FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation err
 _LATER_GAIN = 0.97  # The same for each later round, and on an unseen run.
 _ROUNDS = {"flow": 6, "network": 3}
 _GOOD_ENOUGH = 2e-4
-_FREE_FORM = 1.25  # By how much a guess that is of no family must beat one that is.
+_UNEXPECTED = 1.25  # By how much a guess must beat one of the kind that is expected.
 
 
 @dataclass
@@ -81,9 +81,10 @@ class MechanicalFit:
             calibration = self._refined(Calibration.of(twin, windows, self.measured))
             if family.core:
                 calibration = self._searched(calibration)
-            found.append(
-                (calibration.error * (1 if family.core else _FREE_FORM), calibration.twin, family)
-            )
+            # Positions that collide more often belong to separate bodies than to one chain.
+            expected = bool(family.core) != bool(self.job.spec.signals)
+            score = calibration.error * (1 if expected else _UNEXPECTED)
+            found.append((score, calibration.twin, family))
             if calibration.exact:
                 break
         _, twin, family = min(found, key=lambda entry: entry[0])

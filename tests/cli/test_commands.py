@@ -52,7 +52,7 @@ print("torch" in sys.modules)
         ("demo --env Nothing-v0", "must be one of"),
         ("demo --video out.avi", "suffix"),
         ("demo --set mass=1,-2", "mass"),
-        ("demo --set colour=red", "unknown keyword 'colour'"),
+        ("demo --set colour=red", "keyword argument 'colour'"),
         ("fit run1.csv", "--positions"),
         ("fit run1.csv --positions theta", "its columns are 't', 'q1'"),
         ("fit missing.csv --positions q1", "no log file"),

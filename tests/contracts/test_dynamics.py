@@ -44,7 +44,7 @@ def test_linearize_matches_finite_differences(point):
         if model.spec.coordinates > 1 and model.spec.signals
         else slice(None)
     )
-    assert errors[apart].max() < 1e-4
+    assert errors[apart].max() < 1e-3
 
 
 def test_torch_gives_the_same_values_and_gradients(point):

@@ -114,7 +114,7 @@ def test_bad_input_changes_nothing(case):
 
 
 def test_unknown_keyword_is_named(case):
-    with pytest.raises(TypeError, match="unknown keyword 'torque'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'torque'"):
         case.make(torque=3)
 
 

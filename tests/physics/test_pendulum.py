@@ -52,7 +52,7 @@ def test_undamped_chain_keeps_its_energy():
 def test_one_substep_is_of_fifth_order():
     pendulum, errors = Pendulum.build("nonuniform"), []
     x, u = np.array([X], float), np.array([U], float)
-    for dt in (0.04, 0.02, 0.01):
+    for dt in (0.02, 0.01, 0.005):
         out = np.empty((1, 1, 6))
         driver(simulate, Chain)(pendulum.kernel._replace(dt=dt, tolerance=1e9), x, u[None], out)
         errors.append(

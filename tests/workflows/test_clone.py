@@ -11,7 +11,7 @@ from tests.cases import CLONE, python
 
 
 class Runaway(gym.Env):
-    """A point that drifts from the middle ever faster, and is lost past ±1. It is not registered."""
+    """A point that drifts from the middle ever faster, and is lost past ±1. Not registered."""
 
     observation_space = Box(-2.0, 2.0, (1,))
     action_space = Box(np.float32([-1]), np.float32([3]))

@@ -19,6 +19,7 @@ from neuroenvs.storage import PathLike
 Columns = Sequence[Column] | Column | None
 _CLOCKS = ("t", "time", "timestamp", "datetime")
 _MOST_STEPS = 20_000_000
+_WRAPPED = 2.1 * np.pi  # Angles that span more than a turn and some noise were not wrapped.
 
 
 @dataclass
@@ -188,7 +189,7 @@ def _read(
                 units.in_degrees(column, table.units[index], place) if degrees is None else degrees
             )
             radians = np.radians(column[known]) if turned[k] else column[known]
-            column[known] = np.unwrap(radians)
+            column[known] = np.unwrap(radians) if np.ptp(radians) < _WRAPPED else radians
             unit = "degrees" if turned[k] else "radians"
             unwrapped = ", unwrapped" * (not np.allclose(column[known], radians))
             notes.append(f"{table.label(index)} is an angle in {unit}{unwrapped}")

@@ -1,5 +1,5 @@
 # Shared by `demo` and `test`: virtual environments in the checkout, filled on first use.
-ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")" && cd -P .. && pwd)"
 VENV="$ROOT/.venv"
 
 # fill FOLDER STAMP PIP_ARGUMENTS...: install, unless that was done for these very requirements.

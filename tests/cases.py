@@ -13,6 +13,7 @@ import neuroenvs
 from neuroenvs.data import examples
 
 ROOT = Path(__file__).parents[1]
+RECORDINGS = ROOT.parent / "shared" / "data"  # Tests that read them skip if they are absent.
 FORMATS = ROOT / "tests" / "formats"
 LOGS = [Path(examples.__file__).with_name(f"run{run}.csv") for run in (1, 2, 3)]
 LOG_TWIN, CLONE = (str(FORMATS / "1" / f"{name}.safetensors") for name in ("log", "clone"))

@@ -19,7 +19,9 @@ from neuroenvs.cli import options
     help="Positions then velocities: 1,0,0,0.  [default: the env's]",
 )
 @click.option(
-    "--start", callback=options.numbers, help="The same.  [default: the env's usual start, or the first log's]"
+    "--start",
+    callback=options.numbers,
+    help="The same.  [default: the env's usual start, or the first log's]",
 )
 @click.option("--steps", default=150, help="The length of the plan.")
 @click.option(

@@ -6,9 +6,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import LOGS, ROOT, fit
-
-RECORDINGS = ROOT.parent / "shared" / "data"
+from tests.cases import LOGS, RECORDINGS, fit
 
 
 def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tmp_path):

@@ -9,7 +9,7 @@ fill() {
     [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$wanted" ] && return
     echo "Installing into $folder, which takes a few minutes the first time" >&2
     [ -x "$folder/bin/python" ] || "${PYTHON:-python3}" -m venv "$folder"
-    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check \
+    "$folder/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
         --constraint "$ROOT/scripts/constraints.txt" "${@:3}"
     echo "$wanted" > "$stamp"
 }

@@ -49,7 +49,8 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     if twin is None:
         twin = _shipped(system, setup.dynamics, keywords)
     elif reason := mismatch(twin, system, setup.dynamics):
-        raise ValueError(f"twin {source} was made for another system: {reason}")
+        name = "the twin" if source is twin else f"twin {source}"
+        raise ValueError(f"{name} was made for another system: {reason}")
     assert isinstance(setup.task, TargetTask)
     return replace(setup, dynamics=twin, task=replace(setup.task, spec=twin.spec))
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.optimize
 
+from neuroenvs.agents.balance import Balance, balance
 from neuroenvs.agents.ilqr import follow
+from neuroenvs.agents.mppi import mppi
 from neuroenvs.agents.planning import wary
 from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
@@ -18,12 +19,11 @@ from neuroenvs.tasks.objective import Objective, Tracking
 from neuroenvs.tasks.target import SUCCESS_DISTANCE, TargetTask
 from neuroenvs.tasks.task import Task
 
-_FIRST_ITERATIONS = 300
+_FIRST_ITERATIONS = {"shooting": 300, "ilqr": 300, "mppi": 30}
+_SAMPLING_STEPS = 4  # Between rounds of sampling, on a clone.
 _ITERATIONS = {"shooting": 20, "ilqr": 3, "mppi": 2}  # From a warm start.
 _HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
-_DEADLINE_EFFORT = (
-    1e-5  # On each squared action in units of its limit, beside a weight of 1 on the miss.
-)
+_DEADLINE_EFFORT = 1e-5  # On each action in units of its limit, beside 1 on the miss.
 _RETRY_STEPS = 10  # Between searches for a better plan.
 
 
@@ -48,28 +48,17 @@ class Settings:
 
     @cached_property
     def steps(self) -> int:
-        """The receding horizon. A bounce pays off only long after it, so contacts look further."""
-        if self.horizon or not isinstance(self.task, TargetTask):
-            return self.horizon or 30
+        """The usual horizon. A bounce pays off only long after it, so contacts look further."""
+        if not isinstance(self.task, TargetTask):
+            return 30
         return int(
             np.clip(round((1.5 if self.model.spec.signals else 1.0) / self.model.dt), 20, 100)
         )
 
 
-def balance(model: Dynamics, target: Array, bounds: Array) -> tuple[bool, bool]:
-    """Whether some action in bounds holds the target still, and whether it is unstable there."""
-    spec = model.spec
-
-    def drift(action: Array) -> Array:
-        after = model.outputs(spec.complete(target, action)[None], action[None, None])
-        return np.nan_to_num(after[0, 0, : spec.bare] - target, posinf=1e6, neginf=1e6) / spec.dt
-
-    fit = scipy.optimize.least_squares(
-        drift, bounds.mean(axis=0), bounds=(bounds[0], bounds[1] + 1e-12)
-    )
-    jacobian = model.differentiate(spec.complete(target, fit.x)[None], fit.x[None])[0]
-    growth = np.abs(np.linalg.eigvals(np.nan_to_num(jacobian[: spec.states, : spec.states]))).max()
-    return bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE), bool(growth > np.exp(0.5 * spec.dt))
+def _budget(method: str, fresh: bool, deadline: float) -> Budget:
+    iterations = (_FIRST_ITERATIONS if fresh else _ITERATIONS)[method]
+    return Budget(iterations, deadline, relative=1e-5 if fresh else 1e-3, absolute=1e-8)
 
 
 class Controller:
@@ -80,7 +69,7 @@ class Controller:
         self.solution: Solution | None = None
         self.elapsed, self.searched_at = 0, -_RETRY_STEPS
         self.target: Array | None = None
-        self.holdable = self.unstable = False
+        self.balance = Balance()
 
     def step(self, observation: Array) -> Array:
         """The physical action for this observation."""
@@ -92,7 +81,7 @@ class Controller:
         if fresh := self._is_new(target):
             self.target, self.searched_at = target, -_RETRY_STEPS
             if isinstance(settings.task, TargetTask):
-                self.holdable, self.unstable = balance(settings.model, target, settings.bounds)
+                self.balance = balance(settings.model, settings.task, target, settings.bounds)
         assert self.target is not None
         self.target = self.target + 0.1 * self._difference(target)  # Averages out noise on it.
 
@@ -105,14 +94,18 @@ class Controller:
             bounds,
         )
         method = self._method()
-        iterations = (
-            _FIRST_ITERATIONS // (10 if method == "mppi" else 1) if fresh else _ITERATIONS[method]
-        )
-        budget = Budget(iterations, deadline, relative=1e-5 if fresh else 1e-3, absolute=1e-8)
-        solution = PLANNERS[method](problem, self._warm_start(problem), budget, self.rng)
+        actions = self._warm_start(problem)
+        if self._samples():
+            actions = mppi(problem, actions, _budget("mppi", fresh, deadline), self.rng).actions
+        solution = PLANNERS[method](problem, actions, _budget(method, fresh, deadline), self.rng)
         if not self._on_course(solution) and self.elapsed >= self.searched_at + _RETRY_STEPS:
-            restarts = usual_restarts(problem) // (1 if fresh else 6)
-            budget = Budget(_FIRST_ITERATIONS // (10 if method == "mppi" else 1), deadline)
+            # Few starts find a swing-up that leaves any torque to spare.
+            restarts = (
+                usual_restarts(problem)
+                * (1 + (fresh and self.balance.unstable))
+                // (1 if fresh else 6)
+            )
+            budget = _budget(method, True, deadline)
             solution = search(
                 PLANNERS[method],
                 problem,
@@ -143,26 +136,31 @@ class Controller:
         """Steps to the deadline, or 0 if there is none ahead."""
         return max(0, self.settings.arrive_at - self.elapsed)
 
+    def _samples(self) -> bool:
+        """A learned reward may have any shape, so sampling looks past iLQR's local minimum."""
+        learned = not isinstance(self.settings.task, TargetTask)
+        return learned and self.settings.method == "auto" and not self.elapsed % _SAMPLING_STEPS
+
     def _method(self) -> str:
         if self.settings.method != "auto":
             return self.settings.method
         if not isinstance(self.settings.task, TargetTask):
-            return "mppi"
+            return "ilqr"
         return (
             "shooting"
-            if self.settings.model.spec.signals or (self._left and not self.unstable)
+            if self.settings.model.spec.signals or (self._left and not self.balance.unstable)
             else "ilqr"
         )
 
     def _objective(self, target: Array) -> tuple[Objective, int]:
         settings, task = self.settings, self.settings.task
+        steps = self._left or settings.horizon or max(settings.steps, self.balance.steps)
         if not isinstance(task, TargetTask) or not (self._left or settings.cost):
-            return task.objective(target, settings.steps), settings.steps
+            return task.objective(target, steps), steps
         effort = task.effort * (_DEADLINE_EFFORT / 1e-3 if self._left else 1.0)
         if settings.cost:
-            steps = self._left or settings.steps
             return settings.cost.objective(target, task.wraps, effort, steps, self.elapsed), steps
-        steps = self._left + _HOLD_STEPS * self.holdable
+        steps = max(steps + _HOLD_STEPS * self.balance.holdable, self.balance.steps)
         weights = np.zeros((steps, len(target)))
         weights[self._left - 1 :] = 1 / (steps - self._left + 1)
         return Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort), steps

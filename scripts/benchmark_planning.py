@@ -25,7 +25,7 @@ SEEDS = range(20)
 ACROBOT = {
     "mass": [1, 1],
     "coupling": "joint",
-    "max_torque": [0, 10],
+    "max_torque": [0, 20],
     "target": [np.pi, np.pi, 0, 0],
 }
 # The system, its keywords, the agent's settings, and the steps that must be within 0.05.

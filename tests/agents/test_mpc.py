@@ -25,6 +25,16 @@ def test_swing_up_arrives_on_time_and_stays():
     assert run[149:].max() < 0.05
 
 
+def test_underactuated_chain_is_held_for_long_after_its_swing_up():
+    acrobot = {"mass": [1, 1], "coupling": "joint", "max_torque": [0, 20]}
+    env = gym.make("TruePendulum-v0", **acrobot, target=[np.pi, np.pi, 0, 0]).unwrapped
+    agent, observation, found = MPCAgent(env, arrive_at=150), env.reset(seed=0)[0], []
+    for _ in range(300):
+        observation, *_, info = env.step(agent.act(observation))
+        found.append(info["distance"])
+    assert max(found[149:]) < 0.05
+
+
 @pytest.mark.parametrize("system", ["BouncingBall", "Cradle"])
 def test_contact_tasks_through_impacts(system):
     assert distances(system, {}, arrive_at=150)[-1] < 0.05

@@ -49,9 +49,9 @@ def _header(sheet: Sheet, wanted: Sequence[Column]) -> tuple[int, int]:
         )
         for row in sheet.top
     ]
+    filled = sheet.body[: len(sheet.top)].ne("").any(axis=1).tolist()
     numeric = [
-        sum(map(cells.is_value, row)) > sum(map(bool, row)) / 2
-        and bool(sheet.body.iloc[i : i + 1].ne("").to_numpy().any())
+        sum(map(cells.is_value, row)) > sum(map(bool, row)) / 2 and any(filled[i : i + 1])
         for i, row in enumerate(sheet.top)
     ]
     if max(counts, default=0):

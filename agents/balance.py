@@ -1,0 +1,65 @@
+"""What it takes to stay at a target."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from neuroenvs.agents.riccati import backward_pass
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.tasks.target import SUCCESS_DISTANCE, TargetTask
+
+_LONGEST = 200
+
+
+class Balance(NamedTuple):
+    """Whether an action in bounds holds the target, whether it is unstable there, and the shortest
+    receding horizon that steadies it."""
+
+    holdable: bool = False
+    unstable: bool = False
+    steps: int = 0
+
+
+def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> Balance:
+    """Find the action that holds the target best, and linearise there."""
+    spec = model.spec
+
+    def drift(action: Array) -> Array:
+        after = model.outputs(spec.complete(target, action)[None], action[None, None])
+        return np.nan_to_num(after[0, 0, : spec.bare] - target, posinf=1e6, neginf=1e6) / spec.dt
+
+    fit = scipy.optimize.least_squares(
+        drift, bounds.mean(axis=0), bounds=(bounds[0], bounds[1] + 1e-12)
+    )
+    jacobian = model.differentiate(spec.complete(target, fit.x)[None], fit.x[None])[0]
+    jacobian = np.nan_to_num(jacobian[: spec.states], posinf=0, neginf=0)
+    holdable = bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE)
+    unstable = bool(_growth(jacobian[:, : spec.states]) > 0.5 * spec.dt)
+    steps = _steadying_steps(jacobian, task, bounds) if holdable and unstable else 0
+    return Balance(holdable, unstable, steps)
+
+
+def _growth(matrices: Array) -> Array:
+    """The logarithm of the factor by which the worst mode grows in a step."""
+    growth: Array = np.log(np.abs(np.linalg.eigvals(matrices)).max(axis=-1))
+    return growth
+
+
+def _steadying_steps(jacobian: Array, task: TargetTask, bounds: Array) -> int:
+    """The horizon from which on LQR's first gain damps at least half as fast as a long one's.
+
+    An underactuated system has to move away from the target before it can return, and a short
+    horizon never sees the return.
+    """
+    n, m = len(jacobian), bounds.shape[1]
+    origin = np.zeros((_LONGEST, n)), np.zeros((_LONGEST, m))
+    expansion = task.objective(np.zeros(task.spec.bare), _LONGEST).expand(*origin)
+    boxes = (bounds - bounds.mean(axis=0))[:, None].repeat(_LONGEST, axis=1)
+    gains = np.zeros((_LONGEST, m, n))
+    jacobians = np.tile(jacobian, (_LONGEST, 1, 1))
+    backward_pass(jacobians, *expansion, boxes, np.zeros(m), origin[1], gains)
+    growth = _growth(np.nan_to_num(jacobian[:, :n] + jacobian[:, n:] @ gains))
+    too_short = np.append(growth > growth[0] / 2, True)  # From the longest horizon down.
+    return _LONGEST + 1 - int(too_short.argmax()) if growth[0] < 0 else 0

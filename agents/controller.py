@@ -174,10 +174,8 @@ class Controller:
         actions = last.actions[later]
         if last.gains is None:
             return actions
-        gains, states = (
-            last.gains[later],
-            last.outputs[np.append(later - 1, -1), : len(problem.start)],
-        )
+        gains = last.gains[later]
+        states = last.outputs[np.append(later - 1, -1), : len(problem.start)]
         actions[0] += gains[0] @ (problem.start - states[0])
         states[0] = problem.start
         return follow(problem, np.ascontiguousarray(states), gains, actions[None]).actions

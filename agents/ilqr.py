@@ -41,14 +41,10 @@ def ilqr(problem: Problem, actions: Array, budget: Budget, rng: np.random.Genera
         return replace(best, stopped=NOT_FINITE)
     for _ in range(budget.iterations):
         if jacobians is None:
-            jacobians, expansion = (
-                problem.jacobians(best),
-                problem.objective.expand(best.outputs, best.actions),
-            )
-        changes, gains = (
-            np.zeros_like(best.actions),
-            np.zeros((*best.actions.shape, len(problem.start))),
-        )
+            jacobians = problem.jacobians(best)
+            expansion = problem.objective.expand(best.outputs, best.actions)
+        changes = np.zeros_like(best.actions)
+        gains = np.zeros((*best.actions.shape, len(problem.start)))
         penalty = (damping + 1e-10) / problem.reach**2
         promised = backward_pass(
             jacobians, *expansion, problem.bounds - best.actions, penalty, changes, gains

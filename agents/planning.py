@@ -86,10 +86,8 @@ def plan(
         if target is None
         else arrays.vector("target", target, spec.states, spec.bare)[: spec.bare]
     )
-    tolerance, budget = (
-        arrays.positive("tolerance", tolerance),
-        Budget(arrays.count("iterations", iterations)),
-    )
+    tolerance = arrays.positive("tolerance", tolerance)
+    budget = Budget(arrays.count("iterations", iterations))
     objective = cost.objective(
         goal, np.zeros(spec.bare, bool), arrays.nonnegative("effort", effort, spec.actions), steps
     )

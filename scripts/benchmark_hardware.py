@@ -87,10 +87,8 @@ def rig_fold(paths: list[Path], left_out: Path, model: str) -> dict[str, float]:
 
 def rig(parsed: argparse.Namespace) -> None:
     folder = parsed.data / "double-pendulum-rig"
-    paths, parameters = (
-        sorted(folder.glob("*.csv")),
-        yaml.safe_load((folder / "model_3.0.yml").read_text()),
-    )
+    paths = sorted(folder.glob("*.csv"))
+    parameters = yaml.safe_load((folder / "model_3.0.yml").read_text())
     baseline = partial(runge_kutta, partial(lab_model, parameters), dt=0.01, substeps=20)
     rows = []
     for path in paths:
@@ -192,10 +190,8 @@ def lab_errors(path: Path, settings: dict[str, Any], end: float, model: str) -> 
     last = int(np.searchsorted(edges, cut)) - 1
     spans = [(e, 0, min(cut, edges[e + 1]) - edges[e]) for e in range(last + 1)]
     twin = neuroenvs.fit(data.stretches(spans), model, progress=False)
-    past, future = (
-        data.states[last][: cut - edges[last] + 1],
-        data.states[last][cut - edges[last] : total - edges[last] + 1],
-    )
+    past = data.states[last][: cut - edges[last] + 1]
+    future = data.states[last][cut - edges[last] : total - edges[last] + 1]
     run = twin.rollout(twin.estimate(past[-51:, :1]), np.zeros((len(future) - 1, 0)))
     return 100 * (
         np.array(swing(np.nan_to_num(run[:, 0]), data.dt)) / swing(future[:, 0], data.dt) - 1

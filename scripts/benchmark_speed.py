@@ -76,11 +76,9 @@ def peers(_: argparse.Namespace) -> None:
     work = {name: stepper(env, EPISODE) for name, env in ours.items()}
     stepper(env := gym.make_vec("TruePendulum-v0", BATCH), 75)()  # The peers start in mid-episode.
     x, u, truth = env.state, env.action_space.sample() * env.max_action, env.dynamics
-    chain, mlp, inputs = (
-        MujocoChain(truth),
-        usual_mlp(6, 3),
-        torch.tensor(np.hstack([x, u])).float(),
-    )
+    chain = MujocoChain(truth)
+    mlp = usual_mlp(6, 3)
+    inputs = torch.tensor(np.hstack([x, u])).float()
     batch = mujoco.batch.Batch(chain.model, BATCH, nthread=1)
     batch.qpos, batch.qvel = np.diff(x.reshape(-1, 2, 3), prepend=0).swapaxes(0, 1)
     batch.ctrl = u

@@ -72,5 +72,9 @@ def save(twin: Any, output: Path) -> None:
     click.echo(
         f"wrote {output}: model {twin.card.model}, one-step error {error:.3g}% on held-out data"
     )
+    if "noise" in twin.card.tables:
+        click.echo(
+            "That includes the data's own noise. `neuroenvs evaluate` tests longer horizons."
+        )
     if interrupted:
         raise click.Abort

@@ -108,10 +108,8 @@ def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:
     from neuroenvs.render.scene import Frame
 
     model, reach = env.dynamics, np.abs(result.actions).max(axis=0) + 1e-12
-    bare, touches = (
-        model.spec.bare,
-        model.outputs(states[:-1], result.actions[:, None])[:, 0, model.spec.states :] > 0.5,
-    )
+    bare = model.spec.bare
+    touches = model.outputs(states[:-1], result.actions[:, None])[:, 0, model.spec.states :] > 0.5
     for t, action in enumerate(result.actions, start=1):
         history, ahead = states[max(0, t - 149) : t + 1, :bare], result.states[t : t + 40, :bare]
         yield picture(

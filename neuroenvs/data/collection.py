@@ -78,15 +78,11 @@ class _AsVector:
     num_envs = 1
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self.unwrapped, self.metadata = (
-            env,
-            env.unwrapped,
-            {"autoreset_mode": AutoresetMode.DISABLED},
-        )
-        self.single_observation_space, self.single_action_space = (
-            env.observation_space,
-            env.action_space,
-        )
+        self.env = env
+        self.unwrapped = env.unwrapped
+        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         return np.array([self.env.reset(seed=seed)[0]]), {}

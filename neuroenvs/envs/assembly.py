@@ -70,10 +70,8 @@ def mismatch(twin: Twin, system: str, truth: Dynamics) -> str:
     found = {"state size": twin.spec.bare, "number of actions": twin.spec.actions, "dt": twin.dt}
     wanted = dict(zip(found, (truth.spec.bare, truth.spec.actions, truth.dt), strict=True))
     if twin.spec.signals:
-        found["number of contacts"], wanted["number of contacts"] = (
-            twin.spec.signals,
-            truth.spec.signals,
-        )
+        found["number of contacts"] = twin.spec.signals
+        wanted["number of contacts"] = truth.spec.signals
     wanted |= physics(truth)
     for name, value in (found | source.get("physics", {})).items():
         same = value == wanted[name] or (

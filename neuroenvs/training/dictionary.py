@@ -108,10 +108,8 @@ def _masses(spec: Spec) -> dict[Term, float]:
         for w, price in (waves | between).items():
             # An inertia that depends on its own coordinate is rare, and imitates other terms.
             price *= 3.0 if i == j and w[i] else 1.0
-            terms[Term(MASS, "cos", w, i, j)], terms[Term(MASS, "sin", w, i, j)] = (
-                price,
-                1.2 * price,
-            )
+            terms[Term(MASS, "cos", w, i, j)] = price
+            terms[Term(MASS, "sin", w, i, j)] = 1.2 * price
         for k, shape in product(lengths, ("z", "z^2")):
             terms[Term(MASS, shape, axis(n, k), i, j)] = 4.0 if i == j == k else 2.0
     return terms

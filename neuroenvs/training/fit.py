@@ -67,10 +67,8 @@ def fit(
         )
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
     data, model, spec = _resolve(data, arrays.choice("model", model, MODELS))
-    seed, validation = (
-        arrays.count("seed", seed, 0),
-        arrays.between("validation", validation, 0.01, 0.5),
-    )
+    seed = arrays.count("seed", seed, 0)
+    validation = arrays.between("validation", validation, 0.01, 0.5)
     optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
     _check_device(device)

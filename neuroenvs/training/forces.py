@@ -109,10 +109,8 @@ def _flow(job: Job, twin: LagrangianTwin, problem: _Linearised) -> FlowModule:
 
 def _network(job: Job, twin: LagrangianTwin, problem: _Linearised) -> NetworkModule:
     """The twin's network, or one that gives no force yet."""
-    rows, outputs = (
-        problem.inputs.reshape(-1, problem.inputs.shape[2]),
-        np.outer([-1, 1], problem.needed),
-    )
+    rows = problem.inputs.reshape(-1, problem.inputs.shape[2])
+    outputs = np.outer([-1, 1], problem.needed)
     return NetworkModule(
         twin.network or Network.initial(rows, outputs, _HIDDEN, job.rng, angles=twin.spec.angles)
     )

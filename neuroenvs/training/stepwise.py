@@ -25,10 +25,8 @@ def fit_stepwise(job: Job, variant: str, restitution: float) -> StepwiseTwin:
     feedback = variant in ("cd-lagrange", "resnet-contact")
 
     def root_loss(rows: Any = slice(None)) -> Tensor:
-        x, loss = (
-            states[rows, 0],
-            decay * (module.hidden.weight.square().sum() + module.output.weight.square().sum()),
-        )
+        x = states[rows, 0]
+        loss = decay * (module.hidden.weight.square().sum() + module.output.weight.square().sum())
         for t in range(length):
             x, logits = module.transition(x, actions[rows, t], flags[rows, t])
             loss = loss + (x - states[rows, t + 1]).square().sum(1).mean()

@@ -65,10 +65,8 @@ def clone(
         _opened(env, seed) as (source, spec, probes),
         tqdm(disable=not progress, leave=False) as bar,
     ):
-        recorder, rng = (
-            Recorder(source, seed, _LONGEST_EPISODE, physical=False),
-            np.random.default_rng(seed),
-        )
+        recorder = Recorder(source, seed, _LONGEST_EPISODE, physical=False)
+        rng = np.random.default_rng(seed)
         starts, report = recorder.starts(min(1000, steps // 20)), Progress(bar)
         twin: DirectTwin | None = None
         try:
@@ -129,10 +127,8 @@ def _policy(twin: Twin | None, recorder: Recorder, rng: np.random.Generator) -> 
     """The planner's action, or at first the middle one, blended with a random one by a share that
     is drawn for each episode."""
     agent = twin and MPCAgent(gym.make("NeuroTwin-v0", twin=twin), seed=int(rng.integers(2**31)))
-    shares, options = (
-        np.full(recorder.env.num_envs, 0.1),
-        (0.02, 0.05, 0.15, 0.4) if twin else (0.1, 0.3, 1.0, 1.0),
-    )
+    shares = np.full(recorder.env.num_envs, 0.1)
+    options = (0.02, 0.05, 0.15, 0.4) if twin else (0.1, 0.3, 1.0, 1.0)
     middle = (recorder.space.low + recorder.space.high) / 2
 
     def act(observations: NDArray[Any], starting: NDArray[np.bool_]) -> Any:

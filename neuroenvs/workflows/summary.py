@@ -79,7 +79,7 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
         (
             "one-step error",
             _percent(summary["strict_error"]),
-            "‖x̂′ − x′‖ / ‖x′ − x‖; predicting no change scores 100%",
+            "‖x̂′ − x′‖ / ‖x′ − x‖, with any sensor noise; predicting no change scores 100%",
         ),
         (
             "holds for",

@@ -70,10 +70,8 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Ass
 def _coverage(twin: Twin, steps: Windows) -> dict[str, float]:
     starts, (low, high) = steps.starts(twin.spec), twin.familiar_states
     errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
-    covered, outside = (
-        errors <= twin.uncertainty(starts, steps.actions[:, 0]),
-        ((starts < low) | (starts > high)).any(axis=1),
-    )
+    covered = errors <= twin.uncertainty(starts, steps.actions[:, 0])
+    outside = ((starts < low) | (starts > high)).any(axis=1)
     return {"coverage": float(covered.mean()), "outside_training": float(outside.mean())}
 
 
@@ -104,10 +102,8 @@ def against_truth(twin: Twin, truth: Dynamics, data: Trajectories) -> dict[str, 
     )
     sizes = np.linalg.norm(np.concatenate([true_a - np.eye(n), true_b], axis=2), axis=(1, 2))
 
-    idle, starts = (
-        np.zeros((_UNFORCED_STEPS, truth.spec.actions)),
-        np.array([x[0] for x in data.states[:20]]),
-    )
+    idle = np.zeros((_UNFORCED_STEPS, truth.spec.actions))
+    starts = np.array([x[0] for x in data.states[:20]])
     energy = truth.energy  # type: ignore[attr-defined]
     ours, true = (energy(model.rollout(starts, idle)[..., :n]) for model in (twin, truth))
     return {

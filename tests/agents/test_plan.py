@@ -21,11 +21,9 @@ def test_adjoint_gradient_matches_autograd():
     start, actions = rng.normal(size=6), rng.uniform(-10, 10, (20, 3))
     objective = Cost().objective(PAPER_TARGET, np.zeros(6, bool), np.full(3, 1e-3), 20)
     problem = Problem(twin, start, objective, np.multiply.outer([-10, 10], np.ones((20, 3))))
-    module, x, us = (
-        neuroenvs.as_torch(twin),
-        torch.tensor(start),
-        torch.tensor(actions, requires_grad=True),
-    )
+    module = neuroenvs.as_torch(twin)
+    x = torch.tensor(start)
+    us = torch.tensor(actions, requires_grad=True)
     for u in us:
         x = module(x, u)
     (1e-3 * us.square().sum() + (x - torch.tensor(PAPER_TARGET)).square().sum()).backward()

@@ -10,10 +10,8 @@ from tests.cases import LOGS, RECORDINGS, fit
 
 
 def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tmp_path):
-    rng, link = (
-        np.random.default_rng(0),
-        Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002),
-    )
+    rng = np.random.default_rng(0)
+    link = Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002)
     commands, x, angles = rng.uniform(-3, 3, 150).repeat(10), np.zeros(2), []
     for late in np.append([0, 0], commands[:-2]):
         angles.append(x[0])

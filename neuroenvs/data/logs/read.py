@@ -95,10 +95,8 @@ def read_log(
     data = Trajectories.from_arrays(
         states, held, dt, logs[0].angles, touched if roles["contacts"] else None
     )
-    names, settings = (
-        logs[0].names,
-        {"time": time, "angles": logs[0].angles, "degrees": degrees, "time_unit": time_unit},
-    )
+    names = logs[0].names
+    settings = {"time": time, "angles": logs[0].angles, "degrees": degrees, "time_unit": time_unit}
     source = {
         "log": roles | settings,
         "states": names["positions"]

@@ -16,7 +16,8 @@ TOP = 200
 
 _WHITESPACE = r"\s+"
 _DELIMITERS = ("\t", ";", "|", ",", _WHITESPACE)
-_COMMENT = re.compile(r"^[ \t]*(?:#(?!N/A)|%|//)+[ \t]*", re.MULTILINE)
+_SHEET_ERROR = r"N/A|NAME\?|[A-Z/0]+!"  # Like a comment, #DIV/0! begins with a hash.
+_COMMENT = re.compile(rf"^[ \t]*(?:#(?!{_SHEET_ERROR})|%|//)+[ \t]*", re.MULTILINE)
 _MOST_COLUMNS = 2000
 
 

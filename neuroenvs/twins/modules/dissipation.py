@@ -25,10 +25,8 @@ class FlowModule(nn.Module):
         """The forces (..., n) at inputs that begin with [q, v]."""
         n = self.directions.shape[1]
         z, one = inputs[..., :n] @ self.directions.T, torch.ones_like(inputs[..., :1])
-        waves, v = (
-            torch.cat([z.sin(), z.cos(), one], -1),
-            torch.cat([inputs[..., n : 2 * n], one], -1),
-        )
+        waves = torch.cat([z.sin(), z.cos(), one], -1)
+        v = torch.cat([inputs[..., n : 2 * n], one], -1)
         weights = (self.weights * self.scales).flatten(1)
         speeds = (v[..., None] * waves[..., None, :]).flatten(-2) @ weights.T
         pushes = (speeds.abs() + self.root_linear**2 * self.scales[-1]) * speeds

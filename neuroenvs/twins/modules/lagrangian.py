@@ -131,10 +131,8 @@ class LagrangianModule(TwinModule):
             h = left[rows] / (left[rows] / wanted[rows]).ceil()
             trial, last, error = self._attempt(x[rows], rate[rows], h, held[rows], drive[rows])
             good = error[:, 0] <= 1
-            x, rate = (
-                x.index_copy(0, rows[good], trial[good]),
-                rate.index_copy(0, rows[good], last[good]),
-            )
+            x = x.index_copy(0, rows[good], trial[good])
+            rate = rate.index_copy(0, rows[good], last[good])
             left[rows[good]] -= h[good]
             wanted[rows] = h * (0.9 * error**-0.125).nan_to_num(0.1, 4.0).clamp(0.1, 4.0)
             rows = rows[((left > 0) & (wanted > 1e-9 * dt))[rows, 0]]

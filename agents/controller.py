@@ -16,7 +16,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.tasks.cost import Cost
 from neuroenvs.tasks.objective import Objective, Tracking
-from neuroenvs.tasks.target import SUCCESS_DISTANCE, TargetTask
+from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
 from neuroenvs.tasks.task import Task
 
 _FIRST_ITERATIONS = {"shooting": 300, "ilqr": 300, "mppi": 30}
@@ -94,10 +94,12 @@ class Controller:
             bounds,
         )
         method = self._method()
+        # A clone's first plan is soon outdated by its errors, so it is not worth polishing.
+        thorough = fresh and isinstance(settings.task, TargetTask)
         actions = self._warm_start(problem)
         if self._samples():
-            actions = mppi(problem, actions, _budget("mppi", fresh, deadline), self.rng).actions
-        solution = PLANNERS[method](problem, actions, _budget(method, fresh, deadline), self.rng)
+            actions = mppi(problem, actions, Budget(8 if fresh else 2, deadline), self.rng).actions
+        solution = PLANNERS[method](problem, actions, _budget(method, thorough, deadline), self.rng)
         if not self._on_course(solution) and self.elapsed >= self.searched_at + _RETRY_STEPS:
             # Few starts find a swing-up that leaves any torque to spare.
             restarts = (
@@ -153,17 +155,25 @@ class Controller:
         )
 
     def _objective(self, target: Array) -> tuple[Objective, int]:
-        settings, task = self.settings, self.settings.task
+        settings, task, cost = self.settings, self.settings.task, self.settings.cost
         steps = self._left or settings.horizon or max(settings.steps, self.balance.steps)
-        if not isinstance(task, TargetTask) or not (self._left or settings.cost):
+        if not isinstance(task, TargetTask):
             return task.objective(target, steps), steps
-        effort = task.effort * (_DEADLINE_EFFORT / 1e-3 if self._left else 1.0)
-        if settings.cost:
-            return settings.cost.objective(target, task.wraps, effort, steps, self.elapsed), steps
-        steps = max(steps + _HOLD_STEPS * self.balance.holdable, self.balance.steps)
-        weights = np.zeros((steps, len(target)))
-        weights[self._left - 1 :] = 1 / (steps - self._left + 1)
-        return Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort), steps
+        effort = task.effort * (_DEADLINE_EFFORT / EFFORT if self._left else 1.0)
+        if cost and not (cost.weights is None and cost.reference is None):
+            goal = target if self._left or cost.reference is None else None
+            return cost.objective(goal, task.wraps, effort, steps, self.elapsed), steps
+        if self._left:
+            steps = max(steps + _HOLD_STEPS * self.balance.holdable, self.balance.steps)
+            weights = np.zeros((steps, len(target)))
+            weights[self._left - 1 :] = 1 / (steps - self._left + 1)
+            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort)
+        else:
+            usual = task.objective(target, steps)
+        if cost is None:
+            return usual, steps
+        usual.weights[:] *= cost.on_target(len(target))
+        return cost.added_to(usual, self.elapsed), steps
 
     def _warm_start(self, problem: Problem) -> Array:
         """The last plan one step on, corrected by its feedback gains if it has them."""

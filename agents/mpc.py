@@ -9,7 +9,7 @@ from neuroenvs import arrays
 from neuroenvs.agents.controller import Controller, Settings
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.arrays import Array
-from neuroenvs.tasks.cost import Cost
+from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
 
@@ -24,7 +24,7 @@ class MPCAgent:
         method: "shooting", "ilqr", "mppi", or "auto", which docs/planning.md explains.
         horizon: Steps to look ahead. The default is about a second.
         arrive_at: Be at the target at this step, and hold it from then on if it can be held.
-        cost: Used in place of the env's, with its reference and waypoints on the episode's clock.
+        cost: Changes the env's, with its reference and waypoints on the episode's clock.
         budget: Seconds for each step, which one iteration may overrun. Without it the work is
             bounded by counts, so that runs repeat exactly.
         cautious: Whether to keep the states inside the twin's training data.
@@ -52,6 +52,7 @@ class MPCAgent:
             raise ValueError("this env has no actions, so there is nothing to plan")
         if not isinstance(task, TargetTask) and (arrive_at is not None or cost is not None):
             raise ValueError("arrive_at and cost need an env with a target, and a clone has none")
+        cost = None if cost is None else checked(cost, core.dynamics.spec)
         self._settings = Settings(
             core.dynamics,
             task,

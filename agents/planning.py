@@ -11,7 +11,7 @@ from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Solut
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.tasks.cost import Cost
+from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.objective import Limited, Objective
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
 from neuroenvs.twins.twin import Twin
@@ -60,7 +60,7 @@ def plan(
 
     Args:
         model: A twin or a true system.
-        start: A state, or a bare [q, v].
+        start: A state, or a bare [q, v], from which a twin with past actions begins idle.
         target: The same, or None if the cost has a reference.
         steps: T.
         max_action: A number, or one for each action. For a twin it defaults to its data's range.
@@ -76,7 +76,8 @@ def plan(
     """
     if not isinstance(model, Dynamics):
         raise TypeError(f"model must be a Dynamics, such as env.unwrapped.dynamics, got {model!r}")
-    spec, cost, steps = model.spec, cost or Cost(), arrays.count("steps", steps)
+    spec, steps = model.spec, arrays.count("steps", steps)
+    cost = checked(Cost() if cost is None else cost, spec)
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
@@ -101,7 +102,8 @@ def plan(
         wary(objective, model) if cautious else objective,
         bounds,
     )
-    counted = arrays.nonnegative("final_weights", cost.final_weights, spec.bare) > 0
+    counted = cost.on_target(spec.bare) > 0
+    goal = goal if counted.any() else None  # With no final weights, there is no end to arrive at.
 
     def miss(solution: Solution) -> float:
         return (
@@ -130,6 +132,9 @@ def plan(
     )
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
     message = _message(best, bounds, bool(converged), None if goal is None else miss(best), method)
+    if stops := cost.stops(spec.bare):
+        worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
+        message += f"; waypoints are missed by up to {worst:.2g}"
     return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
 
 

@@ -5,6 +5,7 @@ import argparse
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from common import run_parts, saved, spread, table, timed
 from matplotlib.figure import Figure
 from scipy.ndimage import binary_dilation
@@ -161,4 +162,5 @@ def driven_ball(parsed: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # Saturated gates would slow training down.
     run_parts(__doc__, paper, driven_ball)

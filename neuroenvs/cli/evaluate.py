@@ -62,6 +62,8 @@ def evaluate(
     logs, ids = [*files, *named_files], [name for name in against if Path(name) not in named_files]
     if len(ids) + bool(logs) > 1:
         raise ValueError("give either files or one env id to compare the twin with")
+    if logs and keywords and Path(path).is_file():
+        raise ValueError("--set is for an env, and the twin is being compared with files")
     source = (
         read_files(logs, log, twin.card.source.get("log", {}) | {"dt": twin.dt})
         if logs

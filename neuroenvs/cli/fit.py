@@ -44,6 +44,8 @@ def fit(
     from neuroenvs.workflows.builtin import survey, system_of
 
     storage.check_writable(output)
+    if output.resolve() in [file.resolve() for file in files]:
+        raise ValueError(f"--output would overwrite the data in {output}")
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:

@@ -47,6 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
             OSError,
             RuntimeError,
             ImportError,
+            MemoryError,
             gym.error.Error,
         ) as error:
             # `gym.make` appends all of its keywords to a TypeError.

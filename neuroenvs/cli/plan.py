@@ -27,7 +27,7 @@ from neuroenvs.cli import options
 @click.option(
     "--max-action",
     callback=options.numbers,
-    help="One limit, or one for each action.  [default: the env's]",
+    help="One limit, or one for each action.  [default: the env's, or the logs' range]",
 )
 @click.option("--effort", default=1e-7, help="The weight on squared actions.")
 @click.option("--method", default="shooting", help="shooting, ilqr or mppi.")
@@ -61,8 +61,11 @@ def plan(
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     limit: Any = max_action[0] if max_action and len(max_action) == 1 else max_action
     env: Any = pair.neural().unwrapped
-    env.reset(seed=settings["seed"])
+    env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
     model, (low, high) = env.dynamics, env.task.bounds()
+    if pair.system is None and env.target.size and "max_action" not in keywords:
+        low, high = model.card.tables["action_range"]  # A motor may only push.
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
     if target is None and (pair.system is None or not env.target.size):
         raise ValueError(
             f"--target is needed: {model.spec.bare} numbers, positions then velocities"
@@ -90,15 +93,16 @@ def plan(
 
 def _write_table(path: Path, model: Any, result: Any) -> None:
     """Row t has the action that is held from time t, and the state at that time."""
+    import numpy as np
     import pandas as pd
 
     from neuroenvs import storage
 
-    columns = {"t": [round(t * model.dt, 9) for t in range(len(result.actions))]}
-    columns |= dict(zip(model.action_names, result.actions.T, strict=True))
-    columns |= dict(zip(model.state_names, result.states[:-1].T, strict=False))
+    times = np.round(model.dt * np.arange(len(result.actions)), 9)
+    rows = np.column_stack([times, result.actions, result.states[:-1, : model.spec.bare]])
     with storage.replacing(path) as temporary:
-        pd.DataFrame(columns).to_csv(temporary, index=False)
+        table = pd.DataFrame(rows, columns=["t", *model.action_names, *model.state_names])
+        table.to_csv(temporary, index=False)
 
 
 def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:

@@ -50,7 +50,7 @@ class Trajectories:
     ) -> Self:
         """Check and copy a list of episodes, a stacked array of them, or a single episode.
 
-        Angles must not be wrapped. `actions=None` means that the system has none.
+        `actions=None` means that the system has none.
         """
         if dt is None:
             raise ValueError("dt, the seconds in one step, must be given")

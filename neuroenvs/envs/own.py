@@ -25,7 +25,6 @@ def own_twin(
     target: Any = None,
     max_action: Any = None,
     dt: float | None = None,
-    episode_steps: int | None = None,
     picture: str | None = None,
     length: Any = 1.0,
 ) -> Setup:
@@ -38,18 +37,18 @@ def own_twin(
             raise ValueError(
                 "a clone keeps its original's task and spaces, so it takes no target or max_action"
             )
-        task, usual = LearnedTask(original, twin.card.tables), original["episode_steps"]
+        task, steps = LearnedTask(original, twin.card.tables), original["episode_steps"]
     else:
-        task, usual = _target_task(twin, target, max_action), EPISODE_STEPS
-    steps = usual if episode_steps is None else arrays.count("episode_steps", episode_steps)
+        task, steps = _target_task(twin, target, max_action), EPISODE_STEPS
     return Setup(twin, task, _scene(twin, picture, length), episode_steps=steps)
 
 
 def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
     spec, tables = twin.spec, twin.card.tables
     n, (low, high) = spec.coordinates or spec.states, tables["state_range"]
-    scales = np.where(high > low, np.maximum(np.abs(low), np.abs(high)), 1.0)
-    spans = np.where(high > low, (high - low) / 2, 1.0)
+    varied = high - low > 1e-9 * np.abs(high)
+    scales = np.where(varied, np.maximum(np.abs(low), np.abs(high)), 1.0)
+    spans = np.where(varied, (high - low) / 2, 1.0)
     spans[list(spec.angles)] = 1.0
     # At the edge of the data, a velocity costs as much as a position at the edge does.
     weights = spans**-2.0

@@ -1,5 +1,6 @@
 """The Gymnasium env behind every id."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +34,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self.observation_space, self.action_space = self.task.spaces()
         self._action_shape = self.action_space.shape
         self._prediction: Array | None = None
+        self._limit = None if _caller_set_a_limit() else self.setup.episode_steps
 
     @property
     def spec(self) -> EnvSpec | None:
@@ -41,8 +43,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        steps = self.setup.episode_steps
-        self._spec = replace(spec, max_episode_steps=steps) if spec and steps else spec
+        self._spec = replace(spec, max_episode_steps=self._limit) if spec and self._limit else spec
 
     @property
     def state(self) -> Array:
@@ -76,7 +77,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
             raise gym.error.ResetNeeded("call reset before step")
         outcome, infos = self._simulation.step(action, self._action_shape)
         self._steps[0] = steps = self._steps.item() + 1
-        info, limit = _first(infos), self.setup.episode_steps
+        info, limit = _first(infos), self._limit
         if truncated := self._simulation.diverged.item():
             info["diverged"] = DIVERGED
         if self.render_mode:
@@ -112,6 +113,20 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self._remember()
         if self.render_mode == "human":
             self.render()
+
+
+def _caller_set_a_limit() -> bool:
+    """Whether `gym.make` was given a time limit, which then replaces the one that a twin brings.
+
+    Gymnasium fixes an id's limit at registration, and tells an env nothing of the caller's.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not gym.make.__code__:
+        frame = frame.f_back
+    known = frame.f_locals if frame else {}
+    return bool(
+        known.get("max_episode_steps") or getattr(known.get("env_spec"), "max_episode_steps", None)
+    )
 
 
 def _first(info: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """A user's own cost for `plan` and `MPCAgent`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
+from neuroenvs.dynamics import Spec
 from neuroenvs.tasks.objective import Limited, Objective, Tracking
 
 
@@ -17,7 +19,8 @@ class Cost:
 
     Attributes:
         weights: On the distance from the target, or from the reference, at every step. The
-            default is 1 with a reference and 0 without.
+            default is 1 with a reference. Without one it is 0, and `MPCAgent` keeps its usual
+            weights, times `final_weights`.
         final_weights: On the distance from the target at the last step.
         reference: States (steps + 1, n) to track, the first of which is the start's.
         waypoints: {step: state}, to pass through.
@@ -49,45 +52,49 @@ class Cost:
         With `elapsed`, they are a window into an episode, on whose clock the reference and the
         waypoints are. The reference then stays at its last state.
         """
-        n, first = len(wraps), (elapsed or 0) + 1
-        usual = float(self.reference is not None)
-        weights = np.tile(
-            arrays.nonnegative("weights", usual if self.weights is None else self.weights, n),
-            (steps, 1),
+        n, usual = len(wraps), float(self.reference is not None)
+        row = arrays.nonnegative("weights", usual if self.weights is None else self.weights, n)
+        tracking = Tracking(
+            self._goals(target, n, steps, elapsed), np.tile(row, (steps, 1)), wraps, effort
         )
-        if self.reference is not None:
-            reference = arrays.finite("reference", self.reference)
-            rows = steps + 1 if elapsed is None else max(1, len(np.atleast_1d(reference)))
-            if reference.shape != (rows, n):
-                raise ValueError(f"reference must have shape {(rows, n)}, got {reference.shape}")
-            goals = reference[np.minimum(np.arange(first, first + steps), rows - 1)]
-        elif target is not None:
-            goals = np.tile(target, (steps, 1))
-        else:
-            raise ValueError("target must be given, unless the cost has a reference")
-        if target is not None and (elapsed is None or self.reference is None):
-            _add(
-                goals,
-                weights,
-                -1,
-                target,
-                arrays.nonnegative("final_weights", self.final_weights, n),
-            )
-        for step, state in self.waypoints.items():
-            step = arrays.count("a waypoint's step", step, 1, steps if elapsed is None else np.inf)
-            state = arrays.vector(f"waypoints[{step}]", state, n)
-            if first <= step < first + steps:
-                _add(
-                    goals,
-                    weights,
-                    step - first,
-                    state,
-                    arrays.nonnegative("waypoint_weights", self.waypoint_weights, n),
-                )
-        return self.limited(Tracking(goals, weights, wraps, effort), n)
+        if target is not None:
+            _add(tracking, -1, target, self.on_target(n))
+        return self.added_to(tracking, elapsed)
 
-    def limited(self, objective: Objective, n: int) -> Objective:
-        """The objective with this cost's soft limits, if it has any."""
+    def on_target(self, n: int) -> Array:
+        """`final_weights` as (n,)."""
+        return arrays.nonnegative("final_weights", self.final_weights, n)
+
+    def stops(self, n: int, last: float = np.inf) -> dict[int, Array]:
+        """The waypoints, checked."""
+        return {
+            arrays.count("a waypoint's step", step, 1, last): arrays.vector(
+                f"waypoints[{step}]", state, n
+            )
+            for step, state in self.waypoints.items()
+        }
+
+    def added_to(self, tracking: Tracking, elapsed: int | None) -> Objective:
+        """The objective with the waypoints, which change it in place, and the soft limits."""
+        (steps, n), first = tracking.goals.shape, (elapsed or 0) + 1
+        weights = arrays.nonnegative("waypoint_weights", self.waypoint_weights, n)
+        for step, state in self.stops(n, steps if elapsed is None else np.inf).items():
+            if first <= step < first + steps:
+                _add(tracking, step - first, state, weights)
+        return self._limited(tracking, n)
+
+    def _goals(self, target: Array | None, n: int, steps: int, elapsed: int | None) -> Array:
+        if self.reference is None:
+            if target is None:
+                raise ValueError("target must be given, unless the cost has a reference")
+            return np.tile(target, (steps, 1))
+        reference = arrays.finite("reference", self.reference)
+        rows = steps + 1 if elapsed is None else max(1, len(np.atleast_1d(reference)))
+        if reference.shape != (rows, n):
+            raise ValueError(f"reference must have shape {(rows, n)}, got {reference.shape}")
+        return reference[np.minimum((elapsed or 0) + 1 + np.arange(steps), rows - 1)]
+
+    def _limited(self, objective: Objective, n: int) -> Objective:
         if self.lower is None and self.upper is None:
             return objective
         limits = np.stack(
@@ -100,8 +107,27 @@ class Cost:
         )
 
 
-def _add(goals: Array, weights: Array, row: int, goal: Array, weight: Array) -> None:
+def checked(cost: Any, spec: Spec) -> Cost:
+    """An argument that must be a `Cost`, with any past actions cut from its states."""
+    if not isinstance(cost, Cost):
+        raise TypeError(f"cost must be a neuroenvs.agents.Cost, got {cost!r}")
+
+    def bare(name: str, states: ArrayLike) -> Array:
+        values = arrays.finite(name, states)
+        return values[..., : spec.bare] if values.shape[-1:] == (spec.states,) else values
+
+    if not isinstance(cost.waypoints, Mapping):
+        raise TypeError(f"waypoints must be a dict of step: state, got {cost.waypoints!r}")
+    return replace(
+        cost,
+        reference=None if cost.reference is None else bare("reference", cost.reference),
+        waypoints={t: bare(f"waypoints[{t}]", state) for t, state in cost.waypoints.items()},
+    )
+
+
+def _add(tracking: Tracking, row: int, goal: Array, weight: Array) -> None:
     """Two weighted squares are one about their weighted mean, plus a constant that is left out."""
+    goals, weights = tracking.goals, tracking.weights
     weights[row] += weight
     goals[row] += (goal - goals[row]) * np.divide(
         weight, weights[row], where=weights[row] > 0, out=0 * weight

@@ -111,7 +111,9 @@ def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
             f"too little data: {data.steps} steps, "
             f"and {n} states with {m} actions need at least {needed}"
         )
-    coordinates = n // 2 if "log" in data.source or _is_mechanical(data) else 0
+    turning = _unwrapped(data)
+    coordinates = n // 2 if "log" in data.source or _is_mechanical(turning) else 0
+    data = turning if coordinates else data
     if coordinates and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, coordinates)
     touched: Any = np.concatenate(data.contacts).any(axis=0) if data.contacts else np.zeros(0, bool)
@@ -130,9 +132,22 @@ def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
         raise ValueError(
             f"model {model!r} needs states that are positions followed by their velocities, and in "
             "this data the second half of the state is not the rate of the first: check the order "
-            "of the columns, dt, and that angles are not wrapped, or use model='mlp'"
+            "of the columns, dt, and that angles names any wrapped ones, or use model='mlp'"
         )
     return data, model, Spec(n, m, data.dt, coordinates, data.angles, len(touched) * collides)
+
+
+def _unwrapped(data: Trajectories) -> Trajectories:
+    """The data with whole turns added to angles that jump against what their velocities say."""
+    n, odd = divmod(data.states[0].shape[1], 2)
+    angles, states = [i for i in data.angles if i < n and not odd], []
+    for x in map(np.copy, data.states):
+        speeds = x[:, [n + i for i in angles]]
+        moved = np.diff(x[:, angles], axis=0)
+        turns = np.round((data.dt * (speeds[1:] + speeds[:-1]) / 2 - moved) / (2 * np.pi))
+        x[1:, angles] += 2 * np.pi * np.cumsum(turns * (np.abs(moved) > np.pi), axis=0)
+        states.append(x)
+    return replace(data, states=states)
 
 
 def _is_mechanical(data: Trajectories) -> bool:

@@ -16,6 +16,7 @@ from neuroenvs.training.dictionary import joints
 _SIDE = 3  # Steps over which a slope is measured.
 _SHARPNESS = 3.0
 _FEWEST = 3
+_ROUNDNESS = 1 / 15  # A smooth turn bends by over 1/8 of its total in each step beside the dip.
 
 
 def with_found_contacts(data: Trajectories, n: int) -> Trajectories:
@@ -39,17 +40,19 @@ def _same(first: list[Flags], second: list[Flags]) -> bool:
 
 
 def _turns(z: Array) -> Array:
-    """For each dip: its level, its change of slope, and the larger such change beside it."""
+    """For each dip: its level, its change of slope, the larger such change beside it, and the
+    curvature two steps away."""
     t = np.flatnonzero(z == minimum_filter1d(z, 2 * _SIDE + 1))
     t = t[(t > 2 * _SIDE) & (t < len(z) - 2 * _SIDE - 1)]
     earlier, before = (z[t - 1 - k * _SIDE] - z[t - 1 - (k + 1) * _SIDE] for k in (1, 0))
     after, later = (z[t + 1 + (k + 1) * _SIDE] - z[t + 1 + k * _SIDE] for k in (0, 1))
     beside = np.maximum(np.abs(before - earlier), np.abs(later - after))
-    return np.column_stack([z[t], (after - before) / _SIDE, beside / _SIDE])
+    curvature = sum(z[k - 1] - 2 * z[k] + z[k + 1] for k in (t - 2, t + 2)) / 2
+    return np.column_stack([z[t], (after - before) / _SIDE, beside / _SIDE, curvature])
 
 
 def _wall(heights: list[Array]) -> list[Flags] | None:
-    level, turn, beside = np.concatenate([_turns(z) for z in heights]).T
+    level, turn, beside, curvature = np.concatenate([_turns(z) for z in heights]).T
     if len(turn) < _FEWEST:
         return None
     noise = 0.6 * np.median(np.abs(np.concatenate([np.diff(z, 2) for z in heights])))
@@ -61,6 +64,8 @@ def _wall(heights: list[Array]) -> list[Flags] | None:
     sharp = hard & (turn > _SHARPNESS * beside)
     if sharp.sum() < max(_FEWEST, 0.7 * hard.sum()):
         return None
+    if curvature[sharp].sum() > _ROUNDNESS * turn[sharp].sum():
+        return None  # A coarsely sampled swing, whose sides are straight too.
     surface = np.quantile(level[sharp], 0.1) + 3 * noise + 1e-9
     # Within a step, the height can dip below both of its ends by half a step's travel.
     travels = [-minimum_filter1d(-np.abs(np.diff(z)), 3) for z in heights]

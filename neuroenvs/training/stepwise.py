@@ -25,14 +25,12 @@ def fit_stepwise(job: Job, variant: str, restitution: float) -> StepwiseTwin:
     feedback = variant in ("cd-lagrange", "resnet-contact")
 
     def root_loss(rows: Any = slice(None)) -> Tensor:
-        x = states[rows, 0]
-        loss = decay * (module.hidden.weight.square().sum() + module.output.weight.square().sum())
-        for t in range(length):
-            x, logits = module.transition(x, actions[rows, t], flags[rows, t])
-            loss = loss + (x - states[rows, t + 1]).square().sum(1).mean()
-            if feedback:
-                loss = loss + binary_cross_entropy_with_logits(logits, flags[rows, t])
-        return torch.sqrt(loss)
+        predicted, logits = module.unroll(states[rows, 0], actions[rows], flags[rows])
+        loss = (predicted - states[rows, 1:]).square().sum((1, 2)).mean()
+        if feedback:
+            loss = loss + length * binary_cross_entropy_with_logits(logits, flags[rows])
+        weights = module.hidden.weight, module.output.weight
+        return torch.sqrt(loss + decay * sum(weight.square().sum() for weight in weights))
 
     def twin() -> StepwiseTwin:
         return StepwiseTwin(job.spec, copy.deepcopy(module).to("cpu", torch.float64))

@@ -4,21 +4,26 @@ How far to trust the twin against the sensor is not asked of the user. Filters f
 of the two noises run side by side, and the one that predicted the history best gives the answer.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import Dynamics
 
-_RATIOS = np.geomspace(1e-3, 100, 8)[
-    :, None, None
-]  # The twin's error in a step, over the sensor's.
-_LONGEST = 200
+if TYPE_CHECKING:
+    from neuroenvs.twins.twin import Twin
+
+# The twin's error in a step, over the sensor's.
+_RATIOS = np.geomspace(1e-3, 100, 8)[:, None, None]
+_SETTLING = 8  # Rows after which the usual size of a surprise is known.
+_SPIKE = 8.0**2  # A lone surprise past this many times the usual one is put down to the sensor.
 
 
-def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array) -> Array:
-    """The state at the last of k + 1 rows, given k actions and the relative noise of [q, v]."""
-    measured, actions = measured[-_LONGEST - 1 :], actions[-_LONGEST:]
+@np.errstate(all="ignore")
+def filtered(model: "Twin", measured: Array, actions: Array) -> Array:
+    """The state at each of k + 1 rows, from the rows up to it and the k actions between."""
     spec, n, seen, count = model.spec, model.spec.coordinates, measured.shape[1], len(_RATIOS)
+    noise = model.card.tables.get("noise", np.repeat([1.0, 5.0], n))
     slope = (measured[min(1, len(actions)), :n] - measured[0, :n]) / spec.dt
     first = spec.complete(
         np.append(measured[0], slope)[: 2 * n], actions[0] if len(actions) else None
@@ -34,18 +39,23 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array) -> 
         np.diag(np.append(noise[:seen], 1e3 * noise[:n] / spec.dt)[: 2 * n] ** 2), (count, 1, 1)
     )
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
-    for action, row in zip(actions, measured[1:], strict=True):
+    history, doubted = [x], np.zeros(count, bool)
+    for t, (action, row) in enumerate(zip(actions, measured[1:], strict=True)):
         u = np.tile(action, (count, 1))
         a = np.nan_to_num(model.differentiate(x, u)[:, : 2 * n, : 2 * n])
         x = model.outputs(x, u[:, None])[:, 0, : spec.states]
         covariance = a @ covariance @ a.swapaxes(1, 2) + disturbance
         spread, innovation = covariance[:, :seen, :seen] + sensor, (row - x[:, :seen])[..., None]
         precision = np.linalg.inv(spread)
-        gain = covariance[:, :, :seen] @ precision
+        size = (innovation.swapaxes(1, 2) @ precision @ innovation)[:, 0, 0]
+        limit = _SPIKE * surprise / max(t, 1)
+        doubted = (size > limit) & ~doubted & (t >= _SETTLING)
+        gain = covariance[:, :, :seen] @ precision * ~doubted[:, None, None]
         x[:, : 2 * n] += (gain @ innovation)[..., 0]
         covariance = covariance - gain @ covariance[:, :seen]
         covariance = (covariance + covariance.swapaxes(1, 2)) / 2
-        surprise += (innovation.swapaxes(1, 2) @ precision @ innovation)[:, 0, 0]
+        surprise += np.where(doubted, limit, size)
+        history.append(x)
         volume += np.linalg.slogdet(spread)[1]
     # Minus twice the log likelihood, at the overall size of the noise that suits each filter best.
     scores = np.nan_to_num(
@@ -55,5 +65,4 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array) -> 
         raise ValueError(
             "the twin diverges on this history: check the units of measured and actions"
         )
-    best: Array = x[scores.argmin()]
-    return best
+    return np.array(history)[:, scores.argmin()]

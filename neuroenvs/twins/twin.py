@@ -15,6 +15,8 @@ from neuroenvs.twins.card import Card
 from neuroenvs.twins.estimation import filtered
 from neuroenvs.twins.uncertainty import bound
 
+_HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Twin(Dynamics):
@@ -87,9 +89,8 @@ class Twin(Dynamics):
             return np.array(rows[-1])
         angles = [i for i in spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
-        noise = self.card.tables.get("noise", np.repeat([1.0, 5.0], spec.coordinates))
-        with np.errstate(all="ignore"):
-            return filtered(self, rows, held.reshape(shape), noise)
+        last: Array = filtered(self, rows[-_HISTORY - 1 :], held.reshape(shape)[-_HISTORY:])[-1]
+        return last
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
         """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""

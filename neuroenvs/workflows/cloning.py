@@ -30,7 +30,7 @@ from neuroenvs.twins.network import spread
 from neuroenvs.twins.twin import Twin
 
 _SHARES = (0.3, 0.45, 0.6, 0.8, 1.0)  # Of the budget, spent by the end of each round.
-_UPDATES_PER_STEP = (0.3, 0.3, 0.3, 0.3, 1.5)
+_UPDATES_PER_STEP = (0.2, 0.15, 0.15, 0.15, 0.85)
 _LONGEST_EPISODE = 1000
 _SLOW_STEP = 1e-3  # Seconds, past which a process for each core pays.
 _ENVS = 4

@@ -41,7 +41,7 @@ class Pair:
     def best(self, steps: int | None = None, **extra: Any) -> gym.Env[Any, Any]:
         """The true env if there is one, else the twin's, with episodes of `steps` if given."""
         if self.system is None:
-            return self.neural(episode_steps=steps, **extra)
+            return self.neural(max_episode_steps=steps, **extra)
         keywords = {name: value for name, value in self.keywords.items() if name != "twin"}
         return gym.make(f"True{self.system}-v0", max_episode_steps=steps, **(keywords | extra))
 

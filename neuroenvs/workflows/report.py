@@ -17,7 +17,10 @@ from neuroenvs.workflows.trust import Assessment
 def comparison(twin: Twin, assessment: Assessment) -> Figure:
     """The plot of the twin over the truth."""
     return plots.twin_over_truth(
-        assessment.recorded, assessment.predicted, twin.dt, twin.state_names
+        assessment.recorded,
+        assessment.predicted,
+        twin.dt,
+        twin.state_names[: assessment.recorded.shape[1]],
     )
 
 

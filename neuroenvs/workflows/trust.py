@@ -1,6 +1,6 @@
 """Measuring how far a twin can be trusted, against data and against the system itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.training.errors import horizon_errors, predict, strict_error
+from neuroenvs.twins.estimation import filtered
 from neuroenvs.twins.twin import Twin
 from neuroenvs.workflows.pairs import episode
 
@@ -19,6 +20,7 @@ HOLDS_WITHIN = 0.1
 """A twin holds while its error is under this share of the largest error of predicting no change."""
 
 _UNFORCED_STEPS = 150
+_UNSETTLED = 5  # Rows at the start of an episode, where an estimate has too little history.
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,12 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Ass
     wanted = twin.spec.bare, twin.spec.actions, twin.dt
     if not np.allclose(found, wanted, 1e-6, 0):
         raise ValueError(f"the twin has (states, actions, dt) = {wanted}, but the data has {found}")
-    errors, baseline = horizon_errors(twin, data, horizon)
+    if data.contacts and twin.spec.signals not in (0, pairs := data.contacts[0].shape[1]):
+        raise ValueError(f"the twin has {twin.spec.signals} contact pairs, and the data {pairs}")
+    derived = bool(data.source.get("derived_velocities") and twin.spec.coordinates)
+    runs = _estimated(twin, data) if derived else data
+    scored = slice(twin.spec.coordinates if derived else None)
+    errors, baseline = horizon_errors(twin, runs, horizon, scored)
     holds = int(np.argmax(np.append(errors > HOLDS_WITHIN * baseline.max(), True)))
     shown = np.unique(np.geomspace(1, len(errors), 6).round().astype(int)).tolist()
     summary = {
@@ -59,12 +66,24 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Ass
         "holds_seconds": holds * twin.dt,
     }
     summary |= _coverage(twin, Windows.of(data, 1).at_most(20_000))
-    windows = Windows.of(data, len(errors), whole=True)
+    windows = Windows.of(runs, len(errors), whole=True)
     if twin.spec.signals and data.contacts:
         summary |= _impact_timing(twin, windows)
     typical = np.argsort(windows.states.std(axis=1).sum(axis=1))[len(windows) // 2]
     example = windows[[typical]]
-    return Assessment(summary, errors, baseline, example.states[0], predict(twin, example)[0])
+    recorded, predicted = example.states[0], predict(twin, example)[0]
+    return Assessment(summary, errors, baseline, recorded[:, scored], predicted[:, scored])
+
+
+def _estimated(twin: Twin, data: Trajectories) -> Trajectories:
+    """The data with the twin's own estimate of each velocity, from the positions up to then.
+
+    Derived velocities are smoothed across impacts, so no rollout from them could be right.
+    """
+    n, states = twin.spec.coordinates, [x.copy() for x in data.states]
+    for x, u in zip(states, data.actions, strict=True):
+        x[_UNSETTLED:, n:] = filtered(twin, x[:, :n], u)[_UNSETTLED:, n : 2 * n]
+    return replace(data, states=states)
 
 
 def _coverage(twin: Twin, steps: Windows) -> dict[str, float]:

@@ -80,3 +80,9 @@ def test_bad_arguments_are_named():
         MPCAgent(env).act(np.zeros(3))
     with pytest.raises(TypeError, match="clone"):
         MPCAgent(gym.make("Pendulum-v1"))
+
+
+@pytest.mark.parametrize("arrive_at", [None, 40])
+def test_limits_alone_add_to_the_usual_cost(arrive_at):
+    cost = Cost(upper=[np.inf] * 3 + [50] * 3)
+    assert distances("Pendulum", {}, steps=70, cost=cost, arrive_at=arrive_at)[39:].max() < 0.05

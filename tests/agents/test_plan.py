@@ -109,3 +109,12 @@ def test_actions_are_finite_and_in_limits_even_if_the_model_diverges(method, pow
 def test_bad_arguments_are_named(change, cause):
     with pytest.raises(ValueError, match=cause):
         plan(LINK, **({"start": [0, 0], "target": [1, 0], "steps": 9, "max_action": 1} | change))
+
+
+def test_states_of_a_cost_may_hold_past_actions_and_a_missed_waypoint_is_named():
+    twin = neuroenvs.load(LOG_TWIN)
+    reference = twin.rollout(np.zeros(4), np.full((10, 2), 0.5))
+    cost = Cost(reference=reference, waypoints={5: reference[5] + 3})
+    assert "waypoints are missed by up to" in plan(twin, reference[0], None, 10, cost=cost).message
+    with pytest.raises(TypeError, match="cost must be"):
+        plan(twin, reference[0], None, cost={"reference": reference})

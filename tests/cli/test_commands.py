@@ -54,6 +54,8 @@ print("torch" in sys.modules)
         ("demo --set mass=1,-2", "mass"),
         ("demo --set colour=red", "keyword argument 'colour'"),
         ("fit run1.csv", "--positions"),
+        ("fit run1.csv --positions q1 -o run1.csv", "overwrite"),
+        ("plan --env NeuroBouncingBall-v0 --start -1,0", "below the floor"),
         ("fit run1.csv --positions theta", "its columns are 't', 'q1'"),
         ("fit missing.csv --positions q1", "no log file"),
         ("fit -o nowhere/twin.safetensors", "does not exist"),

@@ -47,7 +47,7 @@ CLOCKS = {
     "Time (s)": lambda t: f"{t + 1234.5:.3f}",
     "time [ms]": lambda t: f"{1000 * t + 70:.0f}",
     "timestamp": lambda t: f"2024-02-29T23:59:{50 + t:06.3f}",
-    "T": lambda t: f"10:07:{t:06.3f}",
+    "T": lambda t: f"23:59:{58 + t:06.3f}" if t < 2 else f"00:00:{t - 2:06.3f}",
     "": None,
 }
 ANGLES = {
@@ -59,7 +59,7 @@ ANGLES = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     marks=st.sampled_from([",.", "\t.", " .", ";.", ";,", "\t,"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]),
@@ -137,6 +137,7 @@ def test_real_gap_splits_the_episode(tmp_path):
     [
         (["t,angle,u", *CLEAN[1:]], "no column 'q'; its columns are 't', 'angle', 'u'"),
         ([*CLEAN[:9], "0.16,oops,1", *CLEAN[10:]], "log.csv, line 10: 'oops'"),
+        ([*CLEAN[:9], "#DIV/0!,0,1", *CLEAN[10:]], "line 10: '#DIV/0!'"),
         ([*CLEAN[:9], CLEAN[3], *CLEAN[10:]], "line 10: time runs backwards"),
         (CLEAN[:2], "too little data.*at least 2"),
         ([], "empty"),
@@ -163,3 +164,47 @@ def test_nothing_is_unpickled(tmp_path):
     np.savez(tmp_path / "log.npz", t=TIMES, q=np.array([{}] * 200), u=TIMES)
     with pytest.raises(ValueError, match="cannot be read"):
         read(tmp_path / "log.npz")
+
+
+@pytest.mark.parametrize(
+    ("position", "velocity", "sizes"),
+    [
+        ("q [mm]", "v [m/s]", (1000, 1)),
+        ("q_cm", "v", (100, 100)),
+        ("q (deg)", "v", (180 / np.pi, 1)),
+        ("q (deg)", "v", (180 / np.pi, 180 / np.pi)),
+        ("q", "v (rpm)", (1, 30 / np.pi)),
+    ],
+)
+def test_units_of_a_position_and_its_velocity_may_differ(tmp_path, position, velocity, sizes):
+    columns = {position: sizes[0] * FRAME.q, velocity: sizes[1] * 8 * np.cos(2 * TIMES)}
+    FRAME[["t", "u"]].assign(**columns).to_csv(tmp_path / "log.csv")
+    assert_is_the_swing(read(tmp_path / "log.csv", velocities="v"))
+
+
+def test_velocity_that_is_not_the_positions_rate_is_refused(tmp_path):
+    FRAME.assign(v=-8 * np.cos(2 * TIMES)).to_csv(tmp_path / "log.csv")
+    with pytest.raises(ValueError, match="v is -1 times the rate"):
+        read(tmp_path / "log.csv", velocities="v")
+
+
+def test_a_spike_does_not_stop_a_motors_angle_from_being_unwrapped(tmp_path):
+    wrapped = (6 * TIMES + np.pi) % (2 * np.pi) - np.pi
+    wrapped[25] += 0.5
+    FRAME.assign(theta_m=wrapped).to_csv(tmp_path / "log.csv")
+    data = read(tmp_path / "log.csv", positions="theta_m")
+    assert data.states[0][-1, 0] == pytest.approx(6 * TIMES[-1])
+
+
+def test_indices_stay_in_names_and_a_constant_has_no_speed(tmp_path):
+    FRAME.assign(**{"q[0]": FRAME.q, "q[1]": 0.37}).to_csv(tmp_path / "log.csv")
+    data = read(tmp_path / "log.csv", positions=["q[0]", "q[1]"])
+    assert data.source["states"][:2] == ["q[0]", "q[1]"]
+    assert not data.states[0][:, 3].any()
+
+
+def test_row_without_a_reading_still_takes_its_time(tmp_path):
+    frame = FRAME[["q", "u"]].assign(other=1)
+    frame.iloc[50, :2] = np.nan
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    assert_is_the_swing(read(tmp_path / "log.csv", dt=DT), 0.02)

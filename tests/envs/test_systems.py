@@ -109,3 +109,13 @@ def test_users_own_dynamics_needs_only_simulate():
             out[:] = starts[:, None] + 2 * actions.cumsum(axis=1)
 
     np.testing.assert_allclose(np.ravel(Drift().linearize([3], [1])), [1, 2])
+
+
+@pytest.mark.parametrize(("twin", "usual"), [(LOG_TWIN, 150), (CLONE, 200)])
+@pytest.mark.parametrize("limit", [None, 20, 250])
+def test_a_given_time_limit_replaces_the_twins_own(twin, usual, limit):
+    env = gym.make("NeuroTwin-v0", twin=twin, max_episode_steps=limit)
+    for made in (env, gym.make(env.spec)):
+        made.reset(seed=0)
+        ends = [made.step(np.zeros(made.action_space.shape))[3] for _ in range(limit or usual)]
+        assert ends.index(True) + 1 == made.spec.max_episode_steps == (limit or usual)

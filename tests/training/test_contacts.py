@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from neuroenvs import Trajectories
 from neuroenvs.data.sampling import record
 from neuroenvs.physics.ball import BouncingBall
 from neuroenvs.physics.cradle import Cradle
+from neuroenvs.training.impacts import with_found_contacts
 from neuroenvs.twins.modules.stepwise import VARIANTS
 from tests.cases import fit, noisy
 from tests.episodes import driven, height_error
@@ -39,3 +41,11 @@ def test_papers_models_learn_free_fall(model):
     twin = fit(record(ball, np.array([[10.0, 0]]), np.zeros((1, 300, 1))), model, epochs=25)
     x = ball.rollout([10, 0], np.zeros((40, 1)))[20:]
     assert np.median(np.abs(twin.step(x, [0]) - ball.step(x, [0]))[:, 1]) < 0.1  # Of 0.196.
+
+
+@pytest.mark.parametrize("period", [7, 10, 13, 16, 20, 25, 40])
+@pytest.mark.parametrize("noise", [0, 0.005])
+def test_coarsely_sampled_swing_has_no_walls(period, noise):
+    phase = 2 * np.pi * np.arange(400) / (period + 0.1)
+    data = Trajectories.from_arrays(np.column_stack([np.cos(phase), -np.sin(phase)]), dt=1)
+    assert with_found_contacts(noisy(data, noise), 1).contacts is None

@@ -47,3 +47,11 @@ def test_free_swing_tracked_from_video():
     twin = fit(data.stretches([(0, 0, cut)]), epochs=3)
     run = twin.rollout(twin.estimate(x[cut - 50 : cut + 1, :1]), np.zeros((150, 0)))[:, 0]
     assert np.std(run - x[cut : cut + 151, 0]) < 0.15 * np.std(run)
+
+
+def test_wrapped_angles_in_arrays_are_unwrapped():
+    link, actions = Pendulum.build(mass=[1]), np.random.default_rng(0).uniform(5, 15, (200, 1))
+    states = link.rollout([0, 5], actions)
+    wrapped = np.column_stack([(states[:, 0] + np.pi) % (2 * np.pi) - np.pi, states[:, 1]])
+    twin = fit(neuroenvs.Trajectories.from_arrays(wrapped, actions, link.dt, angles=[0]))
+    np.testing.assert_allclose(twin.rollout(states[0], actions), states, atol=0.01)

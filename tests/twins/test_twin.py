@@ -44,3 +44,11 @@ def test_uncertainty_grows_outside_the_data_with_or_without_an_error_model():
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(neuroenvs.load(LOG_TWIN))
+
+
+def test_estimate_ignores_a_spike_in_the_newest_row():
+    twin, actions = neuroenvs.load(LOG_TWIN), np.linspace([0, 0], [1, 0.5], 60)
+    states = twin.rollout(np.zeros(4), actions)
+    measured = states[:, :2] + np.random.default_rng(0).normal(0, 0.001, (61, 2))
+    measured[-1] += 0.3
+    np.testing.assert_allclose(twin.estimate(measured, actions), states[-1], atol=0.02)

@@ -52,3 +52,12 @@ def test_names_from_files_stay_text_in_the_page(tmp_path):
     assert "http:" not in page
     assert page.count("&lt;script&gt;") == 4
     assert np.isfinite(assessment.predicted).all()
+
+
+def test_right_twin_holds_on_a_log_of_heights_alone(tmp_path):
+    twin = dynamics("NeuroBouncingBall-v0")
+    forces = np.random.default_rng(0).uniform(0, 2, (301, 1))
+    heights = BouncingBall.build().rollout([6, 0], forces[:-1])[:, 0]
+    np.savez(tmp_path / "log.npz", y=heights, u=forces)
+    data = neuroenvs.read_log(tmp_path / "log.npz", "y", actions="u", dt=0.02, angles=[])
+    assert trust.against_data(twin, data, 50, "ball").summary["holds_steps"] == 50

@@ -61,7 +61,8 @@ def seconds(cells: "pd.Series[str]") -> Array | None:
     if stamps.dropna().str.fullmatch(r"[\d:.]+").all():  # A stopwatch or a time of day.
         parts = stamps.str.split(":", expand=True).astype(float).to_numpy()
         clock: Array = parts @ 60.0 ** np.arange(parts.shape[1])[::-1]
-        return clock
+        clock[~np.isnan(clock)] = np.unwrap(clock[~np.isnan(clock)], 86_000, period=86_400)
+        return clock  # With a day added at each midnight.
     # Only differences matter, so the order of day and month does only across midnight.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

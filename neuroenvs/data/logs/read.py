@@ -19,7 +19,6 @@ from neuroenvs.storage import PathLike
 Columns = Sequence[Column] | Column | None
 _CLOCKS = ("t", "time", "timestamp", "datetime")
 _MOST_STEPS = 20_000_000
-_WRAPPED = 2.1 * np.pi  # Angles that span more than a turn and some noise were not wrapped.
 
 
 @dataclass
@@ -167,7 +166,7 @@ def _read(
         angles = [
             k
             for k, index in enumerate(indices["positions"])
-            if table.units[index] not in units.LENGTHS
+            if not units.is_length(table.names[index], table.units[index])
         ]
     signals: dict[str, list[Signal]] = {role: [] for role in roles}
     turned: dict[int, bool] = {}
@@ -181,25 +180,50 @@ def _read(
                 "and at least 2 at different times are needed"
             )
         if not known.all():
-            notes.append(f"bridged {np.sum(~known)} empty cells in {table.label(index)}")
+            how = "bridged" if role in ("positions", "velocities") else "held the last value over"
+            notes.append(f"{how} {np.sum(~known)} empty cells in {table.label(index)}")
         if role == "positions" and k in angles:
             turned[k] = (
                 units.in_degrees(column, table.units[index], place) if degrees is None else degrees
             )
             radians = np.radians(column[known]) if turned[k] else column[known]
-            column[known] = np.unwrap(radians) if np.ptp(radians) < _WRAPPED else radians
+            column[known] = units.unwrapped(radians)
             unit = "degrees" if turned[k] else "radians"
             unwrapped = ", unwrapped" * (not np.allclose(column[known], radians))
             notes.append(f"{table.label(index)} is an angle in {unit}{unwrapped}")
         elif role == "velocities" and k in angles:
             column *= units.radians_per_second(table.units[index], turned[k], degrees)
+        elif role in ("positions", "velocities"):
+            unit = table.units[index] or table.units[indices["positions"][k]]
+            column *= (size := units.metres(unit))
+            notes.append(
+                f"{table.label(index)} is no angle" + ", converted to metres" * (size != 1)
+            )
         signals[role].append(Signal.of(times[timed], column))
+    for k, index in enumerate(indices["velocities"]):
+        pair = signals["positions"][k], signals["velocities"][k]
+        signals["velocities"][k] = _consistent(table, index, *pair, notes)
     notes.append(f"used {timed.sum()} rows, from line {lines[timed][0]} to {lines[timed][-1]}")
     return _Log(
         signals,
         {role: [table.label(i) for i in found] for role, found in indices.items()},
         angles,
         notes,
+    )
+
+
+def _consistent(
+    table: Table, index: int, position: Signal, velocity: Signal, notes: list[str]
+) -> Signal:
+    """The velocity in column `index`, once it is known to be the position's rate."""
+    ratio = units.speed_ratio(position, velocity)
+    for factor, unit in ((1.0, ""), (180 / np.pi, "rad/s"), (np.pi / 180, "deg/s")):
+        if 0.5 < ratio * factor < 2 and not (unit and table.units[index]):
+            notes += [f"{table.label(index)} is in {unit}, going by its angle"] * bool(unit)
+            return velocity._replace(values=factor * velocity.values)
+    raise ValueError(
+        f"{table.path}: {table.label(index)} is {ratio:.3g} times the rate of its position: check "
+        "the units and the order of the columns, or leave out velocities to have them derived"
     )
 
 

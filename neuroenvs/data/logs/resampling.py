@@ -45,6 +45,10 @@ class Signal(NamedTuple):
 
     def rates(self, grid: Array) -> Array:
         """The derivative at the grid's times, smoothed as much as cross-validation asks."""
+        if np.ptp(self.values) <= 1e-12 * abs(
+            self.values[0]
+        ):  # Rounding must not look like motion.
+            return np.zeros_like(grid)
         fine = max(1, round((grid[1] - grid[0]) / usual_step(self.times)))
         times = np.linspace(grid[0], grid[-1], fine * (len(grid) - 1) + 1)
         values, step = self.at(times), times[1] - times[0]

@@ -17,7 +17,8 @@ Column: TypeAlias = str | int
 """A name, or a number from 0."""
 
 _UNIT = re.compile(
-    r"\s*(?:[(\[]([^)\]]*)[)\]]|(?:\s+in\s+|\s*/\s*|[\s_])((?:deg(?:rees?)?|rad(?:ians?)?|°|mm|cm|m)(?:[/_]?s)?"
+    r"\s*(?:[(\[](?!\d+[)\]])([^)\]]*)[)\]]"  # A number in brackets is an index.
+    r"|(?:\s+in\s+|\s*/\s*|[\s_])((?:deg(?:rees?)?|rad(?:ians?)?|°|mm|cm|m)(?:[/_]?s)?"
     r"|[muµn]?s|[mu]?sec|(?:milli|micro)?seconds|n[·*.]?m|rpm))\s*$",
     re.IGNORECASE,
 )
@@ -143,7 +144,10 @@ class Table:
             notes.append(
                 f"dropped {below.sum()} rows under the table, from line {lines[end:][below][0]}"
             )
-        keep = filled.any(axis=1) & ~repeats & (np.arange(len(lines)) < end)
+        used = filled.any(axis=1)
+        if clock is None:  # Rows are the clock, so one with only other cells filled still counts.
+            used |= self.body.ne("").any(axis=1).to_numpy(bool) & (used.cumsum() > 0)
+        keep = used & ~repeats & (np.arange(len(lines)) < end)
         if (bad & keep[:, None]).any():
             row, place = np.argwhere(bad & keep[:, None])[0]
             raise ValueError(

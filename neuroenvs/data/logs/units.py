@@ -1,8 +1,11 @@
 """Deciding the units of a log's clock and angles, or saying that they cannot be decided."""
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.ndimage import median_filter
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.logs.resampling import Signal
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 _SPELLINGS = {
@@ -14,7 +17,19 @@ _SPELLINGS = {
     "usec": "us",
     "microseconds": "us",
 }
-LENGTHS = ("m", "cm", "mm", "in", "px", "pixels", "meters", "metres")
+_METRES = {"mm": 1e-3, "cm": 1e-2}
+_LENGTHS = ("m", "cm", "mm", "in", "px", "pixels", "meters", "metres")
+_ANGLE_NAMES = ("theta", "phi", "ang", "θ", "φ")  # With these, "_m" means a motor.
+
+
+def is_length(name: str, header: str) -> bool:
+    """Whether a column with this name and unit is no angle."""
+    return header in _LENGTHS and not (header == "m" and name.casefold().startswith(_ANGLE_NAMES))
+
+
+def metres(header: str) -> float:
+    """The size of a unit of length or of speed. Those that are not metric stay as they are."""
+    return _METRES.get(header[:2], 1.0)
 
 
 def time_unit(times: Array, header: str, dt: float | None, place: str) -> str:
@@ -39,6 +54,7 @@ def in_degrees(angles: Array, header: str, place: str) -> bool:
     """Whether angles are in degrees, if the header and the values agree on it."""
     angles = angles[~np.isnan(angles)]
     remedy = "settle it with degrees=True or degrees=False (--degrees or --radians)"
+    remedy += ", or with angles= (--angles) if it is no angle"
     if header.startswith(("deg", "°")):
         if 0 < np.abs(angles).max() <= 2 * np.pi + 0.01:
             raise ValueError(
@@ -64,3 +80,20 @@ def radians_per_second(header: str, angle_in_degrees: bool, degrees: bool | None
     if header.startswith("rad") or (degrees is None and header.startswith(("deg", "°"))):
         angle_in_degrees = not header.startswith("rad")
     return np.pi / 180 if angle_in_degrees else 1.0
+
+
+def unwrapped(radians: Array) -> Array:
+    """Angles without jumps of a turn, unless they span more than one and so were not wrapped."""
+    return np.unwrap(radians) if np.ptp(median_filter(radians, 5)) < 2.1 * np.pi else radians
+
+
+def speed_ratio(position: Signal, velocity: Signal) -> float:
+    """The velocity over the position's rate, or 1 if the two are too noisy to tell."""
+    travel = np.interp(
+        position.times,
+        velocity.times,
+        cumulative_trapezoid(velocity.values, velocity.times, initial=0),
+    )
+    moved, summed = (values[4:] - values[:-4] for values in (position.values, travel))
+    agreement, sizes = moved @ summed, np.linalg.norm(moved) * np.linalg.norm(summed)
+    return float(agreement / (moved @ moved)) if abs(agreement) > 0.9 * sizes else 1.0

@@ -10,6 +10,7 @@ They are baselines, and run in torch alone. With h the step, a = −∇V + B u a
 c is a contact network's answer, or the recorded flag while training with touch feedback.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -27,6 +28,8 @@ from neuroenvs.twins.twin import Twin
 
 VARIANTS = ("cd-lagrange", "cd-lagrange-no-touch", "resnet", "resnet-contact", "vin")
 WITH_CONTACTS = ("cd-lagrange", "cd-lagrange-no-touch", "resnet-contact")
+
+_Steps = Iterator[tuple[Tensor, Tensor]]  # Each next state, and what the contact network saw.
 
 
 class StepwiseModule(TwinModule):
@@ -56,40 +59,50 @@ class StepwiseModule(TwinModule):
         self.double()
 
     def advance(self, x: Tensor, u: Tensor) -> Tensor:
-        after, logits = self.transition(x, u)
-        return torch.cat([after, logits.sigmoid()], dim=1)
+        after, logits = self.unroll(x, u[:, None])
+        return torch.cat([after[:, 0], logits[:, 0].sigmoid()], dim=1)
 
-    def transition(
-        self, x: Tensor, u: Tensor, touch: Tensor | None = None
+    def unroll(
+        self, x: Tensor, actions: Tensor, touches: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The next state and the contact logits. `touch` stands in for the network's decision."""
-        h = self.spec.dt
-        if self.variant.startswith("resnet"):
-            logits, gate = self._gate(x, touch)
-            rate = self.output(nn.functional.softplus(self.hidden(torch.cat([x, u, gate], dim=1))))
-            return x + h * rate, logits
-        q, v = x.chunk(2, dim=1)
-        half = v + h / 2 * self._acceleration(q, u)
-        q = q + h * half
-        acceleration = self._acceleration(q, u)
-        later = half + h * acceleration
-        logits, gate = self._gate(torch.cat([q, half], dim=1), touch)
-        if self.contact:
-            impulses = (
-                -(self.restitution * half + later) @ self.normals.T / self.normals.square().sum(1)
-            )
-            later = later + (gate * impulses) @ self.normals
-        return torch.cat([q, later - h / 2 * acceleration], dim=1), logits
+        """The states and contact logits (B, T, ·). `touches` stand in for the network's gate."""
+        scheme = self._residual if self.variant.startswith("resnet") else self._central
+        states, sensed = zip(*scheme(x, actions, touches), strict=True)
+        return torch.stack(states, dim=1), self._logits(torch.stack(sensed, dim=1))
 
-    def _acceleration(self, q: Tensor, u: Tensor) -> Tensor:
+    def _residual(self, x: Tensor, actions: Tensor, touches: Tensor | None) -> _Steps:
+        for t, u in enumerate(actions.unbind(1)):
+            before, inputs = x, torch.cat([x, u, self._gate(x, touches, t)], dim=1)
+            x = x + self.spec.dt * self.output(nn.functional.softplus(self.hidden(inputs)))
+            yield x, before
+
+    def _central(self, x: Tensor, actions: Tensor, touches: Tensor | None) -> _Steps:
+        """Central differences, with whole-step velocities outside and half-step ones inside."""
+        h, (q, v) = self.spec.dt, x.chunk(2, dim=1)
+        slope, responses = self._slope(q), self.normals.T / self.normals.square().sum(1)
+        for t, drive in enumerate((actions @ self.drive).unbind(1)):
+            half = v + h / 2 * (drive - slope)
+            q = q + h * half
+            slope, sensed = self._slope(q), torch.cat([q, half], dim=1)
+            kick = h / 2 * (drive - slope)
+            v = half + kick
+            if self.contact:
+                impulses = (self.restitution * half + v + kick) @ responses
+                v = v - (self._gate(sensed, touches, t) * impulses) @ self.normals
+            yield torch.cat([q, v], dim=1), sensed
+
+    def _slope(self, q: Tensor) -> Tensor:
+        """The gradient of the potential, whose units are softplus."""
         slope: Tensor = (self.hidden(q).sigmoid() * self.output.weight) @ self.hidden.weight
-        return u @ self.drive - slope
+        return slope
 
-    def _gate(self, x: Tensor, touch: Tensor | None) -> tuple[Tensor, Tensor]:
-        logits = self.contact(x.detach()) if self.contact else x[:, :0]
+    def _logits(self, sensed: Tensor) -> Tensor:
+        return self.contact(sensed.detach()) if self.contact else sensed[..., :0]
+
+    def _gate(self, sensed: Tensor, touches: Tensor | None, t: int) -> Tensor:
         if self.variant == "cd-lagrange-no-touch":
-            return logits, logits.sigmoid()
-        return logits, (logits > 0).to(x) if touch is None else touch
+            return self._logits(sensed).sigmoid()
+        return (self._logits(sensed) > 0).to(sensed) if touches is None else touches[:, t]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ import mujoco.batch
 import mujoco.rollout
 import numpy as np
 import torch
-from common import race, run_parts, stepper, table
+from common import race, run_parts, saved_twin, stepper, table
 from peers import scipy_step, usual_mlp
 
 import neuroenvs
@@ -128,10 +128,11 @@ def batches(_: argparse.Namespace) -> None:
     table(["envs", "truth, µs a step", "twin, µs a step"], rows)
 
 
-def links(_: argparse.Namespace) -> None:
+def links(parsed: argparse.Namespace) -> None:
     def row(n: int) -> list[Any]:
         keywords = {"mass": [1.0] * n}
-        twin = neuroenvs.fit(survey("Pendulum", keywords), progress=False)
+        train = partial(neuroenvs.fit, survey("Pendulum", keywords), progress=False)
+        twin = saved_twin(parsed, f"links-{n}", train)
         test = neuroenvs.sample(dynamics("TruePendulum-v0", **keywords), 1000, seed=9)
         return [n, *pair_times(256, twin, **keywords), 100 * neuroenvs.strict_error(twin, test)]
 

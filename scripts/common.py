@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from neuroenvs import Twin, load
+
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))  # For the references and helpers in tests/.
 
@@ -55,6 +57,14 @@ def saved(parsed: argparse.Namespace, name: str, run: Callable[..., Any], *argum
     if not (parsed.resume and path.exists()):
         path.write_text(json.dumps(run(*arguments), default=lambda value: value.tolist()))
     return json.loads(path.read_text())
+
+
+def saved_twin(parsed: argparse.Namespace, name: str, train: Callable[[], Twin]) -> Twin:
+    """Like `saved`, for a twin."""
+    path = parsed.output / f"{name}.safetensors"
+    if not (parsed.resume and path.exists()):
+        train().save(path)
+    return load(path)
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:

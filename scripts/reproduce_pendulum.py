@@ -2,11 +2,12 @@
 
 import argparse
 import time
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from common import run_parts, saved, spread, table
+from common import run_parts, saved, saved_twin, spread, table
 from matplotlib.figure import Figure
 
 import neuroenvs
@@ -31,10 +32,8 @@ def samples(preset: str, torque: float, seed: int) -> Trajectories:
 def twin_of(
     parsed: argparse.Namespace, model: str, torque: float, seed: int = 0, preset: str = "uniform"
 ) -> Twin:
-    path = parsed.output / f"pendulum-{preset}-{model}-{torque}-{seed}.safetensors"
-    if not (parsed.resume and path.exists()):
-        neuroenvs.fit(samples(preset, torque, seed), model, seed, progress=False).save(path)
-    return neuroenvs.load(path)
+    train = partial(neuroenvs.fit, samples(preset, torque, seed), model, seed, progress=False)
+    return saved_twin(parsed, f"pendulum-{preset}-{model}-{torque}-{seed}", train)
 
 
 def errors(parsed: argparse.Namespace) -> None:

@@ -29,7 +29,10 @@ def families(spec: Spec, prices: dict[Term, float]) -> list[Family]:
     hinges = {difference(n, i, i + 1) for i in range(n - 1)}
 
     def chain(core: set[Term], joints: set[Direction], bearings: set[Direction]) -> Family:
-        for w, shape in product(bearings if n <= 6 else (), ("viscous", "dry")):
+        frictions = (
+            product(bearings, ("viscous", "dry")) if n <= 6 else product(joints, ["viscous"])
+        )
+        for w, shape in frictions:
             core.add(
                 min((t for t in prices if t[:3] == (FRICTION, shape, w)), key=prices.__getitem__)
             )

@@ -24,6 +24,7 @@ from neuroenvs.twins.terms import Term
 
 _SHORTEST, _LONGEST = 8, 2048  # Steps in a window.
 _SEARCH_WORK = 4_000_000  # Steps times candidates in one search for terms.
+_FEWEST_STEPS = 320
 _TRACKING = 0.06  # Windows grow while the error is within this share of the motion.
 _FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation error to this.
 _LATER_GAIN = 0.97  # The same for each later round, and on an unseen run.
@@ -55,9 +56,8 @@ class MechanicalFit:
             twin = self._grown(twin, job.training, _SHORTEST).twin
         twin = self._with_forces(self._with_forces(twin, "flow"), "network")
         # Over a few steps, what the twin cannot explain is the sensors' noise.
-        brief = Calibration.of(
-            twin, Windows.of(job.training, _SHORTEST).at_most(20_000), self.measured
-        )
+        windows = Windows.of(job.training, _SHORTEST).at_most(self._affordable(20_000, 2))
+        brief = Calibration.of(twin, windows, self.measured)
         return twin if brief.exact else replace(twin, card=Card(tables={"noise": brief.deviation}))
 
     def on_all_data(self, twin: LagrangianTwin) -> LagrangianTwin:
@@ -73,7 +73,10 @@ class MechanicalFit:
     def _guessed(self, data: Trajectories) -> LagrangianTwin:
         """The best guess over the families of mechanism, whose prices then hold for the fit."""
         self.job.progress.stage("guessing terms")
-        windows, found = Windows.of(data, _SHORTEST).at_most(10_000), []
+        # A long chain is chaotic within a few steps, so single ones lead better if noise allows.
+        n = self.job.spec.coordinates
+        length = 1 if n > 4 and guess.smoothing_span(data, n) == 1 else _SHORTEST
+        windows, found = Windows.of(data, length).at_most(self._affordable(10_000, 2)), []
         for family in families(self.job.spec, self.prices):
             self.prices = family.prices
             twin = guess.first_guess(self.job.spec, data, family)
@@ -91,11 +94,19 @@ class MechanicalFit:
         self.job.progress.best, self.prices = twin, family.prices
         return twin
 
+    def _affordable(self, steps: int, coordinates: int) -> int:
+        """What this many steps of so many coordinates cost, in steps of this mechanism."""
+        share = min(1.0, (coordinates / self.job.spec.coordinates) ** 2)
+        return max(_FEWEST_STEPS, round(share * steps))
+
     def _grown(self, twin: LagrangianTwin, data: Trajectories, length: int) -> Calibration:
         best, longest = None, min(max(map(len, data.actions)), _LONGEST)
         while True:
             self.job.progress.stage(f"fitting {min(length, longest)}-step predictions")
-            current = self._refined(Calibration.of(twin, Windows.of(data, length), self.measured))
+            windows = Windows.of(data, length)
+            if twin.tolerance == PRECISION and not self.job.spec.signals:  # No noise to average.
+                windows = windows.at_most(self._affordable(10_000, 2))
+            current = self._refined(Calibration.of(twin, windows, self.measured))
             if best and not self._tracks(current, best):
                 return best
             best = self._searched(current)
@@ -128,9 +139,13 @@ class MechanicalFit:
         """Change terms for as long as the change survives calibration."""
         caution, seen = 1.0, {frozenset[Term](best.twin.terms)}
         for _ in range(10):
-            rows = best.windows.spread(_SEARCH_WORK // len(self.prices))
+            # When nothing is left to explain, terms can only be dropped.
+            offered = {
+                t: p for t, p in self.prices.items() if not best.exact or t in best.twin.terms
+            }
+            rows = best.windows.spread(self._affordable(_SEARCH_WORK // len(self.prices), 3))
             sample = replace(best, windows=best.windows[rows], starts=best.starts[rows])
-            twin = sample.proposal(self.prices, caution)
+            twin = sample.proposal(offered, caution)
             if twin is None or frozenset(twin.terms) in seen:
                 break
             seen.add(frozenset(twin.terms))

@@ -32,16 +32,18 @@ def scores(draw: Callable[..., Trajectories], model: str) -> list[float]:
 
 
 def fitted(parsed: argparse.Namespace) -> None:
-    sources: dict[str, Callable[..., Trajectories]] = {}
-    for preset in PRESETS:
-        sources[preset] = partial(neuroenvs.sample, Pendulum.build(preset))
-        sources[f"{preset} with springs, drag and wind"] = MujocoChain(
-            Pendulum.build(preset), **AIR
-        ).sample
+    uniform, rods = (partial(neuroenvs.sample, Pendulum.build(preset)) for preset in PRESETS)
+    # MuJoCo sizes a body for drag by its inertia, so point masses would have none.
+    in_air = MujocoChain(Pendulum.build("nonuniform"), **AIR).sample
+    cases = [
+        ("uniform", uniform, "auto"),
+        ("uniform", uniform, "mlp"),
+        ("nonuniform", rods, "auto"),
+        ("nonuniform with springs, drag and wind", in_air, "auto"),
+    ]
     rows = (
         [name, model, *saved(parsed, f"accuracy-{name}-{model}", scores, draw, model)]
-        for name, draw in sources.items()
-        for model in ("auto", "mlp")
+        for name, draw, model in cases
     )
     table(["chain", "model", "strict error, %", "90% bound covers, %", "fit, s"], rows)
 

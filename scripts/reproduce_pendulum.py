@@ -1,6 +1,7 @@
 """The tables and figures of Hoshyari and Liu, "Regression Based Reduced Physics with Control"."""
 
 import argparse
+import contextlib
 import time
 from functools import partial
 from itertools import product
@@ -153,15 +154,18 @@ def control(parsed: argparse.Namespace) -> None:
 
 
 def history(optimizer: str) -> list[tuple[float, float]]:
-    data, points, began = samples("uniform", 2, 0), [], time.process_time()
-    neuroenvs.fit(
-        data,
-        "shallow",
-        optimizer=optimizer,
-        epochs=400,
-        progress=False,
-        callback=lambda error: points.append((time.process_time() - began, error)),
-    )
+    """Seconds and errors, for 400 epochs or 30 s."""
+    data, points = samples("uniform", 2, 0), []
+
+    def note(error: float) -> None:
+        points.append((time.process_time(), error))
+        if points[-1][0] > points[0][0] + 30:
+            raise TimeoutError
+
+    with contextlib.suppress(TimeoutError):
+        neuroenvs.fit(
+            data, "shallow", optimizer=optimizer, epochs=400, progress=False, callback=note
+        )
     return points
 
 
@@ -177,7 +181,7 @@ def optimisers(parsed: argparse.Namespace) -> None:
     panel.legend(frameon=False)
     figure.savefig(parsed.output / "pendulum-optimisers.png", dpi=100)
     table(
-        ["optimiser", "error after 2 s", "after 400 epochs", "which take, s"],
+        ["optimiser", "error after 2 s", "at the end", "after, s"],
         rows,
         parsed.output / "pendulum-optimisers.md",
     )

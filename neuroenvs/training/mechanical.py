@@ -26,8 +26,9 @@ _SHORTEST, _LONGEST = 8, 2048  # Steps in a window.
 _SEARCH_WORK = 4_000_000  # Steps times candidates in one search for terms.
 _FEWEST_STEPS = 320
 _TRACKING = 0.06  # Windows grow while the error is within this share of the motion.
-_FIRST_GAIN = 0.9  # To be kept, a flow or a network must cut the validation error to this.
-_LATER_GAIN = 0.97  # The same for each later round, and on an unseen run.
+# To be kept, a flow or a network must cut the error to these shares. On real logs, smaller gains
+# come from the quirks of single runs, and cost far more on other kinds of motion.
+_FIRST_GAIN, _UNSEEN_GAIN, _LATER_GAIN = 0.7, 0.8, 0.97
 _ROUNDS = {"flow": 6, "network": 3}
 _GOOD_ENOUGH = 2e-4
 _UNEXPECTED = 1.25  # By how much a guess must beat one of the kind that is expected.
@@ -191,7 +192,7 @@ class MechanicalFit:
         trial = self._trained(
             replace(self.job, training=training, validation=validation), twin, part
         )
-        return self._error(trial, unseen) < _LATER_GAIN * self._error(twin, unseen)
+        return self._error(trial, unseen) < _UNSEEN_GAIN * self._error(twin, unseen)
 
     def _trained(self, job: Job, twin: LagrangianTwin, part: str) -> LagrangianTwin:
         trial = forces.trained(job, twin, self.measured, part)

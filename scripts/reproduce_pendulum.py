@@ -172,6 +172,7 @@ def history(optimizer: str) -> list[tuple[float, float]]:
 def optimisers(parsed: argparse.Namespace) -> None:
     figure, rows = Figure(figsize=(7, 3.4), layout="constrained"), []
     panel = figure.subplots()
+    neuroenvs.fit(samples("uniform", 2, 0), "mlp", epochs=1, progress=False)  # Loads torch's parts.
     for name in OPTIMISERS:
         seconds, loss = np.array(saved(parsed, f"optimiser-{name}", history, name)).T
         seconds -= seconds[0]

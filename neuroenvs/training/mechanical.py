@@ -28,7 +28,7 @@ _FEWEST_STEPS = 320
 _TRACKING = 0.06  # Windows grow while the error is within this share of the motion.
 # To be kept, a flow or a network must cut the error to these shares. On real logs, smaller gains
 # come from the quirks of single runs, and cost far more on other kinds of motion.
-_FIRST_GAIN, _UNSEEN_GAIN, _LATER_GAIN = 0.7, 0.8, 0.97
+_FIRST_GAIN, _UNSEEN_GAIN, _LATER_GAIN = 0.7, 0.5, 0.97
 _ROUNDS = {"flow": 6, "network": 3}
 _GOOD_ENOUGH = 2e-4
 _UNEXPECTED = 1.25  # By how much a guess must beat one of the kind that is expected.

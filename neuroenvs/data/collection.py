@@ -117,7 +117,7 @@ class Recorder:
         self.episodes: list[dict[str, list[Any]]] = []
         self._current: list[dict[str, list[Any]] | None] = [None] * size
         self._observations: Any = None
-        self._held, self._patience = np.zeros((size, *self.space.low.shape)), np.ones(size)
+        self._held, self._patience = np.zeros((size, *(self.space.shape or ()))), np.ones(size)
 
     def run(
         self,

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from neuroenvs import arrays
 from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.reward_controller import RewardController
 from neuroenvs.agents.search import PLANNERS
+from neuroenvs.agents.target_controller import TargetController
 from neuroenvs.arrays import Array
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
@@ -71,7 +73,7 @@ class MPCAgent:
 
     def reset(self) -> None:
         """Forget the last episode. Call it with every reset of the env."""
-        self._controllers = [Controller(self._settings)]
+        self._controllers = [self._controller()]
 
     @property
     def prediction(self) -> Array | None:
@@ -97,11 +99,15 @@ class MPCAgent:
         starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
         kept = self._controllers if len(self._controllers) == len(rows) else [None] * len(rows)
         self._controllers = [
-            old if old and not start else Controller(self._settings)
+            old if old and not start else self._controller()
             for old, start in zip(kept, starts, strict=True)
         ]
         actions = np.stack([self._act(*pair) for pair in zip(self._controllers, rows, strict=True)])
         return actions[0] if single else actions, None
+
+    def _controller(self) -> Controller:
+        has_target = isinstance(self._settings.task, TargetTask)
+        return (TargetController if has_target else RewardController)(self._settings)
 
     def _act(self, controller: Controller, observation: ArrayLike) -> NDArray[Any]:
         values, shape = arrays.finite("observation", observation), self._observation_space.shape

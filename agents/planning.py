@@ -88,7 +88,9 @@ def plan(
         else arrays.vector("target", target, spec.states, spec.bare)[: spec.bare]
     )
     tolerance = arrays.positive("tolerance", tolerance)
-    budget = Budget(arrays.count("iterations", iterations))
+    # iLQR stops on the gain that is left, and shooting only on the last one.
+    settled = 1e-4 if method == "ilqr" else 1e-5
+    budget = Budget(arrays.count("iterations", iterations), relative=settled)
     objective = cost.objective(
         goal, np.zeros(spec.bare, bool), arrays.nonnegative("effort", effort, spec.actions), steps
     )

@@ -5,8 +5,9 @@ Symbols: T steps, n states, k signals, m actions. Actions are physical.
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Budget:
     deadline: float = math.inf  # On the clock of `time.perf_counter`.
     relative: float = 1e-5
     absolute: float = 1e-9
+
+    def until(self, deadline: float) -> Self:
+        """The same budget with another deadline."""
+        return replace(self, deadline=deadline)
 
     def late(self) -> bool:
         """Whether the deadline has passed."""
@@ -84,8 +89,8 @@ class Problem:
         return np.concatenate([self.start[None], solution.outputs[:, : len(self.start)]])
 
     def jacobians(self, solution: Solution) -> Array:
-        """Each step's derivatives (T, n + k, n + m)."""
-        return self.model.differentiate(self.states(solution)[:-1], solution.actions)
+        """Each step's derivatives (T, n + k, n + m), as exact as a descent needs them."""
+        return self.model.differentiate(self.states(solution)[:-1], solution.actions, rough=True)
 
     def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:
         """Sequences (count, T, m) of about one `reach` in size, that change over `period` steps."""

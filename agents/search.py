@@ -9,12 +9,11 @@ from neuroenvs.agents.ilqr import ilqr
 from neuroenvs.agents.mppi import mppi
 from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.agents.shooting import shooting
+from neuroenvs.agents.starts import random_start
 from neuroenvs.arrays import Array
 
 Planner: TypeAlias = Callable[[Problem, Array, Budget, np.random.Generator], Solution]
 PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi}
-
-_CANDIDATES = 32  # Random sequences, the best of which becomes one start.
 
 
 def usual_restarts(problem: Problem) -> int:
@@ -36,10 +35,6 @@ def search(
     for _ in range(restarts):
         if good(best) or budget.late():
             break
-        period = rng.uniform(2, max(3, len(actions) / 6))
-        noise = rng.uniform(0.3, 2.0) * problem.smooth_noise(rng, _CANDIDATES, period)
-        candidates = problem.clip(problem.bounds.mean(axis=0) + noise)
-        start = candidates[problem.evaluate(candidates)[1].argmin()]
-        solution = planner(problem, start, budget, rng)
+        solution = planner(problem, random_start(problem, rng), budget, rng)
         best = solution if solution.cost < best.cost or good(solution) else best
     return best

@@ -36,10 +36,10 @@ def _adjoint(jacobians: Array, by_output: Array, by_action: Array) -> None:
                 by_action[t, j - n] += by_output[t, i] * jacobians[t, i, j]
 
 
-def gradient(problem: Problem, solution: Solution) -> Array:
-    """The derivative (T, m) of the cost by the actions."""
+def gradient(problem: Problem, solution: Solution, jacobians: Array) -> Array:
+    """The derivative (T, m) of the cost by the actions, given each step's Jacobian."""
     expansion = problem.objective.expand(solution.outputs, solution.actions)
-    _adjoint(problem.jacobians(solution), expansion.by_output, expansion.by_action)
+    _adjoint(jacobians, expansion.by_output, expansion.by_action)
     return expansion.by_action
 
 
@@ -58,7 +58,7 @@ def shooting(
         best = solution if solution.cost < best.cost else best
         if budget.late():
             raise TimeoutError
-        slope = gradient(problem, solution) * problem.reach
+        slope = gradient(problem, solution, problem.jacobians(solution)) * problem.reach
         if not np.isfinite(solution.cost + slope.sum()):  # Make the line search step back.
             return first + 10 * abs(first) + 1, np.zeros_like(scaled)
         return solution.cost, slope.ravel()

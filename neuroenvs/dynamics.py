@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from neuroenvs.arrays import Array, finite
 from neuroenvs.compiled import batch
 
+_ROUGH_TOLERANCE = 1e-3  # Of the integrator. Most steps then take one substep.
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -103,8 +105,11 @@ class Dynamics(ABC):
             out[:, t] = self.outputs(x, actions[:, t : t + 1])[:, 0]
             x = out[:, t, : self.spec.states]
 
-    def differentiate(self, states: Array, actions: Array) -> Array:
-        """The Jacobians (B, n + k, n + m) of one step. This fallback takes central differences."""
+    def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
+        """The Jacobians (B, n + k, n + m) of one step. This fallback takes central differences.
+
+        `rough` allows errors of about a percent where that is quicker, which suits a planner.
+        """
         n, size, delta = self.spec.states, self.spec.states + self.spec.actions, 1e-6
         shifts = delta * np.stack([np.eye(size), -np.eye(size)])
         points = (np.hstack([states, actions])[:, None, None] + shifts).reshape(-1, size)
@@ -164,9 +169,11 @@ class CompiledDynamics(Dynamics):
             self.kernel, nominal, gains, bounds, actions, out
         )
 
-    def differentiate(self, states: Array, actions: Array) -> Array:
-        spec = self.spec
+    def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
+        spec, kernel = self.spec, self.kernel
+        if rough and getattr(kernel, "tolerance", np.inf) < _ROUGH_TOLERANCE:
+            kernel = kernel._replace(tolerance=_ROUGH_TOLERANCE)
         out = np.empty((len(states), spec.states + spec.signals, spec.states + spec.actions))
         arrays = np.ascontiguousarray(states), np.ascontiguousarray(actions), out
-        batch.driver(batch.differentiate, self.kernel.__class__)(self.kernel, *arrays)
+        batch.driver(batch.differentiate, kernel.__class__)(kernel, *arrays)
         return out

@@ -30,7 +30,7 @@ from neuroenvs.cli import options
     help="One limit, or one for each action.  [default: the env's, or the logs' range]",
 )
 @click.option("--effort", default=1e-7, help="The weight on squared actions.")
-@click.option("--method", default="shooting", help="shooting, ilqr or mppi.")
+@click.option("--method", help="shooting, ilqr or mppi.  [default: the better of the first two]")
 @click.option("--cautious", is_flag=True, help="Keep the states inside the twin's training data.")
 @click.option("-o", "--output", type=options.FILE, help="Write times, actions and states as CSV.")
 @click.option("--video", type=options.FILE, help="Write a .gif or .mp4 of the plan.")
@@ -42,6 +42,7 @@ def plan(
     target: list[float] | None,
     start: list[float] | None,
     max_action: list[float] | None,
+    method: str | None,
     output: Path | None,
     video: Path | None,
     **settings: Any,
@@ -73,8 +74,12 @@ def plan(
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
     limits = {"max_action": high, "min_action": low} if limit is None else {"max_action": limit}
-    result = agents.plan(model, first, goal, **limits, **settings)
-    click.echo(f"from {', '.join(f'{x:.3g}' for x in first)}: {result.message}")
+    plans = {
+        name: agents.plan(model, first, goal, method=name, **limits, **settings)
+        for name in (("shooting", "ilqr") if method is None else (method,))
+    }
+    method, result = min(plans.items(), key=lambda item: (not item[1].converged, item[1].cost))
+    click.echo(f"{method} from {', '.join(f'{x:.3g}' for x in first)}: {result.message}")
 
     truth: Any = pair.best().unwrapped
     states = truth.dynamics.rollout(result.states[0, : truth.dynamics.spec.states], result.actions)

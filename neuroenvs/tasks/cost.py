@@ -39,6 +39,11 @@ class Cost:
     upper: ArrayLike | None = None
     limit_weights: ArrayLike = 100.0
 
+    @property
+    def replaces_usual(self) -> bool:
+        """Whether this takes the place of an agent's usual cost, rather than adding to it."""
+        return self.weights is not None or self.reference is not None
+
     def objective(
         self,
         target: Array | None,

@@ -27,7 +27,11 @@ def test_adjoint_gradient_matches_autograd():
     for u in us:
         x = module(x, u)
     (1e-3 * us.square().sum() + (x - torch.tensor(PAPER_TARGET)).square().sum()).backward()
-    np.testing.assert_allclose(gradient(problem, problem.solution(actions)), us.grad, atol=1e-5)
+    solution = problem.solution(actions)
+    exact = twin.differentiate(problem.states(solution)[:-1], actions)
+    np.testing.assert_allclose(gradient(problem, solution, exact), us.grad, atol=1e-5)
+    rough = gradient(problem, solution, problem.jacobians(solution))
+    assert np.linalg.norm(rough - us.grad.numpy()) < 0.02 * us.grad.norm()
 
 
 @pytest.mark.parametrize("method", ["shooting", "ilqr"])
@@ -46,6 +50,13 @@ def test_linear_quadratic_optimum_is_found(method, slack):
     least = effort * goal @ np.linalg.solve(reach @ reach.T + effort * np.eye(2), goal)
     result = plan(GLIDER, [0, 0], goal, steps, 10, effort=effort, method=method, restarts=0)
     assert least * (1 - 1e-6) <= result.cost <= least * (1 + slack)
+
+
+@pytest.mark.parametrize("method", ["shooting", "ilqr"])
+def test_restarts_find_how_to_gain_height_by_bouncing(method):
+    twin, truth = (dynamics(f"{kind}BouncingBall-v0") for kind in ("Neuro", "True"))
+    result = plan(twin, [0.9, 0], [1.5, 0], 150, truth.gravity / 2, method=method)
+    assert np.linalg.norm(truth.rollout([0.9, 0], result.actions)[-1] - [1.5, 0]) < 0.05
 
 
 def test_ilqr_gains_correct_a_wrong_start():

@@ -1,0 +1,39 @@
+"""Random sequences of actions for a planner to start from."""
+
+import numpy as np
+
+from neuroenvs.agents.ilqr import follow
+from neuroenvs.agents.problem import Problem
+from neuroenvs.arrays import Array
+
+_CANDIDATES = 32
+
+
+def random_start(problem: Problem, rng: np.random.Generator) -> Array:
+    """The best of some smooth random sequences (T, m). Half the time, a mechanism's also pump.
+
+    Noise alone seldom keeps time with a swing or a bounce for long enough to gather energy.
+    """
+    steps, coordinates = problem.bounds.shape[1], problem.model.spec.coordinates
+    noise = problem.smooth_noise(rng, _CANDIDATES, rng.uniform(2, max(3, steps / 6)))
+    candidates = problem.clip(problem.bounds.mean(axis=0) + rng.uniform(0.3, 2.0) * noise)
+    if not coordinates or rng.random() < 0.5:
+        return candidates[problem.evaluate(candidates)[1].argmin()]
+    at_rest = np.tile(problem.start, (steps + 1, 1))
+    at_rest[1:, coordinates:] = 0.0
+    pumped = follow(problem, at_rest, _pumping_gains(problem, rng), candidates).actions
+    return problem.clip(np.nan_to_num(pumped))
+
+
+def _pumping_gains(problem: Problem, rng: np.random.Generator) -> Array:
+    """Gains (T, m, n) that push along the velocity, at a random strength, for a random time."""
+    spec, steps = problem.model.spec, problem.bounds.shape[1]
+    speeds = slice(spec.coordinates, spec.bare)
+    jacobian = problem.model.differentiate(problem.start[None], problem.bounds.mean(axis=0)[:1])[0]
+    # A delayed actuator acts through the past actions in the state, so those count too.
+    effect = jacobian[speeds, spec.bare :].reshape(spec.coordinates, -1, spec.actions).sum(axis=1)
+    undo = np.linalg.pinv(np.nan_to_num(effect, posinf=0, neginf=0))
+    growth, end = 10 ** rng.uniform(0, 1.5) / steps, int(rng.uniform(0.3, 1) * steps)
+    gains = np.zeros((steps, spec.actions, spec.states))
+    gains[:end, :, speeds] = growth * undo
+    return gains

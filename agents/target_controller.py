@@ -1,0 +1,74 @@
+"""Control towards a target state: over a receding horizon, or to arrive at a given step."""
+
+import numpy as np
+
+from neuroenvs.agents.balance import Balance, balance
+from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.problem import Solution
+from neuroenvs.arrays import Array
+from neuroenvs.tasks.objective import Objective, Tracking
+from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
+
+_HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
+_DEADLINE_EFFORT = 1e-5  # On each action in units of its limit, beside 1 on the miss.
+_NEW_TARGET = 0.5  # A smaller change of the observed target is taken for noise, and averaged.
+
+
+class TargetController(Controller):
+    """Reads the target from each observation."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        assert isinstance(settings.task, TargetTask)
+        self._task, self._target, self._balance = settings.task, np.zeros(0), Balance()
+        seconds = 1.5 if settings.model.spec.signals else 1.0  # A bounce pays off only late.
+        self._usual_steps = min(max(round(seconds / settings.model.dt), 20), 100)
+
+    @property
+    def _left(self) -> int:
+        """Steps to the deadline, or 0 if there is none ahead."""
+        return max(0, self.settings.arrive_at - self.elapsed)
+
+    def _aim(self, target: Array) -> bool:
+        if self._target.size:
+            change = self._task.difference(target, self._target)
+            if np.abs(change).max() <= _NEW_TARGET:
+                self._target = self._target + 0.1 * change
+                return False
+        self._target = target
+        self._balance = balance(self.settings.model, self._task, target, self.settings.bounds)
+        return True
+
+    def _method(self) -> str:
+        shoots = self.settings.model.spec.signals or (self._left and not self._balance.unstable)
+        return "shooting" if shoots else "ilqr"
+
+    def _objective(self) -> tuple[Objective, int]:
+        task, cost, target, left = self._task, self.settings.cost, self._target, self._left
+        steps = left or self.settings.horizon or max(self._usual_steps, self._balance.steps)
+        effort = task.effort * (_DEADLINE_EFFORT / EFFORT if left else 1.0)
+        if cost and cost.replaces_usual:
+            goal = target if left or cost.reference is None else None
+            return cost.objective(goal, task.wraps, effort, steps, self.elapsed), steps
+        if left:
+            steps = max(steps + _HOLD_STEPS * self._balance.holdable, self._balance.steps)
+            weights = np.zeros((steps, len(target)))
+            weights[left - 1 :] = 1 / (steps - left + 1)
+            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort)
+        else:
+            usual = task.objective(target, steps)
+        if cost is None:
+            return usual, steps
+        usual.weights[:] *= cost.on_target(len(target))
+        return cost.added_to(usual, self.elapsed), steps
+
+    def _on_course(self, solution: Solution) -> bool:
+        cost = self.settings.cost
+        if not self._left or (cost and cost.replaces_usual):
+            return super()._on_course(solution)
+        miss = self._task.difference(solution.outputs[self._left - 1], self._target)
+        miss = miss[cost.on_target(len(miss)) > 0] if cost else miss
+        return bool(np.linalg.norm(miss) < SUCCESS_DISTANCE / 3)
+
+    def _first_search_share(self) -> float:
+        return 2.0 if self._balance.unstable else 1.0  # Few starts find a swing-up.

@@ -64,7 +64,7 @@ def python(code, *arguments, **keywords):
         timeout=400,
         **keywords,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
     return done.stdout
 
 

@@ -16,6 +16,10 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 @pytest.fixture(params=CASES.values(), ids=CASES)
 def case(request):
     """Every id, with NeuroTwin-v0 once for a twin of logs and once for a clone."""

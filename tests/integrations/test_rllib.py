@@ -11,6 +11,7 @@ from tests.pages import blocks
 
 pytestmark = [
     pytest.mark.gymnasium,
+    pytest.mark.slow,
     pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the extra rllib"),
 ]
 

@@ -27,7 +27,7 @@ def test_default_learns_a_chain_from_few_samples(truth):
 
 def test_default_learns_springs_drag_and_wind():
     chain = MujocoChain(Pendulum.build("nonuniform", mass=[1, 1.5]), stiffness=3, density=5, wind=3)
-    twin, test = fit(chain.sample(2000, seed=1)), chain.sample(500, seed=2)
+    twin, test = fit(chain.sample(2000, seed=1), epochs=20), chain.sample(500, seed=2)
     assert neuroenvs.strict_error(twin, test) < 0.01
     x, u, _ = test.transitions()
     assert twin.flow

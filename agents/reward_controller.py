@@ -6,9 +6,10 @@ from neuroenvs.agents.controller import Controller
 from neuroenvs.agents.mppi import mppi
 from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.arrays import Array
+from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Objective
 
-_STEPS = 30
+_STEPS, _STEPS_TO_PRIZE = 30, 150  # A prize gives no hint until it is within the horizon.
 _SAMPLING_STEPS = 4  # Between rounds of sampling.
 _FIRST_SAMPLING, _LATER_SAMPLING = Budget(8), Budget(2)
 
@@ -17,8 +18,10 @@ class RewardController(Controller):
     """Never polishes a plan, since the clone's errors soon outdate it."""
 
     def _objective(self) -> tuple[Objective, int]:
-        steps = self.settings.horizon or _STEPS
-        return self.settings.task.objective(np.zeros(0), steps), steps
+        task = self.settings.task
+        assert isinstance(task, LearnedTask)
+        steps = self.settings.horizon or (_STEPS_TO_PRIZE if task.prize else _STEPS)
+        return task.objective(np.zeros(0), steps), steps
 
     def _method(self) -> str:
         return "ilqr"

@@ -14,33 +14,42 @@ from neuroenvs.tasks.objective import Expansion
 from neuroenvs.tasks.task import Outcome, Task, check_options, rows_option
 
 REWARD, ENDING = -2, -1
+_DISCOUNT = 0.997  # On a prize, at each step. Without it, a receding plan would put off winning.
 
 
 @dataclass(frozen=True)
 class LearnedReturn:
-    """Minus the expected sum of rewards, plus weights · (x − centre)² at every step."""
+    """Minus the expected rewards and prize, plus weights · (x − centre)² at every step."""
 
     centre: Array
     weights: Array
     reach: Array  # Of the actions.
+    prize: float
 
     def costs(self, outputs: Array, actions: Array) -> Array:
-        earned = (self._survival(outputs) * outputs[..., REWARD]).sum(axis=1)
+        earned = (self._survival(outputs) * (outputs[..., REWARD] + self._winnings(outputs))).sum(
+            axis=1
+        )
         costs = (np.square(outputs[..., :REWARD] - self.centre) @ self.weights).sum(axis=1) - earned
         return np.where(np.isfinite(costs), costs, np.inf)
 
     def expand(self, outputs: Array, actions: Array) -> Expansion:
-        survival = self._survival(outputs)
-        earned = survival * outputs[:, REWARD]
+        survival, winnings = self._survival(outputs), self._winnings(outputs)
+        earned, ending = survival * (outputs[:, REWARD] + winnings), expit(outputs[:, ENDING])
         at_stake = earned[::-1].cumsum()[::-1] - earned
         pull = 2 * self.weights * (outputs[:, :REWARD] - self.centre)
-        slopes = np.column_stack([pull, -survival, at_stake * expit(outputs[:, ENDING])])
+        by_logit = at_stake * ending - survival * winnings * (1 - ending)
+        slopes = np.column_stack([pull, -survival, by_logit])
         curvatures = np.tile(np.append(2 * self.weights, [0.0, 0.0]), (len(outputs), 1))
         # The reward's curvature is unknown. This lets its spread move an action across its range.
         stiffness = (np.ptp(outputs[:, REWARD]) + 1e-3) / self.reach**2
         return Expansion(
             slopes, curvatures, np.zeros_like(actions), stiffness * np.ones_like(actions)
         )
+
+    def _winnings(self, outputs: Array) -> Array:
+        """The prize that each step is expected to win, if it is taken."""
+        return self.prize * _DISCOUNT ** np.arange(outputs.shape[-2]) * expit(outputs[..., ENDING])
 
     @staticmethod
     def _survival(outputs: Array) -> Array:
@@ -51,12 +60,16 @@ class LearnedReturn:
 
 
 class LearnedTask(Task):
-    """Built from a clone's record of its original, and its card's tables."""
+    """Built from a clone's record of its original, and its card's tables.
+
+    `prize` is what a step that terminates earns on top of the twin's reward.
+    """
 
     draws = 1
 
     def __init__(self, original: dict[str, Any], tables: dict[str, Array]) -> None:
         self._original, self._tables = original, tables
+        self.prize = float(original.get("prize", 0.0))
         self.max_action = np.ones(tables["action_space"].shape[1])
         self.max_state = 1e6 * (1 + np.abs(tables["state_range"]).max(axis=0))
         self._reach = np.diff(tables["action_space"], axis=0)[0] / 2 + 1e-12
@@ -83,7 +96,8 @@ class LearnedTask(Task):
 
     def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
         outcome.observations[:] = outputs[:, :REWARD].reshape(outcome.observations.shape)
-        outcome.rewards[:], outcome.terminated[:] = outputs[:, REWARD], outputs[:, ENDING] > 0
+        outcome.terminated[:] = outputs[:, ENDING] > 0
+        outcome.rewards[:] = outputs[:, REWARD] + self.prize * outcome.terminated
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
         return {}
@@ -93,4 +107,4 @@ class LearnedTask(Task):
 
     def objective(self, target: Array, steps: int) -> LearnedReturn:
         centre, weights = self._tables["haven"]
-        return LearnedReturn(centre, weights, self._reach)
+        return LearnedReturn(centre, weights, self._reach, self.prize)

@@ -17,9 +17,34 @@ from neuroenvs.twins.modules.network import NetworkModule
 from neuroenvs.twins.network import Network
 
 _BATCH = 256
-_SMALL = (
-    0.003  # Past this share of an output's spread, errors count by their size and not its square.
-)
+_SMALL = 0.003  # Of an output's spread. Larger errors count by their size and not its square.
+_WINS = 0.02  # The share of the rows that win a prize.
+
+
+def prize_for_ending(data: Trajectories) -> float:
+    """What ending an episode earns, if that is more than all other rewards span. Otherwise 0.
+
+    A smooth network cannot learn such a jump from a few steps, so it is kept as a number.
+    """
+    rewards, ends = _rows(data)[1][:, -2:].T
+    last, others = rewards[ends > 0], rewards[ends == 0]
+    if not (len(last) and len(others)) or last.min() <= others.max() + np.ptp(others):
+        return 0.0
+    return float(np.median(last) - np.median(others))
+
+
+def _examples(part: Trajectories, whole: Trajectories) -> tuple[Array, Array]:
+    """The rows of a part of the data. Steps that won a prize are too rare to hold out, so every
+    part gets them all, repeated and less the prize."""
+    (inputs, outputs), prize = _rows(part), prize_for_ending(whole)
+    if not prize:
+        return inputs, outputs
+    all_inputs, all_outputs = _rows(whole)
+    wins = np.flatnonzero(all_outputs[:, -1])
+    wins = np.resize(wins, max(len(wins), round(_WINS * len(inputs))))
+    outputs = np.vstack([outputs, all_outputs[wins]])
+    outputs[:, -2] -= prize * outputs[:, -1]
+    return np.vstack([inputs, all_inputs[wins]]), outputs
 
 
 def _rows(data: Trajectories) -> tuple[Array, Array]:
@@ -42,7 +67,7 @@ def _circles(states: Array) -> tuple[tuple[int, int], ...]:
 
 def fit_outcomes(job: Job, limits: Array, previous: DirectTwin | None, updates: int) -> DirectTwin:
     """Train a new network, or go on with the previous one."""
-    (inputs, outputs), n = _rows(job.training), job.spec.states
+    (inputs, outputs), n = _examples(job.training, job.data), job.spec.states
     constant = np.ptp(outputs, axis=0) == 0
     if previous is None:
         width = 80 if n <= 16 else 160
@@ -64,7 +89,8 @@ def fit_outcomes(job: Job, limits: Array, previous: DirectTwin | None, updates: 
             replace(network, output_centre=np.append(network.output_centre[:-1], -8.0))
         )
     training, validation = (
-        [job.tensor(part) for part in rows] for rows in ((inputs, outputs), _rows(job.validation))
+        [job.tensor(part) for part in rows]
+        for rows in ((inputs, outputs), _examples(job.validation, job.data))
     )
 
     def root_loss(inputs: Tensor, outputs: Tensor) -> Tensor:

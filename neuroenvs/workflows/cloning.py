@@ -21,8 +21,9 @@ from neuroenvs.data.collection import BatchPolicy, Recorder, check_spaces
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import split
 from neuroenvs.dynamics import Spec
+from neuroenvs.tasks.learned import REWARD
 from neuroenvs.training.job import Job
-from neuroenvs.training.outcomes import fit_outcomes
+from neuroenvs.training.outcomes import fit_outcomes, prize_for_ending
 from neuroenvs.training.progress import Progress
 from neuroenvs.training.record import card_for
 from neuroenvs.twins.direct import DirectTwin
@@ -126,6 +127,8 @@ def _limits(space: gym.spaces.Box) -> Array:
 def _policy(twin: Twin | None, recorder: Recorder, rng: np.random.Generator) -> BatchPolicy:
     """The planner's action, or at first the middle one, blended with a random one by a share that
     is drawn for each episode."""
+    if twin and _aimless(twin, recorder.data()):
+        return recorder.explore
     agent = twin and MPCAgent(gym.make("NeuroTwin-v0", twin=twin), seed=int(rng.integers(2**31)))
     shares = np.full(recorder.env.num_envs, 0.1)
     options = (0.02, 0.05, 0.15, 0.4) if twin else (0.1, 0.3, 1.0, 1.0)
@@ -138,6 +141,17 @@ def _policy(twin: Twin | None, recorder: Recorder, rng: np.random.Generator) -> 
         return planned + (random - planned) * shares.reshape(-1, *[1] * middle.ndim)
 
     return act
+
+
+def _aimless(twin: Twin, data: Trajectories) -> bool:
+    """Whether no episode has ended and no state seems better than another, as before a sparse
+    reward is found. A planner would then only stand still."""
+    states, actions, _ = data.transitions()
+    rewards, elsewhere = (
+        twin.outputs(x, actions[:, None])[:, 0, REWARD] for x in (states, states[::-1])
+    )
+    ended = np.concatenate(data.terminations or []).any()
+    return bool(not ended and np.std(rewards - elsewhere) <= 0.1 * np.std(rewards))
 
 
 def _described(
@@ -153,7 +167,8 @@ def _described(
         name: {"shape": space.shape, "dtype": space.dtype.name} for name, space in spaces.items()
     }
     limit = getattr(spec, "max_episode_steps", None) or recorder.truncated_at
-    card.source["clone"] = original | {"id": getattr(spec, "id", None), "episode_steps": limit}
+    facts = {"id": getattr(spec, "id", None), "episode_steps": limit}
+    card.source["clone"] = original | facts | {"prize": prize_for_ending(data)}
     card.tables.update(
         {name: _limits(space) for name, space in spaces.items()}, starts=starts, haven=_haven(data)
     )

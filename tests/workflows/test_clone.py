@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.tasks.learned import LearnedReturn
 from neuroenvs.workflows.pairs import episode
 from tests.cases import CLONE, python
 
@@ -32,6 +33,21 @@ class Runaway(gym.Env):
         return self.x, 1 - abs(float(self.x[0])), bool(abs(self.x[0]) > 1), self.time >= 25, {}
 
 
+class Corridor(gym.Env):
+    """Moving costs a little, and only the far end pays."""
+
+    observation_space, action_space = Box(0.0, 2.0, (1,)), Box(-1.0, 1.0, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.x = np.float32([0])
+        return self.x, {}
+
+    def step(self, action):
+        self.x = np.clip(self.x + 0.1 * action, 0, 2).astype(np.float32)
+        won = bool(self.x[0] > 1)
+        return self.x, 50 * won - 0.1 * float(action[0]) ** 2, won, False, {}
+
+
 @pytest.fixture(scope="module")
 def cloned(tmp_path_factory):
     original, path = Runaway(), tmp_path_factory.mktemp("clone") / "twin.safetensors"
@@ -56,6 +72,22 @@ def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(cloned):
         assert terminated == (end > 1)
     steps = list(episode(MPCAgent(env), Runaway(), seed=0))
     assert sum(step.reward for step in steps) > 23  # Of at most 25.
+
+
+def test_sparse_prize_is_kept_whole_and_won():
+    original = gym.wrappers.TimeLimit(Corridor(), 100)
+    env = gym.make("NeuroTwin-v0", twin=neuroenvs.clone(original, steps=500, progress=False))
+    for where in (env, original):
+        assert 48 < sum(step.reward for step in episode(MPCAgent(env), where, seed=0)) < 50.5
+
+
+def test_slopes_of_the_learned_return_match_differences():
+    outputs, actions = np.random.default_rng(0).normal(size=(6, 4)), np.zeros((6, 1))
+    objective = LearnedReturn(np.ones(2), np.array([0.3, 0.1]), np.ones(1), prize=7.0)
+    nudges = 1e-6 * np.eye(outputs.size).reshape(-1, *outputs.shape)
+    up, down = (objective.costs(outputs + sign * nudges, actions) for sign in (1, -1))
+    slopes = objective.expand(outputs, actions).by_output
+    np.testing.assert_allclose(slopes.ravel(), (up - down) / 2e-6, atol=1e-6)
 
 
 def test_stored_clone_serves_torch_and_plans_in_a_process_without_the_original():

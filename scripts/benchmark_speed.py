@@ -102,10 +102,12 @@ def peers(_: argparse.Namespace) -> None:
 def threads(_: argparse.Namespace) -> None:
     def row(env_id: str, keywords: dict[str, Any]) -> list[Any]:
         envs = {str(n): gym.make_vec(env_id, BATCH, threads=n, **keywords) for n in (1, 2)}
-        one, two = race({n: stepper(env, EPISODE) for n, env in envs.items()}, 5).values()
+        # Short turns over five whole episodes, since a core's speed may drift within a second.
+        turns = {n: stepper(env, 16) for n, env in envs.items()}
+        one, two = race(turns, 5 * EPISODE // 16, np.mean).values()
         return [
             label(env_id, keywords),
-            *(1e6 * s / BATCH / EPISODE for s in (one, two)),
+            *(1e6 * s / BATCH / 16 for s in (one, two)),
             one / two,
         ]
 

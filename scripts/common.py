@@ -73,10 +73,12 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
     return work(*arguments, **keywords), time.perf_counter() - began
 
 
-def race(contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> dict[str, float]:
-    """The median seconds of each call, after a warm-up, in turns so that drift hits all alike."""
+def race(
+    contenders: dict[str, Callable[[], Any]], rounds: int = 7, middle: Any = np.median
+) -> dict[str, float]:
+    """The typical seconds of each call, after a warm-up, in turns so that drift hits all alike."""
     times = [[timed(work)[1] for work in contenders.values()] for _ in range(rounds + 1)]
-    return dict(zip(contenders, np.median(times[1:], axis=0).tolist(), strict=True))
+    return dict(zip(contenders, middle(times[1:], axis=0).tolist(), strict=True))
 
 
 def stepper(env: Any, steps: int, size: float = 1.0) -> Callable[[], None]:

@@ -1,6 +1,5 @@
 """The state and the step of B copies of an env. The single env is the case B = 1."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,11 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.compiled.jit import entry
 from neuroenvs.envs.systems import Setup
-from neuroenvs.envs.threads import run_parts
+from neuroenvs.envs.threads import run_parts, shares
 from neuroenvs.tasks.task import Outcome
 from neuroenvs.twins.twin import Twin
 
 DIVERGED = "the dynamics diverged: the next state was not finite or left the observation space"
-_ROWS_PER_THREAD = 256  # With fewer, waking a thread costs more than it saves.
 
 
 @entry
@@ -64,8 +62,7 @@ class Simulation:
         if isinstance(self.dynamics, Twin):
             familiar = self.dynamics.familiar_states
         self._state_table = np.vstack([self.task.max_state, familiar])
-        edges = np.linspace(0, size, 1 + max(1, min(threads, size // _ROWS_PER_THREAD))).astype(int)
-        self._parts = [slice(a, b) for a, b in pairwise(edges)]
+        self._parts, self._threads = shares(size, threads), threads
 
     def restart(self, rows: Any, states: Array, targets: Array) -> None:
         """Begin new episodes in some rows."""
@@ -101,6 +98,7 @@ class Simulation:
                     [a[part] for a in self._arrays()], Outcome._make(a[part] for a in outcome)
                 ),
                 self._parts,
+                self._threads,
             )
         return outcome, self._info(outcome)
 

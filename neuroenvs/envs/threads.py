@@ -1,9 +1,15 @@
 """Worker threads for kernels that release the GIL. A forked child starts its own."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
+
+from neuroenvs.compiled.lanes import WIDTH
+
+_FEWEST_ROWS = 192  # In a smaller part, handing it out costs more than it saves.
 
 
 @cache
@@ -12,12 +18,30 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="neuroenvs")
 
 
-def run_parts(work: Callable[[slice], None], parts: Sequence[slice]) -> None:
-    """Do the first part on this thread and the others on workers, and wait for all."""
-    pool = _pool(len(parts) - 1, os.getpid())
-    futures = [pool.submit(work, part) for part in parts[1:]]
+def shares(size: int, threads: int) -> list[slice]:
+    """Ever smaller parts of some rows, so that threads of unequal speed still end together."""
+    edges = [0]
+    while threads > 1 and (left := size - edges[-1]) >= 2 * _FEWEST_ROWS:
+        edges.append(edges[-1] + max(_FEWEST_ROWS, round(0.75 * left / threads / WIDTH) * WIDTH))
+    return [slice(a, b) for a, b in pairwise([*edges, size])]
+
+
+def run_parts(work: Callable[[slice], None], parts: Sequence[slice], threads: int) -> None:
+    """Do all parts, on this thread and on workers. Each takes the next one when it is free."""
+    waiting = deque(parts)
+
+    def take() -> None:
+        while True:
+            try:
+                part = waiting.popleft()
+            except IndexError:
+                return
+            work(part)
+
+    pool = _pool(threads - 1, os.getpid())
+    futures = [pool.submit(take) for _ in range(min(threads, len(parts)) - 1)]
     try:
-        work(parts[0])
+        take()
     finally:
         for future in futures:
             future.result()

@@ -112,7 +112,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             if diverged.any()
             else {}
         )
-        rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
+        if waiting.any():
+            rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
         self._ended = ended = terminated | truncated
 
         restarting, extra = ended.copy() if mode == AutoresetMode.SAME_STEP else waiting, reasons

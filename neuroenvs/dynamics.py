@@ -5,9 +5,12 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -89,6 +92,10 @@ class Dynamics(ABC):
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         """Fill out (B, T, n + k) with the states and signals after each of actions (B, T, m)."""
 
+    def simulator(self) -> Callable[[Array, Array, Array], None]:
+        """`simulate` in a form that may be quicker to call, for C-ordered float64 arrays alone."""
+        return self.simulate
+
     def outputs(self, starts: Array, actions: Array) -> Array:
         """What `simulate` gives, in a new array."""
         out = np.empty((*actions.shape[:2], self.spec.states + self.spec.signals))
@@ -161,6 +168,12 @@ class CompiledDynamics(Dynamics):
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         batch.driver(batch.simulate, self.kernel.__class__)(self.kernel, starts, actions, out)
+
+    def simulator(self) -> Callable[[Array, Array, Array], None]:
+        # At every call, numba would take longer to work out the kernel's type than to step it.
+        samples = self.kernel, np.empty((1, 1)), np.empty((1, 1, 1)), np.empty((1, 1, 1))
+        driver: Any = batch.driver(batch.simulate, self.kernel.__class__)
+        return partial(driver.compile(tuple(map(numba.typeof, samples))), self.kernel)
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array

@@ -1,5 +1,7 @@
 """The state and the step of B copies of an env. The single env is the case B = 1."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,9 +53,8 @@ class Simulation:
     def __init__(self, setup: Setup, size: int, threads: int = 1) -> None:
         self.dynamics, self.task, spec = setup.dynamics, setup.task, setup.dynamics.spec
         self.observation_space, space = self.task.spaces()
-        self.states, self.targets = map(
-            np.ascontiguousarray, self.task.begin(np.zeros((size, self.task.draws)), {})
-        )
+        begun = self.task.begin(np.zeros((size, self.task.draws)), {})
+        self.states, self.targets = (np.array(rows, float, order="C") for rows in begun)
         self.actions = np.zeros((size, spec.actions))
         self.outputs = np.zeros((size, spec.states + spec.signals))
         self.diverged, self._unfamiliar = np.zeros(size, bool), np.zeros(size, bool)
@@ -63,6 +64,13 @@ class Simulation:
             familiar = self.dynamics.familiar_states
         self._state_table = np.vstack([self.task.max_state, familiar])
         self._parts, self._threads = shares(size, threads), threads
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_simulate"}
+
+    @cached_property
+    def _simulate(self) -> Callable[[Array, Array, Array], None]:
+        return self.dynamics.simulator()
 
     def restart(self, rows: Any, states: Array, targets: Array) -> None:
         """Begin new episodes in some rows."""
@@ -114,7 +122,7 @@ class Simulation:
 
     def _advance(self, rows: list[Any], outcome: Outcome) -> None:
         states, actions, targets, outputs, diverged, unfamiliar = rows
-        self.dynamics.simulate(states, actions[:, None], outputs[:, None])
+        self._simulate(states, actions[:, None], outputs[:, None])
         _accept(outputs, states, self._state_table, diverged, unfamiliar)
         self.task.judge(outputs, actions, targets, outcome)
 

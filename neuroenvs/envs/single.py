@@ -60,7 +60,8 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
-        self.task.begin(np.zeros((1, self.task.draws)), options or {})  # Refuse before any change.
+        if options:
+            self.task.begin(np.zeros((1, self.task.draws)), options)  # Refuse before any change.
         super().reset(seed=seed)
         self._simulation.restart(
             slice(None),

@@ -61,11 +61,12 @@ class Controller(ABC):
         self.solution: Solution | None = None
         self.elapsed, self._searched_at = 0, -_RETRY_STEPS
 
-    def step(self, observation: Array) -> Array:
-        """The physical action for this observation."""
+    @np.errstate(all="ignore")
+    def step(self, state: Array, target: Array) -> Array:
+        """The physical action for this state and target."""
         settings, deadline = self.settings, time.perf_counter() + self.settings.budget
         last = self.solution if self.solution and np.isfinite(self.solution.cost) else None
-        state, target = settings.task.decode(observation, last.outputs[0] if last else None)
+        state = settings.task.unwrap(state, last.outputs[0]) if last else state
         fresh = self._aim(target)
         objective, steps = self._objective()
         if settings.cautious:

@@ -85,6 +85,15 @@ class MPCAgent:
         """The action for one observation, in the env's action space."""
         return self._act(self._controllers[0], observation)
 
+    def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
+        """The action for a state, both in physical units, as hardware or a simulator needs it.
+
+        The target defaults to the one that the env was made with.
+        """
+        settings, spec = self._settings, self._settings.model.spec
+        x = spec.complete(arrays.vector("state", state, spec.bare, spec.states))
+        return np.clip(self._controllers[0].step(x, settings.task.aim(target)), *settings.bounds)
+
     def predict(
         self,
         observation: ArrayLike,
@@ -113,8 +122,7 @@ class MPCAgent:
         values, shape = arrays.finite("observation", observation), self._observation_space.shape
         if values.shape != shape:
             raise ValueError(f"observation must have shape {shape}, got {values.shape}")
-        with np.errstate(all="ignore"):
-            physical = controller.step(values.ravel())
+        physical = controller.step(*self._settings.task.decode(values.ravel()))
         space, scale = self._action_space, self._settings.task.max_action
         action = (
             (physical / np.where(scale > 0, scale, 1.0)).reshape(space.shape).astype(space.dtype)

@@ -15,7 +15,7 @@ _NEW_TARGET = 0.5  # A smaller change of the observed target is taken for noise,
 
 
 class TargetController(Controller):
-    """Reads the target from each observation."""
+    """Is told the target at every step, so that may change."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

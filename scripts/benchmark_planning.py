@@ -153,7 +153,7 @@ class PeerAgent:
         )
 
     def act(self, observation: Array) -> Array:
-        state, self.target = map(torch.tensor, self.task.decode(observation.astype(float), None))
+        state, self.target = map(torch.tensor, self.task.decode(observation.astype(float)))
         return self.mppi.command(state).numpy()
 
 

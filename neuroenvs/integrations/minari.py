@@ -48,7 +48,7 @@ def from_minari(dataset: Any, dt: float = 1.0) -> Trajectories:
 
 
 def _decoded(task: TargetTask, observations: Array) -> Array:
-    states = [task.decode(observations[0].astype(float), None)[0]]
+    states = [task.decode(observations[0].astype(float))[0]]
     for observation in observations[1:]:
-        states.append(task.decode(observation.astype(float), states[-1])[0])
+        states.append(task.unwrap(task.decode(observation.astype(float))[0], states[-1]))
     return np.array(states)

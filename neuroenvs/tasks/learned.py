@@ -102,8 +102,13 @@ class LearnedTask(Task):
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
         return {}
 
-    def decode(self, observation: Array, near: Array | None) -> tuple[Array, Array]:
+    def decode(self, observation: Array) -> tuple[Array, Array]:
         return observation, np.zeros(0)
+
+    def aim(self, target: Any) -> Array:
+        if target is not None:
+            raise ValueError("a clone keeps its original's task, so it takes no target")
+        return np.zeros(0)
 
     def objective(self, target: Array, steps: int) -> LearnedReturn:
         centre, weights = self._tables["haven"]

@@ -152,7 +152,7 @@ class TargetTask(Task):
             info["contact"] = outputs[:, self.spec.states :] > 0.5
         return info
 
-    def decode(self, observation: Array, near: Array | None) -> tuple[Array, Array]:
+    def decode(self, observation: Array) -> tuple[Array, Array]:
         circular, middle = list(self.circular), self.spec.states + len(self.circular)
 
         def decoded(code: Array, size: int) -> Array:
@@ -161,9 +161,21 @@ class TargetTask(Task):
             return x
 
         state = decoded(observation[:middle], self.spec.states)
-        if near is not None:
-            state[circular] = near[circular] + arrays.wrap(state[circular] - near[circular])
         return state, decoded(observation[middle:], self.spec.bare)
+
+    def aim(self, target: Any) -> Array:
+        if target is not None:
+            return arrays.vector("target", target, self.spec.bare, self.spec.states)[
+                : self.spec.bare
+            ]
+        if self.target is None:
+            raise ValueError("this env draws its targets at random, so give a target")
+        return self.target[: self.spec.bare]
+
+    def unwrap(self, state: Array, near: Array) -> Array:
+        circular, state = list(self.circular), state.copy()
+        state[circular] = near[circular] + arrays.wrap(state[circular] - near[circular])
+        return state
 
     def objective(self, target: Array, steps: int) -> Tracking:
         weights = np.tile(self.weights, (steps, 1))

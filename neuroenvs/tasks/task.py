@@ -51,12 +51,20 @@ class Task(ABC):
         """The task's entries of `info`, as new arrays."""
 
     @abstractmethod
-    def decode(self, observation: Array, near: Array | None) -> tuple[Array, Array]:
-        """The state and the target in an observation. Wrapped angles are put close to `near`."""
+    def decode(self, observation: Array) -> tuple[Array, Array]:
+        """The state and the target in an observation."""
+
+    @abstractmethod
+    def aim(self, target: Any) -> Array:
+        """A user's target, checked, or for None the task's own."""
 
     @abstractmethod
     def objective(self, target: Array, steps: int) -> Objective:
         """Minus the sum of the next rewards, with an allowance for those after them."""
+
+    def unwrap(self, state: Array, near: Array) -> Array:
+        """The same state, with angles that repeat moved by whole turns to be close to `near`."""
+        return state
 
     def bounds(self) -> Array:
         """The lowest and the highest physical actions, (2, m)."""

@@ -71,6 +71,24 @@ def test_reset_makes_it_repeat_itself(case):
     np.testing.assert_array_equal([agent.act(observation) for _ in range(2)], first)
 
 
+def test_control_is_act_in_physical_units(case):
+    env = case.make().unwrapped
+    observation = env.reset(seed=0)[0]
+    scaled = MPCAgent(env, horizon=3).act(observation)
+    physical = MPCAgent(env, horizon=3).control(env.state)
+    np.testing.assert_allclose(physical / env.max_action, scaled, atol=0.01)
+
+
+def test_control_follows_a_given_target_through_an_encoder_that_wraps():
+    env, target = gym.make("NeuroPendulum-v0", target="random"), [-1, 0.5, 0, 0, 0, 0]
+    truth, agent = gym.make("TruePendulum-v0").unwrapped.dynamics, MPCAgent(env)
+    with pytest.raises(ValueError, match="give a target"):
+        agent.control(x := np.zeros(6))
+    for _ in range(80):
+        x = truth.step(x, agent.control([*x[:3] % (2 * np.pi), *x[3:]], target))
+    np.testing.assert_allclose(x, target, atol=0.01)
+
+
 def test_bad_arguments_are_named():
     env = gym.make("NeuroPendulum-v0")
     for name, value in {"horizon": 0, "method": "guess", "arrive_at": -1, "budget": 0}.items():
@@ -78,6 +96,8 @@ def test_bad_arguments_are_named():
             MPCAgent(env, **{name: value})
     with pytest.raises(ValueError, match="observation"):
         MPCAgent(env).act(np.zeros(3))
+    with pytest.raises(ValueError, match="state must be finite"):
+        MPCAgent(env).control([np.nan] * 6)
     with pytest.raises(TypeError, match="clone"):
         MPCAgent(gym.make("Pendulum-v1"))
 

@@ -1,23 +1,37 @@
 """Fits to recordings: simulated ones with the faults of real ones, and real ones if present."""
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 
 import neuroenvs
+from neuroenvs.agents import MPCAgent
 from neuroenvs.physics.pendulum import Pendulum
 from tests.cases import LOGS, RECORDINGS, fit
 
 
-def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tmp_path):
-    rng = np.random.default_rng(0)
-    link = Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002)
-    commands, x, angles = rng.uniform(-3, 3, 150).repeat(10), np.zeros(2), []
-    for late in np.append([0, 0], commands[:-2]):
-        angles.append(x[0])
+class Rig:
+    """One link with a weak motor that acts two steps late, dry friction and a noisy encoder."""
+
+    def __init__(self):
+        self.link = Pendulum.build(mass=[1], length=0.5, damping=0.05, dt=0.002)
+        self.x, self.pending, self.rng = np.zeros(2), [0.0, 0.0], np.random.default_rng(1)
+        self.angles, self.measured = [0.0], [0.0]
+
+    def step(self, command):
+        late, *self.pending = *self.pending, command
         for _ in range(10):
-            x = link.step(x, [0.6 * late - 0.2 * np.tanh(30 * x[1])])
-    measured = np.round(angles + rng.normal(0, 0.001, 1500), 3)
+            self.x = self.link.step(self.x, [0.6 * late - 0.2 * np.tanh(30 * self.x[1])])
+        self.angles.append(self.x[0])
+        self.measured.append(round(self.x[0] + self.rng.normal(0, 0.001), 3))
+
+
+def test_faulty_rig_with_spikes_and_a_constant_column_is_predicted_and_steered(tmp_path):
+    rig, commands = Rig(), np.random.default_rng(0).uniform(-3, 3, 150).repeat(10)
+    for command in commands[:-1]:
+        rig.step(command)
+    measured = np.array(rig.measured)
     measured[[200, 700]] += 0.5
     pd.DataFrame({"q": measured[:1200], "u": commands[:1200], "on": 1}).to_csv(tmp_path / "log.csv")
 
@@ -27,7 +41,13 @@ def test_late_weak_motor_with_dry_friction_ticks_spikes_and_a_constant_column(tm
     actions = np.column_stack([commands, np.ones(1500)])
     start = twin.estimate(measured[1150:1201], actions[1150:1200])
     run = twin.rollout(start, actions[1200:-1])[:, 0]
-    assert np.std(run - angles[1200:]) < 0.05 * np.std(angles)
+    assert np.std(run - rig.angles[1200:]) < 0.05 * np.std(rig.angles)
+
+    agent, sent = MPCAgent(gym.make("NeuroTwin-v0", twin=twin, target=[0.25, 0])), [*actions[:-1]]
+    for _ in range(150):
+        sent.append(agent.control(twin.estimate(rig.measured[-21:], sent[-20:])))
+        rig.step(sent[-1][0])
+    np.testing.assert_allclose(rig.angles[-30:], 0.25, atol=0.03)
 
 
 def test_example_logs_give_a_twin_that_holds_on_the_third():

@@ -48,7 +48,8 @@ class MPCAgent:
         core = getattr(env, "unwrapped", None)
         if core is None or not isinstance(task := getattr(core, "task", None), Task):
             raise TypeError(
-                f"env must be a neuroenvs env (`clone` makes one of any other), got {env!r}"
+                f"env must be a neuroenvs env, got {env!r}: gym.make('NeuroTwin-v0', twin=...) "
+                "makes one of a twin, and `clone` learns a twin of any other env"
             )
         if not core.dynamics.spec.actions:
             raise ValueError("this env has no actions, so there is nothing to plan")

@@ -67,7 +67,8 @@ def plan(
         effort: A number, or one for each action.
         method: "shooting", "ilqr" or "mppi".
         seed: For restarts and sampling.
-        min_action: Defaults to −max_action.
+        min_action: Defaults to −max_action, except that an action which went only one way in a
+            twin's data keeps that sign, and a clone's stay in its action space.
         cost: Weights, a reference, waypoints and soft limits.
         tolerance: The distance from the target that counts as reaching it.
         restarts: How many random starts may follow if the first one misses.
@@ -137,6 +138,10 @@ def plan(
     if stops := cost.stops(spec.bare):
         worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
+    if isinstance(model, Twin) and model.unfamiliar(best.outputs[:, : spec.states]).any():
+        message += "; it leaves the twin's training data" + ", which cautious avoids" * (
+            not cautious
+        )
     return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
 
 
@@ -156,7 +161,12 @@ def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> A
         seen = model.card.tables["action_range"]
         low, high = seen[0] if low is None else low, seen[1]
     if low is None:
-        return np.outer([-1, 1], arrays.nonnegative("max_action", high, m))
+        size = arrays.nonnegative("max_action", high, m)
+        if not isinstance(model, Twin):
+            return np.outer([-1, 1], size)
+        if (space := model.card.tables.get("action_space")) is not None:
+            return np.clip(np.outer([-1, 1], size), space[0], space[1])
+        return model.directions * size
     limits: dict[str, Any] = {"min_action": low, "max_action": high}
     bounds = np.stack(
         [arrays.vector(k, v if np.ndim(v) else np.full(m, v), m) for k, v in limits.items()]
@@ -171,11 +181,13 @@ def _message(
 ) -> str:
     if not np.isfinite(best.cost):
         return f"{NOT_FINITE}; try a gentler start, a smaller max_action or fewer steps"
-    text = best.stopped + ("" if miss is None else f", {miss:.2g} from the target")
+    text = best.stopped
+    if miss is not None:
+        text = f"{'reached' if converged else 'missed'} the target, {miss:.2g} from it: {text}"
     if converged:
         return text
     if np.isclose(best.actions, bounds).any(axis=0).mean() > 0.5:
-        return f"{text}; most actions are at their limits, so try more steps or a larger max_action"
+        return f"{text}; most actions are at their limits, so try more steps or wider limits"
     other = "shooting" if method == "ilqr" else "ilqr"
     more = (
         "more restarts, more steps, less effort" if best.stopped == SETTLED else "more iterations"

@@ -18,10 +18,10 @@ from neuroenvs.cli.fit import save
 @click.option("--device", default="cpu", help="Where torch trains the network.")
 @options.seed
 def clone(env_id: str, output: Path, **settings: Any) -> None:
-    """Learn a twin of a Gymnasium env with Box spaces, with its reward and termination.
+    """Learn a twin of a Gymnasium env, with its reward.
 
-    ENV_ID may be "module:Id-v0" for an env that a module registers. If the env fails, the steps so
-    far are saved beside the output.
+    The env's spaces must be Boxes. ENV_ID may be "module:Id-v0" for an env that a module on
+    PYTHONPATH registers. If the env fails, the steps so far are saved beside the output.
     """
     from neuroenvs import storage
     from neuroenvs.data.collection import CollectionError

@@ -40,7 +40,7 @@ def demo(
     video: Path | None,
     seed: int,
 ) -> None:
-    """Watch an agent steer a true system while it plans only through the twin."""
+    """Watch an agent steer a true system by planning in its twin."""
     from neuroenvs.agents import MPCAgent
     from neuroenvs.envs.registration import EPISODE_STEPS
     from neuroenvs.render.video import check_video_path, write_video

@@ -10,6 +10,8 @@ import click
 from neuroenvs.cli import options
 from neuroenvs.cli.sources import log_options, read_files
 
+_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+
 
 @click.command()
 @click.argument("path", metavar="TWIN")
@@ -41,18 +43,21 @@ def evaluate(
     log: dict[str, Any],
     **settings: Any,
 ) -> None:
-    """Say how far a twin can be trusted, against FILES or an env.
+    """Say how far a twin can be trusted.
 
-    TWIN is a file, or an id such as NeuroPendulum-v0 for a shipped one. Logs are read as those
-    that the twin was fitted to were, unless options say otherwise.
+    TWIN is a file, or an id such as NeuroPendulum-v0 for a shipped one. It is compared with an env,
+    or with FILES that it was not fitted to: logs or saved data sets. Logs are read as the twin's
+    own were, unless options say otherwise.
     """
-    from neuroenvs import storage
+    from neuroenvs import arrays, storage
     from neuroenvs.envs.assembly import SHIPPED
     from neuroenvs.workflows import evaluation, summary
     from neuroenvs.workflows.report import comparison, write_report
 
     for output in filter(None, (plot, report)):
         storage.check_writable(output)
+    if plot:
+        arrays.choice("the plot's suffix", plot.suffix.lower() or ".png", _PICTURES)
     twin = _open(path, keywords)
     named_files = [
         Path(name)
@@ -97,7 +102,10 @@ def evaluate(
 @click.argument("path", metavar="TWIN")
 @options.keywords
 def info(path: str, keywords: dict[str, Any]) -> None:
-    """Describe a twin, with its stored trust summary. TWIN is a file or a shipped twin's id."""
+    """Describe a twin, with its stored trust summary.
+
+    TWIN is a file or a shipped twin's id.
+    """
     from neuroenvs.workflows import summary
 
     twin = _open(path, keywords)

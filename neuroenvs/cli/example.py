@@ -9,7 +9,7 @@ import click
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def example(folder: Path) -> None:
-    """Write three simulated logs of a two-link arm, to try the other commands on."""
+    """Write three simulated logs of an arm, to try the commands on."""
     source = files("neuroenvs.data.examples")
     logs = {folder / f"run{run}.csv": (source / f"run{run}.csv").read_bytes() for run in (1, 2, 3)}
     for path, content in logs.items():

@@ -36,9 +36,9 @@ def fit(
     log: dict[str, Any],
     **settings: Any,
 ) -> None:
-    """Learn a twin from logs, from saved data sets, or from a built-in system.
+    """Learn a twin from logs or from a built-in system.
 
-    Ctrl-C keeps the best twin so far.
+    FILES may also be saved data sets. Ctrl-C keeps the best twin so far.
     """
     from neuroenvs import storage
     from neuroenvs.workflows.builtin import survey, system_of

@@ -16,7 +16,7 @@ from neuroenvs.cli import options
 @click.option(
     "--target",
     callback=options.numbers,
-    help="Positions then velocities: 1,0,0,0.  [default: the env's]",
+    help="Positions then velocities, or a clone's observation: 1,0,0,0.  [default: the env's]",
 )
 @click.option(
     "--start",
@@ -47,9 +47,10 @@ def plan(
     video: Path | None,
     **settings: Any,
 ) -> None:
-    """Find actions that take a twin to a target, and replay them on the true system if it is known.
+    """Find actions that take a twin to a target.
 
-    If the target is out of reach, the best plan is still written, and the exit status is 3.
+    They are replayed on the true system, if that is known. If the target is out of reach, the best
+    plan is still written, and the exit status is 3.
     """
     import numpy as np
 
@@ -62,15 +63,17 @@ def plan(
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     limit: Any = max_action[0] if max_action and len(max_action) == 1 else max_action
     env: Any = pair.neural().unwrapped
-    env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
     model, (low, high) = env.dynamics, env.task.bounds()
+    wanted = f"{model.spec.bare} numbers: {','.join(model.state_names)}"
+    if target is None and (pair.system is None or not env.target.size):
+        raise ValueError(f"--target is needed, as {wanted}")
+    for name, state in (("--target", target), ("--start", start)):
+        if state is not None and len(state) not in (model.spec.bare, model.spec.states):
+            raise ValueError(f"{name} has {len(state)} numbers, and must be {wanted}")
+    env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
     if pair.system is None and env.target.size and "max_action" not in keywords:
         low, high = model.card.tables["action_range"]  # A motor may only push.
         low, high = np.minimum(low, 0), np.maximum(high, 0)
-    if target is None and (pair.system is None or not env.target.size):
-        raise ValueError(
-            f"--target is needed: {model.spec.bare} numbers, positions then velocities"
-        )
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
     limits = {"max_action": high, "min_action": low} if limit is None else {"max_action": limit}
@@ -79,7 +82,8 @@ def plan(
         for name in (("shooting", "ilqr") if method is None else (method,))
     }
     method, result = min(plans.items(), key=lambda item: (not item[1].converged, item[1].cost))
-    click.echo(f"{method} from {', '.join(f'{x:.3g}' for x in first)}: {result.message}")
+    click.echo(f"start: {','.join(f'{x:.3g}' for x in first)}")
+    click.echo(f"{method}: {result.message}")
 
     truth: Any = pair.best().unwrapped
     states = truth.dynamics.rollout(result.states[0, : truth.dynamics.spec.states], result.actions)

@@ -13,6 +13,8 @@ from neuroenvs.dynamics import Spec
 MEMORY = 8
 """How many past actions a window carries, which is the longest delay that can be learned."""
 
+_BLOCK = 10
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -112,6 +114,27 @@ def split(
     groups = np.array_split(np.arange(len(blocks)), max(1, round(fraction * len(blocks))))
     rng = np.random.default_rng(seed)
     held_out = {int(rng.choice(group)) for group in groups}
+    return _parted(data, blocks, held_out)
+
+
+def lasting_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
+    """Training and validation parts, in which every step keeps its side as the data grows.
+
+    A network that is trained further after each addition then never sees a validation step.
+    """
+    blocks = [
+        (e, a, min(a + _BLOCK, len(u)))
+        for e, u in enumerate(data.actions)
+        for a in range(0, len(u), _BLOCK)
+    ]
+    tenths = {i for i, (e, a, _) in enumerate(blocks) if (e + a // _BLOCK) % 10 == 0}
+    return _parted(data, blocks, tenths)
+
+
+def _parted(
+    data: Trajectories, blocks: list[tuple[int, int, int]], held_out: set[int]
+) -> tuple[Trajectories, Trajectories]:
+    """The other blocks, joined where they meet, and the held-out ones."""
     kept: list[tuple[int, int, int]] = []
     for index, (e, a, b) in enumerate(blocks):
         if index not in held_out:

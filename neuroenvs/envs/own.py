@@ -74,6 +74,7 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         wrapped=twin.periodic,
         gaps=gaps,
         overlap="overlaps a contact surface that the twin has learned",
+        directions=twin.directions,
     )
 
 

@@ -52,13 +52,13 @@ class Simulation:
 
     def __init__(self, setup: Setup, size: int, threads: int = 1) -> None:
         self.dynamics, self.task, spec = setup.dynamics, setup.task, setup.dynamics.spec
-        self.observation_space, space = self.task.spaces()
+        self.observation_space = self.task.spaces()[0]
         begun = self.task.begin(np.zeros((size, self.task.draws)), {})
         self.states, self.targets = (np.array(rows, float, order="C") for rows in begun)
         self.actions = np.zeros((size, spec.actions))
         self.outputs = np.zeros((size, spec.states + spec.signals))
         self.diverged, self._unfamiliar = np.zeros(size, bool), np.zeros(size, bool)
-        self._action_table = np.stack([space.low.ravel(), space.high.ravel(), self.task.max_action])
+        self._action_table = np.vstack([self.task.limits(), self.task.max_action])
         familiar = np.outer([-np.inf, np.inf], np.ones(spec.states))
         if isinstance(self.dynamics, Twin):
             familiar = self.dynamics.familiar_states

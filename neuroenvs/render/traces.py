@@ -55,9 +55,9 @@ class TraceScene:
         canvas.polygon(
             [(_LEFT, top), (_RIGHT, top), (_RIGHT, bottom), (_LEFT, bottom)], faded(FRAME, 0.15)
         )
-        canvas.text(
-            self.names[i][:12], (_LEFT - 10, (top + bottom) / 2), size=18, anchor="midright"
-        )
+        middle = (top + bottom) / 2
+        canvas.text(self.names[i][:12], (_LEFT - 10, middle), size=18, anchor="bottomright")
+        canvas.text(f"{past[-1]:.3g}", (_LEFT - 10, middle), BODY, size=18, anchor="topright")
         for _, y in points(frame.target[i : i + 1], 0):
             canvas.line([(_LEFT, y), (_RIGHT, y)], 1.2, TARGET)
         if frame.prediction is not None:

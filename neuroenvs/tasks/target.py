@@ -82,6 +82,7 @@ class TargetTask(Task):
         wrapped: The angles whose difference from the target is wrapped.
         gaps: (pairs, coordinates + 1). A start must have gaps @ [q, 1] ≥ 0.
         overlap: What to call a start that does not.
+        directions: (2, m), the limits of actions if some go only one way.
     """
 
     spec: Spec
@@ -95,6 +96,7 @@ class TargetTask(Task):
     wrapped: tuple[int, ...] = ()
     gaps: Array | None = None
     overlap: str = ""
+    directions: Array | None = None
 
     def __post_init__(self) -> None:
         self.draws = 1 + 2 * self.spec.bare
@@ -122,6 +124,9 @@ class TargetTask(Task):
         )
         high = np.concatenate([state, cosines, state[: self.spec.bare], cosines]).astype(np.float32)
         return Box(-high, high), Box(-1.0, 1.0, (self.spec.actions,), np.float32)
+
+    def limits(self) -> Array:
+        return super().limits() if self.directions is None else self.directions
 
     def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
         check_options(options, "state", "target")

@@ -66,10 +66,14 @@ class Task(ABC):
         """The same state, with angles that repeat moved by whole turns to be close to `near`."""
         return state
 
+    def limits(self) -> Array:
+        """What an env clips its actions to, (2, m)."""
+        space = self.spaces()[1]
+        return np.stack([space.low.ravel(), space.high.ravel()])
+
     def bounds(self) -> Array:
         """The lowest and the highest physical actions, (2, m)."""
-        space = self.spaces()[1]
-        return np.stack([space.low.ravel(), space.high.ravel()]) * self.max_action
+        return self.limits() * self.max_action
 
 
 def rows_option(options: dict[str, Any], name: str, rows: int, *sizes: int) -> Array:

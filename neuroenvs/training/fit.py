@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from neuroenvs import arrays
 from neuroenvs.data.trajectories import Trajectories
@@ -18,7 +17,7 @@ from neuroenvs.training.impacts import with_found_contacts
 from neuroenvs.training.job import Job
 from neuroenvs.training.mechanical import MechanicalFit
 from neuroenvs.training.optimisers import OPTIMISERS
-from neuroenvs.training.progress import Progress
+from neuroenvs.training.progress import Progress, progress_bar
 from neuroenvs.training.record import card_for
 from neuroenvs.training.stepwise import fit_stepwise
 from neuroenvs.twins.modules.stepwise import VARIANTS, WITH_CONTACTS
@@ -59,7 +58,8 @@ def fit(
     """
     if not isinstance(data, Trajectories):
         raise TypeError(
-            f"data must be Trajectories (see Trajectories.from_arrays), got {type(data).__name__}"
+            "data must be Trajectories (see read_log and Trajectories.from_arrays), "
+            f"got {type(data).__name__}"
         )
     if restitution is not None and not str(model).startswith("cd-lagrange"):
         raise ValueError(
@@ -73,7 +73,7 @@ def fit(
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
     _check_device(device)
 
-    with tqdm(disable=not progress, leave=False) as bar, np.errstate(all="ignore"):
+    with progress_bar(progress) as bar, np.errstate(all="ignore"):
         parts, rng = split(data, validation, seed), np.random.default_rng(seed)
         job = Job(spec, data, *parts, rng, Progress(bar, callback), optimizer, epochs, str(device))
         try:

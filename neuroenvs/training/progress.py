@@ -1,5 +1,6 @@
 """The progress bar of a fit, and the best twin so far."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,11 @@ from typing import Any
 from tqdm import tqdm
 
 from neuroenvs.twins.twin import Twin
+
+
+def progress_bar(shown: bool) -> "tqdm[Any]":
+    """A bar on standard error. In a log file, where every redraw stays, it redraws seldom."""
+    return tqdm(disable=not shown, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5)
 
 
 @dataclass
@@ -19,13 +25,13 @@ class Progress:
 
     def stage(self, name: str, total: int | None = None) -> None:
         """Start the bar again for the next part of the fit."""
-        self.bar.set_description(name, refresh=False)
+        self.bar.set_description_str(name, refresh=False)
         self.bar.total = total
         self.bar.reset()
 
     def advance(self, error: float) -> None:
         """Count one iteration, which ended with this error."""
-        self.bar.set_postfix_str(f"error {error:.3g}", refresh=False)
+        self.bar.set_postfix_str(f"loss {error:.3g}", refresh=False)
         self.bar.update()
         if self.callback:
             self.callback(error)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays, storage
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags
 from neuroenvs.dynamics import Dynamics, Spec
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.estimation import filtered
@@ -43,6 +43,18 @@ class Twin(Dynamics):
             limits[:, list(self.periodic)] = [[-np.inf], [np.inf]]
         return limits
 
+    def unfamiliar(self, states: Array) -> Flags:
+        """Whether each of the states (B, n) is outside `familiar_states`."""
+        low, high = self.familiar_states
+        return np.asarray(((states < low) | (states > high)).any(axis=1))
+
+    @property
+    def directions(self) -> Array:
+        """Rows (2, m) of −1 and of 1, with a 0 for each way that a varied action never went."""
+        signs = np.outer([-1.0, 1.0], np.ones(self.spec.actions))
+        seen = self.card.tables.get("action_range", signs)
+        return np.where((seen * signs > 0) | (seen[0] == seen[1]), signs, 0.0)
+
     @property
     def state_names(self) -> list[str]:
         """Names for the entries of a bare state: a log's own, or else q1, …, v1, … or x1, …"""
@@ -64,7 +76,7 @@ class Twin(Dynamics):
     def estimate(self, measured: ArrayLike, actions: ArrayLike | None = None) -> Array:
         """The state (n,) at the last of k + 1 measured rows, given the k actions (k, m) between.
 
-        A row holds positions, or positions and velocities. About 50 rows are plenty.
+        A row holds positions, or positions and velocities. One will do, and 50 are plenty.
         """
         spec, rows = self.spec, arrays.finite("measured", measured)
         rows = rows[:, None] if rows.ndim == 1 and spec.coordinates == 1 else rows

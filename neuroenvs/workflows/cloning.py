@@ -12,19 +12,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from neuroenvs import arrays
 from neuroenvs.agents import MPCAgent
 from neuroenvs.arrays import Array
 from neuroenvs.data.collection import BatchPolicy, Recorder, check_spaces
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import split
+from neuroenvs.data.windows import lasting_split
 from neuroenvs.dynamics import Spec
 from neuroenvs.tasks.learned import REWARD
 from neuroenvs.training.job import Job
 from neuroenvs.training.outcomes import fit_outcomes, prize_for_ending
-from neuroenvs.training.progress import Progress
+from neuroenvs.training.progress import Progress, progress_bar
 from neuroenvs.training.record import card_for
 from neuroenvs.twins.direct import DirectTwin
 from neuroenvs.twins.network import spread
@@ -64,7 +63,7 @@ def clone(
     steps, seed = arrays.count("steps", steps, 200), arrays.count("seed", seed, 0)
     with (
         _opened(env, seed) as (source, spec, probes),
-        tqdm(disable=not progress, leave=False) as bar,
+        progress_bar(progress) as bar,
     ):
         recorder = Recorder(source, seed, _LONGEST_EPISODE, physical=False)
         rng = np.random.default_rng(seed)
@@ -77,9 +76,7 @@ def clone(
                 recorder.run(wanted, _policy(twin, recorder, rng), bar.update)
                 data = recorder.data()
                 shape = Spec(data.states[0].shape[1], data.actions[0].shape[1], data.dt, signals=2)
-                job = Job(
-                    shape, data, *split(data, 0.1, seed, longest=10), rng, report, device=device
-                )
+                job = Job(shape, data, *lasting_split(data), rng, report, device=device)
                 trained = fit_outcomes(
                     job, _limits(recorder.env.single_observation_space), twin, round(effort * steps)
                 )

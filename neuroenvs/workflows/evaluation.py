@@ -47,7 +47,8 @@ def evaluate(
                 assessment.summary.update(trust.return_gap(Pair(None, twin).neural(), real))
     else:
         raise ValueError(
-            "this twin has no system to be compared with: give logs, or --against with an env id"
+            "this twin has no system to be compared with: give logs, a data set saved from "
+            "`neuroenvs.collect(env)`, or --against with an env id"
         )
     return replace(assessment, summary=plain_json(assessment.summary))
 

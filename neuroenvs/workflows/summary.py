@@ -61,6 +61,7 @@ def description(twin: Twin) -> list[tuple[str, str]]:
             ranges(twin.state_names, "state_range")
             + f"; then {delay} past action(s)" * bool(delay),
         ),
+        ("angles", ", ".join(twin.state_names[i] for i in twin.spec.angles) or "none"),
         ("actions", ranges(twin.action_names, "action_range")),
         (
             "held-out error",

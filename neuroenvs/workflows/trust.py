@@ -87,10 +87,10 @@ def _estimated(twin: Twin, data: Trajectories) -> Trajectories:
 
 
 def _coverage(twin: Twin, steps: Windows) -> dict[str, float]:
-    starts, (low, high) = steps.starts(twin.spec), twin.familiar_states
+    starts = steps.starts(twin.spec)
     errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
     covered = errors <= twin.uncertainty(starts, steps.actions[:, 0])
-    outside = ((starts < low) | (starts > high)).any(axis=1)
+    outside = twin.unfamiliar(starts)
     return {"coverage": float(covered.mean()), "outside_training": float(outside.mean())}
 
 

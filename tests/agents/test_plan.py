@@ -1,3 +1,7 @@
+import re
+from dataclasses import replace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -5,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neuroenvs
-from neuroenvs.agents import Cost, plan
+from neuroenvs.agents import Cost, MPCAgent, plan
 from neuroenvs.agents.problem import Problem
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.agents.shooting import gradient
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import LOG_TWIN, PAPER_TARGET, PRESETS, dynamics
+from tests.cases import CLONE, LOG_TWIN, PAPER_TARGET, PRESETS, dynamics
 
 LINK = Pendulum.build(mass=[1.0])
 GLIDER = Pendulum.build(mass=[1.0], damping=0, gravity=0)  # A double integrator.
@@ -85,6 +89,7 @@ def test_cautious_plan_stays_inside_the_data():
         plan(twin, np.zeros(4), [0, 0, 3 * limit, 0], 40, 30, cautious=cautious, restarts=0)
         for cautious in (False, True)
     )
+    assert "leaves the twin's training data" in bold.message
     assert wary.states[:, 2].max() < 0.85 * bold.states[:, 2].max()
 
 
@@ -92,8 +97,27 @@ def test_cautious_plan_stays_inside_the_data():
 def test_unreachable_target_gives_the_best_bounded_plan_and_advice(method):
     result = plan(GLIDER, [0, 0], [50, 50], 10, 1, method=method, restarts=1)
     assert not result.converged
-    assert "larger max_action" in result.message
+    assert re.match("missed the target.*wider limits", result.message)
     np.testing.assert_allclose(result.actions, 1, atol=0.05)
+
+
+def test_motor_that_only_pushed_is_never_asked_to_pull():
+    twin, target = neuroenvs.load(LOG_TWIN), [-1, -1, 0, 0]
+    tables = twin.card.tables | {"action_range": np.array([[0, -1.0], [3, 1]])}
+    twin = replace(twin, card=replace(twin.card, tables=tables))
+    env = gym.make("NeuroTwin-v0", twin=twin, target=target).unwrapped
+    actions = plan(twin, np.zeros(4), target, 30, 5, restarts=0).actions
+    assert actions[:, 0].min() == MPCAgent(env).control(np.zeros(4))[0] == 0
+    assert actions[:, 1].min() < -1
+    env.reset(seed=0)
+    start = env.state
+    env.step([-1, -1])
+    np.testing.assert_allclose(env.state, twin.step(start, [0, -1]))
+
+
+def test_plan_for_a_clone_stays_in_its_action_space():
+    actions = plan(neuroenvs.load(CLONE), [0, 1, 0], [1, 0, 0], 5, 100, restarts=0).actions
+    assert np.abs(actions).max() == 2
 
 
 @given(st.sampled_from(list(PLANNERS)), st.floats(-3, 9), st.integers(0, 100))

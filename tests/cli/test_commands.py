@@ -46,6 +46,10 @@ print("torch" in sys.modules)
     assert output.endswith("False\n")
 
 
+def test_help_cuts_no_summary_short(run):
+    assert "..." not in run("--help")[1].partition("Commands:")[2]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -62,6 +66,8 @@ print("torch" in sys.modules)
         ("evaluate run1.csv", "not a twin"),
         ("evaluate rig.safetensors", "no system to be compared with"),
         ("plan rig.safetensors", "--target is needed"),
+        ("evaluate rig.safetensors run3.csv --plot check.txt", "plot's suffix"),
+        ("plan rig.safetensors --target 1,0", "q1,q2,q1_dot,q2_dot"),
         ("plan rig.safetensors --target 1,x", "expected numbers"),
         ("clone CartPole-v1", "must be a Box"),
         ("clone Nothing-v0", "Nothing"),

@@ -182,6 +182,15 @@ def test_units_of_a_position_and_its_velocity_may_differ(tmp_path, position, vel
     assert_is_the_swing(read(tmp_path / "log.csv", velocities="v"))
 
 
+@pytest.mark.parametrize(
+    ("name", "angles", "doubted"),
+    [("q", None, True), ("q", [0], False), ("q (rad)", None, False), ("q (m)", [0], True)],
+)
+def test_an_angle_that_the_header_does_not_confirm_is_pointed_out(tmp_path, name, angles, doubted):
+    FRAME.rename(columns={"q": name}).to_csv(tmp_path / "log.csv")
+    assert ("--angles" in read(tmp_path / "log.csv", angles=angles).report) == doubted
+
+
 def test_velocity_that_is_not_the_positions_rate_is_refused(tmp_path):
     FRAME.assign(v=-8 * np.cos(2 * TIMES)).to_csv(tmp_path / "log.csv")
     with pytest.raises(ValueError, match="v is -1 times the rate"):

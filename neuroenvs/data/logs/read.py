@@ -162,12 +162,7 @@ def _read(
         times = _seconds(table, clock, columns[clock], lines, dt, time_unit, notes)
     timed = ~np.isnan(times)
 
-    if angles is None:
-        angles = [
-            k
-            for k, index in enumerate(indices["positions"])
-            if not units.is_length(table.names[index], table.units[index])
-        ]
+    angles = _angles(table, indices["positions"], angles, notes)
     signals: dict[str, list[Signal]] = {role: [] for role in roles}
     turned: dict[int, bool] = {}
     places = [(role, k, index) for role in roles for k, index in enumerate(indices[role])]
@@ -203,6 +198,8 @@ def _read(
     for k, index in enumerate(indices["velocities"]):
         pair = signals["positions"][k], signals["velocities"][k]
         signals["velocities"][k] = _consistent(table, index, *pair, notes)
+    if not roles["actions"]:
+        notes.append("no actions were named, so the motion is taken to be unforced")
     notes.append(f"used {timed.sum()} rows, from line {lines[timed][0]} to {lines[timed][-1]}")
     return _Log(
         signals,
@@ -210,6 +207,22 @@ def _read(
         angles,
         notes,
     )
+
+
+def _angles(
+    table: Table, indices: list[int], given: list[int] | None, notes: list[str]
+) -> list[int]:
+    """Which of the positions in these columns are angles. A doubtful one gets a note."""
+    lengths = [units.is_length(table.names[i], table.units[i]) for i in indices]
+    angles = [k for k, length in enumerate(lengths) if not length] if given is None else given
+    unsure = [k for k in angles if lengths[k] or (given is None and not table.units[indices[k]])]
+    if unsure:
+        names = ", ".join(table.label(indices[k]) for k in unsure)
+        notes.append(
+            f"taking {names} for angles, though the header gives no such unit: "
+            "to change that, name the angles with angles= (--angles)"
+        )
+    return angles
 
 
 def _consistent(

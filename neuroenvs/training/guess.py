@@ -115,9 +115,9 @@ def smoothing_span(data: Trajectories, coordinates: int) -> int:
     return span
 
 
-def first_guess(spec: Spec, data: Trajectories, family: Family) -> LagrangianTwin:
-    """A sparse twin that roughly fits contact-free data."""
-    n, span = spec.coordinates, smoothing_span(data, spec.coordinates)
+def first_guess(spec: Spec, data: Trajectories, family: Family, span: int) -> LagrangianTwin:
+    """A sparse twin that roughly fits contact-free data, averaged over `span` steps."""
+    n = spec.coordinates
     windows = Windows.of(data, span, stride=max(1, span // 4), whole=True).at_most(_MOST_ROWS // n)
     states, changes, held = midpoints(windows)
     # The midpoint rule is poor where angles move far in one step.

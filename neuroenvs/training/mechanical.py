@@ -74,26 +74,38 @@ class MechanicalFit:
     def _guessed(self, data: Trajectories) -> LagrangianTwin:
         """The best guess over the families of mechanism, whose prices then hold for the fit."""
         self.job.progress.stage("guessing terms")
+        n, prices = self.job.spec.coordinates, self.prices
+        span = guess.smoothing_span(data, n)
         # A long chain is chaotic within a few steps, so single ones lead better if noise allows.
-        n = self.job.spec.coordinates
-        length = 1 if n > 4 and guess.smoothing_span(data, n) == 1 else _SHORTEST
+        # It can also whip so fast that its motion passes for noise, until a guess explains it all.
+        if n > 4:
+            single = self._best_guess(data, prices, span=1, length=1)
+            if span == 1 or single.exact:
+                return single.twin
+        return self._best_guess(data, prices, span, _SHORTEST).twin
+
+    def _best_guess(
+        self, data: Trajectories, prices: dict[Term, float], span: int, length: int
+    ) -> Calibration:
+        """From accelerations averaged over `span` steps, calibrated on windows of `length`."""
         windows, found = Windows.of(data, length).at_most(self._affordable(10_000, 2)), []
-        for family in families(self.job.spec, self.prices):
+        for family in families(self.job.spec, prices):
             self.prices = family.prices
-            twin = guess.first_guess(self.job.spec, data, family)
+            twin = guess.first_guess(self.job.spec, data, family, span)
             self.job.progress.best = self.job.progress.best or twin
             calibration = self._refined(Calibration.of(twin, windows, self.measured))
             if family.core:
                 calibration = self._searched(calibration)
             # Positions that collide more often belong to separate bodies than to one chain.
             expected = bool(family.core) != bool(self.job.spec.signals)
-            score = calibration.error * (1 if expected else _UNEXPECTED)
-            found.append((score, calibration.twin, family))
+            found.append(
+                (calibration.error * (1 if expected else _UNEXPECTED), calibration, family)
+            )
             if calibration.exact:
                 break
-        _, twin, family = min(found, key=lambda entry: entry[0])
-        self.job.progress.best, self.prices = twin, family.prices
-        return twin
+        _, best, family = min(found, key=lambda entry: entry[0])
+        self.job.progress.best, self.prices = best.twin, family.prices
+        return best
 
     def _affordable(self, steps: int, coordinates: int) -> int:
         """What this many steps of so many coordinates cost, in steps of this mechanism."""

@@ -58,7 +58,14 @@ def clone(env_id: str, seed: int, parsed: argparse.Namespace) -> dict[str, float
     twin.save(parsed.output / f"{env_id}-{seed}.safetensors")
     megabytes = peak_megabytes()
     agent = MPCAgent(gym.make("NeuroTwin-v0", twin=twin))
-    return {"return": mean_return(env_id, agent), "seconds": seconds, "megabytes": megabytes}
+    states, actions, after = neuroenvs.collect(gym.make(env_id), 5000, seed=1000).transitions()
+    errors = np.linalg.norm(twin.step(states, actions) - after, axis=1)
+    return {
+        "return": mean_return(env_id, agent),
+        "seconds": seconds,
+        "megabytes": megabytes,
+        "90% bound covers": np.mean(errors <= twin.uncertainty(states, actions)),
+    }
 
 
 def speed(parsed: argparse.Namespace) -> None:

@@ -34,7 +34,7 @@ def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
 def main() -> None:
     FOLDER.mkdir(parents=True)
     rng, ball = np.random.default_rng(0), survey("BouncingBall", {}, 1000)
-    link = neuroenvs.sample(Pendulum.build(mass=[1]), 500)
+    link = neuroenvs.sample(Pendulum.build(mass=[1]), 1500)
     paths = [Path(examples.__file__).with_name(f"run{run}.csv") for run in (1, 2)]
     twins = {
         "log": neuroenvs.fit(neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])),

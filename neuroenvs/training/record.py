@@ -15,7 +15,7 @@ from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.twin import Twin
 from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
 
-_STARTS = 64
+_STARTS, _LANDMARKS = 64, 256
 _ROWS_PER_WEIGHT = 10
 
 
@@ -39,6 +39,9 @@ def card_for(twin: Twin, job: Job, model: str, seed: int) -> Card:
     )
     # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
     few = isinstance(twin, LagrangianTwin) and not (twin.network or twin.flow)
+    if not few:  # A network errs where its data is sparse.
+        rows = np.hstack(job.training.transitions()[:2])
+        tables["landmarks"] = rows[np.unique(np.linspace(0, len(rows) - 1, _LANDMARKS).astype(int))]
     tables |= _error_model(replace(twin, card=card), data if few else job.validation)
     return card
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.twins.network import features
+from neuroenvs.twins.network import features, spread
 
 if TYPE_CHECKING:
     from neuroenvs.twins.twin import Twin
@@ -24,7 +24,7 @@ def _ranges(twin: "Twin") -> Array:
 
 
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
-    """For each row: its place in the training range, how far the twin moves it, its contacts."""
+    """For each row: its place in the training data, how far the twin moves it, its contacts."""
     spec, (low, high) = twin.spec, _ranges(twin)
     inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.periodic)
     place = np.clip((2 * inputs - low - high) / (high - low + 1e-12), -1, 1)
@@ -39,7 +39,19 @@ def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
         np.column_stack([np.linalg.norm(part, axis=1) for part in (change, *halves)]) + 1e-9
     )
     touches = outputs[:, spec.states :] if spec.coordinates else outputs[:, :0]
-    return np.column_stack([np.ones(len(states)), sizes, touches, place, np.sqrt(np.abs(place))])
+    columns = [np.ones(len(states)), sizes, touches, place, np.sqrt(np.abs(place))]
+    if (landmarks := twin.card.tables.get("landmarks")) is not None:
+        columns.append(_sparseness(inputs, landmarks))
+    return np.column_stack(columns)
+
+
+def _sparseness(inputs: Array, landmarks: Array) -> Array:
+    """The logarithms of the distances to the nearest and the fourth nearest training row."""
+    from scipy.spatial import KDTree  # Slow to import, and stepping does not need it.
+
+    scale = spread(landmarks)
+    distances = KDTree(landmarks / scale).query(inputs / scale, [1, min(4, len(landmarks))])[0]
+    return np.log(np.clip(distances, 0, 1e10) + 1e-3)
 
 
 def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:

@@ -5,7 +5,7 @@ from gymnasium.vector import AutoresetMode
 
 import neuroenvs
 from neuroenvs import Trajectories
-from neuroenvs.data.windows import split
+from neuroenvs.data.windows import lasting_split, split
 
 STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
 
@@ -64,3 +64,16 @@ def test_collector_keeps_the_last_step_of_a_foreign_episode(mode):
     assert [len(actions) for actions in data.actions] == [5] * 6
     speeds = np.clip(x[:, 2] + 0.05 * (15 * x[:, 1] + 3 * u[:, 0]), -8, 8)
     np.testing.assert_allclose(after[:, 2], speeds, atol=1e-5)
+
+
+def test_lasting_split_keeps_each_step_on_its_side_as_episodes_grow_and_are_added():
+    def sides(lengths):
+        states = [1000.0 * e + np.arange(steps + 1)[:, None] for e, steps in enumerate(lengths)]
+        parts = lasting_split(Trajectories.from_arrays(states, dt=1))
+        return [set(part.transitions()[0].ravel()) for part in parts]
+
+    (training, validation), (more_training, more_validation) = sides([7, 95]), sides([333] * 9)
+    assert training < more_training
+    assert validation < more_validation
+    assert not more_training & more_validation
+    assert len(more_validation) == pytest.approx(0.1 * 333 * 9, rel=0.1)

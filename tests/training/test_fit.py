@@ -5,7 +5,9 @@ import torch
 import neuroenvs
 from neuroenvs import Trajectories
 from neuroenvs.physics.pendulum import Pendulum
+from neuroenvs.training.guess import smoothing_span
 from neuroenvs.training.optimisers import OPTIMISERS
+from neuroenvs.workflows.builtin import survey
 from tests.cases import dynamics, fit
 from tests.reference import MujocoChain
 
@@ -23,6 +25,12 @@ ONE_LINK = Pendulum.build(mass=[1.0])
 def test_default_learns_a_chain_from_few_samples(truth):
     twin = fit(neuroenvs.sample(truth, 1000, seed=1))
     assert neuroenvs.strict_error(twin, neuroenvs.sample(truth, seed=2)) < 8e-4
+
+
+def test_long_chain_that_whips_like_noise_is_learned_without_smoothing():
+    data, test = (survey("Pendulum", {"mass": [1] * 5, "dt": 0.1}, 1500, seed) for seed in (0, 1))
+    assert smoothing_span(data, 5) > 1
+    assert neuroenvs.strict_error(fit(data), test) < 1e-4
 
 
 def test_default_learns_springs_drag_and_wind():
@@ -63,6 +71,21 @@ def test_networks_learn_and_their_kernel_matches_torch(model, optimizer):
     np.testing.assert_allclose(
         neuroenvs.as_torch(twin)(torch.tensor(x), torch.tensor(u)), twin.step(x, u), atol=1e-9
     )
+
+
+def test_networks_bound_is_wider_where_its_data_is_sparse():
+    def steps(seed, places):
+        x = places + np.random.default_rng(seed).normal(0, 0.05, len(places))
+        return Trajectories.from_arrays(np.stack([x, np.sin(3 * x)], axis=1)[..., None], dt=1)
+
+    dense, sparse = np.resize([-2.0, 0.5, 1.5], 1800), np.linspace(-2, 2, 200)
+    twin = fit(steps(0, np.random.default_rng(0).permutation([*dense, *sparse])), "mlp", epochs=30)
+    bounds = []
+    for places in (dense, sparse):
+        x, u, after = steps(1, places).transitions()
+        bounds.append(twin.uncertainty(x, u))
+        assert np.mean(np.abs(twin.step(x, u) - after)[:, 0] <= bounds[-1]) > 0.75
+    assert np.median(bounds[1]) > 2 * np.median(bounds[0])
 
 
 def test_seed_decides_the_twin_and_global_state_is_left_alone():

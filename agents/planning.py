@@ -139,9 +139,8 @@ def plan(
         worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
     if isinstance(model, Twin) and model.unfamiliar(best.outputs[:, : spec.states]).any():
-        message += "; it leaves the twin's training data" + ", which cautious avoids" * (
-            not cautious
-        )
+        message += "; it leaves the twin's training data"
+        message += "" if cautious else ", so consider cautious=True (--cautious)"
     return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
 
 

@@ -62,12 +62,14 @@ class Controller(ABC):
         self.elapsed, self._searched_at = 0, -_RETRY_STEPS
 
     @np.errstate(all="ignore")
-    def step(self, state: Array, target: Array) -> Array:
-        """The physical action for this state and target."""
+    def step(self, state: Array, target: Array, observed: bool = True) -> Array:
+        """The physical action for a full or bare state, and an `observed` or exact target."""
         settings, deadline = self.settings, time.perf_counter() + self.settings.budget
         last = self.solution if self.solution and np.isfinite(self.solution.cost) else None
-        state = settings.task.unwrap(state, last.outputs[0]) if last else state
-        fresh = self._aim(target)
+        if last:
+            expected = last.outputs[0, : settings.model.spec.states]
+            state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
+        state, fresh = settings.model.spec.complete(state), self._aim(target, observed)
         objective, steps = self._objective()
         if settings.cautious:
             objective = wary(objective, settings.model)
@@ -99,8 +101,8 @@ class Controller(ABC):
     def _method(self) -> str:
         """The planner that "auto" stands for now."""
 
-    def _aim(self, target: Array) -> bool:
-        """Take note of the observed target. Returns whether to plan from scratch for it."""
+    def _aim(self, target: Array, observed: bool) -> bool:
+        """Take note of the target. Returns whether to plan from scratch for it."""
         return False
 
     def _on_course(self, solution: Solution) -> bool:

@@ -89,11 +89,13 @@ class MPCAgent:
     def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
 
-        The target defaults to the one that the env was made with.
+        The target defaults to the one that the env was made with. If a twin's state ends with past
+        actions and they are left out, those that the agent gave take their place.
         """
         settings, spec = self._settings, self._settings.model.spec
-        x = spec.complete(arrays.vector("state", state, spec.bare, spec.states))
-        return np.clip(self._controllers[0].step(x, settings.task.aim(target)), *settings.bounds)
+        x = arrays.vector("state", state, spec.bare, spec.states)
+        action = self._controllers[0].step(x, settings.task.aim(target), observed=False)
+        return np.clip(action, *settings.bounds)
 
     def predict(
         self,

@@ -11,7 +11,7 @@ from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
 
 _HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
 _DEADLINE_EFFORT = 1e-5  # On each action in units of its limit, beside 1 on the miss.
-_NEW_TARGET = 0.5  # A smaller change of the observed target is taken for noise, and averaged.
+_NEW_TARGET = 0.5  # A smaller change keeps the plan. In an observation it is averaged, as noise.
 
 
 class TargetController(Controller):
@@ -29,11 +29,11 @@ class TargetController(Controller):
         """Steps to the deadline, or 0 if there is none ahead."""
         return max(0, self.settings.arrive_at - self.elapsed)
 
-    def _aim(self, target: Array) -> bool:
+    def _aim(self, target: Array, observed: bool) -> bool:
         if self._target.size:
             change = self._task.difference(target, self._target)
             if np.abs(change).max() <= _NEW_TARGET:
-                self._target = self._target + 0.1 * change
+                self._target = self._target + (0.1 if observed else 1.0) * change
                 return False
         self._target = target
         self._balance = balance(self.settings.model, self._task, target, self.settings.bounds)

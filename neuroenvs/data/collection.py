@@ -206,7 +206,7 @@ class Recorder:
 
     def _advance(self, actions: Any, goal: int) -> None:
         observations, rewards, terminated, truncated, info = self._guarded(
-            lambda: self.env.step(actions)
+            lambda: self.env.step(actions.copy())  # An env may change its argument.
         )
         states, ended = self._states(observations), terminated | truncated
         waiting = np.array([episode is None for episode in self._current])
@@ -221,7 +221,7 @@ class Recorder:
                 episode["actions"].append(
                     actions[row].ravel() * (self.core.max_action if self.spec else 1.0)
                 )
-                episode["rewards"].append(rewards[row])
+                episode["rewards"].append(np.asarray(rewards[row]).item())
                 episode["terminations"].append(terminated[row])
                 episode["contacts"] += (
                     [info["contact"][row]] if self.spec and "contact" in info else []

@@ -18,6 +18,7 @@ from neuroenvs.twins.network import Network
 
 _BATCH = 256
 _SMALL = 0.003  # Of an output's spread. Larger errors count by their size and not its square.
+_UNLIKELY, _CERTAIN = -8.0, 20.0  # Logits of termination, which is the last output.
 _WINS = 0.02  # The share of the rows that win a prize.
 
 
@@ -72,22 +73,17 @@ def fit_outcomes(job: Job, limits: Array, previous: DirectTwin | None, updates: 
     if previous is None:
         width = 80 if n <= 16 else 160
         network = Network.initial(inputs, outputs, (width,) * 3, job.rng)
-        centre, scales = network.output_centre.copy(), network.output_spread.copy()
-        centre[-1], scales[-1] = -8.0, 4.0  # The logit of termination.
-        network = replace(network, output_centre=centre, output_spread=scales)
+        network = replace(network, output_spread=np.append(network.output_spread[:-1], 4.0))
     else:
         network = previous.network
     # An output that never varies keeps its value: its last weights are zero and get no gradient.
-    module, counted = NetworkModule(network), job.tensor(~constant[:-1] * 1.0)
+    counted = job.tensor(~constant[:-1] * 1.0)
     if constant[-1]:
         network.layers[-1][-1] = 0.0
-        module = NetworkModule(
-            replace(network, output_centre=np.append(network.output_centre[:-1], -20.0))
-        )
-    elif network.output_centre[-1] < -8:
-        module = NetworkModule(
-            replace(network, output_centre=np.append(network.output_centre[:-1], -8.0))
-        )
+    logit = (_CERTAIN if outputs[0, -1] else -_CERTAIN) if constant[-1] else _UNLIKELY
+    module = NetworkModule(
+        replace(network, output_centre=np.append(network.output_centre[:-1], logit))
+    )
     training, validation = (
         [job.tensor(part) for part in rows]
         for rows in ((inputs, outputs), _examples(job.validation, job.data))

@@ -16,6 +16,7 @@ from neuroenvs.twins.estimation import filtered
 from neuroenvs.twins.uncertainty import bound
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
+_NOISE = 0.02  # Of an action's largest size.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,10 +51,10 @@ class Twin(Dynamics):
 
     @property
     def directions(self) -> Array:
-        """Rows (2, m) of −1 and of 1, with a 0 for each way that a varied action never went."""
+        """Rows (2, m) of −1 and of 1, with a 0 for each way that an action went only by noise."""
         signs = np.outer([-1.0, 1.0], np.ones(self.spec.actions))
         seen = self.card.tables.get("action_range", signs)
-        return np.where((seen * signs > 0) | (seen[0] == seen[1]), signs, 0.0)
+        return np.where(seen * signs >= _NOISE * np.abs(seen).max(axis=0), signs, 0.0)
 
     @property
     def state_names(self) -> list[str]:

@@ -41,7 +41,7 @@ def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     touches = outputs[:, spec.states :] if spec.coordinates else outputs[:, :0]
     columns = [np.ones(len(states)), sizes, touches, place, np.sqrt(np.abs(place))]
     if (landmarks := twin.card.tables.get("landmarks")) is not None:
-        columns.append(_sparseness(inputs, landmarks))
+        columns.append(_sparseness(features(inputs, circular), features(landmarks, circular)))
     return np.column_stack(columns)
 
 

@@ -163,13 +163,21 @@ def _described(
     original = {
         name: {"shape": space.shape, "dtype": space.dtype.name} for name, space in spaces.items()
     }
-    limit = getattr(spec, "max_episode_steps", None) or recorder.truncated_at
+    limit = getattr(spec, "max_episode_steps", None) or _time_limit(recorder)
     facts = {"id": getattr(spec, "id", None), "episode_steps": limit}
     card.source["clone"] = original | facts | {"prize": prize_for_ending(data)}
     card.tables.update(
         {name: _limits(space) for name, space in spaces.items()}, starts=starts, haven=_haven(data)
     )
     return replace(twin, card=card)
+
+
+def _time_limit(recorder: Recorder) -> int | None:
+    """That of an unregistered env's `TimeLimit`, or else where the env was seen to truncate."""
+    try:
+        return int(recorder.env.env.get_wrapper_attr("_max_episode_steps"))
+    except AttributeError:
+        return recorder.truncated_at
 
 
 def _haven(data: Trajectories) -> Array:

@@ -4,9 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import neuroenvs
 from neuroenvs.agents import Cost, MPCAgent
 from neuroenvs.agents.search import PLANNERS
-from tests.cases import PRESETS
+from tests.cases import LOG_TWIN, PRESETS
 from tests.episodes import UPRIGHT, distances
 
 
@@ -87,6 +88,17 @@ def test_control_follows_a_given_target_through_an_encoder_that_wraps():
     for _ in range(80):
         x = truth.step(x, agent.control([*x[:3] % (2 * np.pi), *x[3:]], target))
     np.testing.assert_allclose(x, target, atol=0.01)
+
+
+def test_control_remembers_its_past_actions_and_takes_a_small_move_of_the_target_at_once():
+    twin = neuroenvs.load(LOG_TWIN)  # Its motors act late.
+    agent, x = MPCAgent(gym.make("NeuroTwin-v0", twin=twin)), np.zeros(twin.spec.states)
+    for angle in (0.5, 0.1):
+        for step in range(150):
+            x = twin.step(x, agent.control(x[:4], [angle, 0, 0, 0]))
+            if not step:
+                assert agent.prediction[-1, 0] == pytest.approx(angle, abs=0.1)
+        np.testing.assert_allclose(x[:4], [angle, 0, 0, 0], atol=0.02)
 
 
 def test_bad_arguments_are_named():

@@ -103,7 +103,7 @@ def test_unreachable_target_gives_the_best_bounded_plan_and_advice(method):
 
 def test_motor_that_only_pushed_is_never_asked_to_pull():
     twin, target = neuroenvs.load(LOG_TWIN), [-1, -1, 0, 0]
-    tables = twin.card.tables | {"action_range": np.array([[0, -1.0], [3, 1]])}
+    tables = twin.card.tables | {"action_range": np.array([[-0.001, -1.0], [3, 1]])}
     twin = replace(twin, card=replace(twin.card, tables=tables))
     env = gym.make("NeuroTwin-v0", twin=twin, target=target).unwrapped
     actions = plan(twin, np.zeros(4), target, 30, 5, restarts=0).actions

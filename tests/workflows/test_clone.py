@@ -81,6 +81,21 @@ def test_sparse_prize_is_kept_whole_and_won():
         assert 48 < sum(step.reward for step in episode(MPCAgent(env), where, seed=0)) < 50.5
 
 
+def test_one_step_env_that_scales_its_action_in_place_and_pays_an_array():
+    class Throw(Corridor):
+        def step(self, action):
+            action *= 0.25
+            return self.x + 1 + action, action.copy(), True, False, {}
+
+    twin = neuroenvs.clone(gym.wrappers.TimeLimit(Throw(), 7), steps=300, progress=False)
+    env = gym.make("NeuroTwin-v0", twin=twin)
+    env.reset(seed=0)
+    observation, reward, terminated, _, _ = env.step([0.8])
+    np.testing.assert_allclose([*observation, reward], [1.2, 0.2], atol=0.03)
+    assert terminated
+    assert env.spec.max_episode_steps == 7
+
+
 def test_slopes_of_the_learned_return_match_differences():
     outputs, actions = np.random.default_rng(0).normal(size=(6, 4)), np.zeros((6, 1))
     objective = LearnedReturn(np.ones(2), np.array([0.3, 0.1]), np.ones(1), prize=7.0)

@@ -42,11 +42,14 @@ def card_for(twin: Twin, job: Job, model: str, seed: int) -> Card:
     if not few:  # A network errs where its data is sparse.
         rows = np.hstack(job.training.transitions()[:2])
         tables["landmarks"] = rows[np.unique(np.linspace(0, len(rows) - 1, _LANDMARKS).astype(int))]
-    tables |= _error_model(replace(twin, card=card), data if few else job.validation)
+    tables |= _error_model(
+        replace(twin, card=card), data if few else job.validation, model == "clone"
+    )
     return card
 
 
-def _error_model(twin: Twin, data: Trajectories) -> dict[str, Array]:
+def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Array]:
+    """If the data `drifts`, as from exploring to planning, the bound must hold in every fold."""
     steps = Windows.of(data, 1).at_most(20_000)
     errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
     errors = np.nan_to_num(errors, nan=1e10, posinf=1e10)
@@ -54,11 +57,13 @@ def _error_model(twin: Twin, data: Trajectories) -> dict[str, Array]:
     rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
     if len(rows) < _ROWS_PER_WEIGHT * rows.shape[1]:
         return {"error_quantiles": np.quantile(logs, LEVELS)}
-    misses = np.empty(len(rows))
+    misses = []
     for fold in np.array_split(np.arange(len(rows)), 5):
         others = np.delete(np.arange(len(rows)), fold)
-        misses[fold] = logs[fold] - rows[fold] @ _upper_fit(rows[others], logs[others])
-    return {"error_weights": _upper_fit(rows, logs), "error_quantiles": np.quantile(misses, LEVELS)}
+        misses.append(logs[fold] - rows[fold] @ _upper_fit(rows[others], logs[others]))
+    groups = misses if drifts else [np.concatenate(misses)]
+    quantiles = np.max([np.quantile(group, LEVELS) for group in groups], axis=0)
+    return {"error_weights": _upper_fit(rows, logs), "error_quantiles": quantiles}
 
 
 def _upper_fit(rows: Array, values: Array, level: float = 0.9) -> Array:

@@ -5,24 +5,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-from common import run_parts, saved, table, timed
+from common import coverage, run_parts, saved, table, timed
 from retrain import TWINS
 
 import neuroenvs
-from neuroenvs import Trajectories, Twin
+from neuroenvs import Trajectories
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.workflows.builtin import survey
 from tests.cases import PRESETS, dynamics
 from tests.reference import MujocoChain
 
 AIR = {"stiffness": 3.0, "density": 1.2, "viscosity": 0.05, "wind": 5.0}
-
-
-def coverage(twin: Twin, test: Trajectories) -> float:
-    x, u, after = test.transitions()
-    errors = np.linalg.norm(twin.step(x, u) - after, axis=1)
-    return 100 * float(np.mean(errors <= twin.uncertainty(x, u)))
 
 
 def scores(draw: Callable[..., Trajectories], model: str) -> list[float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from common import options, peak_megabytes, race, saved, spread, stepper, table, timed
+from common import coverage, options, peak_megabytes, race, saved, spread, stepper, table, timed
 from stable_baselines3 import SAC
 
 import neuroenvs
@@ -58,13 +58,12 @@ def clone(env_id: str, seed: int, parsed: argparse.Namespace) -> dict[str, float
     twin.save(parsed.output / f"{env_id}-{seed}.safetensors")
     megabytes = peak_megabytes()
     agent = MPCAgent(gym.make("NeuroTwin-v0", twin=twin))
-    states, actions, after = neuroenvs.collect(gym.make(env_id), 5000, seed=1000).transitions()
-    errors = np.linalg.norm(twin.step(states, actions) - after, axis=1)
+    unseen = neuroenvs.collect(gym.make(env_id), 5000, seed=1000)
     return {
         "return": mean_return(env_id, agent),
         "seconds": seconds,
         "megabytes": megabytes,
-        "90% bound covers": np.mean(errors <= twin.uncertainty(states, actions)),
+        "90% bound covers, %": coverage(twin, unseen),
     }
 
 

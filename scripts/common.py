@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from neuroenvs import Twin, load
+from neuroenvs import Trajectories, Twin, load
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))  # For the references and helpers in tests/.
@@ -92,6 +92,13 @@ def stepper(env: Any, steps: int, size: float = 1.0) -> Callable[[], None]:
             env.step(actions[t % len(actions)])
 
     return work
+
+
+def coverage(twin: Twin, test: Trajectories) -> float:
+    """The percentage of one-step errors that the twin's 90% bound covers."""
+    x, u, after = test.transitions()
+    errors = np.linalg.norm(twin.step(x, u) - after, axis=1)
+    return 100 * float(np.mean(errors <= twin.uncertainty(x, u)))
 
 
 def peak_megabytes() -> float:

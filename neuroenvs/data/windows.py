@@ -13,7 +13,7 @@ from neuroenvs.dynamics import Spec
 MEMORY = 8
 """How many past actions a window carries, which is the longest delay that can be learned."""
 
-_BLOCK = 10
+_LONGEST_BLOCK, _LASTING_BLOCK = 250, 10  # Steps that are held out together.
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,9 @@ class Windows:
         return self[self.spread(steps)]
 
 
-def split(
-    data: Trajectories, fraction: float, seed: int, longest: int = 250
-) -> tuple[Trajectories, Trajectories]:
+def split(data: Trajectories, fraction: float, seed: int) -> tuple[Trajectories, Trajectories]:
     """Training and validation parts. Validation is whole stretches, spread over the data."""
-    longest = min(max(data.steps // 15, 4), longest)
+    longest = min(max(data.steps // 15, 4), _LONGEST_BLOCK)
     blocks = [
         (e, int(a), int(b))
         for e, u in enumerate(data.actions)
@@ -123,11 +121,11 @@ def lasting_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
     A network that is trained further after each addition then never sees a validation step.
     """
     blocks = [
-        (e, a, min(a + _BLOCK, len(u)))
+        (e, a, min(a + _LASTING_BLOCK, len(u)))
         for e, u in enumerate(data.actions)
-        for a in range(0, len(u), _BLOCK)
+        for a in range(0, len(u), _LASTING_BLOCK)
     ]
-    tenths = {i for i, (e, a, _) in enumerate(blocks) if (e + a // _BLOCK) % 10 == 0}
+    tenths = {i for i, (e, a, _) in enumerate(blocks) if (e + a // _LASTING_BLOCK) % 10 == 0}
     return _parted(data, blocks, tenths)
 
 

@@ -27,7 +27,7 @@ def prize_for_ending(data: Trajectories) -> float:
 
     A smooth network cannot learn such a jump from a few steps, so it is kept as a number.
     """
-    rewards, ends = _rows(data)[1][:, -2:].T
+    rewards, ends = np.concatenate(data.rewards or []), np.concatenate(data.terminations or [])
     last, others = rewards[ends > 0], rewards[ends == 0]
     if not (len(last) and len(others)) or last.min() <= others.max() + np.ptp(others):
         return 0.0

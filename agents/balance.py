@@ -57,9 +57,8 @@ def _steadying_steps(jacobian: Array, task: TargetTask, bounds: Array) -> int:
     origin = np.zeros((_LONGEST, n)), np.zeros((_LONGEST, m))
     expansion = task.objective(np.zeros(task.spec.bare), _LONGEST).expand(*origin)
     boxes = (bounds - bounds.mean(axis=0))[:, None].repeat(_LONGEST, axis=1)
-    gains = np.zeros((_LONGEST, m, n))
     jacobians = np.tile(jacobian, (_LONGEST, 1, 1))
-    backward_pass(jacobians, *expansion, boxes, np.zeros(m), origin[1], gains)
+    gains = backward_pass(jacobians, expansion, boxes, np.zeros(m))[1]
     growth = _growth(np.nan_to_num(jacobian[:, :n] + jacobian[:, n:] @ gains))
     too_short = np.append(growth > growth[0] / 2, True)  # From the longest horizon down.
     return _LONGEST + 1 - int(too_short.argmax()) if growth[0] < 0 else 0

@@ -27,7 +27,7 @@ _FRACTIONS = np.array([1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.015, 0.003])[:, None,
 def follow(problem: Problem, states: Array, gains: Array, actions: Array) -> Solution:
     """The best of B sequences of actions, each applied with feedback towards `states`."""
     spec = problem.model.spec
-    outputs = np.empty((*actions.shape[:2], spec.states + spec.signals))
+    outputs = np.empty((*actions.shape[:2], spec.outputs))
     problem.model.track(states, gains, problem.bounds, actions, outputs)
     costs = problem.objective.costs(outputs, actions)
     best = int(costs.argmin())
@@ -43,11 +43,9 @@ def ilqr(problem: Problem, actions: Array, budget: Budget, rng: np.random.Genera
         if jacobians is None:
             jacobians = problem.jacobians(best)
             expansion = problem.objective.expand(best.outputs, best.actions)
-        changes = np.zeros_like(best.actions)
-        gains = np.zeros((*best.actions.shape, len(problem.start)))
         penalty = (damping + 1e-10) / problem.reach**2
-        promised = backward_pass(
-            jacobians, *expansion, problem.bounds - best.actions, penalty, changes, gains
+        changes, gains, promised = backward_pass(
+            jacobians, expansion, problem.bounds - best.actions, penalty
         )
         if promised >= 0 and budget.negligible(promised, best.cost) and damping < 1e-3:
             trial = follow(problem, problem.states(best), gains, (best.actions + changes)[None])

@@ -68,7 +68,8 @@ class MPCAgent:
             arrays.count("seed", seed, 0),
         )
         if cost is not None and isinstance(task, TargetTask):
-            cost.objective(task.targets[0], task.wraps, task.effort, 1, elapsed=0)  # Refuse it now.
+            # Refuse it now.
+            cost.objective(task.targets[0], task.spec.bare, task.wrapped, task.effort, 1, elapsed=0)
         self._observation_space, self._action_space = task.spaces()
         self.reset()
 

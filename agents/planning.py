@@ -10,11 +10,12 @@ from neuroenvs import arrays
 from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import Dynamics
+from neuroenvs.dynamics import Dynamics, checked_model
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.objective import Limited, Objective
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
-from neuroenvs.twins.twin import Twin
+
+_WARINESS = 1000.0  # The cost of a state that is outside the domain by the domain's whole range.
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ def plan(
         iterations: The limit for each start.
         cautious: Whether to keep the states inside the twin's training data.
     """
-    if not isinstance(model, Dynamics):
-        raise TypeError(f"model must be a Dynamics, such as env.unwrapped.dynamics, got {model!r}")
-    spec, steps = model.spec, arrays.count("steps", steps)
+    spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     cost = checked(Cost() if cost is None else cost, spec)
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
@@ -93,7 +92,7 @@ def plan(
     settled = 1e-4 if method == "ilqr" else 1e-5
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
     objective = cost.objective(
-        goal, np.zeros(spec.bare, bool), arrays.nonnegative("effort", effort, spec.actions), steps
+        goal, spec.bare, (), arrays.nonnegative("effort", effort, spec.actions), steps
     )
     bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
     if len(first) < spec.states:
@@ -138,7 +137,7 @@ def plan(
     if stops := cost.stops(spec.bare):
         worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
-    if isinstance(model, Twin) and model.unfamiliar(best.outputs[:, : spec.states]).any():
+    if model.outside(best.outputs[:, : spec.states]).any():
         message += "; it leaves the twin's training data"
         message += "" if cautious else ", so consider cautious=True (--cautious)"
     return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
@@ -146,26 +145,21 @@ def plan(
 
 def wary(objective: Objective, model: Dynamics) -> Objective:
     """The objective with a steep cost on states outside a twin's training data."""
-    if not isinstance(model, Twin):
+    if not np.isfinite(model.domain).any():
         return objective
-    low, high = limits = model.familiar_states
-    return Limited(objective, limits, 1000 / np.maximum(high - low, 1e-6) ** 2)
+    low, high = model.domain
+    return Limited(objective, model.domain, _WARINESS / np.maximum(high - low, 1e-6) ** 2)
 
 
 def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> Array:
     m = model.spec.actions
-    if high is None and not isinstance(model, Twin):
-        raise ValueError("max_action must be given for a model that is not a twin")
-    if high is None and isinstance(model, Twin):
-        seen = model.card.tables["action_range"]
+    if high is None:
+        if (seen := model.action_range) is None:
+            raise ValueError("max_action must be given for a model that is not a twin")
         low, high = seen[0] if low is None else low, seen[1]
     if low is None:
         size = arrays.nonnegative("max_action", high, m)
-        if not isinstance(model, Twin):
-            return np.outer([-1, 1], size)
-        if (space := model.card.tables.get("action_space")) is not None:
-            return np.clip(np.outer([-1, 1], size), space[0], space[1])
-        return model.directions * size
+        return np.clip(np.outer([-1, 1], size), *model.action_domain)
     limits: dict[str, Any] = {"min_action": low, "max_action": high}
     bounds = np.stack(
         [arrays.vector(k, v if np.ndim(v) else np.full(m, v), m) for k, v in limits.items()]

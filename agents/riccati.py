@@ -1,142 +1,69 @@
-"""The backward pass of iLQR, compiled. z = [x, u], and V is the cost-to-go."""
-
-import functools
+"""The backward pass of iLQR. z = [x, u], V is the cost-to-go, and Q its quadratic model in z."""
 
 import numpy as np
 
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.compiled.jit import entry, kernel
-from neuroenvs.compiled.linalg import factor, solve
+from neuroenvs.arrays import Array
+from neuroenvs.compiled.linalg import box_minimum, dot, solve
+from neuroenvs.symbolic.graph import where
+from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.tasks.objective import Expansion
 
 
-@kernel
-def _product(a: Array, b: Array, out: Array) -> None:
-    """out = aᵀ b. At these sizes a call to BLAS costs more than the loops."""
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            total = 0.0
-            for k in range(len(a)):
-                total += a[k, i] * b[k, j]
-            out[i, j] = total
-
-
-@kernel
-def _factor_free(hessian: Array, free: Flags, factors: Array) -> None:
-    """Factor the Hessian with the identity in place of the rows and columns that are not free."""
-    m = len(free)
-    for i in range(m):
-        for j in range(i + 1):
-            factors[i * m + j] = hessian[i, j] if free[i] and free[j] else 1.0 * (i == j)
-    factor(factors, m)
-
-
-@kernel
-def _box_minimum(
-    hessian: Array,
-    slope: Array,
-    box: Array,
-    change: Array,
-    free: Flags,
-    factors: Array,
-    step: Array,
-) -> None:
-    """Minimise ½ δᵀ H δ + slope·δ in a box (2, m) around 0, by an active-set method.
-
-    Leaves δ in `change`, and `free` and `factors` as they are at the minimum.
-    """
-    m = len(free)
-    for i in range(m):
-        free[i] = box[0, i] < 0.0 < box[1, i]
-    for _ in range(4 * m):
-        _factor_free(hessian, free, factors)
-        for i in range(m):
-            step[i] = -_slope_at(hessian, slope, change, i) if free[i] else 0.0
-        solve(factors, step, m)
-        part, blocked = 1.0, -1
-        for i in range(m):
-            room = box[1 if step[i] > 0.0 else 0, i] - change[i]
-            if abs(room) < part * abs(step[i]):
-                part, blocked = abs(room / step[i]), i
-        for i in range(m):
-            change[i] += part * step[i]
-        if blocked >= 0:
-            change[blocked], free[blocked] = box[1 if step[blocked] > 0.0 else 0, blocked], False
-            continue
-        for i in range(m):
-            bound = box[1 if _slope_at(hessian, slope, change, i) < 0.0 else 0, i]
-            if not free[i] and change[i] != bound:
-                blocked = i
-        if blocked < 0:
-            return
-        free[blocked] = True
-    _factor_free(hessian, free, factors)
-
-
-@kernel
-def _slope_at(hessian: Array, slope: Array, change: Array, i: int) -> float:
-    total: float = slope[i]
-    for j in range(len(change)):
-        total += hessian[i, j] * change[j]
-    return total
-
-
-@functools.partial(entry, allocates=True)
 def backward_pass(
-    jacobians: Array,
-    by_output: Array,
-    by_output_twice: Array,
-    by_action: Array,
-    by_action_twice: Array,
-    boxes: Array,
-    damping: Array,
-    changes: Array,
-    gains: Array,
-) -> float:
-    """Fill `changes` (T, m) in boxes (2, T, m), and `gains` (T, m, n). Returns the gain due."""
-    (steps, m, n), outputs = gains.shape, jacobians.shape[1]
-    # Quadratic forms act on [·, 1], so that their last column is the gradient.
-    value, q = np.zeros((outputs + 1, outputs + 1)), np.zeros((n + m + 1, n + m + 1))
-    model, half = np.zeros((outputs + 1, n + m + 1)), np.zeros((outputs + 1, n + m + 1))
-    policy, other_half = np.zeros((n + m + 1, n + 1)), np.zeros((n + m + 1, n + 1))
-    folded, free, factors, column = (
-        np.zeros((n + 1, n + 1)),
-        np.zeros(m, np.bool_),
-        np.zeros(m * m),
-        np.zeros(m),
+    jacobians: Array, expansion: Expansion, boxes: Array, damping: Array
+) -> tuple[Array, Array, float]:
+    """The changes of action (T, m) in boxes (2, T, m), the gains (T, m, n), and the fall due."""
+    (steps, outputs, inputs), m = jacobians.shape, len(damping)
+    changes, gains, promised = np.empty((steps, m)), np.empty((steps, m, inputs - m)), np.zeros(1)
+    given = map(np.ascontiguousarray, (jacobians, *expansion, boxes))
+    Kernel(_recursion, inputs - m, m, outputs)(*given, damping, changes, gains, promised)
+    return changes, gains, promised.item()
+
+
+def _recursion(code: LLVM, n: int, m: int, outputs: int) -> None:
+    jacobians = code.argument("T", outputs, n + m)
+    by_output, by_output_twice = code.argument("T", outputs), code.argument("T", outputs)
+    by_action, by_action_twice = code.argument("T", m), code.argument("T", m)
+    boxes, damping, changes = code.argument(2, "T", m), code.argument(m), code.argument("T", m)
+    gains, promised = code.argument("T", m, n), code.argument(1)
+    v_x, v_xx = code.array(outputs, value=0), code.array(outputs, outputs)  # Signals add nothing.
+    q_z, q_zz, half, column = (
+        code.array(n + m),
+        code.array(n + m, n + m),
+        code.array(outputs),
+        code.array(m),
     )
-    model[-1, -1] = policy[-1, -1] = 1.0
-    for i in range(n):
-        policy[i, i] = 1.0
+    q_u, q_uu = q_z.view(slice(n, None)), q_zz.view(slice(n, None), slice(n, None))
+    for i in code.range(outputs):
+        v_xx[i] = 0
 
-    for t in range(steps - 1, -1, -1):
-        for i in range(outputs):
-            value[i, i] += by_output_twice[t, i]
-            value[i, -1] += by_output[t, i]
-            value[-1, i] += by_output[t, i]
-            for j in range(n + m):
-                model[i, j] = jacobians[t, i, j]
-        _product(value, model, half)
-        _product(model, half, q)
-        for j in range(m):
-            q[n + j, n + j] += by_action_twice[t, j] + damping[j]
-            q[n + j, -1] += by_action[t, j]
-            q[-1, n + j] += by_action[t, j]
+    for back in code.range(steps := jacobians.shape[0]):
+        t = steps - 1 - back
+        by_input = jacobians.view(t).T
+        for a in code.range(n + m):
+            for i in code.range(outputs):
+                own = by_output_twice[t, i] * by_input[a, i]
+                half[i] = own + dot(code, v_xx.view(i), by_input.view(a), n)
+            later = dot(code, v_x, by_input.view(a), n)
+            q_z[a] = later + dot(code, by_output.view(t), by_input.view(a))
+            for b in code.range(a + 1):
+                q_zz[a, b] = q_zz[b, a] = dot(code, half, by_input.view(b))
+        for j in code.range(m):
+            q_u[j] += by_action[t, j]
+            q_uu[j, j] += by_action_twice[t, j] + damping[j]
 
-        _box_minimum(q[n:-1, n:-1], q[-1, n:-1], boxes[:, t], changes[t], free, factors, column)
-        for i in range(n):
-            for j in range(m):
-                column[j] = -q[n + j, i] if free[j] else 0.0
-            solve(factors, column, m)
-            for j in range(m):
-                gains[t, j, i] = policy[n + j, i] = column[j]
-        for j in range(m):
-            policy[n + j, -1] = changes[t, j]
-
-        _product(q, policy, other_half)
-        _product(policy, other_half, folded)
-        value[:] = 0.0
-        for i in range(n + 1):
-            for j in range(n + 1):
-                value[i if i < n else -1, j if j < n else -1] = 0.5 * (folded[i, j] + folded[j, i])
-    promised: float = -0.5 * value[-1, -1]
-    return promised
+        change, free, factors = box_minimum(code, q_uu, q_u, boxes.view(slice(None), t))
+        for j in code.range(m):
+            changes[t, j] = change[j]
+            promised[0] -= change[j] * (q_u[j] + 0.5 * dot(code, q_uu.view(j), change))
+        for i in code.range(n):
+            q_xu = q_zz.view(i, slice(n, None))
+            column.value = where(free.value, -q_xu.value, 0)
+            solve(factors, column)
+            gains[t, :, i] = column.value
+            v_x[i] = q_z[i] + dot(code, q_xu, change)
+            for k in code.range(i + 1):
+                v_xx[i, k] = v_xx[k, i] = q_zz[i, k] + dot(
+                    code, q_zz.view(k, slice(n, None)), column
+                )

@@ -18,7 +18,7 @@ PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi
 
 def usual_restarts(problem: Problem) -> int:
     """Each pattern of impacts has its own minimum, so contacts call for more starts."""
-    return 60 if problem.model.spec.signals and problem.model.spec.coordinates else 12
+    return 60 if problem.model.spec.pairs else 12
 
 
 def search(

@@ -21,25 +21,32 @@ from neuroenvs.agents.problem import (
     Solution,
 )
 from neuroenvs.arrays import Array
-from neuroenvs.compiled.jit import entry
+from neuroenvs.compiled.linalg import dot
+from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.llvm import LLVM
 
 
-@entry
-def _adjoint(jacobians: Array, by_output: Array, by_action: Array) -> None:
-    steps, outputs, inputs = jacobians.shape
-    n = inputs - by_action.shape[1]
-    for t in range(steps - 1, -1, -1):
-        for i in range(outputs):
-            for j in range(n if t else 0):
-                by_output[t - 1, j] += by_output[t, i] * jacobians[t, i, j]
-            for j in range(n, inputs):
-                by_action[t, j - n] += by_output[t, i] * jacobians[t, i, j]
+def _adjoint(code: LLVM, n: int, m: int, outputs: int) -> None:
+    jacobians, by_output = code.argument("T", outputs, n + m), code.argument("T", outputs)
+    by_action, later, total = (
+        code.argument("T", m),
+        code.array(outputs, value=0),
+        code.array(outputs),
+    )
+    for back in code.range(steps := jacobians.shape[0]):
+        by_input = jacobians.view(t := steps - 1 - back).T
+        total.value = later.value + by_output[t]
+        for i in code.range(n):
+            later[i] = dot(code, total, by_input.view(i))
+        for j in code.range(m):
+            by_action[t, j] += dot(code, total, by_input.view(n + j))
 
 
 def gradient(problem: Problem, solution: Solution, jacobians: Array) -> Array:
     """The derivative (T, m) of the cost by the actions, given each step's Jacobian."""
     expansion = problem.objective.expand(solution.outputs, solution.actions)
-    _adjoint(jacobians, expansion.by_output, expansion.by_action)
+    spec, arguments = problem.model.spec, (jacobians, expansion.by_output, expansion.by_action)
+    Kernel(_adjoint, spec.states, spec.actions, spec.outputs)(*map(np.ascontiguousarray, arguments))
     return expansion.by_action
 
 

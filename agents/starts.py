@@ -20,7 +20,7 @@ def random_start(problem: Problem, rng: np.random.Generator) -> Array:
     if not coordinates or rng.random() < 0.5:
         return candidates[problem.evaluate(candidates)[1].argmin()]
     at_rest = np.tile(problem.start, (steps + 1, 1))
-    at_rest[1:, coordinates:] = 0.0
+    at_rest[1:, problem.model.spec.space.velocities] = 0.0
     pumped = follow(problem, at_rest, _pumping_gains(problem, rng), candidates).actions
     return problem.clip(np.nan_to_num(pumped))
 
@@ -28,7 +28,7 @@ def random_start(problem: Problem, rng: np.random.Generator) -> Array:
 def _pumping_gains(problem: Problem, rng: np.random.Generator) -> Array:
     """Gains (T, m, n) that push along the velocity, at a random strength, for a random time."""
     spec, steps = problem.model.spec, problem.bounds.shape[1]
-    speeds = slice(spec.coordinates, spec.bare)
+    speeds = spec.space.velocities
     jacobian = problem.model.differentiate(problem.start[None], problem.bounds.mean(axis=0)[:1])[0]
     # A delayed actuator acts through the past actions in the state, so those count too.
     effect = jacobian[speeds, spec.bare :].reshape(spec.coordinates, -1, spec.actions).sum(axis=1)

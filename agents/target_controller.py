@@ -49,12 +49,14 @@ class TargetController(Controller):
         effort = task.effort * (_DEADLINE_EFFORT / EFFORT if left else 1.0)
         if cost and cost.replaces_usual:
             goal = target if left or cost.reference is None else None
-            return cost.objective(goal, task.wraps, effort, steps, self.elapsed), steps
+            return cost.objective(
+                goal, len(target), task.wrapped, effort, steps, self.elapsed
+            ), steps
         if left:
             steps = max(steps + _HOLD_STEPS * self._balance.holdable, self._balance.steps)
             weights = np.zeros((steps, len(target)))
             weights[left - 1 :] = 1 / (steps - left + 1)
-            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wraps, effort)
+            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort)
         else:
             usual = task.objective(target, steps)
         if cost is None:

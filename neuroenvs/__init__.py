@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 from neuroenvs.envs.registration import register
 
 if TYPE_CHECKING:
+    from neuroenvs.cloning.loop import clone
     from neuroenvs.data.collection import CollectionError, collect
     from neuroenvs.data.logs.read import read_log
     from neuroenvs.data.sampling import sample
     from neuroenvs.data.trajectories import Trajectories
-    from neuroenvs.dynamics import Dynamics, Spec
+    from neuroenvs.dynamics import Dynamics
+    from neuroenvs.exports.casadi import as_casadi
+    from neuroenvs.exports.torch import as_torch
+    from neuroenvs.spaces import Spec
     from neuroenvs.training.errors import strict_error
     from neuroenvs.training.fit import fit
     from neuroenvs.twins.file import load
-    from neuroenvs.twins.modules.convert import as_torch
     from neuroenvs.twins.twin import Twin
-    from neuroenvs.workflows.cloning import clone
 
 __all__ = [
     "CollectionError",
@@ -24,6 +26,7 @@ __all__ = [
     "Spec",
     "Trajectories",
     "Twin",
+    "as_casadi",
     "as_torch",
     "clone",
     "collect",
@@ -37,15 +40,16 @@ __all__ = [
 # Each name loads on first use, so that making an env does not import torch.
 _HOMES = {
     "Dynamics": "dynamics",
-    "Spec": "dynamics",
+    "Spec": "spaces",
     "Trajectories": "data.trajectories",
     "Twin": "twins.twin",
-    "as_torch": "twins.modules.convert",
+    "as_casadi": "exports.casadi",
+    "as_torch": "exports.torch",
     "collect": "data.collection",
     "fit": "training.fit",
     "load": "twins.file",
     "read_log": "data.logs.read",
-    "clone": "workflows.cloning",
+    "clone": "cloning.loop",
     "CollectionError": "data.collection",
     "sample": "data.sampling",
     "strict_error": "training.errors",

@@ -90,3 +90,14 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 def wrap(angles: Array) -> Array:
     """Angles moved by whole turns into [−π, π)."""
     return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def spread(values: Array) -> Array:
+    """Each column's standard deviation, or 1 where the column is constant."""
+    deviation = values.std(axis=0)
+    return np.where(deviation > 1e-9 * np.abs(values).max(axis=0), deviation, 1.0)
+
+
+def unbounded(size: int) -> Array:
+    """Rows of lows and highs that leave nothing out."""
+    return np.outer([-np.inf, np.inf], np.ones(size))

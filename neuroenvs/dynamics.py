@@ -6,52 +6,21 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuroenvs.arrays import Array, finite
+from neuroenvs.arrays import Array, Flags, finite, unbounded
 from neuroenvs.compiled import batch
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.equation import Equation, Layout
+from neuroenvs.symbolic.kernel import WIDTH, Kernel
 
 _ROUGH_TOLERANCE = 1e-3  # Of the integrator. Most steps then take one substep.
-
-
-@dataclass(frozen=True)
-class Spec:
-    """The sizes and meaning of a system's state.
-
-    Attributes:
-        states: n. A mechanical state is the positions, the velocities, then any past actions.
-        actions: m, which may be 0.
-        dt: Seconds for which one action is held.
-        coordinates: The number of positions, or 0 if the state is not mechanical.
-        angles: The indices of the state entries that are angles.
-        signals: k, the outputs of a step that are not state, such as a flag for each contact.
-    """
-
-    states: int
-    actions: int
-    dt: float
-    coordinates: int = 0
-    angles: tuple[int, ...] = ()
-    signals: int = 0
-
-    @property
-    def bare(self) -> int:
-        """The size of a state without its past actions."""
-        return 2 * self.coordinates or self.states
-
-    def complete(self, x: Array, past: Array | None = None) -> Array:
-        """States (..., n), from bare ones and the action (..., m) held before them (default 0)."""
-        missing = self.states - x.shape[-1]
-        if not missing:
-            return x
-        past = np.zeros((*x.shape[:-1], self.actions)) if past is None else past
-        return np.concatenate([x, np.tile(past, missing // self.actions)], axis=-1)
+_NUDGES = (1e-6, 1e-4)  # Of central differences, for first derivatives and for higher ones.
 
 
 class Dynamics(ABC):
@@ -68,6 +37,30 @@ class Dynamics(ABC):
     def dt(self) -> float:
         """Seconds in one step."""
         return self.spec.dt
+
+    @cached_property
+    def domain(self) -> Array:
+        """The lows and highs (2, n) of the states that the model is known to hold for."""
+        return unbounded(self.spec.states)
+
+    @cached_property
+    def action_domain(self) -> Array:
+        """The same (2, m) for the actions that a plan may use."""
+        return unbounded(self.spec.actions)
+
+    @cached_property
+    def action_range(self) -> Array | None:
+        """The lows and highs (2, m) of the actions that the model was learned from, if it was."""
+        return None
+
+    @cached_property
+    def parameters(self) -> Array:
+        """The numbers in the model's equations, as one vector."""
+        return np.zeros(0)
+
+    def outside(self, states: Array) -> Flags:
+        """Whether each of the states (B, n) is outside the `domain`."""
+        return np.asarray(((states < self.domain[0]) | (states > self.domain[1])).any(axis=1))
 
     def step(self, x: ArrayLike, u: ArrayLike) -> Array:
         """The state (..., n) one step after x (..., n) under the action u (..., m)."""
@@ -92,20 +85,20 @@ class Dynamics(ABC):
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         """Fill out (B, T, n + k) with the states and signals after each of actions (B, T, m)."""
 
-    def simulator(self) -> Callable[[Array, Array, Array], None]:
-        """`simulate` in a form that may be quicker to call, for C-ordered float64 arrays alone."""
+    def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
+        """`simulate` for about this many rows, and for C-ordered float64 arrays alone."""
         return self.simulate
 
     def outputs(self, starts: Array, actions: Array) -> Array:
         """What `simulate` gives, in a new array."""
-        out = np.empty((*actions.shape[:2], self.spec.states + self.spec.signals))
-        self.simulate(np.ascontiguousarray(starts), np.ascontiguousarray(actions), out)
+        out = np.empty((*actions.shape[:2], self.spec.outputs))
+        self.simulate(*_packed(starts, actions), out)
         return out
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
     ) -> None:
-        """Simulate under linear feedback, as `neuroenvs.compiled.batch.track` describes."""
+        """Simulate under linear feedback, as `neuroenvs.compiled.batch.simulate` describes."""
         x = np.tile(nominal[0], (len(actions), 1))
         for t, gain in enumerate(gains):
             actions[:, t] = np.clip(actions[:, t] + (x - nominal[t]) @ gain.T, *bounds[:, t])
@@ -113,16 +106,26 @@ class Dynamics(ABC):
             x = out[:, t, : self.spec.states]
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
-        """The Jacobians (B, n + k, n + m) of one step. This fallback takes central differences.
+        """The Jacobians (B, n + k, n + m) of one step.
 
         `rough` allows errors of about a percent where that is quicker, which suits a planner.
         """
-        n, size, delta = self.spec.states, self.spec.states + self.spec.actions, 1e-6
-        shifts = delta * np.stack([np.eye(size), -np.eye(size)])
+        return self.derivatives(states, actions, 1)
+
+    def derivatives(self, states: Array, actions: Array, order: int) -> Array:
+        """One step's outputs (B, n + k), with an axis of n + m for each order of derivative.
+
+        This fallback takes central differences.
+        """
+        if not order:
+            return self.outputs(states, actions[:, None])[:, 0]
+        n, size, nudge = self.spec.states, self.spec.states + self.spec.actions, _NUDGES[order > 1]
+        shifts = nudge * np.stack([np.eye(size), -np.eye(size)])
         points = (np.hstack([states, actions])[:, None, None] + shifts).reshape(-1, size)
-        outputs = self.outputs(points[:, :n], points[:, None, n:])
-        outputs = outputs.reshape(len(states), 2, size, n + self.spec.signals)
-        return (outputs[:, 0] - outputs[:, 1]).swapaxes(1, 2) / (2 * delta)
+        below = self.differentiate if order == 2 else partial(self.derivatives, order=order - 1)
+        found = below(points[:, :n], points[:, n:])
+        found = found.reshape(len(states), 2, size, *found.shape[1:])
+        return np.moveaxis(found[:, 0] - found[:, 1], 1, -1) / (2 * nudge)
 
     def _states_after(self, starts: Array, actions: Array) -> Array:
         states = self.outputs(starts, actions)[..., : self.spec.states]
@@ -161,32 +164,113 @@ def _flatten(array: Array, shape: tuple[int, ...], axes: int) -> Array:
     return array.reshape(int(np.prod(shape)), *trailing)
 
 
-class CompiledDynamics(Dynamics):
-    """Dynamics whose step is the method `advance` of `self.kernel`, a model for the drivers."""
+def _packed(*arrays: Array) -> list[Array]:
+    return [np.ascontiguousarray(array, float) for array in arrays]
 
-    kernel: Any
+
+class SymbolicDynamics(Dynamics):
+    """An `equation` with the `values` of its parameters filled in, run by generated kernels."""
+
+    @property
+    @abstractmethod
+    def equation(self) -> Equation:
+        """The structure of the step."""
+
+    @property
+    @abstractmethod
+    def values(self) -> dict[str, Any]:
+        """The equation's parameters by name, each a number or an array."""
+
+    @cached_property
+    def parameters(self) -> Array:
+        return _vector(self.values)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The names and shapes of the parts of `parameters`."""
+        return tuple((name, np.shape(value)) for name, value in self.values.items())
+
+    def kernel(self, program: Any, *options: Any, width: int = WIDTH, order: int = 0) -> Kernel:
+        """A program of `neuroenvs.compiled.batch`, for this equation."""
+        if (key := (program, options, width, order)) not in self._kernels:
+            recipe = self.equation, self.layout, *options
+            self._kernels[key] = Kernel(program, *recipe, width=width, order=order)
+        return self._kernels[key]
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
-        batch.driver(batch.simulate, self.kernel.__class__)(self.kernel, starts, actions, out)
+        (packed,) = _packed(out)
+        self.simulator(len(starts))(*_packed(starts, actions), packed)
+        if packed is not out:
+            out[:] = packed
 
-    def simulator(self) -> Callable[[Array, Array, Array], None]:
-        # At every call, numba would take longer to work out the kernel's type than to step it.
-        samples = self.kernel, np.empty((1, 1)), np.empty((1, 1, 1)), np.empty((1, 1, 1))
-        driver: Any = batch.driver(batch.simulate, self.kernel.__class__)
-        return partial(driver.compile(tuple(map(numba.typeof, samples))), self.kernel)
+    def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
+        return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.parameters)
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
     ) -> None:
-        batch.driver(batch.track, self.kernel.__class__)(
-            self.kernel, nominal, gains, bounds, actions, out
-        )
+        kernel = self.kernel(batch.simulate, True, width=self._width(len(actions)))
+        starts = nominal[:1].repeat(len(actions), axis=0)
+        kernel(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds))
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
-        spec, kernel = self.spec, self.kernel
-        if rough and getattr(kernel, "tolerance", np.inf) < _ROUGH_TOLERANCE:
-            kernel = kernel._replace(tolerance=_ROUGH_TOLERANCE)
-        out = np.empty((len(states), spec.states + spec.signals, spec.states + spec.actions))
-        arrays = np.ascontiguousarray(states), np.ascontiguousarray(actions), out
-        batch.driver(batch.differentiate, kernel.__class__)(kernel, *arrays)
+        return self._by_inputs(self._rough if rough else self.parameters, states, actions, 1)
+
+    def derivatives(self, states: Array, actions: Array, order: int) -> Array:
+        if not order:
+            return super().derivatives(states, actions, order)
+        return self._by_inputs(self.parameters, states, actions, order)
+
+    def sensitivities(self, starts: Array, actions: Array, directions: ArrayLike) -> Array:
+        """The derivatives (B, T, n + k, C) of rollouts, along C numbered `directions`.
+
+        The numbers count through the start, an offset to all actions, and then `parameters`.
+        """
+        kernel = self.kernel(batch.differentiate, True, order=1)
+        return self._along(
+            kernel, self.parameters, starts, actions, np.reshape(directions, (-1, 1))
+        )
+
+    def _by_inputs(self, parameters: Array, states: Array, actions: Array, order: int) -> Array:
+        spec, kernel = self.spec, self.kernel(batch.differentiate, False, order=order)
+        size = spec.states + spec.actions
+        directions = np.array(list(product(range(size), repeat=order)))
+        found = self._along(kernel, parameters, states, actions[:, None], directions)
+        return found.reshape(len(states), spec.outputs, *[size] * order)
+
+    def _along(self, kernel: Kernel, parameters: Array, *arrays: Array) -> Array:
+        out = np.empty((*arrays[1].shape[:2], self.spec.outputs, len(arrays[2])))
+        kernel(parameters, *_packed(*arrays), out)
         return out
+
+    def _width(self, rows: int) -> int:
+        return 1 if rows == 1 or self.equation.branches else WIDTH
+
+    @cached_property
+    def _kernels(self) -> dict[Any, Kernel]:
+        return {}
+
+    @cached_property
+    def _rough(self) -> Array:
+        loose = {"tolerance": max(_ROUGH_TOLERANCE, self.values.get("tolerance", 0.0))}
+        return _vector({name: loose.get(name, value) for name, value in self.values.items()})
+
+
+def _vector(values: dict[str, Any]) -> Array:
+    return np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
+
+
+def checked_model(model: Any) -> Dynamics:
+    """An argument that must be a `Dynamics`."""
+    if not isinstance(model, Dynamics):
+        raise TypeError(f"model must be a Dynamics, such as env.unwrapped.dynamics, got {model!r}")
+    return model
+
+
+def symbolic(model: Any) -> SymbolicDynamics:
+    """An argument that must have an equation."""
+    if not isinstance(checked_model(model), SymbolicDynamics):
+        raise ValueError(
+            "its step is Python code, as that of a paper's baseline is, and no equation"
+        )
+    return model

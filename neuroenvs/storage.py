@@ -14,7 +14,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
@@ -54,7 +54,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write(path: PathLike, kind: str, header: dict[str, Any], tensors: Tensors) -> None:
     """Save tensors with a JSON header, under the current format version."""
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "sha256": _digest(tensors), **header}
+    header = json.loads(json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **header}))
+    header["sha256"] = _digest(header, tensors)
     content = safetensors.numpy.save(tensors, metadata={"neuroenvs": json.dumps(header)})
     with replacing(path) as temporary:
         temporary.write_bytes(content)
@@ -66,7 +67,7 @@ def reading(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Tensors
     header, tensors = _read(Path(path), kind)
     try:
         yield header, tensors
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (LookupError, AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged {kind} file: {error!r}") from error
 
 
@@ -89,10 +90,15 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
         )
     if found != kind:
         raise ValueError(f"{path} holds a {found}, not a {kind}")
-    if header.get("sha256") != _digest(tensors):
+    if header.get("sha256") != _digest(header, tensors):
         raise ValueError(f"{path} is a damaged {kind} file: its checksum does not match")
     return header, tensors
 
 
-def _digest(tensors: Tensors) -> str:
-    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()
+def _digest(header: dict[str, Any], tensors: Tensors) -> str:
+    """Version 1 covers only the tensors' bytes. Later ones cover the header and the shapes too."""
+    names, content = sorted(tensors), b""
+    if header["format_version"] != 1:
+        shapes = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
+        content = json.dumps([header | {"sha256": None}, shapes], sort_keys=True).encode()
+    return hashlib.sha256(content + b"".join(tensors[name].tobytes() for name in names)).hexdigest()

@@ -10,8 +10,8 @@ from retrain import TWINS
 
 import neuroenvs
 from neuroenvs import Trajectories
+from neuroenvs.envs.survey import survey
 from neuroenvs.physics.pendulum import Pendulum
-from neuroenvs.workflows.builtin import survey
 from tests.cases import PRESETS, dynamics
 from tests.reference import MujocoChain
 

@@ -16,8 +16,8 @@ from pytorch_mppi import MPPI
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
 from neuroenvs.arrays import Array
-from neuroenvs.workflows.builtin import survey
-from neuroenvs.workflows.pairs import episode
+from neuroenvs.envs.survey import survey
+from neuroenvs.trust.pairs import episode
 from tests.cases import PAPER_TARGET, PRESETS, dynamics
 from tests.episodes import UPRIGHT, distances
 

@@ -15,7 +15,7 @@ from common import race, run_parts, saved_twin, stepper, table
 from peers import scipy_step, usual_mlp
 
 import neuroenvs
-from neuroenvs.workflows.builtin import survey
+from neuroenvs.envs.survey import survey
 from tests.cases import dynamics, python
 from tests.reference import MujocoChain
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import neuroenvs
 from neuroenvs.envs.assembly import SHIPPED, assemble
-from neuroenvs.workflows.builtin import survey
+from neuroenvs.envs.survey import survey
 
 TWINS = {
     "pendulum-uniform": ("Pendulum", {"preset": "uniform"}),

@@ -11,24 +11,22 @@ import numpy as np
 
 import neuroenvs
 from neuroenvs.data import examples
+from neuroenvs.envs.survey import survey
+from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.network import Learned, untrained
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.storage import FORMAT_VERSION
-from neuroenvs.twins.dissipation import Flow
-from neuroenvs.twins.network import Network
 from neuroenvs.twins.twin import Twin
-from neuroenvs.workflows.builtin import survey
 
 FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
 
 
 def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
-    """A one-link twin with random dissipation and a random force network."""
-    network = Network.initial(
-        rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,)
-    )
-    network.layers[-1][:] = rng.normal(size=(1, 5))
-    flow = Flow(np.ones((1, 1)), rng.normal(0, 0.3, (2, 2, 3)), np.full(2, 0.1))
-    return replace(twin, flow=flow, network=network)
+    """A one-link twin with random drag and a random force network."""
+    network = untrained(rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,))
+    network.weights["network.weights1"][:] = rng.normal(size=(1, 4))
+    weights = {"drag.weights": rng.normal(0, 0.3, (4, 3)), "drag.linear": np.full(2, 0.1)}
+    return replace(twin, drag=Learned(Drag(1, ((1,),), 2), weights), network=network)
 
 
 def main() -> None:
@@ -45,9 +43,9 @@ def main() -> None:
         "clone": neuroenvs.clone("Pendulum-v1", steps=3000),
     }
     for name, twin in twins.items():
-        x = twin.spec.complete(rng.uniform(*twin.card.tables["state_range"], (20, twin.spec.bare)))
+        x = twin.spec.complete(rng.uniform(*twin.card.state_range, (20, twin.spec.bare)))
         x[:5, 0] *= 0.01  # Near the ball's floor.
-        u = rng.uniform(*twin.card.tables["action_range"], (20, twin.spec.actions))
+        u = rng.uniform(*twin.card.action_range, (20, twin.spec.actions))
         outputs, bounds = twin.outputs(x, u[:, None])[:, 0], twin.uncertainty(x, u)
         twin.save(FOLDER / f"{name}.safetensors")
         store(name, model=twin.card.model, x=x, u=u, outputs=outputs, uncertainty=bounds)

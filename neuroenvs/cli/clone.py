@@ -24,12 +24,12 @@ def clone(env_id: str, output: Path, **settings: Any) -> None:
     PYTHONPATH registers. If the env fails, the steps so far are saved beside the output.
     """
     from neuroenvs import storage
+    from neuroenvs.cloning import loop
     from neuroenvs.data.collection import CollectionError
-    from neuroenvs.workflows import cloning
 
     storage.check_writable(output)
     try:
-        save(cloning.clone(env_id, **settings), output)
+        save(loop.clone(env_id, **settings), output)
     except CollectionError as error:
         if error.data is None:
             raise

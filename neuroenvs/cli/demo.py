@@ -45,8 +45,8 @@ def demo(
     from neuroenvs.envs.registration import EPISODE_STEPS
     from neuroenvs.render.video import check_video_path, write_video
     from neuroenvs.render.window import Window
+    from neuroenvs.trust.pairs import Pair, episode
     from neuroenvs.twins.file import load
-    from neuroenvs.workflows.pairs import Pair, episode
 
     video = check_video_path(video or "demo.gif") if video or not _has_display() else None
     pair = Pair.find(load(path) if path else None, env_id, keywords)

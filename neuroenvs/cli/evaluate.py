@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from neuroenvs.cli import options
-from neuroenvs.cli.sources import log_options, read_files
+from neuroenvs.cli.sources import log_options, open_twin, read_files
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
@@ -51,14 +51,14 @@ def evaluate(
     """
     from neuroenvs import arrays, storage
     from neuroenvs.envs.assembly import SHIPPED
-    from neuroenvs.workflows import evaluation, summary
-    from neuroenvs.workflows.report import comparison, write_report
+    from neuroenvs.trust import evaluation, summary
+    from neuroenvs.trust.report import comparison, write_report
 
     for output in filter(None, (plot, report)):
         storage.check_writable(output)
     if plot:
         arrays.choice("the plot's suffix", plot.suffix.lower() or ".png", _PICTURES)
-    twin = _open(path, keywords)
+    twin = open_twin(path, keywords)
     named_files = [
         Path(name)
         for name in against
@@ -70,7 +70,7 @@ def evaluate(
     if logs and keywords and Path(path).is_file():
         raise ValueError("--set is for an env, and the twin is being compared with files")
     source = (
-        read_files(logs, log, twin.card.source.get("log", {}) | {"dt": twin.dt})
+        read_files(logs, log, (twin.card.origin.log or {}) | {"dt": twin.dt})
         if logs
         else next(iter(ids), None)
     )
@@ -102,25 +102,18 @@ def evaluate(
 @click.argument("path", metavar="TWIN")
 @options.keywords
 def info(path: str, keywords: dict[str, Any]) -> None:
-    """Describe a twin, with its stored trust summary.
+    """Describe a twin: its data, its equations and its trust summary.
 
     TWIN is a file or a shipped twin's id.
     """
-    from neuroenvs.workflows import summary
+    from neuroenvs.trust import summary
 
-    twin = _open(path, keywords)
+    twin = open_twin(path, keywords)
     for label, value in summary.description(twin):
         click.echo(f"{label:<16}{value}")
+    click.echo(f"{'equations':<16}" + twin.equations().replace("\n", "\n" + " " * 16))
     click.echo(
         summary.as_text(twin.card.trust)
         if twin.card.trust
         else "no trust summary is stored: see `neuroenvs evaluate`"
     )
-
-
-def _open(path: str, keywords: dict[str, Any]) -> Any:
-    from neuroenvs.envs.assembly import assemble
-    from neuroenvs.twins.file import load
-    from neuroenvs.workflows.builtin import system_of
-
-    return assemble(system, True, keywords).dynamics if (system := system_of(path)) else load(path)

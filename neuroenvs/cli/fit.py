@@ -41,7 +41,8 @@ def fit(
     FILES may also be saved data sets. Ctrl-C keeps the best twin so far.
     """
     from neuroenvs import storage
-    from neuroenvs.workflows.builtin import survey, system_of
+    from neuroenvs.envs.registration import system_of
+    from neuroenvs.envs.survey import survey
 
     storage.check_writable(output)
     if output.resolve() in [file.resolve() for file in files]:
@@ -74,7 +75,7 @@ def save(twin: Any, output: Path) -> None:
     click.echo(
         f"wrote {output}: model {twin.card.model}, one-step error {error:.3g}% on held-out data"
     )
-    if "noise" in twin.card.tables:
+    if twin.card.noise is not None:
         click.echo(
             "That includes the data's own noise. `neuroenvs evaluate` tests longer horizons."
         )

@@ -56,8 +56,8 @@ def plan(
 
     from neuroenvs import agents, storage
     from neuroenvs.render.video import check_video_path, write_video
+    from neuroenvs.trust.pairs import Pair
     from neuroenvs.twins.file import load
-    from neuroenvs.workflows.pairs import Pair
 
     output, video = output and storage.check_writable(output), video and check_video_path(video)
     pair = Pair.find(load(path) if path else None, env_id, keywords)
@@ -72,7 +72,7 @@ def plan(
             raise ValueError(f"{name} has {len(state)} numbers, and must be {wanted}")
     env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
     if pair.system is None and env.target.size and "max_action" not in keywords:
-        low, high = model.card.tables["action_range"]  # A motor may only push.
+        low, high = model.card.action_range  # A motor may only push.
         low, high = np.minimum(low, 0), np.maximum(high, 0)
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
@@ -122,7 +122,7 @@ def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:
 
     model, reach = env.dynamics, np.abs(result.actions).max(axis=0) + 1e-12
     bare = model.spec.bare
-    touches = model.outputs(states[:-1], result.actions[:, None])[:, 0, model.spec.states :] > 0.5
+    touches = model.spec.contacts(model.outputs(states[:-1], result.actions[:, None])[:, 0])
     for t, action in enumerate(result.actions, start=1):
         history, ahead = states[max(0, t - 149) : t + 1, :bare], result.states[t : t + 40, :bare]
         yield picture(

@@ -1,4 +1,4 @@
-"""Data from the files on a command line."""
+"""Data and twins from the files on a command line."""
 
 import functools
 import operator
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from neuroenvs.envs.registration import system_of
 
 if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
@@ -89,3 +91,11 @@ def _place(name: str, positions: list[str]) -> int:
     if name not in positions and not name.isdigit():
         raise ValueError(f"--angles must name some of the positions {positions}, got {name!r}")
     return positions.index(name) if name in positions else int(name)
+
+
+def open_twin(path: str, keywords: dict[str, Any]) -> Any:
+    """The twin in a file, or the shipped one behind an id."""
+    from neuroenvs.envs.assembly import assemble
+    from neuroenvs.twins.file import load
+
+    return assemble(system, True, keywords).dynamics if (system := system_of(path)) else load(path)

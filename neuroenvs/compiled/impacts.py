@@ -2,235 +2,195 @@
 
 A substep ends where a gap closes. Touching pairs then bounce one by one, by Newton's law of
 restitution, and pairs that stay pressed together are held by contact forces. The time of an
-impact is a number like any other, so tangents include its shift.
+impact is a number like any other, so tangents include its shift. All lanes hold the same state.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
+import casadi
 import numpy as np
 
-from neuroenvs.arrays import Array
-from neuroenvs.compiled.buffers import copy, indices, scratch, tail
-from neuroenvs.compiled.constraints import along, project, push, respond
-from neuroenvs.compiled.dual import plain
-from neuroenvs.compiled.jit import Buffer, Number, kernel
-from neuroenvs.compiled.linalg import factor, solve
-from neuroenvs.compiled.ode import MOST_SUBSTEPS, STAGES, attempt, free_rate, next_substep
+from neuroenvs.compiled.linalg import box_minimum, dot, solution
+from neuroenvs.compiled.ode import MOST_SUBSTEPS, STAGES, Stepper
+from neuroenvs.spaces import StateSpace
+from neuroenvs.symbolic.code import Generator
+from neuroenvs.symbolic.graph import Number, both, column, where
+from neuroenvs.symbolic.variables import Size, Variable
 
-_TOUCH = 1e-10  # Gaps, speeds and pushes below this count as zero.
+_TOUCH = 1e-10  # Gaps and speeds below this count as zero.
+_LEAST_FORCE = 1e-8  # A smaller one raises no contact flag.
+_NEGLIGIBLE = 1e-13  # A violation of a constraint, and the ridge for pairs that share a normal.
 _SHORTEST_FLIGHT = 1 / 16  # Of a step. A bounce that would last less ends in rest instead.
 _MOST_SWEEPS = 64  # Of pairwise impacts at one instant. Whatever still approaches then merges.
+_MOST_IMPACTS = 64  # For each pair in one step. Later overlaps are undone by projection.
+_BISECTIONS = 40
+_GRAZE = 0.01  # Of a substep. An impact whose time is less sure than this gets no tangent.
 
 
-class Colliding(NamedTuple):
-    """A mechanism with contact pairs. A subclass makes it a model, whose `advance` calls `collide`.
+class Contacts(NamedTuple):
+    """G (pairs, coordinates), g₀ and the restitution of each pair."""
 
-    Its signals are 1 for each pair that carried a force.
+    normals: Number
+    offsets: Number
+    restitution: Number
+
+
+class Collisions:
+    """One step of x = [q, v] under `equation`, which gives the factors of M, and f.
+
+    `flags` marks the pairs that touched.
     """
 
-    mechanism: Any
-    normals: Array  # G
-    offsets: Array  # g₀
-    restitution: Array
-    states: int
+    def __init__(
+        self,
+        code: Generator,
+        space: StateSpace,
+        equation: Callable[[Number], tuple[Variable, Number]],
+        contacts: Contacts,
+        x: Variable,
+        flags: Variable,
+    ) -> None:
+        self.code, self.space, self.equation, self.x, self.flags = code, space, equation, x, flags
+        self.pairs, n = contacts.normals.shape
+        self.normals = code.array(self.pairs, n, value=contacts.normals)
+        self.offsets = code.array(self.pairs, value=contacts.offsets)
+        self.restitution = code.array(self.pairs, value=contacts.restitution)
+        self.responses = code.array(self.pairs, n)  # M⁻¹ Gᵀ: how a unit push on a pair moves q.
+        self.closed = code.array(self.pairs, plain=True)
 
-    def branches(self) -> None:
-        """Marks a kernel that steps one state at a time."""
+    def advance(self, dt: Number, tolerance: Number) -> None:
+        """Take the step in place."""
+        code, stepper = self.code, Stepper(self.code, self._rate, self.x, dt, tolerance)
+        h, accepted, pair = code.array(), code.array(plain=True), code.array(plain=True)
+        allowed = code.array(value=_MOST_IMPACTS * self.pairs, plain=True)
+        self.flags.value = 0
+        with code.loop(MOST_SUBSTEPS):
+            self._resolve(dt)
+            code.repeat_while(stepper.unfinished())
+            h.value, pair.value, stepper.known.value = stepper.substep(), -1, 0
+            # Later attempts end at the impact that the first one found. Each gives its time one
+            # more Newton step, which makes one more order of its derivatives exact.
+            with code.loop(1 + max(1, code.order)):
+                error = code.largest(stepper.attempt(h.value))
+                with code.when(pair.value >= 0):
+                    h.value += self._land(code.index(pair.value), stepper, h.value)
+                with code.when(pair.value < 0):
+                    stepper.adapt(h.value, error)
+                    accepted.value = error <= 1
+                    code.repeat_while(accepted.value)
+                    shortest = where(h.value == stepper.left.value, _SHORTEST_FLIGHT * dt, 0)
+                    stepper.wanted.value = casadi.fmax(stepper.wanted.value, shortest)
+                    code.repeat_while(allowed.value > 0)
+                    fraction = self._first_impact(stepper.trial, h.value, pair)
+                    code.repeat_while(pair.value >= 0)
+                    h.value, allowed.value = code.plain(fraction * h.value), allowed.value - 1
+            with code.when(accepted.value):
+                self.x.value = stepper.trial.value
+                stepper.left.value -= h.value
+        stepper.finish()
 
+    def _along(self, pair: Size, vector: Variable) -> Number:
+        return dot(self.code, self.normals.view(pair), vector)
 
-class _Pressed(NamedTuple):
-    """A mechanism whose `closed` pairs cannot accelerate into each other."""
+    def _gap(self, pair: Size, x: Variable) -> Number:
+        return self._along(pair, x.view(self.space.positions)) + self.offsets[pair]
 
-    coordinates: int
-    tolerance: float
-    mechanism: Any
-    normals: Array
-    closed: Buffer
-    touched: Buffer
+    def _speed(self, pair: Size, x: Variable) -> Number:
+        return self._along(pair, x.view(self.space.velocities))
 
-    def rate(self, x: Buffer, u: Buffer, rate: Buffer) -> None:
-        pairs, n = self.normals.shape
-        closed = 0
-        for pair in range(pairs):
-            closed += self.closed[pair]
-        if not closed:
-            free_rate(self.mechanism, x, u, rate)
-            return
-        responses, values, pushes = scratch(x, pairs * n), scratch(x, pairs), scratch(x, pairs)
-        _free_motion(self.mechanism, self.normals, x, u, tail(rate, n), responses)
-        for pair in range(pairs):
-            values[pair] = along(self.normals[pair], tail(rate, n))
-        project(self.normals, responses, values, self.closed, tail(rate, n), pushes)
-        _note(pushes, self.touched, pairs)
-        copy(tail(x, n), rate, n)
+    def _respond(self, mass: Variable) -> None:
+        for pair in self.code.range(self.pairs):
+            self.responses[pair] = solution(mass, self.normals[pair])
 
+    def _project(self, vector: Variable, offsets: Number, allowed: Number) -> Variable:
+        """Move a position, velocity or acceleration as little as the mass matrix allows, until
+        G vector + offsets is negative for no allowed pair. Returns the multipliers."""
+        code, pairs = self.code, self.pairs
+        values, schur = code.array(pairs, value=offsets), code.array(pairs, pairs)
+        box = code.array(2, pairs, value=0, plain=True)
+        box[1] = where(allowed, np.inf, 0)
+        for i in code.range(pairs):
+            values[i] += self._along(i, vector)
+            for j in code.range(pairs):
+                schur[i, j] = self._along(i, self.responses.view(j))
+            schur[i, i] *= 1 + _NEGLIGIBLE
+        pushes = box_minimum(code, schur, values, box, _NEGLIGIBLE).point
+        for i in code.range(pairs):
+            vector.value += pushes[i] * self.responses[i]
+        return pushes
 
-@kernel
-def _free_motion(
-    mechanism: Any, normals: Array, x: Buffer, u: Buffer, acceleration: Buffer, responses: Buffer
-) -> None:
-    n = mechanism.coordinates
-    mass = scratch(x, n * n)
-    mechanism.equation(x, u, mass, acceleration)
-    factor(mass, n)
-    solve(mass, acceleration, n)
-    respond(normals, mass, responses)
+    def _rate(self, x: Number) -> Number:
+        code, (mass, force) = self.code, self.equation(x)
+        acceleration = code.array(force.numel(), value=solution(mass, force))
+        with code.when(casadi.sum1(self.closed.value)):
+            self._respond(mass)
+            pushes = self._project(acceleration, 0, self.closed.value)
+            self.flags.value = where(pushes.value > _LEAST_FORCE, 1, self.flags.value)
+        return column(x[self.space.velocities], acceleration.value)
 
+    def _note_touching(self) -> None:
+        for pair in self.code.range(self.pairs):
+            self.closed[pair] = self._gap(pair, self.x) <= _TOUCH
 
-@kernel
-def _note(pushes: Buffer, touched: Buffer, pairs: int) -> None:
-    for pair in range(pairs):
-        if plain(pushes[pair]) > 100 * _TOUCH:
-            touched[pair] = 1.0
+    def _resolve(self, dt: Number) -> None:
+        """Undo overlaps, apply the impacts of this instant, and mark the pairs that stay closed."""
+        code, x, closed = self.code, self.x, self.closed
+        self._note_touching()
+        with code.when(casadi.sum1(closed.value)):
+            mass, force = self.equation(x.value)
+            acceleration = code.array(force.numel(), value=solution(mass, force), plain=True)
+            self._respond(mass)
+            self._project(x.view(self.space.positions), self.offsets.value, 1)
+            self._note_touching()
+            self._bounce(acceleration, dt)
+            self._project(x.view(self.space.velocities), 0, closed.value)
+            for pair in code.range(self.pairs):
+                closed[pair] = both(closed[pair], self._speed(pair, x) <= _TOUCH)
 
+    def _bounce(self, acceleration: Variable, dt: Number) -> None:
+        code, bounced = self.code, self.code.array(plain=True)
+        with code.loop(_MOST_SWEEPS):
+            bounced.value = 0
+            for pair in code.range(self.pairs, rolled=True):
+                speed, restitution = self._speed(pair, self.x), self.restitution[pair]
+                with code.when(both(self.closed[pair], speed < -_TOUCH)):
+                    pressing = -self._along(pair, acceleration)
+                    rests = -2 * restitution * speed < pressing * _SHORTEST_FLIGHT * dt
+                    change = -(1 + where(rests, 0, restitution)) * speed
+                    impulse = change / self._along(pair, self.responses.view(pair))
+                    self.x[self.space.velocities] += impulse * self.responses[pair]
+                    self.flags[pair], bounced.value = 1, 1
+            code.repeat_while(bounced.value)
 
-@kernel
-def _gap(model: Colliding, pair: int, x: Buffer) -> Number:
-    return along(model.normals[pair], x) + model.offsets[pair]
+    def _first_impact(self, trial: Variable, h: Number, first: Variable) -> Number:
+        """The fraction of h at which a gap closes, going by Hermite's cubic. Sets its pair."""
+        code, soonest = self.code, self.code.array(value=2, plain=True)
+        for pair in code.range(self.pairs, rolled=True):
+            start, end = casadi.fmax(self._gap(pair, self.x), 0), self._gap(pair, trial)
+            start_slope, end_slope = (h * self._speed(pair, x) for x in (self.x, trial))
+            square = 3 * (end - start) - 2 * start_slope - end_slope
+            cube = 2 * (start - end) + start_slope + end_slope
+            cubic = column(cube, square, start_slope, start)
+            dip = -start_slope / (square + casadi.sqrt(square**2 - 3 * cube * start_slope))
+            dips = both(dip > 0, dip < 1, casadi.polyval(cubic, dip) <= -_TOUCH)
+            with code.when((end <= -_TOUCH) + dips):
+                ends = code.array(2, value=column(0, where(end > -_TOUCH, dip, 1)), plain=True)
+                with code.loop(_BISECTIONS):
+                    middle = 0.5 * (ends[0] + ends[1])
+                    below = casadi.polyval(cubic, middle) < 0
+                    ends.value = where(below, column(ends[0], middle), column(middle, ends[1]))
+                first.value = where(ends[1] < soonest.value, code.number(pair), first.value)
+                soonest.value = casadi.fmin(ends[1], soonest.value)
+        return soonest.value
 
-
-@kernel
-def _touching(model: Colliding, x: Buffer, flags: Buffer) -> bool:
-    found = False
-    for pair in range(len(model.offsets)):
-        flags[pair] = plain(_gap(model, pair, x)) <= _TOUCH
-        found = found or flags[pair] != 0
-    return found
-
-
-@kernel
-def _resolve(model: Colliding, x: Buffer, u: Buffer, closed: Buffer, touched: Buffer) -> None:
-    """Undo overlaps, apply the impacts of this instant, and mark the pairs that stay closed."""
-    if not _touching(model, x, closed):
-        return
-    pairs, n = model.normals.shape
-    v, acceleration, responses = tail(x, n), scratch(x, n), scratch(x, pairs * n)
-    values, pushes, every = scratch(x, pairs), scratch(x, pairs), indices(x, pairs)
-    _free_motion(model.mechanism, model.normals, x, u, acceleration, responses)
-
-    for pair in range(pairs):
-        values[pair], every[pair] = _gap(model, pair, x), 1
-    project(model.normals, responses, values, every, x, pushes)
-    _touching(model, x, closed)
-
-    _bounce(model, v, acceleration, responses, closed, touched)
-    for pair in range(pairs):
-        values[pair] = along(model.normals[pair], v)
-    project(model.normals, responses, values, closed, v, pushes)
-    for pair in range(pairs):
-        closed[pair] = closed[pair] != 0 and plain(along(model.normals[pair], v)) <= _TOUCH
-
-
-@kernel
-def _bounce(
-    model: Colliding,
-    v: Buffer,
-    acceleration: Buffer,
-    responses: Buffer,
-    touching: Buffer,
-    touched: Buffer,
-) -> None:
-    pairs, n = model.normals.shape
-    for _ in range(_MOST_SWEEPS):
-        settled = True
-        for pair in range(pairs):
-            normal = model.normals[pair]
-            speed = along(normal, v)
-            if touching[pair] and plain(speed) < -_TOUCH:
-                restitution, pressing = model.restitution[pair], -plain(along(normal, acceleration))
-                if (
-                    -2 * restitution * plain(speed)
-                    < pressing * _SHORTEST_FLIGHT * model.mechanism.dt
-                ):
-                    restitution = 0.0
-                impulse = -(1.0 + restitution) * speed / along(normal, tail(responses, pair * n))
-                push(responses, pair, impulse, v, n)
-                touched[pair], settled = 1.0, False
-        if settled:
-            return
-
-
-@kernel
-def _crossing(start: float, start_slope: float, end: float, end_slope: float) -> float:
-    """Where in (0, 1) the cubic with these end conditions first falls below zero, or else 2."""
-    start = max(start, 0.0)
-    square = 3 * (end - start) - 2 * start_slope - end_slope
-    cube = 2 * (start - end) + start_slope + end_slope
-    low, high = 0.0, 1.0
-    if end > -_TOUCH:  # It may still dip below zero in between, at its local minimum.
-        high = -start_slope / (square + np.sqrt(square * square - 3 * cube * start_slope))
-        if (
-            not 0.0 < high < 1.0
-            or start + high * (start_slope + high * (square + high * cube)) > -_TOUCH
-        ):
-            return 2.0
-    for _ in range(40):
-        middle = 0.5 * (low + high)
-        if start + middle * (start_slope + middle * (square + middle * cube)) < 0.0:
-            high = middle
-        else:
-            low = middle
-    return high
-
-
-@kernel
-def _first_impact(model: Colliding, x: Buffer, trial: Buffer, h: float) -> tuple[int, float]:
-    """The pair that closes first between x and `trial`, or −1, and when, as a fraction of h."""
-    pairs, n = model.normals.shape
-    first, soonest = -1, 2.0
-    for pair in range(pairs):
-        fraction = _crossing(
-            plain(_gap(model, pair, x)),
-            h * plain(along(model.normals[pair], tail(x, n))),
-            plain(_gap(model, pair, trial)),
-            h * plain(along(model.normals[pair], tail(trial, n))),
+    def _land(self, pair: Size, stepper: Stepper, h: Number) -> Number:
+        """Slide the trial state onto a pair's surface by a Newton step. Returns the time taken."""
+        rate = stepper.rates.view(STAGES - 1)
+        gap, speed = (
+            self._gap(pair, stepper.trial),
+            self._along(pair, rate.view(self.space.positions)),
         )
-        if fraction < soonest:
-            first, soonest = pair, fraction
-    return first, soonest
-
-
-@kernel
-def _land(model: Colliding, pair: int, x: Buffer, rate: Buffer, reach: float) -> Number:
-    """Slide x along its rate onto a pair's surface by one Newton step. Returns the time taken."""
-    gap, speed = _gap(model, pair, x), along(model.normals[pair], rate)
-    if abs(plain(gap)) >= -plain(speed) * reach:  # A graze, whose time is not differentiable.
-        return 0.0 * gap
-    shift = -gap / speed
-    for i in range(2 * model.mechanism.coordinates):
-        x[i] += shift * rate[i]
-    return shift
-
-
-@kernel
-def collide(model: Colliding, x: Buffer, u: Buffer) -> None:
-    """Advance [q, v] by one step in place, and write the contact flags after the state."""
-    (pairs, n), mechanism = model.normals.shape, model.mechanism
-    touched, closed = tail(x, model.states), indices(x, pairs)
-    rates, trial = scratch(x, STAGES * 2 * n), scratch(x, 2 * n)
-    pressed = _Pressed(n, mechanism.tolerance, mechanism, model.normals, closed, touched)
-    for pair in range(pairs):
-        touched[pair] = 0.0
-    left, wanted, impacts_left = mechanism.dt + 0.0 * x[0], mechanism.dt, 64 * pairs
-    for _ in range(MOST_SUBSTEPS):
-        _resolve(model, x, u, closed, touched)
-        if plain(left) <= 0.0:
-            return
-        if not wanted > 1e-9 * mechanism.dt:
-            break
-        pressed.rate(x, u, rates)
-        h = left / np.ceil(plain(left) / wanted)
-        error = attempt(pressed, x, u, h, rates, trial)
-        wanted = next_substep(plain(h), error) if error < np.inf else 0.1 * plain(h)
-        if not error <= 1.0:
-            continue
-        wanted = max(wanted, mechanism.dt * _SHORTEST_FLIGHT) if plain(h) == plain(left) else wanted
-        pair, fraction = _first_impact(model, x, trial, plain(h))
-        if pair >= 0 and impacts_left > 0:  # Past the cap, `_resolve` undoes the overlap instead.
-            impacts_left -= 1
-            h = fraction * plain(h) + 0.0 * h
-            attempt(pressed, x, u, h, rates, trial)
-            h += _land(model, pair, trial, tail(rates, (STAGES - 1) * 2 * n), 0.01 * plain(h))
-        copy(trial, x, 2 * n)
-        left -= h
-    x[0] = np.nan
+        shift = where(casadi.fabs(gap) < -speed * _GRAZE * h, -gap / speed, 0)
+        stepper.trial.value += shift * rate.value
+        return shift

@@ -35,5 +35,5 @@ def record(model: Dynamics, starts: Array, actions: Array) -> Trajectories:
     spec = model.spec
     outputs = model.outputs(spec.complete(starts, actions[:, 0]), actions)
     states = np.concatenate([starts[:, None], outputs[..., : spec.bare]], axis=1)
-    contacts = outputs[..., spec.states :] > 0.5 if spec.signals and spec.coordinates else None
+    contacts = spec.contacts(outputs) if spec.pairs else None
     return Trajectories.from_arrays(states, actions, spec.dt, spec.angles, contacts)

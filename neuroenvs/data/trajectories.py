@@ -8,6 +8,7 @@ import numpy as np
 
 from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array, Flags
+from neuroenvs.data.origin import Origin
 
 _PER_STEP = ("actions", "contacts", "rewards", "terminations")
 
@@ -86,7 +87,12 @@ class Trajectories:
     @property
     def report(self) -> str:
         """What `read_log` understood and what it dropped, a line for each finding."""
-        return "\n".join(self.source.get("report", []))
+        return "\n".join(self.origin.report)
+
+    @property
+    def origin(self) -> Origin:
+        """Where the data came from."""
+        return Origin.of(self.source)
 
     def transitions(self) -> tuple[Array, Array, Array]:
         """Every step's state, action and next state, as rows."""

@@ -1,6 +1,7 @@
 """Cutting a data set into training and validation parts, and into windows of equal length."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.dynamics import Spec
+from neuroenvs.spaces import Spec
 
 MEMORY = 8
 """How many past actions a window carries, which is the longest delay that can be learned."""
@@ -77,6 +78,14 @@ class Windows:
     def length(self) -> int:
         """L."""
         return self.actions.shape[1]
+
+    @cached_property
+    def held(self) -> Array:
+        """For each step (W, L, ·), its action and the `MEMORY` actions before, the latest first."""
+        count, steps, m = self.actions.shape
+        history = np.hstack([self.actions[:, ::-1].reshape(count, steps * m), self.past])
+        places = m * np.arange(steps)[::-1, None] + np.arange(m + self.past.shape[1])
+        return np.ascontiguousarray(history[:, places])
 
     def first(self, steps: int) -> Self:
         """The beginning of each window."""

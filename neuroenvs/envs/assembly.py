@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import pkgutil
 import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,7 +13,8 @@ import numpy as np
 
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.envs.own import own_twin
-from neuroenvs.envs.systems import BUILDERS, Setup
+from neuroenvs.envs.registration import SYSTEMS
+from neuroenvs.envs.setup import Setup
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.twins import weights
 from neuroenvs.twins.file import load
@@ -23,7 +25,7 @@ SHIPPED = Path(weights.__file__).parent
 
 def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     """The parts of the env `{Neuro or True}{system}-v0`."""
-    builder: Any = BUILDERS.get(system, own_twin)
+    builder: Any = pkgutil.resolve_name(SYSTEMS[system]) if system in SYSTEMS else own_twin
     known = [*inspect.signature(builder).parameters, "render_mode", *["twin"] * learned]
     if unknown := sorted(set(keywords) - set(known)):
         # Python's own wording, which TorchRL looks for when it tries keywords of its own.
@@ -36,7 +38,7 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     if source is not None and not isinstance(source, Twin | str | os.PathLike):
         raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")
     twin = source if source is None or isinstance(source, Twin) else load(source)
-    if system not in BUILDERS:
+    if system not in SYSTEMS:
         if twin is None:
             raise ValueError(
                 "NeuroTwin-v0 needs twin=path, a file from `neuroenvs fit` or `neuroenvs clone`"
@@ -64,16 +66,16 @@ def physics(truth: Any) -> dict[str, Any]:
 
 def mismatch(twin: Twin, system: str, truth: Dynamics) -> str:
     """Why the twin is not one of this system, or nothing if it may be."""
-    source = twin.card.source
-    if source.get("system", system) != system:
-        return f"it is a twin of a {source['system']}, not a {system}"
+    origin = twin.card.origin
+    if origin.system not in (None, system):
+        return f"it is a twin of a {origin.system}, not a {system}"
     found = {"state size": twin.spec.bare, "number of actions": twin.spec.actions, "dt": twin.dt}
     wanted = dict(zip(found, (truth.spec.bare, truth.spec.actions, truth.dt), strict=True))
     if twin.spec.signals:
         found["number of contacts"] = twin.spec.signals
         wanted["number of contacts"] = truth.spec.signals
     wanted |= physics(truth)
-    for name, value in (found | source.get("physics", {})).items():
+    for name, value in (found | origin.physics).items():
         same = value == wanted[name] or (
             not isinstance(value, str) and np.allclose(value, wanted[name], 1e-6, 0)
         )

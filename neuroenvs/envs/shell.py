@@ -66,7 +66,7 @@ class Shell:
             outputs[:, : spec.bare],
             simulation.targets[row],
             simulation.actions[row] / np.where(reach > 0, reach, 1.0),
-            outputs[:, spec.states :] > 0.5,
+            spec.contacts(outputs),
             steps * spec.dt,
             self._title,
             prediction,

@@ -1,50 +1,56 @@
 """The state and the step of B copies of an env. The single env is the case B = 1."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
+import casadi
 import numpy as np
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.compiled.jit import entry
-from neuroenvs.envs.systems import Setup
+from neuroenvs.arrays import Array
+from neuroenvs.envs.setup import Setup
 from neuroenvs.envs.threads import run_parts, shares
-from neuroenvs.tasks.task import Outcome
-from neuroenvs.twins.twin import Twin
+from neuroenvs.symbolic.graph import both, clip, where
+from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.tasks.task import Judge, Outcome
 
 DIVERGED = "the dynamics diverged: the next state was not finite or left the observation space"
 
 
-@entry
-def _scale(actions: Array, table: Array, physical: Array) -> int:
-    """Clip actions to table[0:2] and scale by table[2]. Returns a non-finite row, or −1."""
-    for row in range(len(actions)):
-        for j in range(actions.shape[1]):
-            if not abs(actions[row, j]) < np.inf:
-                return row
-            physical[row, j] = min(max(actions[row, j], table[0, j]), table[1, j]) * table[2, j]
-    return -1
+def _scale(code: LLVM, m: int) -> None:
+    """Clip actions and scale them to physical units. `check` is zero only if all are finite."""
+    limits, scales, check = code.argument(2, m), code.argument(m), code.argument()
+    actions, physical, total = code.argument("B", m), code.argument("B", m), code.array(value=0)
+    for row in code.range(actions.shape[0]):
+        u = actions[row]
+        physical[row] = clip(u, limits[0], limits[1]) * scales.value
+        total.value += casadi.sum1(where(casadi.fabs(u) < np.inf, 0, np.inf))
+    check.value = total.value
 
 
-@entry
-def _accept(
-    outputs: Array, states: Array, table: Array, diverged: Flags, unfamiliar: Flags
-) -> None:
-    """Make outputs the new states. Undo those past ±table[0]; flag those outside table[1:]."""
-    for row in range(len(states)):
-        sound, familiar = True, True
-        for i in range(states.shape[1]):
-            sound &= abs(outputs[row, i]) <= table[0, i]
-            familiar &= table[1, i] <= outputs[row, i] <= table[2, i]
-        diverged[row], unfamiliar[row] = not sound, not familiar
-        for i in range(outputs.shape[1]):
-            if not sound:
-                outputs[row, i] = states[row, i] if i < states.shape[1] else 0.0
-            elif i < states.shape[1]:
-                states[row, i] = outputs[row, i]
+def _accept(code: LLVM, n: int, size: int) -> None:
+    """Make outputs the new states. Undo those that are too large, and flag those off the domain."""
+    largest, domain = code.argument(n), code.argument(2, n)
+    outputs, states = code.argument("B", size), code.argument("B", n)
+    diverged, outside = code.argument("B", dtype="bool"), code.argument("B", dtype="bool")
+    for row in code.range(states.shape[0]):
+        x = outputs[row, :n]
+        lost = casadi.sum1(casadi.fabs(x) <= largest.value) < n
+        diverged[row], outside[row] = lost, casadi.sum1(both(domain[0] <= x, x <= domain[1])) < n
+        with code.when(lost):
+            outputs[row] = 0
+            outputs[row, :n] = states[row]
+        states[row] = outputs[row, :n]
+
+
+class _Kernels(NamedTuple):
+    scale: Callable[..., None]
+    simulate: Callable[[Array, Array, Array], None]
+    accept: Callable[..., None]
+    judge: Judge
 
 
 class Simulation:
@@ -56,36 +62,39 @@ class Simulation:
         begun = self.task.begin(np.zeros((size, self.task.draws)), {})
         self.states, self.targets = (np.array(rows, float, order="C") for rows in begun)
         self.actions = np.zeros((size, spec.actions))
-        self.outputs = np.zeros((size, spec.states + spec.signals))
-        self.diverged, self._unfamiliar = np.zeros(size, bool), np.zeros(size, bool)
-        self._action_table = np.vstack([self.task.limits(), self.task.max_action])
-        familiar = np.outer([-np.inf, np.inf], np.ones(spec.states))
-        if isinstance(self.dynamics, Twin):
-            familiar = self.dynamics.familiar_states
-        self._state_table = np.vstack([self.task.max_state, familiar])
+        self.outputs = np.zeros((size, spec.outputs))
+        self.diverged, self._outside = np.zeros(size, bool), np.zeros(size, bool)
+        self._check = np.zeros(())
         self._parts, self._threads = shares(size, threads), threads
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_simulate"}
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
     @cached_property
-    def _simulate(self) -> Callable[[Array, Array, Array], None]:
-        return self.dynamics.simulator()
+    def _kernels(self) -> _Kernels:
+        spec, task, rows = self.dynamics.spec, self.task, len(self.states)
+        limits = np.array(task.limits(), float), np.array(task.max_action, float), self._check
+        return _Kernels(
+            partial(Kernel(_scale, spec.actions), *limits),
+            self.dynamics.simulator(rows),
+            partial(
+                Kernel(_accept, spec.states, spec.outputs), task.max_state, self.dynamics.domain
+            ),
+            task.judge(rows),
+        )
 
     def restart(self, rows: Any, states: Array, targets: Array) -> None:
         """Begin new episodes in some rows."""
         self.states[rows], self.targets[rows], self.actions[rows] = states, targets, 0.0
         self.outputs[rows] = 0.0
         self.outputs[rows, : states.shape[1]] = states
-        _accept(
-            self.outputs, self.states, self._state_table, self.diverged.copy(), self._unfamiliar
-        )
+        self._kernels.accept(self.outputs, self.states, self.diverged.copy(), self._outside)
         self.diverged[rows] = False
 
     def observe(self) -> tuple[Outcome, dict[str, NDArray[Any]]]:
         """The current observations and infos, in new arrays."""
         outcome = self._blank()
-        self.task.judge(self.outputs, self.actions, self.targets, outcome)
+        self._kernels.judge(self.outputs, self.actions, self.targets, outcome)
         return outcome, self._info(outcome)
 
     def step(self, actions: Any, shape: tuple[int, ...]) -> tuple[Outcome, dict[str, NDArray[Any]]]:
@@ -94,7 +103,9 @@ class Simulation:
         if actions.shape != shape:
             raise ValueError(f"action must have shape {shape}, got {actions.shape}")
         rows, physical = actions.reshape(self.actions.shape), np.empty(self.actions.shape)
-        if (row := _scale(rows, self._action_table, physical)) >= 0:
+        self._kernels.scale(rows, physical)
+        if self._check:
+            row = int(np.isfinite(rows).all(axis=1).argmin())
             place = f" at index {row}" if len(shape) > 1 else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")
         self.actions, outcome = physical, self._blank()
@@ -117,14 +128,15 @@ class Simulation:
             self.targets,
             self.outputs,
             self.diverged,
-            self._unfamiliar,
+            self._outside,
         ]
 
     def _advance(self, rows: list[Any], outcome: Outcome) -> None:
-        states, actions, targets, outputs, diverged, unfamiliar = rows
-        self._simulate(states, actions[:, None], outputs[:, None])
-        _accept(outputs, states, self._state_table, diverged, unfamiliar)
-        self.task.judge(outputs, actions, targets, outcome)
+        states, actions, targets, outputs, diverged, outside = rows
+        _, simulate, accept, judge = self._kernels
+        simulate(states, actions[:, None], outputs[:, None])
+        accept(outputs, states, diverged, outside)
+        judge(outputs, actions, targets, outcome)
 
     def _blank(self) -> Outcome:
         size, space = len(self.states), self.observation_space
@@ -137,5 +149,5 @@ class Simulation:
 
     def _info(self, outcome: Outcome) -> dict[str, NDArray[Any]]:
         info = self.task.info(self.outputs, outcome)
-        info["out_of_distribution"] = self._unfamiliar.copy()
+        info["out_of_distribution"] = self._outside.copy()
         return info

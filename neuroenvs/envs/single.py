@@ -1,16 +1,14 @@
 """The Gymnasium env behind every id."""
 
-import inspect
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, NDArray
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.envs.registration import newest_limit
 from neuroenvs.envs.shell import RENDER_MODES, Shell
 from neuroenvs.envs.simulation import DIVERGED
 
@@ -25,7 +23,6 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     """
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 20}  # noqa: RUF012
-    _spec: EnvSpec | None = None
 
     def __init__(
         self, system: str, learned: bool, render_mode: str | None = None, **keywords: Any
@@ -34,16 +31,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self.observation_space, self.action_space = self.task.spaces()
         self._action_shape = self.action_space.shape
         self._prediction: Array | None = None
-        self._limit = None if _caller_set_a_limit() else self.setup.episode_steps
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        """Gymnasium's record of how the env was made, with the time limit that a twin brings."""
-        return self._spec
-
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = replace(spec, max_episode_steps=self._limit) if spec and self._limit else spec
+        newest_limit.set(self.setup.episode_steps)
 
     @property
     def state(self) -> Array:
@@ -77,13 +65,12 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
         outcome, infos = self._simulation.step(action, self._action_shape)
-        self._steps[0] = steps = self._steps.item() + 1
-        info, limit = _first(infos), self._limit
+        info = _first(infos)
         if truncated := self._simulation.diverged.item():
             info["diverged"] = DIVERGED
         if self.render_mode:
+            self._steps += 1
             self._show()
-        truncated = truncated or (limit is not None and steps >= limit)
         return (
             outcome.observations[0],
             outcome.rewards.item(),
@@ -114,20 +101,6 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self._remember()
         if self.render_mode == "human":
             self.render()
-
-
-def _caller_set_a_limit() -> bool:
-    """Whether `gym.make` was given a time limit, which then replaces the one that a twin brings.
-
-    Gymnasium fixes an id's limit at registration, and tells an env nothing of the caller's.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not gym.make.__code__:
-        frame = frame.f_back
-    known = frame.f_locals if frame else {}
-    return bool(
-        known.get("max_episode_steps") or getattr(known.get("env_spec"), "max_episode_steps", None)
-    )
 
 
 def _first(info: dict[str, Any]) -> dict[str, Any]:

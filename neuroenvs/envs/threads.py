@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 
-from neuroenvs.compiled.lanes import WIDTH
+from neuroenvs.symbolic.kernel import WIDTH
 
 _FEWEST_ROWS = 192  # In a smaller part, handing it out costs more than it saves.
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
+from neuroenvs.envs.registration import TwinLimit
 from neuroenvs.envs.shell import RENDER_MODES, Shell
 from neuroenvs.envs.simulation import DIVERGED
 
@@ -48,7 +49,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         self.single_observation_space, self.single_action_space = self.task.spaces()
         self.observation_space = batch_space(self.single_observation_space, size)
         self.action_space = batch_space(self.single_action_space, size)
-        limit = self.setup.episode_steps if max_episode_steps is None else max_episode_steps
+        usual = max_episode_steps is None or isinstance(max_episode_steps, TwinLimit)
+        limit = self.setup.episode_steps if usual else max_episode_steps
         self.max_episode_steps = (
             None if limit in (None, -1) else arrays.count("max_episode_steps", limit)
         )

@@ -1,1 +1,1 @@
-"""True systems: a frozen dataclass of parameters beside its kernel, a file each."""
+"""True systems: an equation beside a frozen dataclass of its parameters, a file each."""

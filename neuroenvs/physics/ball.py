@@ -4,68 +4,72 @@ Flight is a parabola and the bounces are a geometric series, so a step is exact 
 however many bounces it holds.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
+import casadi
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.compiled.dual import plain
-from neuroenvs.compiled.jit import Buffer, Number, kernel
-from neuroenvs.dynamics import CompiledDynamics, Spec
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.code import Algebra, Code
+from neuroenvs.symbolic.equation import Equation, Parameters, constants
+from neuroenvs.symbolic.graph import Number, both, column, where
+from neuroenvs.symbolic.variables import Variable
+
+_LEAST_LOSS = 1e-12  # Of speed in a bounce, so that even an elastic ball can rest.
 
 
-class Ball(NamedTuple):
-    """The ball's kernel. Its signal is 1 if the ball touched the floor."""
+class Bounces(Equation):
+    """The ball's step. Its signal is 1 if the ball touched the floor."""
 
-    dt: float
-    gravity: float
-    mass: float
-    restitution: float
+    def advance(self, code: Code, x: Variable, u: Variable, p: Parameters) -> None:
+        dt, e, pull = (
+            p["dt"].value,
+            p["restitution"].value,
+            p["gravity"].value - u[0] / p["mass"].value,
+        )
+        y, v = where(x[0] < 0, 0, x[0]), x[1]
+        square = v * v + 2 * pull * y
+        speed = where(square > 0, casadi.sqrt(square), 0)
+        # Of the two forms of the root, the one that does not cancel.
+        fall = where(v < 0, 2 * y / (speed - v), (speed + v) / pull)
+        lands = both(square >= 0, (pull > 0) + (v < 0), fall <= dt)
+        last = code.array(3, value=where(lands, column(0, e * speed, dt - fall), column(y, v, dt)))
+        again = both(lands, pull > 0, 2 * last[1] <= pull * last[2])
+        with code.when(again):
+            last[1:] = where(again, _last_takeoff(last[1], last[2], pull, e), last[1:])
+        y, v, time = last[0], last[1], last[2]
+        height = y + time * (v - 0.5 * pull * time)
+        x.value = column(where(height < 0, 0, height), v - pull * time, lands)
 
-    def branches(self) -> None:
-        """Marks a kernel that steps one state at a time."""
-
-    def advance(self, x: Buffer, u: Buffer) -> None:
-        pull, y, v = self.gravity - u[0] / self.mass, x[0], x[1]
-        if plain(y) < 0.0:
-            y = 0.0 * y
-        time = self.dt + 0.0 * y
-        x[2] = 0.0
-        square = v * v + 2.0 * pull * y
-        if plain(square) >= 0.0 and (plain(pull) > 0.0 or plain(v) < 0.0):
-            speed = np.sqrt(square)
-            # Of the two forms of the root, the one that does not cancel.
-            fall = 2.0 * y / (speed - v) if plain(v) < 0.0 else (speed + v) / pull
-            if plain(fall) <= self.dt:
-                y, x[2] = 0.0 * y, 1.0
-                v, time = _last_takeoff(
-                    self.restitution * speed, time - fall, pull, self.restitution
-                )
-        x[0], x[1] = y + time * (v - 0.5 * pull * time), v - pull * time
-        if plain(x[0]) < 0.0:  # By rounding.
-            x[0] -= plain(x[0])
+    def unrolled(
+        self, algebra: Algebra, values: Mapping[str, Array], substeps: int
+    ) -> Callable[[Parameters, Any, Any], Any]:
+        code, inputs = Code(), casadi.SX.sym("input", 3)
+        x = code.array(3, value=inputs)
+        self.advance(code, x, code.array(1, value=inputs[2]), constants(code, values))
+        step = casadi.Function("step", [inputs], [x.value])
+        return lambda p, x, u: algebra.call(step, algebra.join(x, u))
 
 
-@kernel
-def _last_takeoff(speed: Number, time: Number, pull: Number, e: float) -> tuple[Number, Number]:
-    """For a ball leaving the floor with `time` to go: its last take-off speed and time left."""
-    flight = 2.0 * speed / pull
-    if plain(pull) <= 0.0 or plain(flight) > plain(time):
-        return speed, time
-    if plain(flight) <= max(1.0 - e, 1e-12) * plain(time):  # All the bounces fit: it rests.
-        return 0.0 * speed, 0.0 * time
-    ratio = plain(time) / plain(flight)
-    if e == 1.0:
-        return speed, time - np.floor(ratio) * flight
-    bounces = np.floor(np.log1p(-(1.0 - e) * ratio) / np.log(e))
-    return speed * e**bounces, time + flight * (np.expm1(bounces * np.log(e)) / (1.0 - e))
+def _last_takeoff(speed: Number, time: Number, pull: Number, e: Number) -> Number:
+    """For a ball that leaves the floor and returns within `time`: its last take-off speed, and the
+    time left then. Both are zero if all its bounces fit, so that it rests."""
+    flight = 2 * speed / pull
+    ratio, elastic = time / flight, e == 1
+    bounces = casadi.floor(where(elastic, ratio, casadi.log1p(-(1 - e) * ratio) / casadi.log(e)))
+    shrink = casadi.expm1(bounces * casadi.log(e))
+    flights = where(elastic, bounces, -shrink / (1 - e))
+    rests = flight <= casadi.fmax(1 - e, _LEAST_LOSS) * time
+    return where(rests, 0, column(speed * (1 + shrink), time - flight * flights))
 
 
 @dataclass(frozen=True)
-class BouncingBall(CompiledDynamics):
+class BouncingBall(SymbolicDynamics):
     """The true ball, with state [height, velocity] and a vertical force as its action."""
 
     restitution: float
@@ -90,8 +94,13 @@ class BouncingBall(CompiledDynamics):
         return Spec(2, 1, self.period, coordinates=1, signals=1)
 
     @cached_property
-    def kernel(self) -> Ball:
-        return Ball(self.period, self.gravity, self.mass, self.restitution)
+    def equation(self) -> Bounces:
+        return Bounces(self.spec)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        numbers = {"restitution": self.restitution, "gravity": self.gravity, "mass": self.mass}
+        return {"dt": self.period} | numbers
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2)."""

@@ -2,50 +2,52 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
+import casadi
 import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.compiled.dual import plain
-from neuroenvs.compiled.functions import sincos
-from neuroenvs.compiled.impacts import Colliding, collide
-from neuroenvs.compiled.jit import Buffer
-from neuroenvs.dynamics import CompiledDynamics, Spec
+from neuroenvs.compiled.impacts import Contacts
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.code import Code, Generator
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number, where
+from neuroenvs.symbolic.variables import Variable
 
 GRAVITY = 9.81
 MOST_BALLS = 16
+_TOLERANCE = 1e-8
 
 
-class Swings(NamedTuple):
-    """The balls between impacts. The action is a torque on the first."""
+class Swings(Mechanism):
+    """The balls. The action is a torque on the first."""
 
-    coordinates: int
-    dt: float
-    tolerance: float
+    @property
+    def normals(self) -> Array:
+        """Each gap is the difference of two neighbours' angles."""
+        return np.diff(np.eye(self.spec.coordinates), axis=0)
 
-    def equation(self, x: Buffer, u: Buffer, mass: Buffer, force: Buffer) -> None:
-        n = self.coordinates
-        for i in range(n):
-            force[i] = -GRAVITY * sincos(x[i])[0]
-            for j in range(i + 1):
-                mass[i * n + j] = 1.0 if i == j else 0.0
-        force[0] += u[0]
+    def motion(
+        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        identity = casadi.SX.eye(q.numel())
+        return identity, u.value * identity[:, 0] - GRAVITY * casadi.sin(q)
 
+    def contacts(self, code: Code, p: Parameters) -> Contacts:
+        return Contacts(self.normals, 0, p["restitution"].value)
 
-class CollidingSwings(Colliding):
-    """The cradle's kernel."""
-
-    def advance(self, x: Buffer, u: Buffer) -> None:
-        collide(self, x, u)
-        for i in range(1, self.mechanism.coordinates):  # Rounding may leave an overlap of 1e-15.
-            if plain(x[i]) < plain(x[i - 1]):
-                x[i] = x[i - 1]
+    def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
+        super().advance(code, x, u, p)
+        for i in range(1, self.spec.coordinates):  # Rounding may leave an overlap of 1e-15.
+            x[i] = where(x[i] < x[i - 1], x[i - 1], x[i])
 
 
 @dataclass(frozen=True)
-class Cradle(CompiledDynamics):
+class Cradle(SymbolicDynamics):
     """The true cradle. Contact pair i is that of balls i and i + 1."""
 
     balls: int
@@ -67,15 +69,15 @@ class Cradle(CompiledDynamics):
         return Spec(2 * n, 1, self.period, coordinates=n, angles=tuple(range(n)), signals=n - 1)
 
     @cached_property
-    def kernel(self) -> CollidingSwings:
-        n, swings = self.balls, Swings(self.balls, self.period, 1e-8)
-        normals = np.diff(np.eye(n), axis=0)
-        return CollidingSwings(
-            swings, normals, np.zeros(n - 1), np.full(n - 1, self.restitution), 2 * n
-        )
+    def equation(self) -> Swings:
+        return Swings(self.spec)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        return {"dt": self.period, "tolerance": _TOLERANCE, "restitution": self.restitution}
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2n), which is zero at rest."""
-        q, v = np.split(x, 2, axis=-1)
+        q, v = x[..., self.spec.space.positions], x[..., self.spec.space.velocities]
         energy: Array = (0.5 * v**2 + GRAVITY * (1 - np.cos(q))).sum(axis=-1)
         return energy

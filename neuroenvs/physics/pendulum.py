@@ -8,62 +8,56 @@ of mass. Q holds the torques and the damping.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+import casadi
 import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.compiled.buffers import scratch
-from neuroenvs.compiled.functions import sincos
-from neuroenvs.compiled.jit import Buffer
-from neuroenvs.compiled.ode import free_rate, integrate
-from neuroenvs.dynamics import CompiledDynamics, Spec
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.code import Code
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number
+from neuroenvs.symbolic.variables import Variable
 
+_TOLERANCE = 2e-6
 MOST_LINKS = 32
 PRESETS = {"uniform": (1.0, 1.0, 1.0), "nonuniform": (1.0, 1.5, 2.0)}
 """The masses, which are also the lengths."""
 
 
-class Chain(NamedTuple):
-    """The pendulum's kernel."""
+@dataclass(frozen=True)
+class Chain(Mechanism):
+    """Torque and damping act against the link before if it is `jointed`, else against the world."""
 
-    coordinates: int
-    dt: float
-    tolerance: float
     jointed: bool
-    inertia: Array  # A
-    weight: Array  # b
-    damping: Array
 
-    def equation(self, x: Buffer, u: Buffer, mass: Buffer, force: Buffer) -> None:
-        n = self.coordinates
-        sine, cosine = scratch(x, n), scratch(x, n)
-        for i in range(n):
-            sine[i], cosine[i] = sincos(x[i])
-            if self.jointed and i > 0:
-                torque = u[i] - self.damping[i] * (x[n + i] - x[n + i - 1])
-                force[i - 1] -= torque
-            else:
-                torque = u[i] - self.damping[i] * x[n + i]
-            force[i] = torque - self.weight[i] * sine[i]
-        for i in range(n):
-            mass[i * n + i] = self.inertia[i, i]
-            for j in range(i):
-                mass[i * n + j] = self.inertia[i, j] * (cosine[i] * cosine[j] + sine[i] * sine[j])
-                lever = self.inertia[i, j] * (sine[i] * cosine[j] - cosine[i] * sine[j])
-                force[i] -= lever * (x[n + j] * x[n + j])
-                force[j] += lever * (x[n + i] * x[n + i])
-
-    def rate(self, x: Buffer, u: Buffer, rate: Buffer) -> None:
-        free_rate(self, x, u, rate)
-
-    def advance(self, x: Buffer, u: Buffer) -> None:
-        integrate(self, x, u)
+    def motion(
+        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        n = self.spec.coordinates
+        code, relative = code.sized(n), casadi.sparsify(np.eye(n) - self.jointed * np.eye(n, k=-1))
+        torques = relative.T @ (u.value - p["damping"].value * (relative @ v))
+        force = code.array(n, value=torques - p["weight"].value * casadi.sin(q))
+        sine, cosine, square = (
+            code.array(n, value=x) for x in (casadi.sin(q), casadi.cos(q), v**2)
+        )
+        mass, inertia = code.array(n, n), p["inertia"]
+        for i in code.range(n):
+            mass[i, i] = inertia[i, i]
+            for j in code.range(i):
+                mass[i, j] = inertia[i, j] * (cosine[i] * cosine[j] + sine[i] * sine[j])
+                lever = inertia[i, j] * (sine[i] * cosine[j] - cosine[i] * sine[j])
+                force[i] -= lever * square[j]
+                force[j] += lever * square[i]
+        return mass, force.value
 
 
 @dataclass(frozen=True)
-class Pendulum(CompiledDynamics):
+class Pendulum(SymbolicDynamics):
     """The true pendulum. `Pendulum.build` checks parameters and fills them in from a preset."""
 
     mass: tuple[float, ...]
@@ -114,7 +108,7 @@ class Pendulum(CompiledDynamics):
             coupling=arrays.choice("coupling", coupling, ("link", "joint")),
             period=arrays.positive("dt", dt),
         )
-        if np.linalg.matrix_rank(pendulum.kernel.inertia) < n:
+        if np.linalg.matrix_rank(pendulum.values["inertia"]) < n:
             raise ValueError("a link with com = 0 needs a positive inertia, or nothing resists it")
         return pendulum
 
@@ -124,26 +118,33 @@ class Pendulum(CompiledDynamics):
         return Spec(2 * n, n, self.period, coordinates=n, angles=tuple(range(n)))
 
     @cached_property
-    def kernel(self) -> Chain:
+    def equation(self) -> Chain:
+        return Chain(self.spec, self.coupling == "joint")
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
         n, mass = len(self.mass), np.array(self.mass)
         levers = np.tril(np.tile(self.length, (n, 1)), -1) + np.diag(self.com)
-        inertia = levers.T @ (mass[:, None] * levers) + np.diag(self.inertia)
-        weight = self.gravity * levers.T @ mass
-        jointed = self.coupling == "joint"
-        return Chain(n, self.period, 2e-6, jointed, inertia, weight, np.array(self.damping))
+        return {
+            "dt": self.period,
+            "tolerance": _TOLERANCE,
+            "inertia": levers.T @ (mass[:, None] * levers) + np.diag(self.inertia),
+            "weight": self.gravity * levers.T @ mass,
+            "damping": np.array(self.damping),
+        }
 
     @property
     def holding_torque(self) -> Array:
         """The torques in N·m that hold the chain horizontal."""
-        weight = self.kernel.weight
-        return np.cumsum(weight[::-1])[::-1] if self.kernel.jointed else weight
+        weight = self.values["weight"]
+        return np.cumsum(weight[::-1])[::-1] if self.equation.jointed else weight
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2n), which is zero when hanging at rest."""
-        q, v = np.split(x, 2, axis=-1)
-        mass = self.kernel.inertia * np.cos(q[..., :, None] - q[..., None, :])
+        q, v = x[..., self.spec.space.positions], x[..., self.spec.space.velocities]
+        mass = self.values["inertia"] * np.cos(q[..., :, None] - q[..., None, :])
         kinetic: Array = 0.5 * np.einsum("...i,...ij,...j", v, mass, v)
-        return kinetic + (1 - np.cos(q)) @ self.kernel.weight
+        return kinetic + (1 - np.cos(q)) @ self.values["weight"]
 
 
 def _links(**lists: Any) -> int:

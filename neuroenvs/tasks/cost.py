@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.dynamics import Spec
+from neuroenvs.arrays import Array
+from neuroenvs.spaces import Spec
 from neuroenvs.tasks.objective import Limited, Objective, Tracking
 
 
@@ -47,7 +47,8 @@ class Cost:
     def objective(
         self,
         target: Array | None,
-        wraps: Flags,
+        n: int,
+        wrapped: tuple[int, ...],
         effort: Array,
         steps: int,
         elapsed: int | None = None,
@@ -57,10 +58,10 @@ class Cost:
         With `elapsed`, they are a window into an episode, on whose clock the reference and the
         waypoints are. The reference then stays at its last state.
         """
-        n, usual = len(wraps), float(self.reference is not None)
+        usual = float(self.reference is not None)
         row = arrays.nonnegative("weights", usual if self.weights is None else self.weights, n)
         tracking = Tracking(
-            self._goals(target, n, steps, elapsed), np.tile(row, (steps, 1)), wraps, effort
+            self._goals(target, n, steps, elapsed), np.tile(row, (steps, 1)), wrapped, effort
         )
         if target is not None:
             _add(tracking, -1, target, self.on_target(n))

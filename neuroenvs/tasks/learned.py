@@ -1,6 +1,7 @@
 """The task of a clone. Its state is the observation, and its twin's two signals are the reward
 and the logit of termination."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from neuroenvs.arrays import Array
+from neuroenvs.spaces import REWARD, TERMINATION
 from neuroenvs.tasks.objective import Expansion
-from neuroenvs.tasks.task import Outcome, Task, check_options, rows_option
+from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
+from neuroenvs.twins.card import Original, box_limits
 
-REWARD, ENDING = -2, -1
+_LARGEST = 1e6  # State, in units of the largest in the data.
 _DISCOUNT = 0.997  # On a prize, at each step. Without it, a receding plan would put off winning.
 
 
@@ -35,7 +38,7 @@ class LearnedReturn:
 
     def expand(self, outputs: Array, actions: Array) -> Expansion:
         survival, winnings = self._survival(outputs), self._winnings(outputs)
-        earned, ending = survival * (outputs[:, REWARD] + winnings), expit(outputs[:, ENDING])
+        earned, ending = survival * (outputs[:, REWARD] + winnings), expit(outputs[:, TERMINATION])
         at_stake = earned[::-1].cumsum()[::-1] - earned
         pull = 2 * self.weights * (outputs[:, :REWARD] - self.centre)
         by_logit = at_stake * ending - survival * winnings * (1 - ending)
@@ -49,42 +52,37 @@ class LearnedReturn:
 
     def _winnings(self, outputs: Array) -> Array:
         """The prize that each step is expected to win, if it is taken."""
-        return self.prize * _DISCOUNT ** np.arange(outputs.shape[-2]) * expit(outputs[..., ENDING])
+        return (
+            self.prize
+            * _DISCOUNT ** np.arange(outputs.shape[-2])
+            * expit(outputs[..., TERMINATION])
+        )
 
     @staticmethod
     def _survival(outputs: Array) -> Array:
         """The probability that each step is taken at all."""
         survival = np.ones(outputs.shape[:-1])
-        survival[..., 1:] = expit(-outputs[..., :-1, ENDING]).cumprod(axis=-1)
+        survival[..., 1:] = expit(-outputs[..., :-1, TERMINATION]).cumprod(axis=-1)
         return survival
 
 
 class LearnedTask(Task):
-    """Built from a clone's record of its original, and its card's tables.
-
-    `prize` is what a step that terminates earns on top of the twin's reward.
-    """
+    """Built from a clone's record of its original, its starts, and the range of its states."""
 
     draws = 1
 
-    def __init__(self, original: dict[str, Any], tables: dict[str, Array]) -> None:
-        self._original, self._tables = original, tables
-        self.prize = float(original.get("prize", 0.0))
-        self.max_action = np.ones(tables["action_space"].shape[1])
-        self.max_state = 1e6 * (1 + np.abs(tables["state_range"]).max(axis=0))
-        self._reach = np.diff(tables["action_space"], axis=0)[0] / 2 + 1e-12
+    def __init__(self, original: Original, starts: Array, state_range: Array) -> None:
+        self._original, self._starts, self.prize = original, starts, float(original.prize)
+        self._reach = np.diff(box_limits(original.action_space), axis=0)[0] / 2 + 1e-12
+        self.max_action = np.ones(len(self._reach))
+        self.max_state = _LARGEST * (1 + np.abs(state_range).max(axis=0))
 
     def spaces(self) -> tuple[Box, Box]:
-        def box(name: str) -> Box:
-            shape, dtype = self._original[name]["shape"], np.dtype(self._original[name]["dtype"])
-            low, high = self._tables[name].reshape(2, *shape).astype(dtype)
-            return Box(low, high, dtype=dtype.type)
-
-        return box("observation_space"), box("action_space")
+        return copy.deepcopy((self._original.observation_space, self._original.action_space))
 
     def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
         check_options(options, "state")
-        starts, (low, high) = self._tables["starts"], self._tables["observation_space"]
+        starts, (low, high) = self._starts, box_limits(self._original.observation_space)
         if options.get("state") is None:
             states = starts[(draws[:, 0] * len(starts)).astype(int)]
         elif not (
@@ -94,9 +92,12 @@ class LearnedTask(Task):
             raise ValueError(f"state must lie in the observation space, from {low} to {high}")
         return states, np.zeros((len(draws), 0))
 
-    def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
+    def judge(self, rows: int) -> Judge:
+        return self._judge
+
+    def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
         outcome.observations[:] = outputs[:, :REWARD].reshape(outcome.observations.shape)
-        outcome.terminated[:] = outputs[:, ENDING] > 0
+        outcome.terminated[:] = outputs[:, TERMINATION] > 0
         outcome.rewards[:] = outputs[:, REWARD] + self.prize * outcome.terminated
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
@@ -111,5 +112,5 @@ class LearnedTask(Task):
         return np.zeros(0)
 
     def objective(self, target: Array, steps: int) -> LearnedReturn:
-        centre, weights = self._tables["haven"]
+        centre, weights = self._original.safe_state
         return LearnedReturn(centre, weights, self._reach, self.prize)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import casadi
 import numpy as np
 
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.compiled.functions import sincos
-from neuroenvs.compiled.jit import entry, kernel
+from neuroenvs.arrays import Array
+from neuroenvs.symbolic.graph import Number, column, where
+from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.llvm import LLVM
 
 
 class Expansion(NamedTuple):
@@ -29,36 +31,30 @@ class Objective(Protocol):
         """The derivatives along one rollout."""
 
 
-@kernel
-def squared_distance(error: float, wraps: bool) -> tuple[float, float]:
-    """error², or for an angle the squared chord, which is smooth and repeats. Also its slope."""
-    if not wraps:
-        return error * error, 2.0 * error
-    sine, cosine = sincos(0.5 * error)
-    return 4.0 * sine * sine, 4.0 * sine * cosine
+def step_cost(
+    errors: Number, wrapped: tuple[int, ...], weights: Number, u: Number, effort: Number
+) -> Number:
+    """weights · distance² + effort · u². A wrapped angle's is its chord, which is smooth."""
+    distances = [
+        2 * casadi.sin(0.5 * e) if i in wrapped else e
+        for i, e in enumerate(casadi.vertsplit(errors))
+    ]
+    return casadi.dot(weights, column(*distances) ** 2) + casadi.dot(effort, u**2)
 
 
-@entry
-def _tracking(
-    outputs: Array,
-    actions: Array,
-    goals: Array,
-    weights: Array,
-    wraps: Flags,
-    effort: Array,
-    costs: Array,
-    slopes: Array,
-) -> None:
-    for row in range(len(outputs)):
-        total = 0.0
-        for t in range(len(goals)):
-            for i in range(len(wraps)):
-                value, slope = squared_distance(outputs[row, t, i] - goals[t, i], wraps[i])
-                total += weights[t, i] * value
-                slopes[t, i] = weights[t, i] * slope
-            for j in range(len(effort)):
-                total += effort[j] * actions[row, t, j] ** 2
-        costs[row] = total if total < np.inf else np.inf
+def _tracking(code: LLVM, size: int, n: int, m: int, wrapped: tuple[int, ...]) -> None:
+    """Fill in the cost of each rollout, and the slopes of the last one by its outputs."""
+    outputs, actions = code.argument("B", "T", size), code.argument("B", "T", m)
+    goals, weights, effort = code.argument("T", n), code.argument("T", n), code.argument(m)
+    costs, slopes, total = code.argument("B"), code.argument("T", size), code.array()
+    for row in code.range(costs.shape[0]):
+        total.value = 0
+        for t in code.range(goals.shape[0]):
+            x = outputs[row, t, :n]
+            cost = step_cost(x - goals[t], wrapped, weights[t], actions[row, t], effort.value)
+            total.value += cost
+            slopes[t, :n] = casadi.gradient(cost, x)
+        costs[row] = where(total.value < np.inf, total.value, np.inf)
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class Tracking:
 
     goals: Array
     weights: Array
-    wraps: Flags
+    wrapped: tuple[int, ...]
     effort: Array
 
     def costs(self, outputs: Array, actions: Array) -> Array:
@@ -75,15 +71,15 @@ class Tracking:
 
     def expand(self, outputs: Array, actions: Array) -> Expansion:
         curvatures = np.zeros_like(outputs)
-        curvatures[:, : len(self.wraps)] = 2 * self.weights
+        curvatures[:, : self.goals.shape[1]] = 2 * self.weights
         slopes, by_action = self._evaluate(outputs[None], actions[None])[1], 2 * self.effort
         return Expansion(slopes, curvatures, by_action * actions, by_action * np.ones_like(actions))
 
     def _evaluate(self, outputs: Array, actions: Array) -> tuple[Array, Array]:
         costs, slopes = np.empty(len(outputs)), np.zeros(outputs.shape[1:])
-        _tracking(
-            outputs, actions, self.goals, self.weights, self.wraps, self.effort, costs, slopes
-        )
+        sizes = outputs.shape[2], self.goals.shape[1], len(self.effort)
+        given = map(np.ascontiguousarray, (outputs, actions, self.goals, self.weights, self.effort))
+        Kernel(_tracking, *sizes, self.wrapped)(*given, costs, slopes)
         return costs, slopes
 
 

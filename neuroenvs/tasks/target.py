@@ -5,20 +5,23 @@ that a `circular` angle gives its sine, and the cosines of those angles follow t
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
+import casadi
 import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.compiled.functions import sincos
-from neuroenvs.compiled.jit import entry, kernel
-from neuroenvs.dynamics import Spec
-from neuroenvs.tasks.objective import Tracking, squared_distance
-from neuroenvs.tasks.task import Outcome, Task, check_options, rows_option
+from neuroenvs.arrays import Array
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.graph import Number, column
+from neuroenvs.symbolic.kernel import WIDTH, Kernel
+from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.variables import Variable
+from neuroenvs.tasks.objective import Tracking, step_cost
+from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
 
 SUCCESS_DISTANCE = 0.05
 EFFORT = 1e-3
@@ -26,46 +29,32 @@ EFFORT = 1e-3
 
 _LARGEST = 1e4  # Observation, in units of its scale.
 _FINAL_STEPS = 10.0  # The last state of a horizon counts as this many, for the time after it.
-_CIRCULAR, _WRAPS, _INVERSE_SCALE, _WEIGHT = range(4)
+_LARGEST_ANGLE = 1e9  # Of one that is observed as a sine and a cosine.
+_OVERLAP = 1e-6  # Allowed in a start, which may come from a twin or a float32 observation.
 
 
-@kernel
-def _encode(x: Array, size: int, table: Array, observation: NDArray[np.float32], start: int) -> int:
-    end = start + size
-    for i in range(size):
-        if table[_CIRCULAR, i]:
-            observation[start + i], observation[end] = sincos(x[i])
-            end += 1
-        else:
-            observation[start + i] = x[i] * table[_INVERSE_SCALE, i]
-    return end
+def _judge(code: LLVM, spec: Spec, circular: tuple[int, ...], wrapped: tuple[int, ...]) -> None:
+    """From outputs, actions and targets, fill in the observations, rewards and distances."""
+    shrink, weights, effort = map(code.argument, (spec.states, spec.bare, spec.actions))
+    inputs = [code.argument("B", size) for size in (spec.outputs, spec.actions, spec.bare)]
+    observations = code.argument("B", spec.states + spec.bare + 2 * len(circular), dtype="float32")
 
+    def encode(x: Number) -> Number:
+        entries = [
+            casadi.sin(e) if i in circular else e * shrink[i]
+            for i, e in enumerate(casadi.vertsplit(x))
+        ]
+        return column(*entries, *(casadi.cos(x[i]) for i in sorted(circular)))
 
-@entry
-def _judge(
-    outputs: Array,
-    actions: Array,
-    targets: Array,
-    table: Array,
-    effort: Array,
-    observations: NDArray[np.float32],
-    rewards: Array,
-    distances: Array,
-) -> None:
-    for row in range(len(outputs)):
-        x, target = outputs[row], targets[row]
-        middle = _encode(x, table.shape[1], table, observations[row], 0)
-        _encode(target, len(target), table, observations[row], middle)
-        cost, square = 0.0, 0.0
-        for i in range(len(target)):
-            error = x[i] - target[i]
-            if table[_WRAPS, i]:
-                error -= 2 * np.pi * np.floor(error / (2 * np.pi) + 0.5)
-            square += error * error
-            cost += table[_WEIGHT, i] * squared_distance(error, table[_WRAPS, i] != 0)[0]
-        for j in range(len(effort)):
-            cost += effort[j] * actions[row, j] ** 2
-        rewards[row], distances[row] = -cost, np.sqrt(square)
+    def outcome(outputs: Variable, action: Variable, target: Variable) -> tuple[Number, ...]:
+        x, goal = outputs[: spec.states], target.value
+        errors = x[spec.space.bare] - goal
+        for i in wrapped:
+            errors[i] -= 2 * np.pi * casadi.floor(errors[i] * (0.5 / np.pi) + 0.5)
+        cost = step_cost(errors, wrapped, weights.value, action.value, effort.value)
+        return column(encode(x), encode(goal)), -cost, casadi.norm_2(errors)
+
+    code.map(outcome, inputs, [observations, code.argument("B"), code.argument("B")])
 
 
 @dataclass(eq=False)
@@ -100,26 +89,16 @@ class TargetTask(Task):
 
     def __post_init__(self) -> None:
         self.draws = 1 + 2 * self.spec.bare
-        scales = self.spec.complete(
-            self.scales, np.where(self.max_action > 0, self.max_action, 1.0)
-        )
-        circular = np.isin(np.arange(self.spec.states), self.circular)
-        self.max_state = np.where(circular, 1e9, _LARGEST * scales)
-        padded = (self.spec.complete(row) for row in (self.wraps.astype(float), self.weights))
-        wraps, weights = padded
-        self._table = np.stack([circular, wraps, 1 / scales, weights])
-        self.effort = EFFORT / np.where(self.max_action > 0, self.max_action, 1.0) ** 2
+        reach = np.where(self.max_action > 0, self.max_action, 1.0)
+        self._scales, self.effort = self.spec.complete(self.scales, reach), EFFORT / reach**2
+        self._turning = np.isin(np.arange(self.spec.states), self.circular)
+        self.max_state = np.where(self._turning, _LARGEST_ANGLE, _LARGEST * self._scales)
         if self.target is not None:
             self._check_size("target", self.target)
 
-    @cached_property
-    def wraps(self) -> Flags:
-        """Which entries of [q, v] are wrapped."""
-        return np.isin(np.arange(self.spec.bare), self.wrapped)
-
     def spaces(self) -> tuple[Box, Box]:
         state, cosines = (
-            np.where(self._table[_CIRCULAR], 1.0, _LARGEST),
+            np.where(self._turning, 1.0, _LARGEST),
             np.ones(len(self.circular)),
         )
         high = np.concatenate([state, cosines, state[: self.spec.bare], cosines]).astype(np.float32)
@@ -148,20 +127,24 @@ class TargetTask(Task):
             self._check_size("target", targets)
         return spec.complete(states), targets
 
-    def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
-        _judge(outputs, actions, targets, self._table, self.effort, *outcome[:3])
+    def judge(self, rows: int) -> Judge:
+        kernel = Kernel(
+            _judge, self.spec, self.circular, self.wrapped, width=WIDTH if rows > 1 else 1
+        )
+        weighed = partial(kernel, 1 / self._scales, np.array(self.weights, float), self.effort)
+        return lambda outputs, actions, targets, out: weighed(outputs, actions, targets, *out[:3])
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
         info = {"distance": outcome.distances, "is_success": outcome.distances <= SUCCESS_DISTANCE}
         if self.spec.signals:
-            info["contact"] = outputs[:, self.spec.states :] > 0.5
+            info["contact"] = self.spec.contacts(outputs)
         return info
 
     def decode(self, observation: Array) -> tuple[Array, Array]:
         circular, middle = list(self.circular), self.spec.states + len(self.circular)
 
         def decoded(code: Array, size: int) -> Array:
-            x: Array = code[:size] / self._table[_INVERSE_SCALE, :size]
+            x: Array = code[:size] * self._scales[:size]
             x[circular] = np.arctan2(code[circular], code[size:])
             return x
 
@@ -178,19 +161,16 @@ class TargetTask(Task):
         return self.target[: self.spec.bare]
 
     def unwrap(self, state: Array, near: Array) -> Array:
-        circular, state = list(self.circular), state.copy()
-        state[circular] = near[circular] + arrays.wrap(state[circular] - near[circular])
-        return state
+        return self.spec.space.retract(near, self.spec.space.difference(state, near, self.circular))
 
     def objective(self, target: Array, steps: int) -> Tracking:
         weights = np.tile(self.weights, (steps, 1))
         weights[-1] *= _FINAL_STEPS
-        return Tracking(np.tile(target, (steps, 1)), weights, self.wraps, self.effort)
+        return Tracking(np.tile(target, (steps, 1)), weights, self.wrapped, self.effort)
 
     def difference(self, state: Array, target: Array) -> Array:
         """[q, v] minus the target, with angles wrapped."""
-        error = state[: len(target)] - target
-        return np.where(self.wraps, arrays.wrap(error), error)
+        return self.spec.space.difference(state[self.spec.space.bare], target, self.wrapped)
 
     def _check_size(self, name: str, states: Array) -> None:
         limits = self.max_state[: states.shape[-1]]
@@ -198,8 +178,7 @@ class TargetTask(Task):
             raise ValueError(f"{name} must be within ±{limits}, got {states}")
 
     def _check_gaps(self, states: Array) -> None:
-        if self.gaps is not None:
-            gaps = states[:, : self.spec.coordinates] @ self.gaps[:, :-1].T + self.gaps[:, -1]
-            # The allowance is for a state that comes from a twin or a float32 observation.
-            if gaps.min() < -1e-6:
+        if self.gaps is not None and self.gaps.size:
+            gaps = states[:, self.spec.space.positions] @ self.gaps[:, :-1].T + self.gaps[:, -1]
+            if gaps.min() < -_OVERLAP:
                 raise ValueError(f"state {states[gaps.min(axis=1).argmin()]} {self.overlap}")

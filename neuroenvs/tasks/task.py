@@ -1,7 +1,8 @@
 """What environments and agents need to know about a task. Methods work on B rows at once."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -13,12 +14,16 @@ from neuroenvs.tasks.objective import Objective
 
 
 class Outcome(NamedTuple):
-    """The arrays that `Task.judge` fills."""
+    """The arrays that a `Judge` fills."""
 
     observations: NDArray[Any]
     rewards: Array
     distances: Array
     terminated: Flags
+
+
+Judge: TypeAlias = Callable[[Array, Array, Array, Outcome], None]
+"""Fills the outcome of steps, given their outputs (B, n + k), physical actions and targets."""
 
 
 class Task(ABC):
@@ -43,8 +48,8 @@ class Task(ABC):
         """Start states and targets, from uniform `draws` (B, draws) and the options of `reset`."""
 
     @abstractmethod
-    def judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
-        """Fill `outcome` for steps that ended in outputs (B, n + k) under physical actions."""
+    def judge(self, rows: int) -> Judge:
+        """The task's observations and rewards, in a form that suits about this many rows."""
 
     @abstractmethod
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:

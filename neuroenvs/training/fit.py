@@ -1,9 +1,10 @@
 """`fit`: from a data set to a twin."""
 
+import pkgutil
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,20 +12,41 @@ import torch
 from neuroenvs import arrays
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows, split
-from neuroenvs.dynamics import Spec
-from neuroenvs.training.direct import RECIPES, fit_direct
-from neuroenvs.training.impacts import with_found_contacts
+from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.training.job import Job
-from neuroenvs.training.mechanical import MechanicalFit
 from neuroenvs.training.optimisers import OPTIMISERS
 from neuroenvs.training.progress import Progress, progress_bar
 from neuroenvs.training.record import card_for
-from neuroenvs.training.stepwise import fit_stepwise
-from neuroenvs.twins.modules.stepwise import VARIANTS, WITH_CONTACTS
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.walls import with_found_contacts
 from neuroenvs.twins.twin import Twin
 
-MODELS = ("auto", "lagrangian", "contact", *RECIPES, *VARIANTS)
-_STEPS_PER_ENTRY = 10
+
+class Model(NamedTuple):
+    """Where a model's trainer is, and what the model needs of its data and of its caller.
+
+    A trainer takes a `Job`. It returns the twin, and its last form that saw no validation data.
+    """
+
+    trainer: str
+    mechanical: bool = True
+    contacts: bool = False
+    restitution: bool = False
+
+
+_STEPWISE = "neuroenvs.baselines.stepwise_fit:"
+MODELS = {
+    "lagrangian": Model("neuroenvs.training.mechanical:fit_mechanism"),
+    "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
+    "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
+    "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
+    "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False),
+    "cd-lagrange": Model(f"{_STEPWISE}fit_cd_lagrange", contacts=True, restitution=True),
+    "cd-lagrange-no-touch": Model(f"{_STEPWISE}fit_no_touch", contacts=True, restitution=True),
+    "resnet": Model(f"{_STEPWISE}fit_resnet"),
+    "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True),
+    "vin": Model(f"{_STEPWISE}fit_vin"),
+}
 
 
 def fit(
@@ -32,7 +54,7 @@ def fit(
     model: str = "auto",
     seed: int = 0,
     *,
-    validation: float = 0.15,
+    validation: float = SETTINGS.validation,
     optimizer: str | None = None,
     epochs: int | None = None,
     device: str = "cpu",
@@ -61,12 +83,12 @@ def fit(
             "data must be Trajectories (see read_log and Trajectories.from_arrays), "
             f"got {type(data).__name__}"
         )
-    if restitution is not None and not str(model).startswith("cd-lagrange"):
+    data, model, spec = _resolve(data, arrays.choice("model", model, ["auto", *MODELS]))
+    if restitution is not None and not MODELS[model].restitution:
         raise ValueError(
             f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
         )
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
-    data, model, spec = _resolve(data, arrays.choice("model", model, MODELS))
     seed = arrays.count("seed", seed, 0)
     validation = arrays.between("validation", validation, 0.01, 0.5)
     optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
@@ -75,9 +97,19 @@ def fit(
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         parts, rng = split(data, validation, seed), np.random.default_rng(seed)
-        job = Job(spec, data, *parts, rng, Progress(bar, callback), optimizer, epochs, str(device))
+        job = Job(
+            spec,
+            data,
+            *parts,
+            rng,
+            Progress(bar, callback),
+            optimizer,
+            epochs,
+            str(device),
+            restitution,
+        )
         try:
-            twin, validated = _train(job, model, restitution)
+            twin, validated = pkgutil.resolve_name(MODELS[model].trainer)(job)
             card = card_for(validated, job, model, seed)
         except KeyboardInterrupt:
             if job.progress.best is None:
@@ -89,37 +121,25 @@ def fit(
     return replace(twin, card=card)
 
 
-def _train(job: Job, model: str, restitution: float) -> tuple[Twin, Twin]:
-    """The twin, and its last form that had not seen the validation data."""
-    if model in RECIPES or model in VARIANTS:
-        twin = (
-            fit_direct(job, RECIPES[model])
-            if model in RECIPES
-            else fit_stepwise(job, model, restitution)
-        )
-        return twin, twin
-    stages = MechanicalFit(job)
-    validated = stages.on_training_data()
-    return stages.on_all_data(validated), validated
-
-
 def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
     """Check that the data suits the model, and settle what "auto" means."""
     n, m = data.states[0].shape[1], data.actions[0].shape[1]
-    if data.steps < (needed := _STEPS_PER_ENTRY * (n + m)):
+    if data.steps < (needed := SETTINGS.steps_per_entry * (n + m)):
         raise ValueError(
             f"too little data: {data.steps} steps, "
             f"and {n} states with {m} actions need at least {needed}"
         )
-    turning = _unwrapped(data)
-    coordinates = n // 2 if "log" in data.source or _is_mechanical(turning) else 0
-    data = turning if coordinates else data
+    space, coordinates = StateSpace(n // 2, angles=data.angles), 0
+    if space.size == n and all(i < space.coordinates for i in data.angles):
+        turning = _unwrapped(data, space)
+        if data.origin.log or _is_mechanical(turning, space):
+            data, coordinates = turning, space.coordinates
     if coordinates and data.contacts is None and model in ("auto", "contact"):
-        data = with_found_contacts(data, coordinates)
+        data = with_found_contacts(data, space)
     touched: Any = np.concatenate(data.contacts).any(axis=0) if data.contacts else np.zeros(0, bool)
     if model == "auto":
         model = "mlp" if not coordinates else "contact" if touched.any() else "lagrangian"
-    collides = model in ("contact", *WITH_CONTACTS)
+    collides = MODELS[model].contacts
     if collides and not touched.any():
         raise ValueError(
             f"model {model!r} needs data with contact in it, and no contact flag is set"
@@ -128,7 +148,7 @@ def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
         raise ValueError(
             f"contact pair {np.argmin(touched)} never touches in the data: drop its column"
         )
-    if model not in RECIPES and not coordinates:
+    if MODELS[model].mechanical and not coordinates:
         raise ValueError(
             f"model {model!r} needs states that are positions followed by their velocities, and in "
             "this data the second half of the state is not the rate of the first: check the order "
@@ -137,12 +157,11 @@ def _resolve(data: Trajectories, model: str) -> tuple[Trajectories, str, Spec]:
     return data, model, Spec(n, m, data.dt, coordinates, data.angles, len(touched) * collides)
 
 
-def _unwrapped(data: Trajectories) -> Trajectories:
+def _unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
     """The data with whole turns added to angles that jump against what their velocities say."""
-    n, odd = divmod(data.states[0].shape[1], 2)
-    angles, states = [i for i in data.angles if i < n and not odd], []
+    angles, states = list(data.angles), []
     for x in map(np.copy, data.states):
-        speeds = x[:, [n + i for i in angles]]
+        speeds = x[:, space.velocities][:, angles]
         moved = np.diff(x[:, angles], axis=0)
         turns = np.round((data.dt * (speeds[1:] + speeds[:-1]) / 2 - moved) / (2 * np.pi))
         x[1:, angles] += 2 * np.pi * np.cumsum(turns * (np.abs(moved) > np.pi), axis=0)
@@ -150,16 +169,13 @@ def _unwrapped(data: Trajectories) -> Trajectories:
     return replace(data, states=states)
 
 
-def _is_mechanical(data: Trajectories) -> bool:
+def _is_mechanical(data: Trajectories, space: StateSpace) -> bool:
     """Whether the velocities add up to the change of position, over spans that outlast noise."""
-    n, odd = divmod(data.states[0].shape[1], 2)
-    if odd or any(i >= n for i in data.angles):
-        return False
-    for span in (1, 8, 32):
+    for span in SETTINGS.rate_spans:
         states = Windows.of(data, span, whole=True).states
-        moved = states[:, -1, :n] - states[:, 0, :n]
-        summed = np.trapezoid(states[..., n:], dx=data.dt, axis=1)
-        if np.linalg.norm(moved - summed) < 0.5 * np.linalg.norm(moved):
+        moved = (states[:, -1] - states[:, 0])[:, space.positions]
+        summed = np.trapezoid(states[..., space.velocities], dx=data.dt, axis=1)
+        if np.linalg.norm(moved - summed) < SETTINGS.rate_mismatch * np.linalg.norm(moved):
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""Training the dissipation and the network for the forces that a Lagrangian twin's terms miss.
+"""Training drag and a network for the forces that a Lagrangian twin's terms miss.
 
 Backpropagation through the integrator would evaluate them some twenty times a step. Instead the
 rollouts are linearised in a force at each step's midpoint, and torch trains on that multi-step
@@ -15,22 +15,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neuroenvs.arrays import Array
-from neuroenvs.data.windows import Windows
-from neuroenvs.training.calibration import Calibration, least_squares
-from neuroenvs.training.dictionary import axis
-from neuroenvs.training.guess import admissible
+from neuroenvs.arrays import Array, spread
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows, split
+from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.network import Learned, untrained
+from neuroenvs.mechanics.terms import WAVES
+from neuroenvs.symbolic.tensors import to_array
+from neuroenvs.training.candidates import axis
+from neuroenvs.training.constraints import admissible
 from neuroenvs.training.job import Job
-from neuroenvs.twins.dissipation import Flow
+from neuroenvs.training.search import refine
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.table import Tabled
+from neuroenvs.training.trainable import Trainable
 from neuroenvs.twins.lagrangian import LagrangianTwin
-from neuroenvs.twins.modules.dissipation import FlowModule
-from neuroenvs.twins.modules.network import NetworkModule, to_array
-from neuroenvs.twins.network import Network, spread
-
-_WINDOW = 16
-_HIDDEN = (64, 64)
-_UNITS_PER_COORDINATE = 8
-_UPDATES = 4000
 
 
 class _Linearised(NamedTuple):
@@ -48,125 +48,160 @@ class _Linearised(NamedTuple):
         return size
 
 
-def _linearise(calibration: Calibration) -> _Linearised:
-    twin, windows = calibration.twin, calibration.windows
-    spec, count, steps, n = twin.spec, len(windows), windows.length, twin.spec.coordinates
-    starts = windows.starts(spec, calibration.starts)
-    later = np.nan_to_num(
-        twin.outputs(starts, windows.actions)[..., : spec.states], posinf=0, neginf=0
+def _linearise(shooting: MultipleShooting) -> _Linearised:
+    twin, windows, table = shooting.twin, shooting.windows, Tabled(shooting.twin)
+    count, steps, n, size = len(windows), windows.length, twin.spec.coordinates, twin.spec.bare
+    states = np.nan_to_num(table.predict(windows, shooting.starts), posinf=0, neginf=0)
+    middle, held = (states[:, :-1] + states[:, 1:]) / 2, np.concatenate(windows.held)
+
+    jacobians = table.by_start(np.concatenate(states[:, :-1]), held[:, None])[:, 0]
+    kicks = twin.dt * np.linalg.inv(table.balance(np.concatenate(middle), held)[0])
+    effects = (jacobians + np.eye(size))[..., twin.spec.space.velocities] @ kicks / 2
+    slopes = np.zeros((count, steps + 1, size, steps * n))
+    for t in range(steps):
+        slopes[:, t + 1] = jacobians[t::steps] @ slopes[:, t]
+        slopes[:, t + 1, :, t * n : (t + 1) * n] = effects[t::steps]
+
+    by_force = (np.nan_to_num(slopes) * shooting.weights[..., None]).reshape(count, -1, steps * n)
+    system = np.concatenate([by_force, shooting.slopes(twin.terms)], axis=2)
+    system = shooting.without_starts(system)[0]
+    inputs = np.concatenate([middle, windows.held[..., : twin.spec.held]], axis=2)
+    return _Linearised(inputs, system[..., -1], *np.split(system[..., :-1], [steps * n], axis=2))
+
+
+def _drag(job: Job, twin: LagrangianTwin, problem: _Linearised) -> Trainable:
+    """The twin's drag, or a faint one over the waves that its terms have found."""
+    n, drag = twin.spec.coordinates, twin.drag
+    units = min(SETTINGS.drag_units[0] * n, SETTINGS.drag_units[1])
+    speeds = spread(np.concatenate(problem.inputs)[:, twin.spec.space.velocities])
+    sizes = (
+        np.cbrt(np.mean(problem.needed * speeds)) / np.append(speeds, 1.0).repeat(units)[:, None]
     )
-    before = np.concatenate([starts[:, None], later[:, :-1]], axis=1)
-    middle = (before + later)[..., : 2 * n] / 2
-    held = np.concatenate([windows.actions, before[..., 2 * n :]], axis=2)
-
-    def flat(array: Array) -> Array:
-        return array.reshape(count * steps, array.shape[2])
-
-    jacobians = twin.differentiate(flat(before), flat(windows.actions))[:, : 2 * n, : 2 * n]
-    kicks = twin.dt * np.linalg.inv(twin.equation(flat(middle), flat(held))[0])
-    effects = ((jacobians + np.eye(2 * n))[..., n:] @ kicks / 2).reshape(count, steps, 2 * n, n)
-    slopes = np.zeros((count, steps + 1, 2 * n, steps * n))
-    for t, jacobian in enumerate(jacobians.reshape(count, steps, 2 * n, 2 * n).swapaxes(0, 1)):
-        slopes[:, t + 1] = jacobian @ slopes[:, t]
-        slopes[:, t + 1, :, t * n : (t + 1) * n] = effects[:, t]
-
-    by_force = (np.nan_to_num(slopes) * calibration.weights[..., None]).reshape(
-        count, -1, steps * n
-    )
-    system = np.concatenate(
-        [by_force, calibration.slopes(calibration.variants(list(twin.terms)))], axis=2
-    )
-    if steps >= 4:
-        by_start = calibration.start_slopes()
-        system -= by_start @ least_squares(by_start, system)
-    inputs = np.concatenate([middle, held], axis=2)
-    return _Linearised(
-        inputs, system[..., -1], system[..., : steps * n], system[..., steps * n : -1]
-    )
-
-
-def _flow(job: Job, twin: LagrangianTwin, problem: _Linearised) -> FlowModule:
-    """The twin's dissipation, or a faint one over the waves that its terms have found."""
-    n = twin.spec.coordinates
-    speeds = spread(problem.inputs[..., n : 2 * n].reshape(-1, n))
-    scales = np.cbrt(np.mean(problem.needed * speeds)) / np.append(speeds, 1.0)
-    if twin.flow:  # Keep the size that it was first trained at, as the errors shrink.
-        return FlowModule(
-            twin.flow, scales * np.linalg.norm(twin.flow.weights / scales[:, None]) / 3
+    if drag:  # Keep the size that it was first trained at, as the errors shrink.
+        sizes *= np.linalg.norm(drag.weights["drag.weights"] / sizes) / 3
+    else:
+        waves = {term.direction for term in twin.terms if term.shape in WAVES}
+        architecture = Drag(n, tuple(sorted(waves | {axis(n, i) for i in twin.spec.angles})), units)
+        size, linear = SETTINGS.drag_start
+        deviation = size / np.sqrt((n + 1) * (len(architecture.directions) + 1))
+        weights = sizes * job.rng.normal(0, deviation, architecture.shapes()["drag.weights"])
+        drag = Learned(
+            architecture,
+            {"drag.weights": weights, "drag.linear": np.full(units, linear * sizes[-1])},
         )
-    waves = {term.direction for term in twin.terms if term.shape in ("cos", "sin")}
-    directions = np.reshape(sorted(waves | {axis(n, i) for i in twin.spec.angles}), (-1, n)).astype(
-        float
-    )
-    units = min(_UNITS_PER_COORDINATE * n, 48)
-    weights = job.rng.normal(
-        0, 0.2 / np.sqrt((n + 1) * (len(directions) + 1)), (units, n + 1, 2 * len(directions) + 1)
-    )
-    return FlowModule(
-        Flow(directions, weights * scales[:, None], np.full(units, 0.1 * scales[-1])), scales
+    return Trainable(
+        drag, {"drag.weights": sizes, "drag.linear": sizes[-1]}, positive="drag.linear"
     )
 
 
-def _network(job: Job, twin: LagrangianTwin, problem: _Linearised) -> NetworkModule:
+def _network(job: Job, twin: LagrangianTwin, problem: _Linearised) -> Trainable:
     """The twin's network, or one that gives no force yet."""
-    rows = problem.inputs.reshape(-1, problem.inputs.shape[2])
-    outputs = np.outer([-1, 1], problem.needed)
-    return NetworkModule(
-        twin.network or Network.initial(rows, outputs, _HIDDEN, job.rng, angles=twin.spec.angles)
+    rows, outputs = np.concatenate(problem.inputs), np.outer([-1, 1], problem.needed)
+    hidden, angles = SETTINGS.force_layers, twin.spec.angles
+    return Trainable.layers(
+        twin.network or untrained(rows, outputs, hidden, job.rng, angles=angles)
     )
 
 
-def trained(job: Job, twin: LagrangianTwin, measured: Array, part: str) -> LagrangianTwin:
-    """The twin after one more round of training its "flow" or its "network", with its terms."""
-    parts = (Windows.of(data, _WINDOW).at_most(40_000) for data in (job.training, job.validation))
+class Part(NamedTuple):
+    """A field of the twin that holds a learned force, and how it is trained."""
+
+    name: str
+    module: Callable[[Job, LagrangianTwin, _Linearised], Trainable]
+    rounds: int
+    polished: bool  # Whether the rounds after the first use L-BFGS.
+
+
+DRAG = Part("drag", _drag, SETTINGS.drag_rounds, polished=True)
+NETWORK = Part("network", _network, SETTINGS.network_rounds, polished=False)
+
+
+def add_force(job: Job, twin: LagrangianTwin, part: Part, length: int) -> LagrangianTwin:
+    """Train a part in rounds, while the validation error over windows of `length` falls."""
+    error = _judged(job, twin, job.validation, length).error
+    for count in range(part.rounds):
+        if error < SETTINGS.good_enough:
+            break
+        trial = _round(job, twin, part, length)
+        trial_error = _judged(job, trial, job.validation, length).error
+        if trial_error > error * (SETTINGS.later_gain if count else SETTINGS.first_gain):
+            break
+        if not count and not _carries_over(job, twin, part, length):
+            break
+        twin, job.progress.best, error = trial, trial, trial_error
+    return twin
+
+
+def _judged(job: Job, twin: LagrangianTwin, data: Trajectories, length: int) -> MultipleShooting:
+    windows = Windows.of(data, min(length, SETTINGS.judged_window)).at_most(SETTINGS.judged_steps)
+    return MultipleShooting.of(twin, windows, job.measured)
+
+
+def _carries_over(job: Job, twin: LagrangianTwin, part: Part, length: int) -> bool:
+    """Whether the part also helps on a run that it saw nothing of.
+
+    Stretches of one run share its sensor offsets and its kind of motion, which a network can
+    learn at the cost of every other run.
+    """
+    runs = sorted(((e, 0, len(u)) for e, u in enumerate(job.data.actions)), key=lambda r: -r[2])
+    if len(runs) < 2 or runs[1][2] <= max(map(len, job.validation.actions)):
+        return True  # There is one run, or validation already holds whole ones.
+    unseen, others = job.data.stretches(runs[1:2]), job.data.stretches(runs[:1] + runs[2:])
+    training, validation = split(others, SETTINGS.validation, seed=0)
+    trial = _round(replace(job, training=training, validation=validation), twin, part, length)
+    before, after = (_judged(job, each, unseen, length).error for each in (twin, trial))
+    return after < SETTINGS.unseen_gain * before
+
+
+def _round(job: Job, twin: LagrangianTwin, part: Part, length: int) -> LagrangianTwin:
+    """The twin after one more round of training the part, together with its coefficients."""
+    sides = (Windows.of(data, SETTINGS.force_window) for data in (job.training, job.validation))
     training, validation = (
-        _linearise(Calibration.of(twin, windows, measured)) for windows in parts
+        _linearise(MultipleShooting.of(twin, windows.at_most(SETTINGS.force_steps), job.measured))
+        for windows in sides
     )
-    fresh = getattr(twin, part) is None
-    module = (_flow if part == "flow" else _network)(job, twin, training).to(job.device).float()
+    fresh = getattr(twin, part.name) is None
+    module = part.module(job, twin, training).to(job.device).float()
 
     # The coefficients move along directions that change the errors independently and equally.
     columns = training.by_coefficient.reshape(-1, len(twin.terms))
     sizes = np.linalg.norm(columns, axis=0) + 1e-100
     _, strengths, axes = np.linalg.svd(columns / sizes, full_matrices=False)
-    basis = (axes.T / strengths / sizes[:, None])[:, strengths > 1e-3] * np.sqrt(len(columns)) / 3
+    basis = (axes.T / strengths / sizes[:, None])[:, strengths > SETTINGS.weakest_direction]
+    basis *= np.sqrt(len(columns)) / 3
     shift = nn.Parameter(job.tensor(np.zeros(basis.shape[1])))
 
     def residuals_of(problem: _Linearised) -> Callable[..., Tensor]:
-        inputs, errors, by_force, by_shift = map(
-            job.tensor, (*problem[:3], problem.by_coefficient @ basis)
-        )
+        arrays = *problem[:3], problem.by_coefficient @ basis
+        inputs, errors, by_force, by_shift = map(job.tensor, arrays)
 
         def effect(rows: Any) -> Tensor:
-            return (by_force[rows] * module(inputs[rows]).flatten(1)[:, None]).sum(2) + by_shift[
-                rows
-            ] @ shift
+            forces = module(inputs[rows]).flatten(1)
+            return (by_force[rows] * forces[:, None]).sum(2) + by_shift[rows] @ shift
 
         with torch.no_grad():
             offset = errors if fresh else errors - effect(slice(None))
         return lambda rows=slice(None): offset[rows] + effect(rows)
 
     rows, steps = training.inputs.shape[:2]
-    batch = max(16, 256 // steps)
-    settled = not fresh and part == "flow"
+    batch, polish = SETTINGS.force_window**2 // steps, part.polished and not fresh
+    epochs = SETTINGS.polish_work / steps if polish else SETTINGS.force_updates * batch
     job.train(
         nn.ModuleList([module, nn.ParameterList([shift])]),
         residuals_of(training),
         residuals_of(validation),
         rows=rows,
-        optimizer="lbfgs" if settled else "adam",
+        optimizer="lbfgs" if polish else "adam",
         epochs=int(
-            np.clip(200_000 / (rows * steps), 10, 60)
-            if settled
-            else np.clip(_UPDATES * batch / rows, 10, 300)
+            np.clip(epochs / rows, *(SETTINGS.polish_epochs if polish else SETTINGS.force_epochs))
         ),
         batch=batch,
     )
-    terms = admissible(
-        twin,
-        list(twin.terms),
+    coefficients, starts = (
         twin.coefficients + basis @ to_array(shift),
         training.inputs[:, 0, : twin.spec.bare],
     )
-    update: dict[str, Any] = {part: module.trained()}
-    return replace(terms or twin, **update)
+    update: dict[str, Any] = {part.name: module.trained()}
+    trial = replace(admissible(twin, twin.terms, coefficients, starts) or twin, **update)
+    job.progress.stage("refining the terms")
+    return refine(job, _judged(job, trial, job.training, length), iterations=1).twin

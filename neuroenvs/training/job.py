@@ -1,6 +1,7 @@
 """One call of `fit`: its data and its settings."""
 
 import copy
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +12,10 @@ from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.dynamics import Spec
+from neuroenvs.spaces import Spec
 from neuroenvs.training.optimisers import OPTIMISERS, Descent
 from neuroenvs.training.progress import Progress
+from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.twin import Twin
 
 
@@ -30,6 +32,13 @@ class Job:
     optimizer: str | None = None
     epochs: int | None = None
     device: str = "cpu"
+    restitution: float = 1.0  # For the models that have to be told it.
+
+    @property
+    def measured(self) -> Array:
+        """The weight of each entry of [q, v], which is near 0 if it was derived from the others."""
+        derived = self.data.origin.derived_velocities
+        return self.spec.space.join(1.0, SETTINGS.derived_weight if derived else 1.0)
 
     def tensor(self, array: Array) -> Tensor:
         """An array in the precision and on the device that networks train with."""
@@ -68,5 +77,5 @@ class Job:
         report()
         parameters = [p for p in module.parameters() if p.requires_grad]
         problem = Descent(parameters, residuals, rows, epochs, report, self.rng, **settings)
-        OPTIMISERS[self.optimizer or optimizer](problem)
+        pkgutil.resolve_name(OPTIMISERS[self.optimizer or optimizer])(problem)
         module.load_state_dict(kept)

@@ -10,52 +10,49 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import predict, strict_error
 from neuroenvs.training.job import Job
+from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.twin import Twin
 from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
 
-_STARTS, _LANDMARKS = 64, 256
-_ROWS_PER_WEIGHT = 10
 
+def card_for(twin: Twin, job: Job, model: str, seed: int, drifts: bool = False) -> Card:
+    """The ranges of the data, some of its start states, and the errors on the validation part.
 
-def card_for(twin: Twin, job: Job, model: str, seed: int) -> Card:
-    """The ranges of the data, some of its start states, and the errors on the validation part."""
-    data = job.data
+    If the data `drifts`, as from exploring to planning, the error bound must hold in every fold.
+    """
+    data, rows = job.data, np.hstack(job.training.transitions()[:2])
     states, actions = np.concatenate(data.states), np.concatenate(data.actions)
-    episodes = np.unique(np.linspace(0, len(data.states) - 1, _STARTS).astype(int))
-    tables = twin.card.tables | {
-        "state_range": np.stack([states.min(axis=0), states.max(axis=0)]),
-        "action_range": np.stack([actions.min(axis=0), actions.max(axis=0)]),
-        "starts": np.stack([data.states[e][0] for e in episodes]),
-    }
     card = Card(
         model,
         seed,
         data.steps,
         {"strict": strict_error(twin, job.validation)},
         dict(data.source),
-        tables=tables,
+        state_range=np.stack([states.min(axis=0), states.max(axis=0)]),
+        action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
+        starts=_some(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
+        noise=twin.card.noise,
+        landmarks=_some(rows, SETTINGS.landmarks) if twin.has_network else None,
     )
     # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
-    few = isinstance(twin, LagrangianTwin) and not (twin.network or twin.flow)
-    if not few:  # A network errs where its data is sparse.
-        rows = np.hstack(job.training.transitions()[:2])
-        tables["landmarks"] = rows[np.unique(np.linspace(0, len(rows) - 1, _LANDMARKS).astype(int))]
-    tables |= _error_model(
-        replace(twin, card=card), data if few else job.validation, model == "clone"
+    errors = _error_model(
+        replace(twin, card=card), job.validation if twin.has_network else data, drifts
     )
-    return card
+    return replace(card, **errors)
 
 
-def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Array]:
-    """If the data `drifts`, as from exploring to planning, the bound must hold in every fold."""
-    steps = Windows.of(data, 1).at_most(20_000)
+def _some(rows: Array, most: int) -> Array:
+    return rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
+
+
+def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Any]:
+    steps = Windows.of(data, 1).at_most(SETTINGS.judged_steps)
     errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
     errors = np.nan_to_num(errors, nan=1e10, posinf=1e10)
     logs = np.log(np.maximum(errors, max(1e-3 * np.quantile(errors, 0.9), TINY)))
     rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
-    if len(rows) < _ROWS_PER_WEIGHT * rows.shape[1]:
+    if len(rows) < SETTINGS.rows_per_weight * rows.shape[1]:
         return {"error_quantiles": np.quantile(logs, LEVELS)}
     misses = []
     for fold in np.array_split(np.arange(len(rows)), 5):

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.training.settings import SETTINGS
 
-FOLDS = 8
 _RIDGE = 1e-11
-_TRIES = 6
-_HARM = 0.2  # The share of a column's gain in some folds that it may lose in the others.
 
 
 @dataclass(frozen=True)
@@ -65,13 +63,13 @@ def select(
     problem: Quadratic,
     chosen: list[int],
     fixed: set[int],
-    prices: Array,
+    penalties: Array,
     share: float,
     floor: float,
 ) -> tuple[list[int], Array]:
     """Add and drop columns until none is worth it. Returns those chosen, and their coefficients.
 
-    A column must remove `share` of the loss times its price, where a loss under `floor` counts as
+    A column must remove `share` of the loss times its penalty, where a loss under `floor` counts as
     `floor`. To be added it must also lower the cross-validated loss. `fixed` ones stay.
     """
     total, chosen, dropped = problem.folds.sum(axis=0) + problem.prior, list(chosen), list[int]()
@@ -81,21 +79,28 @@ def select(
         covariance = inverse(total[np.ix_(chosen, chosen)])
         coefficients = (problem.current + change[:-1])[chosen]
 
-        costs = coefficients**2 / np.diag(covariance) / prices[chosen]
+        costs = coefficients**2 / np.diag(covariance) / penalties[chosen]
         costs[[c in fixed for c in chosen]] = np.inf
-        if costs.min() < 0.5 * threshold:
+        if costs.min() < SETTINGS.drop_share * threshold:
             dropped.append(chosen.pop(int(costs.argmin())))
             continue
 
         own, overlap = np.diag(total)[:-1], total[chosen, :-1]
         novelty = own - np.einsum("sc,sc->c", overlap, covariance @ overlap)
-        gains = (total[:-1] @ change) ** 2 / np.maximum(novelty, 1e-8 * own + 1e-200) / prices
+        gains = (total[:-1] @ change) ** 2 / np.maximum(novelty, 1e-8 * own + 1e-200) / penalties
         gains[chosen + dropped] = 0.0
-        best = [int(c) for c in np.argsort(-gains)[:_TRIES] if gains[c] > threshold]
-        if best and len(problem.folds) >= 4:
+        best = [int(c) for c in np.argsort(-gains)[: SETTINGS.tries] if gains[c] > threshold]
+        if best and len(problem.folds) >= SETTINGS.folds // 2:
             before = problem.held_out_losses(total, chosen)
             savings = ((c, before - problem.held_out_losses(total, [*chosen, c])) for c in best)
-            best = next(([c] for c, saved in savings if _general(saved, 0.25 * threshold)), [])
+            best = next(
+                (
+                    [c]
+                    for c, saved in savings
+                    if _general(saved, SETTINGS.held_out_share * threshold)
+                ),
+                [],
+            )
         if not best:
             return chosen, coefficients
         chosen.append(best[0])
@@ -104,5 +109,5 @@ def select(
 def _general(savings: Array, least: float) -> bool:
     """Whether folds gain enough, and not at the cost of others, as by one run's sensor offset."""
     return bool(
-        savings.sum() > least and -savings.clip(max=0).sum() < _HARM * savings.clip(0).sum()
+        savings.sum() > least and -savings.clip(max=0).sum() < SETTINGS.harm * savings.clip(0).sum()
     )

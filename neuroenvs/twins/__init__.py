@@ -1,1 +1,1 @@
-"""Learned dynamics. Nothing here imports torch except the `modules` package."""
+"""Learned dynamics, and their files. Nothing here imports torch."""

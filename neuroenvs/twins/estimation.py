@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # The twin's error in a step, over the sensor's.
 _RATIOS = np.geomspace(1e-3, 100, 8)[:, None, None]
+_SPEED_NOISE = 5.0  # Over that of a position, for a twin of exact data.
+_UNKNOWN = 1e3  # How much less sure a first velocity is than one from two positions.
 _SETTLING = 8  # Rows after which the usual size of a surprise is known.
 _SPIKE = 8.0**2  # A lone surprise past this many times the usual one is put down to the sensor.
 
@@ -22,27 +24,25 @@ _SPIKE = 8.0**2  # A lone surprise past this many times the usual one is put dow
 @np.errstate(all="ignore")
 def filtered(model: "Twin", measured: Array, actions: Array) -> Array:
     """The state at each of k + 1 rows, from the rows up to it and the k actions between."""
-    spec, n, seen, count = model.spec, model.spec.coordinates, measured.shape[1], len(_RATIOS)
-    noise = model.card.tables.get("noise", np.repeat([1.0, 5.0], n))
-    slope = (measured[min(1, len(actions)), :n] - measured[0, :n]) / spec.dt
-    first = spec.complete(
-        np.append(measured[0], slope)[: 2 * n], actions[0] if len(actions) else None
-    )
+    spec, space, seen, count = model.spec, model.spec.space, measured.shape[1], len(_RATIOS)
+    bare, noise = space.bare, model.card.noise
+    noise = space.join(1.0, _SPEED_NOISE) if noise is None else noise
+    q, jitter = measured[:, space.positions], noise[space.positions]
+    first = space.join(q[0], (q[min(1, len(actions))] - q[0]) / spec.dt)
+    doubt = space.join(jitter, _UNKNOWN * jitter / spec.dt)
+    first[:seen], doubt[:seen] = measured[0], noise[:seen]
     sensor = np.diag(noise[:seen] ** 2)
-    kicks = np.vstack([np.diag(noise[:n]) / 2, np.diag(noise[:n]) / spec.dt])
-    disturbance = _RATIOS**2 * (
-        kicks @ kicks.T + np.diag(np.append(noise[:n], np.zeros(n)) ** 2) / 12
-    )
+    # A random force that changes within the step.
+    kicks = space.join(np.diag(jitter) / 2, np.diag(jitter) / spec.dt)
+    disturbance = _RATIOS**2 * (kicks.T @ kicks + np.diag(space.join(jitter) ** 2) / 12)
 
-    x = np.tile(first, (count, 1))
-    covariance = np.tile(
-        np.diag(np.append(noise[:seen], 1e3 * noise[:n] / spec.dt)[: 2 * n] ** 2), (count, 1, 1)
-    )
+    x = np.tile(spec.complete(first, actions[0] if len(actions) else None), (count, 1))
+    covariance = np.tile(np.diag(doubt**2), (count, 1, 1))
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
     history, doubted = [x], np.zeros(count, bool)
     for t, (action, row) in enumerate(zip(actions, measured[1:], strict=True)):
         u = np.tile(action, (count, 1))
-        a = np.nan_to_num(model.differentiate(x, u)[:, : 2 * n, : 2 * n])
+        a = np.nan_to_num(model.differentiate(x, u)[:, bare, bare])
         x = model.outputs(x, u[:, None])[:, 0, : spec.states]
         covariance = a @ covariance @ a.swapaxes(1, 2) + disturbance
         spread, innovation = covariance[:, :seen, :seen] + sensor, (row - x[:, :seen])[..., None]
@@ -51,7 +51,7 @@ def filtered(model: "Twin", measured: Array, actions: Array) -> Array:
         limit = _SPIKE * surprise / max(t, 1)
         doubted = (size > limit) & ~doubted & (t >= _SETTLING)
         gain = covariance[:, :, :seen] @ precision * ~doubted[:, None, None]
-        x[:, : 2 * n] += (gain @ innovation)[..., 0]
+        x[:, bare] = space.retract(x[:, bare], (gain @ innovation)[..., 0])
         covariance = covariance - gain @ covariance[:, :seen]
         covariance = (covariance + covariance.swapaxes(1, 2)) / 2
         surprise += np.where(doubted, limit, size)

@@ -1,41 +1,71 @@
-"""Opening a saved twin."""
+"""Opening a saved twin, with a reader for each format version."""
 
+import pkgutil
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from neuroenvs import arrays, storage
-from neuroenvs.dynamics import Spec
+from neuroenvs.spaces import Spec
+from neuroenvs.storage import Tensors
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import Twin
 
 # Imported on demand, since the last needs torch.
-_FAMILIES = {
-    "lagrangian": ("lagrangian", "LagrangianTwin"),
-    "direct": ("direct", "DirectTwin"),
-    "stepwise": ("modules.stepwise", "StepwiseTwin"),
+_STRUCTURES = {
+    "lagrangian": "neuroenvs.twins.lagrangian:LagrangianTwin",
+    "direct": "neuroenvs.twins.direct:DirectTwin",
+    "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }
+_MOST_ENTRIES, _MOST_COORDINATES = 4096, 64
 
 
 def load(path: storage.PathLike) -> Twin:
     """Open a file that `twin.save` wrote. Nothing in it is executed."""
     with storage.reading(path, "twin") as (header, tensors):
-        module, name = _FAMILIES[arrays.choice("family", header["family"], _FAMILIES)]
-        family: type[Twin] = getattr(import_module(f"neuroenvs.twins.{module}"), name)
-        twin = family.from_parts(_spec(header["spec"]), header["architecture"], tensors)
-        return replace(twin, card=Card.from_parts(header["card"], tensors))
+        return _READERS[header["format_version"]](header, tensors)
+
+
+def _read_2(header: dict[str, Any], tensors: Tensors) -> Twin:
+    name = _STRUCTURES[arrays.choice("structure", header["structure"], _STRUCTURES)]
+    structure: type[Twin] = pkgutil.resolve_name(name)
+    twin = structure.from_parts(_spec(header["spec"]), header["architecture"], tensors)
+    return replace(twin, card=Card.from_parts(header["card"], tensors))
+
+
+def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
+    """Version 1 has other names, and keeps each layer's bias in the last column of its weights."""
+    architecture, card = header["architecture"], header["card"]
+    for term in architecture.get("terms", ()):
+        term[0] = "inelasticity" if term[0] == "loss" else term[0]
+    for name in [name for name in tensors if name.startswith("network.layer")]:
+        tensors[name.replace("layer", "weights")] = tensors[name][:, :-1]
+        tensors[name.replace("layer", "bias")] = tensors[name][:, -1]
+    architecture["drag"] = None
+    if (weights := tensors.get("flow.weights")) is not None:
+        architecture["drag"] = {"directions": tensors["flow.directions"], "units": len(weights)}
+        tensors["drag.weights"] = np.concatenate(weights.swapaxes(0, 1))
+        tensors["drag.linear"] = tensors["flow.linear"]
+    if "clone" in card["source"]:
+        card["original"] = {"prize": 0.0} | card["source"].pop("clone")
+        tensors["card.safe_state"] = tensors.pop("card.haven")
+    return _read_2(header | {"structure": header["family"]}, tensors)
+
+
+_READERS = {1: _read_1, 2: _read_2}
 
 
 def _spec(fields: dict[str, Any]) -> Spec:
-    n = arrays.count("states", fields["states"], 1, 4096)
+    n = arrays.count("states", fields["states"], 1, _MOST_ENTRIES)
     spec = Spec(
         n,
-        arrays.count("actions", fields["actions"], 0, 4096),
+        arrays.count("actions", fields["actions"], 0, _MOST_ENTRIES),
         arrays.positive("dt", fields["dt"]),
-        arrays.count("coordinates", fields["coordinates"], 0, min(n // 2, 64)),
+        arrays.count("coordinates", fields["coordinates"], 0, min(n // 2, _MOST_COORDINATES)),
         tuple(arrays.count("angles", i, 0, n - 1) for i in fields["angles"]),
-        arrays.count("signals", fields["signals"], 0, 64),
+        arrays.count("signals", fields["signals"], 0, _MOST_COORDINATES),
     )
-    if n > spec.bare and (not spec.actions or (n - spec.bare) % spec.actions):
+    if spec.space.past and (not spec.actions or spec.space.past % spec.actions):
         raise ValueError(f"{n} states cannot be [q, v] and whole past actions")
     return spec

@@ -9,21 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays, storage
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.dynamics import Dynamics, Spec
-from neuroenvs.twins.card import Card
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.spaces import Spec
+from neuroenvs.twins.card import Card, box_limits
 from neuroenvs.twins.estimation import filtered
 from neuroenvs.twins.uncertainty import bound
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
-_NOISE = 0.02  # Of an action's largest size.
+_NOISE = 0.02  # Of an action's largest size. An action that went no further one way did not go.
+_MARGIN = 0.05  # Of the range of the training states, by which the domain reaches past it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Twin(Dynamics):
     """Dynamics learned from data. Get one from `fit`, `clone` or `load`."""
 
-    family: ClassVar[str]
+    structure: ClassVar[str]
     spec: Spec
     card: Card = field(default_factory=Card, kw_only=True)
 
@@ -32,47 +34,63 @@ class Twin(Dynamics):
         """The angles for which a whole turn makes no difference to the motion."""
         return ()
 
+    @property
+    def has_network(self) -> bool:
+        """Whether it has more weights than a few dozen, and so errs where its data is sparse."""
+        return True
+
+    @property
+    def contents(self) -> str:
+        """What it is made of, in a few words."""
+        return "a network"
+
+    @property
+    def gaps(self) -> Array:
+        """The contact surfaces (pairs, coordinates + 1). A state must have gaps @ [q, 1] ≥ 0."""
+        return np.zeros((0, self.spec.coordinates + 1))
+
     @cached_property
-    def familiar_states(self) -> Array:
-        """The lows and highs (2, n) of the training states, widened by a twentieth.
+    def domain(self) -> Array:
+        """The range of the training states, a little widened.
 
         Periodic angles and past actions have no limits.
         """
-        limits = np.outer([-np.inf, np.inf], np.ones(self.spec.states))
-        if (seen := self.card.tables.get("state_range")) is not None:
-            limits[:, : self.spec.bare] = seen + np.outer([-0.05, 0.05], seen[1] - seen[0] + 1e-6)
+        limits, seen = arrays.unbounded(self.spec.states), self.card.state_range
+        if seen.size:
+            margins = np.outer([-_MARGIN, _MARGIN], seen[1] - seen[0] + 1e-6)
+            limits[:, self.spec.space.bare] = seen + margins
             limits[:, list(self.periodic)] = [[-np.inf], [np.inf]]
         return limits
 
-    def unfamiliar(self, states: Array) -> Flags:
-        """Whether each of the states (B, n) is outside `familiar_states`."""
-        low, high = self.familiar_states
-        return np.asarray(((states < low) | (states > high)).any(axis=1))
+    @cached_property
+    def action_range(self) -> Array | None:
+        return self.card.action_range
 
-    @property
-    def directions(self) -> Array:
-        """Rows (2, m) of −1 and of 1, with a 0 for each way that an action went only by noise."""
-        signs = np.outer([-1.0, 1.0], np.ones(self.spec.actions))
-        seen = self.card.tables.get("action_range", signs)
-        return np.where(seen * signs >= _NOISE * np.abs(seen).max(axis=0), signs, 0.0)
+    @cached_property
+    def action_domain(self) -> Array:
+        """A clone's action space. Else no limit, but for 0 where an action never changed sign."""
+        if self.card.original:
+            return box_limits(self.card.original.action_space)
+        seen = self.card.action_range
+        went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
+        return np.where(went, arrays.unbounded(self.spec.actions), 0.0)
 
     @property
     def state_names(self) -> list[str]:
         """Names for the entries of a bare state: a log's own, or else q1, …, v1, … or x1, …"""
         n = self.spec.coordinates
-        usual = [
-            f"{letter}{i + 1}"
-            for letter in ("qv" if n else "x")
-            for i in range(n or self.spec.states)
-        ]
-        return list(self.card.source.get("states", usual))
+        usual = [f"{x}{i + 1}" for x in ("qv" if n else "x") for i in range(n or self.spec.states)]
+        return list(map(str, self.card.origin.states or usual))
 
     @property
     def action_names(self) -> list[str]:
         """Names for the actions: a log's own, or else u1, …"""
-        return list(
-            self.card.source.get("actions", [f"u{j + 1}" for j in range(self.spec.actions)])
-        )
+        usual = [f"u{j + 1}" for j in range(self.spec.actions)]
+        return list(map(str, self.card.origin.actions or usual))
+
+    @abstractmethod
+    def equations(self) -> str:
+        """What the twin has learned, with the data's own names and with rounded coefficients."""
 
     def estimate(self, measured: ArrayLike, actions: ArrayLike | None = None) -> Array:
         """The state (n,) at the last of k + 1 measured rows, given the k actions (k, m) between.
@@ -115,7 +133,11 @@ class Twin(Dynamics):
     def save(self, path: storage.PathLike) -> None:
         """Write one safetensors file. If that fails, a file already at `path` stays whole."""
         (architecture, weights), (card, tables) = self.parts(), self.card.parts()
-        header = {"family": self.family, "spec": asdict(self.spec), "architecture": architecture}
+        header = {
+            "structure": self.structure,
+            "spec": asdict(self.spec),
+            "architecture": architecture,
+        }
         storage.write(path, "twin", header | {"card": card}, weights | tables)
 
     @abstractmethod
@@ -128,4 +150,4 @@ class Twin(Dynamics):
         """Undo `parts`, checking every size."""
 
     def __repr__(self) -> str:
-        return f"Twin({self.card.model or self.family!r}, {self.spec})"
+        return f"Twin({self.card.model or self.structure!r}, {self.spec})"

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuroenvs.arrays import Array
-from neuroenvs.twins.network import features, spread
+from neuroenvs.arrays import Array, spread
+from neuroenvs.mechanics.network import features
 
 if TYPE_CHECKING:
     from neuroenvs.twins.twin import Twin
 
 LEVELS = np.linspace(0, 1, 201)
 TINY = 1e-300
+_GROWTH = (
+    5.0  # Of the bound's square root, for each range of the data by which a row is outside it.
+)
 
 
 def _ranges(twin: "Twin") -> Array:
-    return np.hstack([twin.card.tables["state_range"], twin.card.tables["action_range"]])
+    return np.hstack([twin.card.state_range, twin.card.action_range])
 
 
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
@@ -33,14 +36,17 @@ def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     outputs = np.nan_to_num(
         twin.outputs(states, actions[:, None])[:, 0], nan=1e10, posinf=1e10, neginf=1e10
     )
-    change = np.abs(outputs - np.pad(states, ((0, 0), (0, spec.signals))))[:, : spec.bare]
-    halves = np.array_split(change, 2 if spec.coordinates else 1, axis=1)
+    space = spec.space
+    change = space.difference(outputs[:, space.bare], states[:, space.bare])
+    halves = (
+        [change[:, space.positions], change[:, space.velocities]] if spec.coordinates else [change]
+    )
     sizes = np.log(
         np.column_stack([np.linalg.norm(part, axis=1) for part in (change, *halves)]) + 1e-9
     )
-    touches = outputs[:, spec.states :] if spec.coordinates else outputs[:, :0]
+    touches = outputs[:, spec.states :][:, : spec.pairs]
     columns = [np.ones(len(states)), sizes, touches, place, np.sqrt(np.abs(place))]
-    if (landmarks := twin.card.tables.get("landmarks")) is not None:
+    if (landmarks := twin.card.landmarks) is not None:
         columns.append(_sparseness(features(inputs, circular), features(landmarks, circular)))
     return np.column_stack(columns)
 
@@ -56,13 +62,13 @@ def _sparseness(inputs: Array, landmarks: Array) -> Array:
 
 def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
     """The `level` quantile of the error's norm, for full states (B, n) and actions (B, m)."""
-    tables, spec = twin.card.tables, twin.spec
-    if "error_quantiles" not in tables:
+    card, spec = twin.card, twin.spec
+    if card.error_quantiles is None:
         raise ValueError("this twin's card records no errors, so it has no uncertainty")
-    logarithm = np.full(len(states), np.interp(level, LEVELS, tables["error_quantiles"]))
-    if "error_weights" in tables:
-        logarithm += descriptors(twin, states, actions) @ tables["error_weights"]
+    logarithm = np.full(len(states), np.interp(level, LEVELS, card.error_quantiles))
+    if card.error_weights is not None:
+        logarithm += descriptors(twin, states, actions) @ card.error_weights
     (low, high), inputs = _ranges(twin), np.hstack([states[:, : spec.bare], actions])
     excess = (inputs - np.clip(inputs, low, high)) / (high - low + 1e-6)
     excess[:, list(twin.periodic)] = 0.0
-    return np.exp(np.minimum(logarithm, 100)) * (1 + 5 * np.linalg.norm(excess, axis=1)) ** 2
+    return np.exp(np.minimum(logarithm, 100)) * (1 + _GROWTH * np.linalg.norm(excess, axis=1)) ** 2

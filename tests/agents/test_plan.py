@@ -23,7 +23,7 @@ GLIDER = Pendulum.build(mass=[1.0], damping=0, gravity=0)  # A double integrator
 def test_adjoint_gradient_matches_autograd():
     twin, rng = dynamics("NeuroPendulum-v0", preset="nonuniform"), np.random.default_rng(0)
     start, actions = rng.normal(size=6), rng.uniform(-10, 10, (20, 3))
-    objective = Cost().objective(PAPER_TARGET, np.zeros(6, bool), np.full(3, 1e-3), 20)
+    objective = Cost().objective(PAPER_TARGET, 6, (), np.full(3, 1e-3), 20)
     problem = Problem(twin, start, objective, np.multiply.outer([-10, 10], np.ones((20, 3))))
     module = neuroenvs.as_torch(twin)
     x = torch.tensor(start)
@@ -84,7 +84,7 @@ def test_reference_waypoints_and_soft_limits(method):
 
 def test_cautious_plan_stays_inside_the_data():
     twin = neuroenvs.load(LOG_TWIN)
-    limit = twin.familiar_states[1, 2]
+    limit = twin.domain[1, 2]
     bold, wary = (
         plan(twin, np.zeros(4), [0, 0, 3 * limit, 0], 40, 30, cautious=cautious, restarts=0)
         for cautious in (False, True)
@@ -103,8 +103,7 @@ def test_unreachable_target_gives_the_best_bounded_plan_and_advice(method):
 
 def test_motor_that_only_pushed_is_never_asked_to_pull():
     twin, target = neuroenvs.load(LOG_TWIN), [-1, -1, 0, 0]
-    tables = twin.card.tables | {"action_range": np.array([[-0.001, -1.0], [3, 1]])}
-    twin = replace(twin, card=replace(twin.card, tables=tables))
+    twin = replace(twin, card=replace(twin.card, action_range=np.array([[-0.001, -1.0], [3, 1]])))
     env = gym.make("NeuroTwin-v0", twin=twin, target=target).unwrapped
     actions = plan(twin, np.zeros(4), target, 30, 5, restarts=0).actions
     assert actions[:, 0].min() == MPCAgent(env).control(np.zeros(4))[0] == 0

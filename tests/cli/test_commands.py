@@ -71,13 +71,15 @@ def test_help_cuts_no_summary_short(run):
         ("plan rig.safetensors --target 1,x", "expected numbers"),
         ("clone CartPole-v1", "must be a Box"),
         ("clone Nothing-v0", "Nothing"),
+        ("export rig.safetensors -o rig.py", "suffix"),
+        ("export run1.csv", "not a twin"),
         ("unknown", "No such command"),
     ],
 )
 def test_failure_is_one_line(run, line, cause):
     status, _, errors = run(line)
     assert status
-    assert len([line for line in errors.splitlines() if "compiling" not in line]) == 1
+    assert len(errors.splitlines()) == 1
     assert cause in errors
 
 

@@ -1,5 +1,7 @@
 """What every `Dynamics` promises."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -69,3 +71,18 @@ def test_bad_arguments_are_named(point):
         model.rollout(x[0, :1], u)
     with pytest.raises(ValueError, match="batch shapes"):
         model.step(x[:2], u[:3])
+
+
+def test_derivatives_by_the_parameters_match_finite_differences(point):
+    model, x, u = point
+    chosen = np.linspace(0, len(model.parameters) - 1, 7).astype(int)
+    exact = model.sensitivities(x[:1], u[None, :30], x.shape[1] + u.shape[1] + chosen)[0]
+    for k, slopes in zip(chosen, np.moveaxis(exact, 2, 0), strict=True):
+        runs = []
+        for nudge in (1e-7, -1e-7):
+            other = copy.copy(model)
+            vars(other)["parameters"] = model.parameters + nudge * (
+                np.arange(len(model.parameters)) == k
+            )
+            runs.append(other.outputs(x[:1], u[None, :30])[0])
+        np.testing.assert_allclose(slopes, (runs[0] - runs[1]) / 2e-7, rtol=1e-3, atol=1e-3)

@@ -1,7 +1,6 @@
 """Promises about imports, workers and signals, each checked over every id in a new process."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -87,16 +86,3 @@ time.sleep(100)
         child.terminate()
         assert child.wait(20) == -signal.SIGTERM
     assert line.split() == ["False", "None"]
-
-
-def test_with_no_cache_to_write_it_says_that_it_compiles_and_works():
-    code = """
-import numba.core.caching, sys
-numba.core.caching.CacheImpl._locator_classes = []  # As when no folder can be written.
-sys.stderr = sys.stdout
-"""
-    output = python(
-        code + START + "print(stepped(gym.make('TrueBouncingBall-v0')).shape)", env=os.environ
-    )
-    assert "compiling" in output
-    assert output.endswith("(4,)\n")

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import neuroenvs
+from neuroenvs.agents import plan
 from neuroenvs.envs.assembly import SHIPPED
 from neuroenvs.envs.registration import SYSTEMS
 from tests.cases import CLONE, LOG_TWIN, actions_for
@@ -109,13 +110,24 @@ def test_users_own_dynamics_needs_only_simulate():
             out[:] = starts[:, None] + 2 * actions.cumsum(axis=1)
 
     np.testing.assert_allclose(np.ravel(Drift().linearize([3], [1])), [1, 2])
+    assert plan(Drift(), [0], [1], 2, 1, cautious=True).converged
 
 
 @pytest.mark.parametrize(("twin", "usual"), [(LOG_TWIN, 150), (CLONE, 200)])
 @pytest.mark.parametrize("limit", [None, 20, 250])
-def test_a_given_time_limit_replaces_the_twins_own(twin, usual, limit):
+def test_a_given_time_limit_replaces_the_twins_own(twin, usual, limit, monkeypatch):
+    make = gym.make
+    monkeypatch.setattr(gym, "make", lambda *given, **keywords: make(*given, **keywords))
     env = gym.make("NeuroTwin-v0", twin=twin, max_episode_steps=limit)
     for made in (env, gym.make(env.spec)):
         made.reset(seed=0)
         ends = [made.step(np.zeros(made.action_space.shape))[3] for _ in range(limit or usual)]
         assert ends.index(True) + 1 == made.spec.max_episode_steps == (limit or usual)
+
+
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
+def test_one_twins_time_limit_does_not_pass_to_the_next(mode):
+    assert gym.make("NeuroTwin-v0", twin=CLONE, max_episode_steps=-1).spec.max_episode_steps is None
+    envs = gym.make_vec("NeuroTwin-v0", 1, mode, twin=LOG_TWIN)
+    envs.reset(seed=0)
+    assert [envs.step(np.zeros((1, 2)))[3][0] for _ in range(150)].index(True) == 149

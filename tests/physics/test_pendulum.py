@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import neuroenvs
-from neuroenvs.compiled.batch import driver, simulate
-from neuroenvs.physics.pendulum import Chain, Pendulum
+from neuroenvs.physics.pendulum import Pendulum
 from tests.cases import PRESETS
 from tests.reference import MujocoChain
 
@@ -53,11 +52,9 @@ def test_one_substep_is_of_fifth_order():
     pendulum, errors = Pendulum.build("nonuniform"), []
     x, u = np.array([X], float), np.array([U], float)
     for dt in (0.02, 0.01, 0.005):
-        out = np.empty((1, 1, 6))
-        driver(simulate, Chain)(pendulum.kernel._replace(dt=dt, tolerance=1e9), x, u[None], out)
-        errors.append(
-            np.linalg.norm(out[0] - MujocoChain(replace(pendulum, period=dt), 200).step(x, u))
-        )
+        brief = replace(pendulum, period=dt)
+        brief.values["tolerance"] = 1e9
+        errors.append(np.linalg.norm(brief.step(x, u) - MujocoChain(brief, 200).step(x, u)))
     np.testing.assert_allclose(-np.diff(np.log2(errors)), 6, atol=0.5)  # Local error: order + 1.
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from neuroenvs import Trajectories
+from neuroenvs.baselines.stepwise import VARIANTS
 from neuroenvs.data.sampling import record
 from neuroenvs.physics.ball import BouncingBall
 from neuroenvs.physics.cradle import Cradle
-from neuroenvs.training.impacts import with_found_contacts
-from neuroenvs.twins.modules.stepwise import VARIANTS
+from neuroenvs.spaces import StateSpace
+from neuroenvs.training.walls import with_found_contacts
 from tests.cases import fit, noisy
 from tests.episodes import driven, height_error
 
@@ -48,4 +49,4 @@ def test_papers_models_learn_free_fall(model):
 def test_coarsely_sampled_swing_has_no_walls(period, noise):
     phase = 2 * np.pi * np.arange(400) / (period + 0.1)
     data = Trajectories.from_arrays(np.column_stack([np.cos(phase), -np.sin(phase)]), dt=1)
-    assert with_found_contacts(noisy(data, noise), 1).contacts is None
+    assert with_found_contacts(noisy(data, noise), StateSpace(1)).contacts is None

@@ -4,10 +4,11 @@ import torch
 
 import neuroenvs
 from neuroenvs import Trajectories
+from neuroenvs.envs.survey import survey
 from neuroenvs.physics.pendulum import Pendulum
-from neuroenvs.training.guess import smoothing_span
+from neuroenvs.spaces import StateSpace
 from neuroenvs.training.optimisers import OPTIMISERS
-from neuroenvs.workflows.builtin import survey
+from neuroenvs.training.regression import smoothing_span
 from tests.cases import dynamics, fit
 from tests.reference import MujocoChain
 
@@ -29,7 +30,7 @@ def test_default_learns_a_chain_from_few_samples(truth):
 
 def test_long_chain_that_whips_like_noise_is_learned_without_smoothing():
     data, test = (survey("Pendulum", {"mass": [1] * 5, "dt": 0.1}, 1500, seed) for seed in (0, 1))
-    assert smoothing_span(data, 5) > 1
+    assert smoothing_span(data, StateSpace(5)) > 1
     assert neuroenvs.strict_error(fit(data), test) < 1e-4
 
 
@@ -38,7 +39,7 @@ def test_default_learns_springs_drag_and_wind():
     twin, test = fit(chain.sample(2000, seed=1), epochs=20), chain.sample(500, seed=2)
     assert neuroenvs.strict_error(twin, test) < 0.01
     x, u, _ = test.transitions()
-    assert twin.flow
+    assert twin.drag
     np.testing.assert_allclose(
         neuroenvs.as_torch(twin)(torch.tensor(x), torch.tensor(u)), twin.step(x, u), atol=1e-7
     )

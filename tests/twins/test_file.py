@@ -1,9 +1,12 @@
+import contextlib
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors import safe_open
 
 import neuroenvs
@@ -13,9 +16,9 @@ from tests.cases import FORMATS, LOG_TWIN
 STORED = sorted(FORMATS.glob("*/*.safetensors"))
 
 
-def test_every_format_version_has_files():
+def test_every_earlier_format_version_has_files():
     versions = {int(path.parent.name) for path in STORED}
-    assert versions == set(range(1, storage.FORMAT_VERSION + 1))
+    assert versions >= set(range(1, storage.FORMAT_VERSION))
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -61,6 +64,20 @@ def test_bad_file_is_refused_with_its_name_and_the_cause(damage, cause, tmp_path
     damage(path := tmp_path / "bad.safetensors")
     with pytest.raises(ValueError, match=f"bad.safetensors.*{cause}"):
         neuroenvs.load(path)
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 6))
+@settings(max_examples=300)
+def test_any_flipped_bit_is_noticed_or_changes_nothing(tmp_path_factory, place, bit):
+    path, twin = tmp_path_factory.getbasetemp() / "flipped.safetensors", neuroenvs.load(LOG_TWIN)
+    twin.save(path)
+    whole = path.read_bytes()
+    content = bytearray(whole)
+    content[int(place * len(content))] ^= 1 << bit
+    path.write_bytes(content)
+    with contextlib.suppress(ValueError):
+        neuroenvs.load(path).save(path)
+        assert path.read_bytes() == whole
 
 
 def test_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.envs.assembly import SHIPPED
-from neuroenvs.workflows.builtin import survey
+from neuroenvs.envs.survey import survey
 from tests.cases import PRESETS, dynamics
 
 CONTACT_SYSTEMS = [("BouncingBall", {}), ("Cradle", {"balls": 2}), ("Cradle", {"balls": 5})]

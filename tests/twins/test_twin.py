@@ -27,8 +27,7 @@ def test_estimate_keeps_the_delayed_action():
 
 def test_uncertainty_grows_outside_the_data_with_or_without_an_error_model():
     twin = dynamics("NeuroPendulum-v0")
-    tables = {k: v for k, v in twin.card.tables.items() if k != "error_weights"}
-    for model in (twin, replace(twin, card=replace(twin.card, tables=tables))):
+    for model in (twin, replace(twin, card=replace(twin.card, error_weights=None))):
         near, far = model.uncertainty([[1] * 6, [1, 1, 1, 90, 90, 90]], [0, 0, 0])
         assert 0 < 10 * near < far
 
@@ -52,3 +51,20 @@ def test_estimate_ignores_a_spike_in_the_newest_row():
     measured = states[:, :2] + np.random.default_rng(0).normal(0, 0.001, (61, 2))
     measured[-1] += 0.3
     np.testing.assert_allclose(twin.estimate(measured, actions), states[-1], atol=0.02)
+
+
+def test_printed_equations_are_the_twins_own():
+    """The text, run as Python, gives the acceleration of a very short step."""
+    twin, x, u = neuroenvs.load(LOG_TWIN), [0.4, -0.9, 0, 0, 1.5, -0.5], [0.3, 0.2]
+    names = dict(
+        zip(["q1", "q2", "q1_dot", "q2_dot", "a", "b", "tau1", "tau2"], x + u, strict=True)
+    )
+    text = twin.equations().replace("tau1[t-1]", "a").replace("tau2[t-1]", "b").replace("^", "**")
+    sides = [line.split(" = ") for line in text.splitlines()[1:]]
+    found = {left: eval(right, vars(np) | names) for left, right in sides}
+    mass = [[found[f"M[q{max(i, j)}, q{min(i, j)}]"] for j in (1, 2)] for i in (1, 2)]
+    brief = replace(twin, spec=replace(twin.spec, dt=1e-6))
+    np.testing.assert_allclose(
+        np.linalg.solve(mass, [found["f[q1]"], found["f[q2]"]]), brief.step(x, u)[2:4] / 1e-6, 3e-3
+    )
+    assert "restitution 1 = 0.7" in dynamics("NeuroBouncingBall-v0").equations()

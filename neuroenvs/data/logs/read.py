@@ -13,6 +13,7 @@ from neuroenvs.arrays import Array, Integers
 from neuroenvs.data.logs import units
 from neuroenvs.data.logs.resampling import Signal, grids, natural_dt, usual_step
 from neuroenvs.data.logs.table import Column, Table
+from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.storage import PathLike
 
@@ -96,19 +97,19 @@ def read_log(
     )
     names = logs[0].names
     settings = {"time": time, "angles": logs[0].angles, "degrees": degrees, "time_unit": time_unit}
-    source = {
-        "log": roles | settings,
-        "states": names["positions"]
+    origin = Origin(
+        log=roles | settings,
+        states=names["positions"]
         + (names["velocities"] or [f"{name}_dot" for name in names["positions"]]),
-        "actions": names["actions"],
-        "derived_velocities": not roles["velocities"],
-        "report": [
+        actions=names["actions"],
+        derived_velocities=not roles["velocities"],
+        report=[
             f"{path.name}: {note}"
             for path, log in zip(files, logs, strict=True)
             for note in log.notes
         ],
-    }
-    return replace(data, source=source)
+    )
+    return replace(data, source=origin.source())
 
 
 def _listed(columns: Columns) -> list[Column]:

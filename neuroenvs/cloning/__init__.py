@@ -1,0 +1,1 @@
+"""Twins of any Gymnasium env, with its reward and termination."""

@@ -1,0 +1,38 @@
+"""What an env is made of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.render.scene import Scene
+from neuroenvs.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that an env is made of.
+
+    Attributes:
+        region: (2, n), a box of states that covers the system's motion, to start training data in.
+        episode_steps: The time limit that a twin brings, for an id that has none of its own.
+    """
+
+    dynamics: Dynamics
+    task: Task
+    scene: Scene
+    region: Array | None = None
+    episode_steps: int | None = None
+
+
+def chosen_target(target: Any, default: Array, *sizes: int) -> Array | None:
+    """The keyword `target` as [q, v], or None for "random"."""
+    if isinstance(target, str):
+        arrays.choice("target, if it is no state,", target, ["random"])
+        return None
+    return (
+        default
+        if target is None
+        else arrays.vector("target", target, len(default), *sizes)[: len(default)]
+    )

@@ -1,0 +1,40 @@
+"""Newton's cradle, whose last ball is to be raised by a torque on the first."""
+
+from typing import Any
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.envs.setup import Setup, chosen_target
+from neuroenvs.physics.cradle import Cradle
+from neuroenvs.render.cradle import CradleScene
+from neuroenvs.tasks.target import TargetTask
+
+
+def build(
+    *,
+    balls: int = 2,
+    restitution: float = 1.0,
+    dt: float = 0.02,
+    max_torque: Any = 2.0,
+    target: Any = None,
+) -> Setup:
+    """The true system, its task and its picture."""
+    truth = Cradle.build(balls, restitution, dt)
+    n, space = truth.balls, truth.spec.space
+    first, last = np.eye(n)[[0, -1]]
+    task = TargetTask(
+        truth.spec,
+        arrays.nonnegative("max_torque", max_torque, 1),
+        scales=space.join(0.5, 1.5),
+        weights=space.join(1.0, 0.01),
+        starts=space.join([-0.1 * first, 0 * first])[None],
+        targets=space.join([0.2 * last, 0.4 * last]),
+        target=chosen_target(target, space.join(0.4 * last)),
+        wrapped=truth.spec.angles,
+        gaps=np.column_stack([truth.equation.normals, np.zeros(n - 1)]),
+        overlap="has overlapping balls: the angles must not decrease from one ball to the next",
+    )
+    edges = np.linspace(-1.0, 1.0, n + 1)
+    region = space.join([edges[:-1], edges[1:]], [[-3.0], [3.0]])
+    return Setup(truth, task, CradleScene(n), region)

@@ -1,0 +1,93 @@
+"""A twin as one C99 file."""
+
+import re
+from dataclasses import replace
+
+from neuroenvs.dynamics import SymbolicDynamics, symbolic
+from neuroenvs.symbolic.c import C, table
+from neuroenvs.symbolic.equation import unpack
+from neuroenvs.symbolic.variables import Variable
+from neuroenvs.twins.twin import Twin
+
+_FILE = """\
+/* A twin, written by `neuroenvs export`. It needs only <math.h>, allocates nothing and keeps no
+   state. Do not compile it with -ffast-math. A step that diverges gives NaN.
+
+   x and next have TWIN_STATES entries, u has TWIN_ACTIONS, and next may be x. The last
+   TWIN_PAST entries of a state are past actions, the latest first: start them at zero. */
+
+#include <math.h>
+
+#define TWIN_STATES {spec.states}
+#define TWIN_PAST {spec.space.past}
+#define TWIN_ACTIONS {spec.actions}
+#define TWIN_SIGNALS {spec.signals}
+#define TWIN_DT {spec.dt!r}
+
+const char *const twin_state_names[] = {{{states}}};
+const char *const twin_action_names[] = {{{actions}}};
+
+{parameters}
+
+/* The next state, followed by TWIN_SIGNALS more entries: a flag for each contact pair, or a
+   clone's reward and the logit of termination. */
+void twin_outputs(const double *x, const double *u, double *out) {{
+  (void)u;
+{outputs}
+}}
+
+/* The state after the action has been held for TWIN_DT seconds. */
+void twin_step(const double *x, const double *u, double *next) {{
+  double out[TWIN_STATES + TWIN_SIGNALS];
+  twin_outputs(x, u, out);
+  for (int i = 0; i < TWIN_STATES; i++) next[i] = out[i];
+}}
+
+/* The derivatives of twin_step, row by row: A (states by states) and B (states by actions). */
+void twin_jacobians(const double *x, const double *u, double *A, double *B) {{
+  (void)u, (void)B;
+{jacobians}
+}}
+"""
+
+
+def c_source(twin: Twin) -> str:
+    """The file's text. Raises ValueError, with the reason, for a twin that has no such form."""
+    try:
+        model = symbolic(twin)
+    except ValueError as error:
+        raise ValueError(f"this twin has no C form: {error}") from None
+    (n, m), plain, dual = (twin.spec.states, twin.spec.actions), C(), C(order=1)
+    plain.pointer("out", twin.spec.outputs).value = _step(plain, model).value
+    for direction in dual.range(n + m, rolled=True):
+        dual.directions[0] = dual.number(direction)
+        slopes = _step(dual, model).tangent()[:n]
+        with dual.when(dual.number(direction) < n):
+            dual.pointer("A", n, n)[:, direction] = slopes
+        with dual.when(dual.number(direction) >= n):
+            dual.pointer("B", n, m)[:, direction - n] = slopes
+    return _FILE.format(
+        spec=twin.spec,
+        states=_strings(twin.state_names),
+        actions=_strings(twin.action_names),
+        parameters=table("parameters", model.parameters),
+        outputs=plain.body(),
+        jacobians=dual.body(),
+    )
+
+
+def _step(code: C, model: SymbolicDynamics) -> Variable:
+    spec, x = model.spec, code.array(model.spec.outputs)
+    x[: spec.states] = replace(code.pointer("x", spec.states), seed=0).value
+    u = replace(code.pointer("u", spec.actions), seed=spec.states)
+    model.equation.advance(code, x, u, unpack(code.pointer("parameters"), model.layout))
+    return x
+
+
+def _strings(names: list[str]) -> str:
+    """Literals that end with a null pointer. Any byte that could be taken for code is escaped."""
+    escaped = (
+        re.sub(rb"[^\w .-]", lambda c: b"\\%03o" % c[0][0], name.encode(errors="replace"))
+        for name in names
+    )
+    return "".join(f'"{name.decode()}", ' for name in escaped) + "0"

@@ -1,0 +1,144 @@
+"""A model as a torch module."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+from neuroenvs.dynamics import Dynamics, SymbolicDynamics, checked_model
+from neuroenvs.exports.substeps import enough_substeps
+from neuroenvs.symbolic.tensors import Tensors, as_column, to_array
+
+_models = weakref.WeakValueDictionary[int, Dynamics]()
+
+
+def as_torch(model: Dynamics, device: str | torch.device = "cpu") -> nn.Module:
+    """A differentiable callable (x, u) → next state on tensors, with frozen weights.
+
+    It works under `torch.func` and tracing, with derivatives of any order. On the CPU, a mechanism
+    runs its kernels. On another `device` and in a trace it is pure torch, unless it has contacts.
+    """
+    own = getattr(checked_model(model), "torch_step", None)
+    return _Step(model, own() if own else None).to(device).requires_grad_(False)
+
+
+class _Step(nn.Module):
+    """It computes in its own dtype, float64 unless moved with `.to`, and answers in that of x."""
+
+    prototype: Tensor
+
+    def __init__(self, model: Dynamics, own: nn.Module | None) -> None:
+        super().__init__()
+        self.model, self.own, self._unrolled = model, own, None
+        self.smooth = (
+            model if isinstance(model, SymbolicDynamics) and not model.spec.pairs else None
+        )
+        self.names = list(self.smooth.values) if self.smooth else []
+        for k, value in enumerate(self.smooth.values.values() if self.smooth else ()):
+            self.register_buffer(f"value{k}", as_column(torch.tensor(value, dtype=torch.float64)))
+        self.register_buffer("prototype", torch.zeros(0, dtype=torch.float64), persistent=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_unrolled": None}
+
+    def forward(self, x: Tensor, u: Tensor) -> Tensor:
+        spec = self.model.spec
+        if not (isinstance(x, Tensor) and isinstance(u, Tensor)):
+            raise TypeError(
+                f"x and u must be tensors, got {type(x).__name__} and {type(u).__name__}: "
+                "use torch.as_tensor, or the model's own `step` for arrays"
+            )
+        sizes = [int(np.prod(a.shape[-1:])) if a.ndim else -1 for a in (x, u)]
+        if sizes[0] not in (spec.states, spec.bare) or sizes[1] != spec.actions:
+            raise ValueError(
+                f"x and u must have shapes (..., {spec.bare}) and (..., {spec.actions}), "
+                f"got {tuple(x.shape)} and {tuple(u.shape)}"
+            )
+        batch = (x.sum(-1, keepdim=True) + u.sum(-1, keepdim=True)).detach()
+        zero = torch.zeros_like(batch).to(self.prototype)
+        past = (spec.states - sizes[0]) // max(1, spec.actions)
+        inputs = torch.cat([a.to(self.prototype) + zero for a in (x, *[u] * (past + 1))], dim=-1)
+        after = self._advance(inputs)[..., : spec.states]
+        return after.to(x) if x.is_floating_point() else after
+
+    def _advance(self, inputs: Tensor) -> Tensor:
+        model, n = self.model, self.model.spec.states
+        traced = not torch.compiler.is_dynamo_compiling() and get_proxy_mode() is not None
+        portable = traced or torch.jit.is_tracing() or inputs.device.type != "cpu"
+        if not self.own and not (self.smooth and (portable or self.smooth.equation.dense)):
+            _models[id(model)] = model
+            derive = _derivatives if torch.jit.is_tracing() else _Derivatives.apply
+            return derive(inputs, id(model), 0)
+        rows = inputs[None].flatten(0, -2)
+        if self.own:
+            after = self.own(rows[:, :n], rows[:, n:])
+        else:
+            values = {name: getattr(self, f"value{k}") for k, name in enumerate(self.names)}
+            after = self._graph()(values, rows.T[:n], rows.T[n:]).T
+        return after[:, :n].reshape_as(inputs[..., :n])
+
+    def _graph(self) -> Any:
+        if self._unrolled is None and (model := self.smooth):
+            self._unrolled = model.equation.unrolled(
+                Tensors(), model.values, enough_substeps(model)
+            )
+        return self._unrolled
+
+
+# As an operator, the call of a kernel is seen by tracers, which would take NumPy's for a constant.
+torch.library.define("neuroenvs::derivatives", "(Tensor inputs, int model, int order) -> Tensor")
+_derivatives = torch.ops.neuroenvs.derivatives
+
+
+@torch.library.impl("neuroenvs::derivatives", "default")
+def _run(inputs: Tensor, key: int, order: int) -> Tensor:
+    rows, n = to_array(inputs).reshape(-1, inputs.shape[-1]), _models[key].spec.states
+    found = _models[key].derivatives(rows[:, :n], rows[:, n:], order)
+    return inputs.new_tensor(found).reshape(inputs.shape[:-1] + found.shape[1:])
+
+
+@torch.library.register_fake("neuroenvs::derivatives")
+def _shape(inputs: Tensor, key: int, order: int) -> Tensor:
+    return inputs.new_empty(
+        *inputs.shape[:-1], _models[key].spec.outputs, *inputs.shape[-1:] * order
+    )
+
+
+class _Derivatives(torch.autograd.Function):
+    """`Dynamics.derivatives` at rows [x, u]. Its own derivative is that of the next order."""
+
+    @staticmethod
+    def forward(inputs: Tensor, key: int, order: int) -> Tensor:
+        return _derivatives(inputs, key, order)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.model, ctx.order = _models[inputs[1]], inputs[2]
+        ctx.save_for_backward(inputs[0])
+        ctx.save_for_forward(inputs[0])
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        higher = _Derivatives.apply(*ctx.saved_tensors, id(ctx.model), ctx.order + 1)
+        return (outer[..., None] * higher).flatten(-2 - ctx.order, -2).sum(-2), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, change: Tensor, *_: Any) -> Tensor:
+        # Torch turns forward mode off here, which would make a second forward derivative zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            inputs = forward_ad.unpack_dual(*ctx.saved_tensors).primal
+            higher = _Derivatives.apply(inputs, id(ctx.model), ctx.order + 1)
+            return (higher * change[(..., *[None] * (ctx.order + 1), slice(None))]).sum(-1)
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[Any, ...], inputs: Tensor, *rest: int) -> tuple[Tensor, int]:
+        return _Derivatives.apply(inputs.movedim(axes[0], 0), *rest), 0
+
+
+torch.library.register_autograd(
+    "neuroenvs::derivatives", _Derivatives.backward, setup_context=_Derivatives.setup_context
+)

@@ -1,0 +1,1 @@
+"""Equations with their parameters left open, which true systems and twins fill in."""

@@ -1,0 +1,94 @@
+"""The step of any mechanism M(q) v̇ = f(q, v, u), with delayed actions and contacts."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import casadi
+
+from neuroenvs.arrays import Array
+from neuroenvs.compiled.impacts import Collisions, Contacts
+from neuroenvs.compiled.linalg import factorised, solution
+from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
+from neuroenvs.symbolic.code import Algebra, Code, Generator
+from neuroenvs.symbolic.equation import Equation, Parameters, constants
+from neuroenvs.symbolic.graph import Number, column
+from neuroenvs.symbolic.variables import Variable
+
+
+@dataclass(frozen=True)
+class Mechanism(Equation):
+    """A subclass defines `motion`. Its parameters include "dt" and the integrator's "tolerance"."""
+
+    @abstractmethod
+    def motion(
+        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        """The lower triangle of M, as values or an array, and f. u ends with any past actions."""
+
+    def contacts(self, code: Code, p: Parameters) -> Contacts:
+        """The gaps and the restitution of the contact pairs, if the spec has any."""
+        raise NotImplementedError
+
+    def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
+        """The part of f that comes from dense layers, which stay loops or matrix products."""
+        return 0 * x[self.spec.space.velocities]
+
+    @property
+    def branches(self) -> bool:
+        return bool(self.spec.pairs)
+
+    def balance(self, code: Code, x: Number, held: Variable, p: Parameters) -> tuple[Any, Any]:
+        """M and the whole of f, at x = [q, v]."""
+        space = self.spec.space
+        mass, force = self.motion(code, x[space.positions], x[space.velocities], held, p)
+        return mass, force + self.network_force(code, x, held, p)
+
+    def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
+        spec, space = self.spec, self.spec.space
+        held = code.array(spec.held, value=column(u.value, x[space.past_actions]))
+        x[space.past_actions] = held[: space.past]
+        state, dt, tolerance = x.view(space.bare), p["dt"].value, p["tolerance"].value
+
+        def equation(y: Number) -> tuple[Variable, Number]:
+            mass, force = self.balance(code, y, held, p)
+            return factorised(code, mass), force
+
+        def rate(y: Number) -> Number:
+            return column(y[space.velocities], solution(*equation(y)))
+
+        if spec.pairs:
+            contacts, flags = self.contacts(code, p), x.view(slice(spec.states, None))
+            Collisions(code, space, equation, contacts, state, flags).advance(dt, tolerance)
+        else:
+            integrate(Stepper(code, rate, state, dt, tolerance))
+
+    def unrolled(
+        self, algebra: Algebra, values: Mapping[str, Array], substeps: int
+    ) -> Callable[[Parameters, Any, Any], Any]:
+        spec, space, code = self.spec, self.spec.space, Code()
+        if spec.pairs:
+            raise ValueError(
+                "it has contacts, so its step is a search for impacts and not one smooth "
+                "expression: use its `linearize`, `as_torch` or the C export"
+            )
+        sizes = spec.bare, spec.held, spec.coordinates
+        y, held, extra = (casadi.SX.sym("input", size) for size in sizes)
+        q, v, known = y[space.positions], y[space.velocities], constants(code, values)
+        mass, force = self.motion(code, q, v, code.array(spec.held, value=held), known)
+        slope = column(v, solution(factorised(code, mass), force + extra))
+        rate = casadi.Function("rate", [column(y, held, extra)], [slope], {"cse": True})
+
+        def step(p: Parameters, x: Any, u: Any) -> Any:
+            held = algebra.join(u, x[space.past_actions])
+
+            def slope_at(y: Any) -> Any:
+                return algebra.call(
+                    rate, algebra.join(y, held, self.network_force(algebra, y, held, p))
+                )
+
+            after = equal_substeps(slope_at, x[space.bare], spec.dt, substeps)
+            return algebra.join(after, held[: space.past])
+
+        return step

@@ -1,0 +1,92 @@
+"""The building blocks of a Lagrangian twin. Each is multiplied by one learned coefficient.
+
+A term looks at the mechanism along a *direction* w of small whole numbers, through z = w·q and
+ż = w·v. Its force, if it has one, acts along w too. Each formula stands here and nowhere else.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import casadi
+
+from neuroenvs.symbolic.graph import Number
+
+MASS, POTENTIAL, FRICTION, INPUT, GAP, INELASTICITY = (
+    "mass",  # Adds shape(z) to M[i, j] and M[j, i], with i ≥ j.
+    "potential",  # Adds shape(z) to V.
+    "friction",  # A force of minus its law.
+    "input",  # A force from entry i of the current action followed by the past ones.
+    "gap",  # Adds shape(z) to the gap of contact pair i.
+    "inelasticity",  # Subtracts from the restitution of contact pair i, which is otherwise 1.
+)
+
+POWERS: dict[str, Callable[[Number], Number]] = {
+    "1": lambda z: casadi.SX(1),
+    "z": lambda z: z,
+    "z^2": lambda z: z**2,
+    "z^3": lambda z: z**3,
+    "z^4": lambda z: z**4,
+}
+WAVES: dict[str, Callable[[Number], Number]] = {"cos": casadi.cos, "sin": casadi.sin}
+SHAPES = POWERS | WAVES
+
+
+class Friction(NamedTuple):
+    """A law of friction, which the fit offers at every joint with a coefficient of at least 0.
+
+    Attributes:
+        law: The resisting force, as a function of z, ż and a width.
+        penalties: For each width to offer, as a share of the joint's RMS speed, the factor by
+            which the term must beat one with penalty 1 to be chosen.
+    """
+
+    law: Callable[[Number, Number, Number], Number]
+    penalties: Mapping[float, float]
+
+
+FRICTIONS = {
+    "viscous": Friction(lambda z, speed, width: speed, {0.0: 1.0}),
+    "drag": Friction(lambda z, speed, width: casadi.fabs(speed) * speed, {0.0: 1.3}),
+    "dry": Friction(
+        lambda z, speed, width: speed / casadi.sqrt(speed**2 + width**2),
+        {0.003: 1.3, 0.015: 1.1, 0.08: 1.5},
+    ),
+}
+
+SHAPES_OF = {
+    MASS: (*SHAPES,),
+    POTENTIAL: (*SHAPES,)[1:],
+    FRICTION: (*FRICTIONS,),
+    INPUT: ("1",),
+    GAP: ("1", "z"),
+    INELASTICITY: ("1",),
+}
+
+
+class Term(NamedTuple):
+    """One term. What its kind does not use is zero."""
+
+    kind: str
+    shape: str
+    direction: tuple[int, ...]
+    i: int = 0
+    j: int = 0
+    width: float = 0.0
+
+    @property
+    def one_sided(self) -> bool:
+        """Whether a negative coefficient would let a twin gain energy of its own, or run away."""
+        return self.kind in (INELASTICITY, FRICTION) or self.shape == "z^4"
+
+    @property
+    def is_inertia(self) -> bool:
+        """Whether this is a constant on the diagonal of M. Every twin has these."""
+        return self.kind == MASS and self.shape == "1" and self.i == self.j
+
+    @property
+    def repeats(self) -> bool:
+        """Whether its force is the same after a whole turn of z."""
+        z, speed, width = casadi.vertsplit(casadi.SX.sym("symbol", 3))
+        if self.kind == FRICTION:
+            return not casadi.depends_on(FRICTIONS[self.shape].law(z, speed, width), z)
+        return self.shape in (*WAVES, "1") or (self.kind, self.shape) == (POTENTIAL, "z")

@@ -1,0 +1,290 @@
+"""Programs as LLVM's assembly, in which each number is a vector of `width` lanes.
+
+No arithmetic is left to the optimiser's choice: products are fused into sums here. So a row's
+result does not depend on the width, on its neighbours, or on which kernel computed it.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import casadi
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.symbolic import elementary
+from neuroenvs.symbolic.code import Generator
+from neuroenvs.symbolic.graph import Number, column
+from neuroenvs.symbolic.variables import Index, Size, Variable
+
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
+_COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
+_INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "fmuladd", "copysign")}
+_INTRINSICS |= {"fmin": "minnum", "fmax": "maxnum"}
+_INTEGERS = {"+": "add nsw", "*": "mul nsw", "/": "udiv", "%": "urem"}
+_ELEMENTS = {"float64": "double", "float32": "float", "bool": "i8"}
+_LARGEST_ON_STACK, _LINE = 2**16, 64  # Bytes in one array, and in a line of the cache.
+# The offsets of fields in NumPy's array and dtype objects, which are part of its binary interface.
+_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * k for k in (0, 1, 2, 5, 6))
+_LETTER = object.__basicsize__ + 9
+
+
+def _literal(value: float) -> str:
+    return f"0x{struct.pack('>d', value).hex()}"
+
+
+class LLVM(Generator):
+    """Writes `i32 kernel(ndarray, …)`, which returns 0, or 1 + the place of an unfit argument."""
+
+    def __init__(self, width: int = 1, order: int = 0) -> None:
+        self.width, self.arguments, self._sizes = width, list[str](), dict[str, Index]()
+        self._entry, self._ending, self._external = list[str](), list[str](), set[str]()
+        self._definitions: dict[str, tuple[Any, ...]] = {}
+        self._lane: Index | None = None
+        super().__init__(order)
+
+    def argument(self, *shape: int | str, dtype: str = "float64") -> Variable:
+        """The next argument: a C-ordered array, in which sizes of the same name are equal."""
+        self.arguments.append(array := f"%{self._fresh('a')}")
+
+        def field(base: str, offset: int, kind: str) -> str:
+            place = self._emit(f"getelementptr i8, ptr {base}, i64 {offset}")
+            return self._emit(f"load {kind}, ptr {place}")
+
+        def require(kind: str, found: str, wanted: Size) -> None:
+            fits, good, bad = (
+                self._emit(f"icmp eq {kind} {found}, {wanted}"),
+                *map(self._fresh, "gb"),
+            )
+            self.lines.append(f"br i1 {fits}, label %{good}, label %{bad}\n{bad}:")
+            self.lines += [*self._ending, f"ret i32 {len(self.arguments)}\n{good}:"]
+
+        require("i32", field(array, _RANK, "i32"), len(shape))
+        require("i8", field(field(array, _DTYPE, "ptr"), _LETTER, "i8"), ord(np.dtype(dtype).char))
+        require("i32", self._emit(f"and i32 {field(array, _FLAGS, 'i32')}, 1"), 1)
+        sizes = []
+        for axis, size in enumerate(shape):
+            found = Index(self, field(field(array, _SHAPE, "ptr"), 8 * axis, "i64"))
+            sizes.append(self._sizes.setdefault(size, found) if isinstance(size, str) else size)
+            require("i64", found.name, sizes[-1])
+        return Variable(self, field(array, _DATA, "ptr")[1:], tuple(sizes), dtype)
+
+    def batches(self, items: Size) -> Iterator[Any]:
+        """A loop over `width` items at a time. Each turn gives a loop over its lanes.
+
+        There, a lane reads and writes arguments for its own item. Spare lanes repeat the last one.
+        """
+        for batch in self.range(divmod(items + (self.width - 1), self.width)[0], rolled=True):
+
+            def lanes(first: Size = batch * self.width) -> Iterator[Index]:
+                for lane in self.range(self.width, rolled=True):
+                    self._lane = lane
+                    yield self.least(first + lane, items - 1)
+                self._lane = None
+
+            yield lanes
+
+    def map(
+        self, function: Callable[..., Any], inputs: list[Variable], outputs: list[Variable]
+    ) -> None:
+        """Fill each row of the outputs with the function's results for that row of the inputs."""
+        given, results = ([self.array(*a.shape[1:]) for a in side] for side in (inputs, outputs))
+        for lanes in self.batches(inputs[0].shape[0]):
+            for row in lanes():
+                for own, array in zip(given, inputs, strict=True):
+                    own.value = array[row]
+            for own, value in zip(results, function(*given), strict=True):
+                own.value = value
+            for row in lanes():
+                for own, array in zip(results, outputs, strict=True):
+                    array[row] = own.value
+
+    def source(self) -> str:
+        """The module's text."""
+        arguments = ", ".join(f"ptr {name}" for name in self.arguments)
+        start = f"define i32 @kernel({arguments}) nounwind {{"
+        library = ["declare noalias ptr @malloc(i64)", "declare void @free(ptr)"]
+        body = [*self._entry, *self.lines, *self._ending, "ret i32 0\n}"]
+        return "\n".join([*self.head, *library, *sorted(self._external), start, *body])
+
+    def integer(self, sign: str, a: Size, b: Size) -> Index:
+        return Index(self, self._emit(f"{_INTEGERS[sign]} i64 {a}, {b}"))
+
+    def least(self, a: Size, b: Size) -> Index:
+        """The smaller of two indices."""
+        return Index(self, self._emit(f"call i64 @llvm.smin.i64(i64 {a}, i64 {b})"))
+
+    def largest(self, value: Number) -> Number:
+        if self._lanes == 1:
+            return value
+        (lanes,) = self._evaluate(column(value))
+        reduced = self._emit(f"call double @llvm.vector.reduce.fmax({self._real} {lanes})")
+        return casadi.SX.sym(self._repeat(reduced))
+
+    @property
+    def _lanes(self) -> int:
+        return self.width if self._lane is None else 1
+
+    @property
+    def _real(self) -> str:
+        return self._vector("double")
+
+    def _vector(self, element: str) -> str:
+        return f"<{self._lanes} x {element}>" if self._lanes > 1 else element
+
+    def _emit(self, instruction: str) -> str:
+        name = self._fresh("%t")
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def _repeat(self, scalar: str) -> str:
+        if self._lanes == 1:
+            return scalar
+        first = self._emit(f"insertelement {self._real} poison, double {scalar}, i64 0")
+        mask = f"{self._vector('i32')} zeroinitializer"
+        return self._emit(f"shufflevector {self._real} {first}, {self._real} poison, {mask}")
+
+    def _operate(self, *operation: Any) -> str:
+        name, *operands = operation
+        if name == "const":
+            return (
+                f"splat (double {_literal(*operands)})" if self._lanes > 1 else _literal(*operands)
+            )
+        for k in (0, 1) if name in ("add", "sub") else ():
+            kind, *factors = self._definitions.get(operands[k], ("",))
+            if kind == "mul":
+                terms = [factors[0], factors[1], operands[1 - k]]
+                if name == "sub":
+                    terms[2 - 2 * k] = self._operate("neg", terms[2 - 2 * k])
+                self._definitions[result := self._operate("fmuladd", *terms)] = ("fmuladd",)
+                return result
+        self._definitions.setdefault(result := super()._operate(*operation), operation)
+        return result
+
+    def _compute(self, name: str, *operands: Any) -> str:
+        do, real, a, b = self._operate, self._real, operands[0], operands[-1]
+        zero, one = do("const", 0.0), do("const", 1.0)
+
+        def choose(test: str, x: str, y: str, yes: str = one) -> str:
+            holds = self._emit(f"fcmp {test} {real} {x}, {y}")
+            return self._emit(f"select {self._vector('i1')} {holds}, {real} {yes}, {real} {zero}")
+
+        if name in _ARITHMETIC:
+            return self._emit(f"{_ARITHMETIC[name]} {real} {', '.join(operands)}")
+        if name in _COMPARISONS:
+            return choose(_COMPARISONS[name], a, b)
+        if name in _INTRINSICS:
+            typed = ", ".join(f"{real} {operand}" for operand in operands)
+            return self._emit(f"call {real} @llvm.{_INTRINSICS[name]}({typed})")
+        rules = {
+            "sq": lambda: do("mul", a, a),
+            "twice": lambda: do("add", a, a),
+            "inv": lambda: do("div", one, a),
+            "not": lambda: do("eq", a, zero),
+            "and": lambda: choose("une", a, zero, do("ne", b, zero)),
+            "or": lambda: do("not", do("and", do("not", a), do("not", b))),
+            "if_else_zero": lambda: choose("une", a, zero, b),
+            "sign": lambda: do("sub", do("lt", zero, a), do("lt", a, zero)),
+            "sin": lambda: self._wave(a)[0],
+            "cos": lambda: self._wave(a)[1],
+            "tanh": lambda: elementary.hyperbolic_tangent().evaluate([a], do)[0],
+        }
+        return (
+            rules[name]() if name in rules else self._library(name.removeprefix("const"), operands)
+        )
+
+    def _wave(self, angle: str) -> list[str]:
+        """The sine and cosine. Those of a sum of angles come from the angle-sum rules."""
+        do, (name, *parts) = self._operate, self._definitions.get(angle, ("",))
+        if name == "neg":
+            return [do("neg", do("sin", *parts)), do("cos", *parts)]
+        if name not in ("add", "sub"):
+            return elementary.sine_and_cosine().evaluate([angle], do)
+        (s, c), (t, d) = ((do("sin", part), do("cos", part)) for part in parts)
+        other = "sub" if name == "add" else "add"
+        return [
+            do(name, do("mul", s, d), do("mul", c, t)),
+            do(other, do("mul", c, d), do("mul", s, t)),
+        ]
+
+    def _library(self, name: str, operands: tuple[str, ...]) -> str:
+        """Call the C library's function of this name, lane by lane."""
+        self._external.add(f"declare double @{name}({', '.join(['double'] * len(operands))})")
+        result = "poison"
+        for lane in range(self._lanes):
+            values = ", ".join(f"double {self._extract(operand, lane)}" for operand in operands)
+            value = self._emit(f"call double @{name}({values})")
+            if self._lanes == 1:
+                return value
+            result = self._emit(f"insertelement {self._real} {result}, double {value}, i64 {lane}")
+        return result
+
+    def _extract(self, value: str, lane: int) -> str:
+        whole = self._lanes == 1
+        return value if whole else self._emit(f"extractelement {self._real} {value}, i64 {lane}")
+
+    def _truncate(self, value: str) -> str:
+        return self._emit(f"fptosi double {self._extract(value, 0)} to i64")
+
+    def _convert(self, index: Index) -> str:
+        return self._repeat(self._emit(f"sitofp i64 {index} to double"))
+
+    def _declare(self, name: str, size: int) -> None:
+        if (needed := 8 * size * self.width) <= _LARGEST_ON_STACK:
+            self._entry.append(f"%{name} = alloca [{needed} x i8], align {8 * self.width}")
+        else:
+            self._entry += [
+                f"%{name}.block = call ptr @malloc(i64 {needed + _LINE})",
+                f"%{name}.past = getelementptr i8, ptr %{name}.block, i64 {_LINE}",
+                f"%{name} = call ptr @llvm.ptrmask(ptr %{name}.past, i64 {-_LINE})",
+            ]
+            self._ending.append(f"call void @free(ptr %{name}.block)")
+
+    def _table(self, name: str, values: Array) -> str:
+        entries = ", ".join(f"double {_literal(value)}" for value in values)
+        self._entry.append(f"%{name} = getelementptr i8, ptr @{name}, i64 0")
+        return f"@{name} = private constant [{len(values)} x double] [{entries}]"
+
+    def _address(self, variable: Variable, offset: Size) -> str:
+        offset = offset if variable.dtype else offset * self.width + (self._lane or 0)
+        element = _ELEMENTS[variable.dtype or "float64"]
+        return self._emit(f"getelementptr inbounds {element}, ptr %{variable.name}, i64 {offset}")
+
+    def _load(self, variable: Variable, offset: Size) -> str:
+        kind = "double" if variable.dtype else self._real
+        value = self._emit(f"load {kind}, ptr {self._address(variable, offset)}, align 8")
+        return self._repeat(value) if variable.dtype else value
+
+    def _store(self, variable: Variable, offset: Size, value: str) -> None:
+        kind = _ELEMENTS[variable.dtype] if variable.dtype else self._real
+        if cast := {"float": "fptrunc", "i8": "fptoui"}.get(kind):
+            value = self._emit(f"{cast} double {value} to {kind}")
+        alignment = np.dtype(variable.dtype).itemsize
+        self.lines.append(
+            f"store {kind} {value}, ptr {self._address(variable, offset)}, align {alignment}"
+        )
+
+    @contextmanager
+    def _counted(self, start: Size, stop: Size) -> Iterator[str]:
+        before, test, body, last, end, following = map(self._fresh, [*"bcdef", "%n"])
+        self._label(before)
+        self._label(test)
+        counter = self._emit(f"phi i64 [{start}, %{before}], [{following}, %{last}]")
+        inside = self._emit(f"icmp slt i64 {counter}, {stop}")
+        self.lines.append(f"br i1 {inside}, label %{body}, label %{end}\n{body}:")
+        yield counter
+        self._label(last)
+        self.lines.append(f"{following} = add nsw i64 {counter}, 1\nbr label %{test}\n{end}:")
+
+    def _jump_unless(self, condition: str, label: str) -> None:
+        holds, on = (
+            self._emit(f"fcmp une {self._real} {condition}, zeroinitializer"),
+            self._fresh("on"),
+        )
+        if self._lanes > 1:
+            holds = self._emit(f"call i1 @llvm.vector.reduce.or({self._vector('i1')} {holds})")
+        self.lines.append(f"br i1 {holds}, label %{on}, label %{label}\n{on}:")
+
+    def _label(self, label: str) -> None:
+        self.lines.append(f"br label %{label}\n{label}:")

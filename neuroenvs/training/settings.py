@@ -1,0 +1,134 @@
+"""Every threshold of a fit. Generated systems and the recordings in docs/results.md guided them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An *error* is a share of the motion. A *penalty* divides what a term gains in selection."""
+
+    # The data.
+    steps_per_entry: int = 10  # The fewest steps, for each entry of the state and the action.
+    validation: float = 0.15  # The share that is held out.
+    rate_spans: tuple[int, ...] = (1, 8, 32)  # Steps over which velocities must add up to motion,
+    rate_mismatch: float = 0.5  # to within this share of it, for a state to count as mechanical.
+    derived_weight: float = 1e-4  # Of a velocity that was only derived from the positions.
+
+    # The candidate terms. Each group is offered up to a number of coordinates.
+    all_waves_up_to: int = 3  # Waves of every sum and difference of angles.
+    all_pairs_up_to: int = 4  # Differences of any two coordinates, and masses that vary in lengths.
+    chains_up_to: int = 6  # Sums along a chain, as relative angles need.
+    all_lags_up_to: int = 16  # Coordinates times actions. Past it, only `few_lags` are offered.
+    few_lags: int = 2
+    steps_per_lag: int = 4  # A usual episode must be this many times as long as a delay.
+    chain_penalty: float = 1.02  # Along a sum or a difference of neighbours.
+    pair_penalty: float = 1.3  # Along a difference of other coordinates.
+    double_angle_penalty: float = 1.25
+    mixed_wave_penalty: float = 1.5  # Along any other sum of angles.
+    wave_potential_penalty: float = 2.0  # Of a potential along no joint.
+    sine_penalties: tuple[float, float] = (1.1, 1.2)  # Over a cosine's, in V and in M.
+    angle_power_penalties: tuple[float, ...] = (2.0, 1.2, 4.0, 4.0)  # Of z to z⁴ in V.
+    length_power_penalties: tuple[float, ...] = (1.0, 1.1, 2.0, 2.0)
+    own_wave_penalty: float = 3.0  # An inertia that depends on its own angle imitates other terms.
+    length_mass_penalties: tuple[float, float] = (2.0, 4.0)  # On another length, and on its own.
+    delay_penalties: tuple[float, float] = (1.1, 0.015)  # Of any delay, and for each step of it.
+    normal_penalty: float = 1.5  # Of another entry in a gap's normal.
+    core_penalty: float = 0.1  # Of a term that every mechanism of a prior's kind has.
+    foreign_penalty: float = 6.0  # The factor for a term that none of them has.
+
+    # The first guess, by regression on accelerations.
+    guess_penalty: float = 1.25  # Only terms up to this penalty take part.
+    guess_rows: int = 30_000  # Steps times coordinates.
+    guess_share: float = 0.03  # Of the loss, which a term must remove.
+    guess_rounds: int = 3  # Of fixing the scale and choosing terms.
+    guess_tolerance: float = 1e-4  # Of the integrator, until the error is known.
+    mass_pin: float = 30.0  # The weight that holds the mean diagonal of M in place.
+    signal_to_noise: float = 50.0  # In variance, to which changes of velocity are averaged,
+    longest_average: int = 32  # over at most this many steps.
+    far_turn: tuple[float, float] = (0.3, 0.01)  # Steps count less past this quantile, or rad².
+    spike: tuple[float, float] = (0.9, 4.0)  # And past this quantile of jerk, times this factor.
+    mass_probes: int = 512  # States at which M must be positive definite.
+    mass_shrink: float = 0.95  # The factor on its varying terms, until it is.
+    single_steps_above: int = 4  # Coordinates. Longer chains are chaotic within a few steps.
+    unexpected_gain: float = 1.25  # By how much a guess must beat one of the expected kind.
+
+    # Multiple shooting.
+    precision: float = 1e-5  # A smaller error counts as none. It is also the finest tolerance.
+    exact: float = 1.5e-5  # Below this error, nothing is left to explain.
+    coarsest_tolerance: float = 1e-3  # Otherwise the integrator's is a tenth of the error or less.
+    outlier: float = 3.0  # Errors past this many standard deviations count less and less.
+    lost: float = 1e3  # The error of a rollout that diverged.
+    impact_weight: float = 0.01  # Of a velocity beside an impact, which may be just late.
+    gauge_weight: float = 0.2  # Of the pull that holds scales which the motion does not depend on.
+    dampings: tuple[float, ...] = (0.0, 1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0)  # Tried in turn.
+    iterations: int = 25
+    least_gains: tuple[float, float] = (0.003, 0.2)  # Of an iteration, and of one that is exact.
+    free_start_steps: int = 4  # From this length on, a window's start is an unknown too.
+    start_iterations: int = 3  # For the starts alone, at each length.
+    shortest_window: int = 8
+    longest_window: int = 2048
+    window_growth: int = 4  # The factor from one length to the next,
+    tracking_error: float = 0.06  # while the error is below this,
+    tracking_growth: float = 1.5  # or grows by less than this factor, as noise does.
+    sample_steps: int = 10_000  # For a guess of two coordinates. It falls with their square,
+    fewest_steps: int = 320  # down to this.
+    jacobian_entries: int = 4_000_000  # Held at once, and steps times candidates in one search.
+
+    # Selection of terms.
+    folds: int = 8
+    term_share: float = 0.02  # Of the loss, over the coordinates, which a term must remove.
+    loss_floor: float = 0.01  # The share of the loss that a linear model is not trusted to remove.
+    drop_share: float = 0.5  # Of what a term must gain to come in, below which it goes out.
+    held_out_share: float = 0.25  # Of the same, which it must gain in cross-validation.
+    harm: float = 0.2  # The share of its gain in some folds that it may lose in the others.
+    tries: int = 6  # Candidates that are cross-validated before a search gives up.
+    searches: int = 10
+    term_gain: float = 0.002  # Of the error, over the coordinates, which each new term must remove.
+    caution: float = 5.0  # The factor on `term_share` after a proposal has failed.
+
+    # Contacts.
+    flag_margin: int = 2  # Steps by which a log's flags, and its velocities, may be blurred.
+    strong_impact: float = 0.4  # Of the hardest ones. Only such impacts give the first guess.
+    least_restitution: float = 0.02
+    normal_alignment: float = 0.05  # The weight on a joint's direction being that of the impulse.
+    normal_allowance: tuple[float, float] = (2.0, 0.02)  # Its misfit may be this factor, plus this.
+    wall_side: int = 3  # Steps over which the slope beside a turn is measured.
+    wall_impacts: int = 3  # The fewest sharp turns at one level that make a wall.
+    wall_sharpness: float = 3.0  # The factor by which they bend more than their sides.
+    wall_roundness: float = 1 / 15  # A smooth turn bends by over 1/8 in each step beside the dip.
+    hard_turn: float = 0.3  # Of the hardest ones.
+    sharp_share: float = 0.7  # Of the hard turns, which must be sharp.
+    wall_noise: tuple[float, float] = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
+    same_wall: float = 0.8  # The share of flags that two directions have in common.
+
+    # Drag and the force network. On real logs, gains smaller than these come from the quirks of
+    # single runs, and cost far more on other kinds of motion.
+    first_gain: float = 0.7  # The factor on the validation error, for a part to be kept,
+    unseen_gain: float = 0.5  # and on that of a whole run left out.
+    later_gain: float = 0.97  # For another round of its training.
+    good_enough: float = 2e-4  # An error that needs no such part.
+    drag_rounds: int = 6
+    network_rounds: int = 3
+    drag_units: tuple[int, int] = (8, 48)  # For each coordinate, and in all.
+    drag_start: tuple[float, float] = (0.2, 0.1)  # The size of its first weights and linear part.
+    force_layers: tuple[int, ...] = (64, 64)
+    force_window: int = 16
+    force_steps: int = 40_000  # That are linearised.
+    force_updates: int = 4000  # Of Adam, in a round.
+    polish_work: int = 200_000  # Steps times epochs of L-BFGS, in a later round.
+    force_epochs: tuple[int, int] = (10, 300)  # The fewest and the most of each.
+    polish_epochs: tuple[int, int] = (10, 60)
+    weakest_direction: float = 1e-3  # Of the coefficients, that moves with the weights.
+    judged_window: int = 128  # The longest on which a part is judged,
+    judged_steps: int = 20_000  # and the most steps. Also those that the error model is fitted to.
+
+    # Networks that predict a step outright, and the card.
+    mlp_layers: tuple[int, ...] = (128, 128, 128)
+    mlp_updates: int = 15_000  # Of Adam, whatever the size of the data.
+    mlp_epochs: tuple[int, int] = (10, 500)
+    stored_starts: int = 64
+    landmarks: int = 256
+    rows_per_weight: int = 10  # With fewer, the error model is the errors' plain quantiles.
+
+
+SETTINGS = Settings()

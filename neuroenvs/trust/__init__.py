@@ -1,0 +1,1 @@
+"""Measuring how far a twin can be trusted, and saying so."""

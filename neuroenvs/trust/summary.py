@@ -1,0 +1,138 @@
+"""A trust summary in words, for the terminal and for the report."""
+
+from typing import Any
+
+from neuroenvs.arrays import Array
+from neuroenvs.trust.measures import HOLDS_WITHIN
+from neuroenvs.twins.twin import Twin
+
+
+def _percent(share: float | None) -> str:
+    return "not finite" if share is None else f"{100 * share:.3g}%"
+
+
+def _number(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:.4g}"
+
+
+def plain_json(value: Any) -> Any:
+    """The value with None for numbers that JSON cannot hold."""
+    if isinstance(value, dict):
+        return {key: plain_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain_json(item) for item in value]
+    return (
+        (float(value) if abs(value) < float("inf") else None) if isinstance(value, float) else value
+    )
+
+
+def description(twin: Twin) -> list[tuple[str, str]]:
+    """What the twin is and where it came from, as labelled lines."""
+    card, origin = twin.card, "logs" if twin.card.origin.log else "arrays"
+    if system := card.origin.system:
+        settings = ", ".join(f"{name}={value}" for name, value in card.origin.physics.items())
+        origin = f"True{system}-v0 with {settings}"
+    elif card.original:
+        origin = card.original.id or "an unregistered env"
+
+    def ranges(names: list[str], table: Array) -> str:
+        return (
+            "; ".join(
+                f"{name} from {a:.3g} to {b:.3g}" for name, a, b in zip(names, *table, strict=True)
+            )
+            or "none"
+        )
+
+    delay = twin.spec.space.past // max(1, twin.spec.actions)
+    return [
+        ("model", f"{card.model}: {twin.contents}"),
+        ("data", f"{card.steps} steps of {twin.dt:g} s from {origin}; seed {card.seed}"),
+        (
+            "states",
+            ranges(twin.state_names, card.state_range)
+            + f"; then {delay} past action(s)" * bool(delay),
+        ),
+        ("angles", ", ".join(twin.state_names[i] for i in twin.spec.angles) or "none"),
+        ("actions", ranges(twin.action_names, card.action_range)),
+        (
+            "held-out error",
+            _percent(card.errors["strict"])
+            + " in one step"
+            + ", interrupted" * ("interrupted" in card.errors),
+        ),
+    ]
+
+
+def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Each finding's name, its value, and what it means."""
+    last = summary["horizon"][-1]["steps"]
+    least = "at least " * (summary["holds_steps"] == last)
+    rows = [
+        (
+            "one-step error",
+            _percent(summary["strict_error"]),
+            "‖x̂′ − x′‖ / ‖x′ − x‖, with any sensor noise; predicting no change scores 100%",
+        ),
+        (
+            "holds for",
+            f"{least}{summary['holds_steps']} steps ({summary['holds_seconds']:.3g} s)",
+            f"open loop, within {HOLDS_WITHIN:.0%} of the largest error of predicting no change",
+        ),
+    ]
+    optional = {
+        "standard_error": (
+            "standard test set",
+            _percent,
+            "one-step error at uniform angles, speeds and torques",
+        ),
+        "coverage": ("90% bound covers", _percent, "of the one-step errors; it should be near 90%"),
+        "outside_training": ("outside the training range", _percent, "of the states in this data"),
+        "impact_error_steps": (
+            "impact timing",
+            _number,
+            "mean steps from a real impact to the twin's nearest",
+        ),
+        "jacobian_error": ("Jacobian error", _percent, "median, relative to the true [A − I, B]"),
+        "energy_drift": (
+            "energy drift",
+            _percent,
+            "median largest difference from the truth, unforced, of the start's energy",
+        ),
+        "energy_gain": (
+            "energy gain",
+            _percent,
+            "the most that any unforced rollout rose above its start",
+        ),
+        "drift_at_rest": (
+            "drift at rest",
+            _number,
+            "the furthest that it strays from the resting state",
+        ),
+        "expected_return": ("expected return", _number, "of MPCAgent inside the twin"),
+        "real_return": (
+            "real return",
+            _number,
+            "of the same agent on the real system, from the same starts",
+        ),
+    }
+    return rows + [
+        (name, show(summary[key]), meaning)
+        for key, (name, show, meaning) in optional.items()
+        if key in summary
+    ]
+
+
+def horizon_rows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Steps, the twin's error, and that of predicting no change."""
+    return [
+        (str(row["steps"]), _number(row["error"]), _number(row["no_change"]))
+        for row in summary["horizon"]
+    ]
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    """The summary for a terminal."""
+    lines = [f"against {summary['against']}, {summary['steps']} steps"]
+    lines += [f"  {name:<28}{value}" for name, value, _ in findings(summary)]
+    table = [("horizon", "RMS error", "no change"), *horizon_rows(summary)]
+    return "\n".join(lines + [f"  {a:>7} {b:>12} {c:>12}" for a, b, c in table])

@@ -1,1 +1,0 @@
-"""Twins as torch modules, for training and for differentiating through them."""

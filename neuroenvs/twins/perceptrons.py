@@ -1,0 +1,34 @@
+"""A perceptron's entry in a twin's file, and its description."""
+
+from typing import Any
+
+from neuroenvs import arrays
+from neuroenvs.mechanics.network import Learned, Perceptron
+from neuroenvs.storage import Tensors
+
+_WIDEST = 4096
+
+
+def record(network: Learned[Perceptron]) -> dict[str, Any]:
+    """The architecture as JSON values."""
+    fields = dict(vars(network.architecture))
+    return {"hidden": fields.pop("widths")[1:-1]} | fields
+
+
+def restore(
+    fields: dict[str, Any], tensors: Tensors, inputs: int, outputs: int
+) -> Learned[Perceptron]:
+    """Undo `record`."""
+    architecture = Perceptron(
+        (inputs, *(arrays.count("width", w, 1, _WIDEST) for w in fields["hidden"]), outputs),
+        tuple(sorted({arrays.count("angle", i, 0, inputs - 1) for i in fields["angles"]})),
+        arrays.choice("activation", fields["activation"], ("tanh", "silu")),
+        bool(fields["skips"]),
+    )
+    return Learned(architecture, tensors)
+
+
+def describe(network: Learned[Perceptron]) -> str:
+    """The network in a few words."""
+    hidden = ", ".join(map(str, network.architecture.widths[1:-1]))
+    return f"a network with layers of {hidden} {network.architecture.activation} units"

@@ -1,1 +1,0 @@
-"""What needs envs, training and agents together."""

@@ -1,0 +1,59 @@
+import ctypes
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import neuroenvs
+from neuroenvs.exports.c import c_source
+from tests.cases import FORMATS, LOG_TWIN, fit
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+
+def compiled(twin, folder):
+    (folder / "twin.c").write_text(c_source(twin), encoding="ascii")
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, "twin.c", "-o", "twin.so", "-lm"], cwd=folder, check=True)
+    return ctypes.CDLL(folder / "twin.so")
+
+
+def assert_agrees(twin, library, states, actions):
+    n, m = twin.spec.states, twin.spec.actions
+    for x, u in zip(states, actions, strict=True):
+        after, a, b = x.copy(), np.empty((n, n)), np.empty((n, m))
+        library.twin_step(after.ctypes, u.ctypes, after.ctypes)
+        library.twin_jacobians(x.ctypes, u.ctypes, a.ctypes, b.ctypes)
+        np.testing.assert_allclose(after, twin.step(x, u), atol=1e-9)
+        assert np.isfinite(a).all()
+        if twin.spec.pairs < 2 or np.diff(x[: twin.spec.coordinates]).min() > 1e-9:  # No kink.
+            np.testing.assert_allclose(np.hstack([a, b]), np.hstack(twin.linearize(x, u)), 0, 1e-4)
+
+
+def test_step_and_jacobians_agree(point, tmp_path):
+    model, x, u = point
+    if not isinstance(model, neuroenvs.Twin):
+        pytest.skip("only twins are exported")
+    assert_agrees(model, compiled(model, tmp_path), x, u)
+    assert "alloc(" not in (tmp_path / "twin.c").read_text()
+
+
+def test_twin_with_no_actions(tmp_path):
+    phase = 0.1 * np.arange(200)
+    twin = fit(neuroenvs.Trajectories.from_arrays(np.c_[np.sin(phase), np.cos(phase)], dt=0.1))
+    assert_agrees(twin, compiled(twin, tmp_path), np.eye(2), np.zeros((2, 0)))
+
+
+def test_names_stay_text(tmp_path):
+    names = ['"}; int x = 1/0; /*', "*/ θ\n#error", "??/", "{0}\\"]
+    twin = neuroenvs.load(LOG_TWIN)
+    library = compiled(replace(twin, card=replace(twin.card, source={"states": names})), tmp_path)
+    found = (ctypes.c_char_p * 5).in_dll(library, "twin_state_names")
+    assert list(found) == [*map(str.encode, names), None]
+
+
+def test_papers_baseline_is_refused_with_the_reason():
+    with pytest.raises(ValueError, match=r"no C form.*baseline"):
+        c_source(neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors"))

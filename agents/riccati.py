@@ -5,7 +5,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.linalg import box_minimum, dot, solve
 from neuroenvs.symbolic.graph import where
-from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.tasks.objective import Expansion
 
@@ -17,7 +17,7 @@ def backward_pass(
     (steps, outputs, inputs), m = jacobians.shape, len(damping)
     changes, gains, promised = np.empty((steps, m)), np.empty((steps, m, inputs - m)), np.zeros(1)
     given = map(np.ascontiguousarray, (jacobians, *expansion, boxes))
-    Kernel(_recursion, inputs - m, m, outputs)(*given, damping, changes, gains, promised)
+    kernel(_recursion, inputs - m, m, outputs)(*given, damping, changes, gains, promised)
     return changes, gains, promised.item()
 
 

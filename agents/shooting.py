@@ -22,7 +22,7 @@ from neuroenvs.agents.problem import (
 )
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.linalg import dot
-from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 
 
@@ -46,7 +46,7 @@ def gradient(problem: Problem, solution: Solution, jacobians: Array) -> Array:
     """The derivative (T, m) of the cost by the actions, given each step's Jacobian."""
     expansion = problem.objective.expand(solution.outputs, solution.actions)
     spec, arguments = problem.model.spec, (jacobians, expansion.by_output, expansion.by_action)
-    Kernel(_adjoint, spec.states, spec.actions, spec.outputs)(*map(np.ascontiguousarray, arguments))
+    kernel(_adjoint, spec.states, spec.actions, spec.outputs)(*map(np.ascontiguousarray, arguments))
     return expansion.by_action
 
 

@@ -7,7 +7,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from neuroenvs.arrays import Array, Flags, finite, unbounded
 from neuroenvs.compiled import batch
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.equation import Equation, Layout
-from neuroenvs.symbolic.kernel import WIDTH, Kernel
+from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 
 _ROUGH_TOLERANCE = 1e-3  # Of the integrator. Most steps then take one substep.
 _NUDGES = (1e-6, 1e-4)  # Of central differences, for first derivatives and for higher ones.
@@ -194,7 +193,7 @@ class SymbolicDynamics(Dynamics):
         """A program of `neuroenvs.compiled.batch`, for this equation."""
         if (key := (program, options, width, order)) not in self._kernels:
             recipe = self.equation, self.layout, *options
-            self._kernels[key] = Kernel(program, *recipe, width=width, order=order)
+            self._kernels[key] = kernel(program, *recipe, width=width, order=order)
         return self._kernels[key]
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
@@ -209,9 +208,9 @@ class SymbolicDynamics(Dynamics):
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
     ) -> None:
-        kernel = self.kernel(batch.simulate, True, width=self._width(len(actions)))
+        run = self.kernel(batch.simulate, True, width=self._width(len(actions)))
         starts = nominal[:1].repeat(len(actions), axis=0)
-        kernel(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds))
+        run(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds))
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
         return self._by_inputs(self._rough if rough else self.parameters, states, actions, 1)
@@ -226,25 +225,26 @@ class SymbolicDynamics(Dynamics):
 
         The numbers count through the start, an offset to all actions, and then `parameters`.
         """
-        kernel = self.kernel(batch.differentiate, True, order=1)
-        return self._along(
-            kernel, self.parameters, starts, actions, np.reshape(directions, (-1, 1))
-        )
+        run = self.kernel(batch.differentiate, True, order=1)
+        return self._along(run, self.parameters, starts, actions, np.reshape(directions, (-1, 1)))
 
     def _by_inputs(self, parameters: Array, states: Array, actions: Array, order: int) -> Array:
-        spec, kernel = self.spec, self.kernel(batch.differentiate, False, order=order)
+        spec, run = self.spec, self.kernel(batch.differentiate, False, order=order)
         size = spec.states + spec.actions
-        directions = np.array(list(product(range(size), repeat=order)))
-        found = self._along(kernel, parameters, states, actions[:, None], directions)
+        directions = np.indices((size,) * order, float).reshape(order, -1).T
+        found = self._along(run, parameters, states, actions[:, None], directions)
         return found.reshape(len(states), spec.outputs, *[size] * order)
 
-    def _along(self, kernel: Kernel, parameters: Array, *arrays: Array) -> Array:
+    def _along(self, run: Kernel, parameters: Array, *arrays: Array) -> Array:
         out = np.empty((*arrays[1].shape[:2], self.spec.outputs, len(arrays[2])))
-        kernel(parameters, *_packed(*arrays), out)
+        run(parameters, *_packed(*arrays), out)
         return out
 
     def _width(self, rows: int) -> int:
         return 1 if rows == 1 or self.equation.branches else WIDTH
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
     @cached_property
     def _kernels(self) -> dict[Any, Kernel]:

@@ -16,15 +16,15 @@ from neuroenvs.physics.pendulum import Pendulum
 
 def scipy_step(pendulum: Pendulum, x: Array, u: Array) -> Array:
     """One step by RK45 at its default tolerances, for link coupling."""
-    chain, n = pendulum.kernel, len(u)
+    chain, n = pendulum.values, len(u)
 
     def rate(_: float, x: Array) -> Array:
         between, v = x[:n, None] - x[:n], x[n:]
-        force = u - chain.damping * v - chain.weight * np.sin(x[:n])
-        force -= chain.inertia * np.sin(between) @ (v * v)
-        return np.concatenate([v, np.linalg.solve(chain.inertia * np.cos(between), force)])
+        force = u - chain["damping"] * v - chain["weight"] * np.sin(x[:n])
+        force -= chain["inertia"] * np.sin(between) @ (v * v)
+        return np.concatenate([v, np.linalg.solve(chain["inertia"] * np.cos(between), force)])
 
-    return solve_ivp(rate, (0, chain.dt), x, first_step=chain.dt).y[:, -1]
+    return solve_ivp(rate, (0, pendulum.dt), x, first_step=pendulum.dt).y[:, -1]
 
 
 def usual_mlp(states: int, actions: int) -> Callable[[torch.Tensor], torch.Tensor]:
@@ -37,41 +37,54 @@ def usual_mlp(states: int, actions: int) -> Callable[[torch.Tensor], torch.Tenso
     )
 
 
-def ipopt_planner(
-    pendulum: Pendulum, target: Array, substeps: int, multiple: bool, hessian: str
+def casadi_planner(
+    pendulum: Pendulum, target: Array, solver: str, substeps: int, tolerance: float, jit: bool
 ) -> Callable[[], Array]:
-    """The paper's task on the true equations, by single or multiple shooting, ready to solve."""
-    chain, n, steps = pendulum.kernel, len(pendulum.mass), 150
+    """The paper's task on the true equations, ready to solve.
+
+    `solver` is "fatrop" or "ipopt" for multiple shooting with an exact Hessian, or "ipopt-single"
+    for single shooting with a limited-memory one. With `jit`, a C compiler builds the functions.
+    """
+    chain, n, steps = pendulum.values, len(pendulum.mass), 150
     x, u = casadi.SX.sym("x", 2 * n), casadi.SX.sym("u", n)
     between, v = casadi.repmat(x[:n], 1, n) - casadi.repmat(x[:n].T, n, 1), x[n:]
-    force = u - chain.damping * v - chain.weight * casadi.sin(x[:n])
-    force -= (chain.inertia * casadi.sin(between)) @ (v * v)
-    mass = chain.inertia * casadi.cos(between)
+    force = u - chain["damping"] * v - chain["weight"] * casadi.sin(x[:n])
+    levers = casadi.tril(chain["inertia"] * casadi.sin(between))
+    force -= (levers - levers.T) @ (v * v)
+    mass = casadi.tril2symm(casadi.tril(chain["inertia"] * casadi.cos(between)))
     rate = casadi.Function("rate", [x, u], [casadi.vertcat(v, casadi.solve(mass, force))])
-    after = runge_kutta_step(rate, x, u, chain.dt, substeps)
+    after = runge_kutta_step(rate, x, u, pendulum.dt, substeps)
+    native = {"jit": jit, "compiler": "shell", "jit_options": {"flags": ["-O2", "-march=native"]}}
     step = casadi.Function("step", [x, u], [after], {"cse": True})
 
-    actions, states = casadi.MX.sym("U", n, steps), casadi.MX.sym("X", 2 * n, steps * multiple)
-    if multiple:
-        end = states[:, -1]
-        gaps = step.map(steps)(casadi.horzcat(np.zeros(2 * n), states[:, :-1]), actions) - states
+    single, options = solver == "ipopt-single", {"print_level": 0, "tol": tolerance}
+    width = n if single else 3 * n
+    unknowns = casadi.MX.sym("z", width * steps + 2 * n * (not single))
+    stages = unknowns[: width * steps].reshape((width, steps))  # Each is [x, u], as fatrop needs.
+    actions, end, gaps = stages[-n:, :], unknowns[-2 * n :], casadi.MX()
+    if single:
+        end = step.fold(steps)(np.zeros(2 * n), actions)
+        options["hessian_approximation"] = "limited-memory"
     else:
-        end, gaps = step.fold(steps)(np.zeros(2 * n), actions), casadi.MX()
-    problem = {
-        "x": casadi.veccat(actions, states),
-        "f": 1e-7 * casadi.sumsqr(actions) + casadi.sumsqr(end - target),
-        "g": casadi.vec(gaps),
-    }
-    settings = {"print_level": 0, "sb": "yes", "hessian_approximation": hessian, "max_iter": 1000}
-    settings |= {"tol": 1e-4}  # Looser than its default, and still enough for the task.
-    solver = casadi.nlpsol("plan", "ipopt", problem, {"ipopt": settings, "print_time": False})
-    limits = np.append(np.full(n * steps, 10.0), np.full(states.numel(), np.inf))
+        states = stages[:-n, :]
+        gaps = casadi.horzcat(states[:, 1:], end) - step.map(steps)(states, actions)
+        gaps = casadi.vertcat(gaps[:, 0], states[:, 0], casadi.vec(gaps[:, 1:]))
+    settings = native | {"print_time": False}
+    if solver == "fatrop":
+        structure = {"structure_detection": "auto", "equality": [True] * gaps.numel()}
+        settings |= structure | {"fatrop": options | {"mu_init": 1e-5}}
+    else:
+        settings["ipopt"] = options | {"sb": "yes"} | ({} if single else {"mu_init": 1e-5})
+    cost = 1e-7 * casadi.sumsqr(actions) + casadi.sumsqr(end - target)
+    problem = {"x": unknowns, "f": cost, "g": gaps}
+    solve = casadi.nlpsol("plan", solver.removesuffix("-single"), problem, settings)
+    limits = np.resize(np.append(np.full(width - n, np.inf), np.full(n, 10.0)), unknowns.numel())
 
-    def solve() -> Array:
-        found = solver(x0=0, lbx=-limits, ubx=limits, lbg=0, ubg=0)["x"].full()
-        return found[: n * steps].reshape(steps, n).clip(-10, 10)
+    def planned() -> Array:
+        found = solve(x0=0, lbx=-limits, ubx=limits, lbg=0, ubg=0)["x"].full()
+        return found[: width * steps].reshape(steps, width)[:, -n:].clip(-10, 10)
 
-    return solve
+    return planned
 
 
 def runge_kutta_step(rate: Callable[..., Any], x: Any, u: Any, dt: float, substeps: int) -> Any:

@@ -14,11 +14,14 @@ def dot(code: Code, a: Variable, b: Variable, count: Size = None) -> Number:
     return code.sum(a.shape[0] if count is None else count, lambda k: a[k] * b[k])
 
 
-def factor(a: Variable) -> None:
-    """Overwrite `a` with L and 1/D, where a = L D Lᵀ and L has a unit diagonal."""
+def factor(a: Variable, unrolled: bool = False) -> None:
+    """Overwrite `a` with L and 1/D, where a = L D Lᵀ and L has a unit diagonal.
+
+    With the columns `unrolled`, it runs faster and compiles more slowly.
+    """
     code, n = a.code, a.shape[0]
     scaled = code.array(n)  # A row of L. Until its turn comes, a row holds L D.
-    for j in code.range(n):
+    for j in range(n) if unrolled else code.range(n):
         for k in code.range(j):
             scaled[k] = a[j, k] * a[k, k]
         for i in code.range(j, n):
@@ -48,7 +51,7 @@ def factorised(code: Code, matrix: Number | Variable) -> Variable:
         lower, matrix = matrix, code.array(n, n)
         for i in range(n):
             matrix[i, : i + 1] = lower[i, : i + 1]
-    factor(matrix)
+    factor(matrix, unrolled=True)
     return matrix
 
 

@@ -13,7 +13,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.envs.setup import Setup
 from neuroenvs.envs.threads import run_parts, shares
 from neuroenvs.symbolic.graph import both, clip, where
-from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.tasks.task import Judge, Outcome
 
@@ -75,10 +75,10 @@ class Simulation:
         spec, task, rows = self.dynamics.spec, self.task, len(self.states)
         limits = np.array(task.limits(), float), np.array(task.max_action, float), self._check
         return _Kernels(
-            partial(Kernel(_scale, spec.actions), *limits),
+            partial(kernel(_scale, spec.actions), *limits),
             self.dynamics.simulator(rows),
             partial(
-                Kernel(_accept, spec.states, spec.outputs), task.max_state, self.dynamics.domain
+                kernel(_accept, spec.states, spec.outputs), task.max_state, self.dynamics.domain
             ),
             task.judge(rows),
         )

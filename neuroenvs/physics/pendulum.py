@@ -47,12 +47,14 @@ class Chain(Mechanism):
         )
         mass, inertia = code.array(n, n), p["inertia"]
         for i in code.range(n):
-            mass[i, i] = inertia[i, i]
+            mass[i, i], own = inertia[i, i], code.array(value=force[i])
+            sin, cos, squared = sine[i], cosine[i], square[i]
             for j in code.range(i):
-                mass[i, j] = inertia[i, j] * (cosine[i] * cosine[j] + sine[i] * sine[j])
-                lever = inertia[i, j] * (sine[i] * cosine[j] - cosine[i] * sine[j])
-                force[i] -= lever * square[j]
-                force[j] += lever * square[i]
+                mass[i, j] = inertia[i, j] * (cos * cosine[j] + sin * sine[j])
+                lever = inertia[i, j] * (sin * cosine[j] - cos * sine[j])
+                own.value -= lever * square[j]
+                force[j] += lever * squared
+            force[i] = own.value
         return mass, force.value
 
 

@@ -24,7 +24,7 @@ from neuroenvs.symbolic.variables import Index, Size, Variable
 Algebra: TypeAlias = Any
 """A `Code`, or the `Tensors` of torch, which has its methods from `join` to `call`."""
 
-_SMALL, _LONGEST_LOOP, _LONGEST_SUM = 8, 3, 16  # The largest of each that is unrolled.
+_SMALL, _LONGEST_LOOP, _LONGEST_SUM = 8, 3, 32  # The largest of each that is unrolled.
 _UNITS_AT_ONCE = 8  # Their sums overlap in the processor's pipeline.
 
 
@@ -215,8 +215,10 @@ class Generator(Code, ABC):
             self._store(variable, offset, value)
 
     def _allocate(self, shape: tuple[int, ...], plain: bool) -> Variable:
-        # An odd size keeps an entry and its tangent out of each other's way in the cache.
-        size, variable = math.prod(shape) | 1, Variable(self, self._fresh("v"), shape)
+        # Odd distances keep rows, and an entry and its tangent, apart in the processor's cache.
+        strides = (shape[1] | 1, 1) if len(shape) == 2 else ()
+        size = (shape[0] * strides[0] if strides else math.prod(shape)) | 1
+        variable = Variable(self, self._fresh("v"), shape, strides=strides)
         variable = variable if plain or not self.order else replace(variable, plane=size)
         self._declare(variable.name, size << self.order if variable.plane else size)
         return variable

@@ -11,46 +11,37 @@ import hashlib
 import os
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
 from neuroenvs import storage
-from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.llvm import LLVM, PYTHON_SYMBOLS
 
 WIDTH = 8
 """The rows that a kernel computes together, in whatever vector registers the processor has."""
 
 
-class Kernel:
-    """What `write(code, *arguments)` generates, as a function of arrays that frees the GIL."""
+Kernel: TypeAlias = Callable[..., None]
 
-    def __init__(
-        self, write: Callable[..., None], *arguments: Hashable, width: int = 1, order: int = 0
-    ) -> None:
-        self._recipe = write, arguments, width, order
-        self._function = _generated(*self._recipe)
+_FASTCALL = 0x80  # Python's calling convention with the least overhead.
 
-    def __call__(self, *arrays: Any) -> None:
-        if place := self._function(*arrays):
-            unfit = arrays[place - 1]
-            raise ValueError(
-                f"argument {place} of {self._recipe[0].__name__} has the wrong shape, type or "
-                f"order in memory: {unfit.shape}, {unfit.dtype}"
-            )
 
-    def __getstate__(self) -> Any:
-        return self._recipe
-
-    def __setstate__(self, recipe: Any) -> None:
-        self._recipe, self._function = recipe, _generated(*recipe)
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
 
 
 @functools.lru_cache(256)
-def _generated(write: Callable[..., None], arguments: Any, width: int, order: int) -> Any:
-    write(code := LLVM(width, order), *arguments)
+def kernel(write: Callable[..., None], *given: Hashable, width: int = 1, order: int = 0) -> Kernel:
+    """What `write(code, *given)` generates, as a built-in function of arrays that frees the GIL."""
+    write(code := LLVM(width, order), *given)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
@@ -61,13 +52,18 @@ def _generated(write: Callable[..., None], arguments: Any, width: int, order: in
     key = hashlib.sha256(repr(facts).encode() + Path(__file__).read_bytes()).hexdigest()
     machine_code = _cached(key, lambda: _compile(source, machine))
 
+    for symbol in PYTHON_SYMBOLS:
+        llvm.add_symbol(symbol, ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, symbol)))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
     engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.py_object] * len(code.arguments))
-    function: Any = signature(engine.get_function_address("kernel"))
-    function.engine = engine  # It owns the memory that the code is in.
-    return function
+    name, address = write.__name__.encode(), engine.get_function_address("kernel")
+    definition, objects = _MethodDefinition(name, address, _FASTCALL), [ctypes.py_object] * 2
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *objects)
+    # The function holds on to the engine, which owns the memory that its code is in.
+    return new(("PyCFunction_NewEx", ctypes.pythonapi))(
+        ctypes.addressof(definition), (engine, definition), None
+    )
 
 
 def _compile(source: str, machine: Any) -> bytes:
@@ -75,7 +71,7 @@ def _compile(source: str, machine: Any) -> bytes:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     return machine.emit_object(module)

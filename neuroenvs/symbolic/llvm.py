@@ -29,16 +29,59 @@ _LARGEST_ON_STACK, _LINE = 2**16, 64  # Bytes in one array, and in a line of the
 _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * k for k in (0, 1, 2, 5, 6))
 _LETTER = object.__basicsize__ + 9
 
+PYTHON_SYMBOLS = (
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "Py_BuildValue",
+    "PyErr_SetString",
+    "PyExc_ValueError",
+)
+_MODULE = """{head}
+@none = private constant [1 x i8] c"\\00"
+@unfit = private constant [54 x i8] c"an array has the wrong shape, type or order in memory\\00"
+@PyExc_ValueError = external global ptr
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @Py_BuildValue(ptr, ...)
+declare void @PyErr_SetString(ptr, ptr)
+declare noalias ptr @malloc(i64)
+declare void @free(ptr)
+
+define ptr @kernel(ptr %self, ptr %arguments, i64 %count) nounwind {{
+%thread = call ptr @PyEval_SaveThread()
+%fit = alloca i1
+store i1 false, ptr %fit
+{entry}
+%complete = icmp eq i64 %count, {count}
+br i1 %complete, label %body, label %end
+body:
+{body}
+store i1 true, ptr %fit
+br label %end
+end:
+{ending}
+call void @PyEval_RestoreThread(ptr %thread)
+%done = load i1, ptr %fit
+br i1 %done, label %return, label %raise
+return:
+%result = call ptr (ptr, ...) @Py_BuildValue(ptr @none)
+ret ptr %result
+raise:
+%error = load ptr, ptr @PyExc_ValueError
+call void @PyErr_SetString(ptr %error, ptr @unfit)
+ret ptr null
+}}"""
+
 
 def _literal(value: float) -> str:
     return f"0x{struct.pack('>d', value).hex()}"
 
 
 class LLVM(Generator):
-    """Writes `i32 kernel(ndarray, …)`, which returns 0, or 1 + the place of an unfit argument."""
+    """Writes `kernel`, a Python function of NumPy arrays, which it checks before it reads them."""
 
     def __init__(self, width: int = 1, order: int = 0) -> None:
-        self.width, self.arguments, self._sizes = width, list[str](), dict[str, Index]()
+        self.width, self._count, self._sizes = width, 0, dict[str, Index]()
         self._entry, self._ending, self._external = list[str](), list[str](), set[str]()
         self._definitions: dict[str, tuple[Any, ...]] = {}
         self._lane: Index | None = None
@@ -46,20 +89,16 @@ class LLVM(Generator):
 
     def argument(self, *shape: int | str, dtype: str = "float64") -> Variable:
         """The next argument: a C-ordered array, in which sizes of the same name are equal."""
-        self.arguments.append(array := f"%{self._fresh('a')}")
 
         def field(base: str, offset: int, kind: str) -> str:
             place = self._emit(f"getelementptr i8, ptr {base}, i64 {offset}")
             return self._emit(f"load {kind}, ptr {place}")
 
         def require(kind: str, found: str, wanted: Size) -> None:
-            fits, good, bad = (
-                self._emit(f"icmp eq {kind} {found}, {wanted}"),
-                *map(self._fresh, "gb"),
-            )
-            self.lines.append(f"br i1 {fits}, label %{good}, label %{bad}\n{bad}:")
-            self.lines += [*self._ending, f"ret i32 {len(self.arguments)}\n{good}:"]
+            fits, on = self._emit(f"icmp eq {kind} {found}, {wanted}"), self._fresh("on")
+            self.lines.append(f"br i1 {fits}, label %{on}, label %end\n{on}:")
 
+        array, self._count = field("%arguments", 8 * self._count, "ptr"), self._count + 1
         require("i32", field(array, _RANK, "i32"), len(shape))
         require("i8", field(field(array, _DTYPE, "ptr"), _LETTER, "i8"), ord(np.dtype(dtype).char))
         require("i32", self._emit(f"and i32 {field(array, _FLAGS, 'i32')}, 1"), 1)
@@ -102,11 +141,11 @@ class LLVM(Generator):
 
     def source(self) -> str:
         """The module's text."""
-        arguments = ", ".join(f"ptr {name}" for name in self.arguments)
-        start = f"define i32 @kernel({arguments}) nounwind {{"
-        library = ["declare noalias ptr @malloc(i64)", "declare void @free(ptr)"]
-        body = [*self._entry, *self.lines, *self._ending, "ret i32 0\n}"]
-        return "\n".join([*self.head, *library, *sorted(self._external), start, *body])
+        parts = self.head, sorted(self._external), self._entry, self.lines, self._ending
+        head, external, entry, body, ending = ("\n".join(lines) for lines in parts)
+        return _MODULE.format(
+            head=f"{head}\n{external}", count=self._count, entry=entry, body=body, ending=ending
+        )
 
     def integer(self, sign: str, a: Size, b: Size) -> Index:
         return Index(self, self._emit(f"{_INTEGERS[sign]} i64 {a}, {b}"))

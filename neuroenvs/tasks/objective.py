@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic.graph import Number, column, where
-from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 
 
@@ -79,7 +79,7 @@ class Tracking:
         costs, slopes = np.empty(len(outputs)), np.zeros(outputs.shape[1:])
         sizes = outputs.shape[2], self.goals.shape[1], len(self.effort)
         given = map(np.ascontiguousarray, (outputs, actions, self.goals, self.weights, self.effort))
-        Kernel(_tracking, *sizes, self.wrapped)(*given, costs, slopes)
+        kernel(_tracking, *sizes, self.wrapped)(*given, costs, slopes)
         return costs, slopes
 
 

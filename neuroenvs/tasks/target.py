@@ -17,7 +17,7 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.graph import Number, column
-from neuroenvs.symbolic.kernel import WIDTH, Kernel
+from neuroenvs.symbolic.kernel import WIDTH, kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.symbolic.variables import Variable
 from neuroenvs.tasks.objective import Tracking, step_cost
@@ -128,10 +128,10 @@ class TargetTask(Task):
         return spec.complete(states), targets
 
     def judge(self, rows: int) -> Judge:
-        kernel = Kernel(
+        judge = kernel(
             _judge, self.spec, self.circular, self.wrapped, width=WIDTH if rows > 1 else 1
         )
-        weighed = partial(kernel, 1 / self._scales, np.array(self.weights, float), self.effort)
+        weighed = partial(judge, 1 / self._scales, np.array(self.weights, float), self.effort)
         return lambda outputs, actions, targets, out: weighed(outputs, actions, targets, *out[:3])
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from neuroenvs.symbolic.graph import column, where
-from neuroenvs.symbolic.kernel import Kernel
+from neuroenvs.symbolic.kernel import kernel
 from tests.cases import python
 
 STEP = """
@@ -38,8 +38,8 @@ def test_operations_agree_with_casadi_and_to_the_bit_between_widths():
     inputs = rng.normal(size=(1001, 2)) * 10 ** rng.uniform(-3, 2, (1001, 1))
     expected = casadi.Function("f", [x], [formulas(x[0], x[1])])(inputs.T).full().T
     narrow, wide = np.empty_like(expected, order="C"), np.empty_like(expected, order="C")
-    Kernel(evaluate)(inputs, narrow)
-    Kernel(evaluate, width=8)(inputs, wide)
+    kernel(evaluate)(inputs, narrow)
+    kernel(evaluate, width=8)(inputs, wide)
     np.testing.assert_allclose(wide, expected, rtol=1e-12, atol=1e-12)
     np.testing.assert_array_equal(narrow, wide)
 
@@ -50,7 +50,7 @@ def test_operations_agree_with_casadi_and_to_the_bit_between_widths():
 )
 def test_unfit_array_is_refused_and_never_read(inputs):
     with pytest.raises(ValueError, match="wrong shape, type or order"):
-        Kernel(evaluate)(inputs, np.empty((3, 11)))
+        kernel(evaluate)(inputs, np.empty((3, 11)))
 
 
 def test_cache_is_shared_by_racing_workers_reused_and_rebuilt_when_damaged(tmp_path):

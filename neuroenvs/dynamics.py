@@ -91,7 +91,7 @@ class Dynamics(ABC):
     def outputs(self, starts: Array, actions: Array) -> Array:
         """What `simulate` gives, in a new array."""
         out = np.empty((*actions.shape[:2], self.spec.outputs))
-        self.simulate(*_packed(starts, actions), out)
+        self.simulate(np.ascontiguousarray(starts), np.ascontiguousarray(actions), out)
         return out
 
     def track(
@@ -198,7 +198,7 @@ class SymbolicDynamics(Dynamics):
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         (packed,) = _packed(out)
-        self.simulator(len(starts))(*_packed(starts, actions), packed)
+        self.simulator(len(starts))(*_packed(starts, actions, packed))
         if packed is not out:
             out[:] = packed
 

@@ -1,7 +1,8 @@
-"""Runs each page's code blocks in order, in one process and an empty folder."""
+"""Runs the code blocks of each page and of each released one, in order, in an empty folder."""
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,7 +14,20 @@ from tests.pages import PAGES, blocks
 # Pages that fit the same twin share a folder, and run that command once.
 TOGETHER = ["README.md", "docs/own-system.md"]
 GROUPS = [TOGETHER, *([page] for page in PAGES if blocks(page) and page not in TOGETHER)]
+VERSION_LINE = 'assert header["format_version"] == 1\n'  # The one released line that may fail.
 TUTORIAL_ROWS = 2000  # Of each recording: 4 s, which makes the fit quicker.
+
+
+def released(pages):
+    """The pages as they were released, unless today's hold all their blocks in the same order."""
+    copies = [f"tests/released/{page}" for page in pages]
+    if not (ROOT / copies[0]).exists():
+        return []
+    today = (block for page in pages for block in blocks(page))
+    return [] if all(block in today for page in copies for block in blocks(page)) else copies
+
+
+GROUPS += filter(None, map(released, GROUPS.copy()))
 
 
 def program(page, done):
@@ -27,14 +41,14 @@ def program(page, done):
             done.update(commands)
             lines.append(f"subprocess.run(['bash', '-ec', {script!r}], check=True)")
         elif "import ray" not in code:  # tests/integrations/test_rllib.py runs that one.
-            lines.append(code)
+            lines.append(code.replace(VERSION_LINE, ""))
     return "\n".join(lines)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pages", GROUPS, ids=" ".join)
 def test_code_blocks_run(pages, tmp_path):
-    if pages == ["docs/tutorial.md"]:
+    if pages[0].endswith("tutorial.md"):
         if not RECORDINGS.is_dir():
             pytest.skip("the recordings are not part of the project")
         for log in (RECORDINGS / "double-pendulum-rig").glob("*.csv"):
@@ -49,6 +63,29 @@ def test_code_blocks_run(pages, tmp_path):
     done = set()
     for page in pages:
         python(program(page, done), cwd=tmp_path, env=os.environ | variables)
+
+
+def test_every_released_page_is_still_there():
+    folder = ROOT / "tests" / "released"
+    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.md")} <= set(PAGES)
+
+
+def test_system_and_force_term_of_the_architecture_page_each_take_one_file(tmp_path):
+    shutil.copytree(
+        ROOT / "neuroenvs", tmp_path / "neuroenvs", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (_, system), (_, term) = blocks("docs/architecture.md")
+    (tmp_path / "neuroenvs" / "envs" / "systems" / "damped_spring.py").write_text(system)
+    terms = tmp_path / "neuroenvs" / "mechanics" / "terms.py"
+    entry = term.partition("FRICTIONS = {")[2].rpartition("}")[0]
+    terms.write_text(terms.read_text().replace("FRICTIONS = {", "FRICTIONS = {" + entry))
+    code = """
+from neuroenvs.cli.main import main
+main(["fit", "--env", "TrueDampedSpring-v0", "--samples", "1000"])
+main(["evaluate", "twin.safetensors"])
+main(["info", "twin.safetensors"])
+"""
+    assert re.search(r"f\[q1\] = .*0\.5 \* q1\^2 \* v1", python(code, cwd=tmp_path))
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -31,7 +31,8 @@ def enough_substeps(model: SymbolicDynamics) -> int:
     reach = np.outer([-_ACTION, _ACTION], np.ones(spec.actions))
     reach = reach if model.action_range is None else model.action_range
     x, u = (
-        rng.uniform(*box, (_PROBES, box.shape[1])) for box in (limits[:, spec.space.bare], reach)
+        rng.uniform(box[0], box[1], (_PROBES, box.shape[1]))
+        for box in (limits[:, spec.space.bare], reach)
     )
     x[::2, spec.space.velocities] *= np.geomspace(_SLOWEST, 1, _PROBES // 2)[:, None]
     own = model.outputs(x := spec.complete(x, u), u[:, None])[:, 0, : spec.states]

@@ -3,7 +3,6 @@
 import weakref
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
@@ -33,7 +32,8 @@ class _Step(nn.Module):
 
     def __init__(self, model: Dynamics, own: nn.Module | None) -> None:
         super().__init__()
-        self.model, self.own, self._unrolled = model, own, None
+        self.model, self.own = model, own
+        self._unrolled: Any = None
         self.smooth = (
             model if isinstance(model, SymbolicDynamics) and not model.spec.pairs else None
         )
@@ -52,7 +52,7 @@ class _Step(nn.Module):
                 f"x and u must be tensors, got {type(x).__name__} and {type(u).__name__}: "
                 "use torch.as_tensor, or the model's own `step` for arrays"
             )
-        sizes = [int(np.prod(a.shape[-1:])) if a.ndim else -1 for a in (x, u)]
+        sizes = [int(a.shape[-1]) if a.ndim else -1 for a in (x, u)]
         if sizes[0] not in (spec.states, spec.bare) or sizes[1] != spec.actions:
             raise ValueError(
                 f"x and u must have shapes (..., {spec.bare}) and (..., {spec.actions}), "

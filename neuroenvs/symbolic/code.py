@@ -162,7 +162,7 @@ class Generator(Code, ABC):
     @contextmanager
     def when(self, condition: Number) -> Iterator[None]:
         end = self._fresh("end")
-        self._jump_unless(*self._evaluate(column(condition)), end)
+        self._jump_unless(self._evaluate(column(condition))[0], end)
         with self._scope():
             yield
         self._label(end)
@@ -177,7 +177,7 @@ class Generator(Code, ABC):
 
     def repeat_while(self, condition: Number) -> None:
         """Leave the innermost `loop` if the condition holds in no lane."""
-        self._jump_unless(*self._evaluate(column(condition)), self._exits[-1])
+        self._jump_unless(self._evaluate(column(condition))[0], self._exits[-1])
 
     def index(self, value: Number) -> Index:
         """A whole number that is the same in all lanes, as an index."""

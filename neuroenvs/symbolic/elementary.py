@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import casadi
 from numpy.polynomial import Chebyshev, Polynomial
@@ -12,7 +13,7 @@ _SQUARINGS = 6  # exp(x) = exp(x / 64) ** 64
 _SATURATED = 20.0  # Past this, tanh is 1 to rounding.
 
 
-def _horner(coefficients: list[float], x: Number) -> Number:
+def _horner(coefficients: Sequence[Number], x: Number) -> Number:
     return functools.reduce(lambda total, c: total * x + c, reversed(coefficients))
 
 

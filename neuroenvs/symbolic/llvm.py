@@ -216,7 +216,7 @@ class LLVM(Generator):
         if name in _INTRINSICS:
             typed = ", ".join(f"{real} {operand}" for operand in operands)
             return self._emit(f"call {real} @llvm.{_INTRINSICS[name]}({typed})")
-        rules = {
+        rules: dict[str, Callable[[], str]] = {
             "sq": lambda: do("mul", a, a),
             "twice": lambda: do("add", a, a),
             "inv": lambda: do("div", one, a),

@@ -10,14 +10,14 @@ import casadi
 from neuroenvs.symbolic.graph import Number, column, symbolic
 
 if TYPE_CHECKING:
-    from neuroenvs.symbolic.code import Code
+    from neuroenvs.symbolic.code import Code, Generator
 
 
 @dataclass(frozen=True)
 class Index:
     """A whole number that is known only at run time, such as the counter of a loop."""
 
-    code: "Code"
+    code: "Generator"
     name: str
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ Symbols: W windows of L steps, n entries of [q, v], R = (L + 1) n errors, C coef
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -229,7 +229,7 @@ class MultipleShooting:
         by_start = self._weighted(np.insert(later, 0, np.eye(n), axis=1), rows)
         gram = by_start.swapaxes(1, 2) @ by_start
         gram += np.eye(n) * (1e-9 * gram + 1e-100)
-        shifts = -np.linalg.solve(gram, by_start.swapaxes(1, 2) @ system)
+        shifts: Any = -np.linalg.solve(gram, by_start.swapaxes(1, 2) @ system)
         return system + by_start @ shifts, shifts
 
     def _weighted(self, columns: Array, rows: slice) -> Array:

@@ -32,7 +32,7 @@ def evaluate(
     """Assess a twin against data, an env id with `keywords`, or by default where it came from."""
     horizon, keywords = arrays.count("horizon", horizon), keywords or {}
     cloned = twin.card.original
-    original = cloned and cloned.id
+    original = (cloned.id if cloned else None) or ""
     if isinstance(against, Trajectories):
         assessment = measures.against_data(twin, against, horizon, name)
     elif not cloned and (system_of(against) if against else twin.card.origin.system):

@@ -120,12 +120,13 @@ def against_truth(twin: Twin, truth: Dynamics, data: Trajectories) -> dict[str, 
     )
     sizes = np.linalg.norm(np.concatenate([true_a - np.eye(n), true_b], axis=2), axis=(1, 2))
 
+    found = {"jacobian_error": float(np.median(misses / sizes))}
+    if not (energy := getattr(truth, "energy", None)):
+        return found
     idle = np.zeros((_UNFORCED_STEPS, truth.spec.actions))
     starts = np.array([x[0] for x in data.states[:20]])
-    energy = truth.energy  # type: ignore[attr-defined]
     ours, true = (energy(model.rollout(starts, idle)[..., :n]) for model in (twin, truth))
-    return {
-        "jacobian_error": float(np.median(misses / sizes)),
+    return found | {
         "energy_drift": float(np.median(np.abs(ours - true).max(axis=1) / true[:, 0])),
         "energy_gain": float((ours.max(axis=1) / ours[:, 0] - 1).max()),
         "drift_at_rest": float(

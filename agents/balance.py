@@ -26,14 +26,18 @@ def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> 
     """Find the action that holds the target best, and linearise there."""
     spec = model.spec
 
-    def drift(action: Array) -> Array:
-        after = model.outputs(spec.complete(target, action)[None], action[None, None])
-        return np.nan_to_num(after[0, 0, : spec.bare] - target, posinf=1e6, neginf=1e6) / spec.dt
+    reach = np.abs(bounds).max(axis=0)
+    reach[reach == 0] = 1.0
 
-    fit = scipy.optimize.least_squares(
-        drift, bounds.mean(axis=0), bounds=(bounds[0], bounds[1] + 1e-12)
-    )
-    jacobian = model.differentiate(spec.complete(target, fit.x)[None], fit.x[None])[0]
+    def drift(share: Array) -> Array:
+        after = model.outputs(spec.complete(target, reach * share)[None], reach * share[None, None])
+        moved = (after[0, 0, : spec.bare] - target) / task.units
+        return np.nan_to_num(moved, posinf=1e6, neginf=1e6) / spec.dt
+
+    low, high = bounds / reach
+    fit = scipy.optimize.least_squares(drift, (low + high) / 2, bounds=(low, high + 1e-12))
+    action = reach * fit.x
+    jacobian = model.differentiate(spec.complete(target, action)[None], action[None])[0]
     jacobian = np.nan_to_num(jacobian[: spec.states], posinf=0, neginf=0)
     holdable = bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE)
     unstable = bool(_growth(jacobian[:, : spec.states]) > 0.5 * spec.dt)

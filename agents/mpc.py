@@ -55,6 +55,7 @@ class MPCAgent:
             raise ValueError("this env has no actions, so there is nothing to plan")
         if not isinstance(task, TargetTask) and (arrive_at is not None or cost is not None):
             raise ValueError("arrive_at and cost need an env with a target, and a clone has none")
+        core.dynamics.warn_if_unusable()
         cost = None if cost is None else checked(cost, core.dynamics.spec)
         self._settings = Settings(
             core.dynamics,

@@ -15,6 +15,8 @@ from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.objective import Limited, Objective
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
 
+_EFFORT, _OWN_EFFORT = 1e-7, 1e-5  # In physical units, and in those of a twin's own data.
+_LEAST_MOVE = 0.02  # Of the data's range. The tolerance shrinks with a move, down to this one.
 _WARINESS = 1000.0  # The cost of a state that is outside the domain by the domain's whole range.
 
 
@@ -47,17 +49,19 @@ def plan(
     steps: int = 150,
     max_action: ArrayLike | None = None,
     *,
-    effort: ArrayLike = 1e-7,
+    effort: ArrayLike | None = None,
     method: str = "shooting",
     seed: int = 0,
     min_action: ArrayLike | None = None,
     cost: Cost | None = None,
-    tolerance: float = SUCCESS_DISTANCE,
+    tolerance: float | None = None,
     restarts: int | None = None,
     iterations: int = 300,
     cautious: bool = False,
 ) -> Plan:
     """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
+
+    For a twin of your own data, the defaults count each entry and action in units of its range.
 
     Args:
         model: A twin or a true system.
@@ -65,19 +69,22 @@ def plan(
         target: The same, or None if the cost has a reference.
         steps: T.
         max_action: A number, or one for each action. For a twin it defaults to its data's range.
-        effort: A number, or one for each action.
+        effort: A number, or one for each action. The default is 1e-7.
         method: "shooting", "ilqr" or "mppi".
         seed: For restarts and sampling.
         min_action: Defaults to −max_action, except that an action which went only one way in a
             twin's data keeps that sign, and a clone's stay in its action space.
         cost: Weights, a reference, waypoints and soft limits.
-        tolerance: The distance from the target that counts as reaching it.
+        tolerance: The distance from the target that counts as reaching it. The default is 0.05.
         restarts: How many random starts may follow if the first one misses.
         iterations: The limit for each start.
         cautious: Whether to keep the states inside the twin's training data.
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
+    scales = model.scales
+    own_units = scales is not None and cost is None and effort is None
     cost = checked(Cost() if cost is None else cost, spec)
+    model.warn_if_unusable()
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
@@ -87,14 +94,19 @@ def plan(
         if target is None
         else arrays.vector("target", target, spec.states, spec.bare)[: spec.bare]
     )
-    tolerance = arrays.positive("tolerance", tolerance)
+    units, tolerance = _nearness(scales, first[: spec.bare], goal, tolerance)
+    bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
+    effort = _EFFORT if effort is None else effort
+    if own_units and scales is not None and model.action_range is not None:
+        reach = np.abs(model.action_range).max(axis=0)
+        cost = Cost(final_weights=scales**-2.0)
+        effort = _OWN_EFFORT / np.where(reach > 0, reach, 1.0) ** 2
     # iLQR stops on the gain that is left, and shooting only on the last one.
     settled = 1e-4 if method == "ilqr" else 1e-5
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
     objective = cost.objective(
         goal, spec.bare, (), arrays.nonnegative("effort", effort, spec.actions), steps
     )
-    bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
     if len(first) < spec.states:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
         bounds[:, 0] = np.clip(0.0, *bounds[:, 0])
@@ -108,11 +120,9 @@ def plan(
     goal = goal if counted.any() else None  # With no final weights, there is no end to arrive at.
 
     def miss(solution: Solution) -> float:
-        return (
-            0.0
-            if goal is None
-            else float(np.linalg.norm((solution.outputs[-1, : spec.bare] - goal)[counted]))
-        )
+        if goal is None:
+            return 0.0
+        return float(np.linalg.norm(((solution.outputs[-1, : spec.bare] - goal) / units)[counted]))
 
     restarts = (
         usual_restarts(problem) if restarts is None else arrays.count("restarts", restarts, 0)
@@ -133,7 +143,8 @@ def plan(
         best.stopped == SETTLED if goal is None else miss(best) <= tolerance
     )
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
-    message = _message(best, bounds, bool(converged), None if goal is None else miss(best), method)
+    distance = None if goal is None else np.linalg.norm((states[-1, : spec.bare] - goal)[counted])
+    message = _message(best, bounds, bool(converged), distance, method)
     if stops := cost.stops(spec.bare):
         worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
@@ -141,6 +152,17 @@ def plan(
         message += "; it leaves the twin's training data"
         message += "" if cautious else ", so consider cautious=True (--cautious)"
     return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
+
+
+def _nearness(
+    scales: Array | None, start: Array, goal: Array | None, tolerance: float | None
+) -> tuple[Array | float, float]:
+    """What each entry of a miss is divided by, and the size that it may then have."""
+    if tolerance is not None or scales is None or goal is None:
+        given = SUCCESS_DISTANCE if tolerance is None else tolerance
+        return 1.0, arrays.positive("tolerance", given)
+    move = float(np.linalg.norm((goal - start) / scales)) or 1.0
+    return scales, SUCCESS_DISTANCE * float(np.clip(move, _LEAST_MOVE, 1.0))
 
 
 def wary(objective: Objective, model: Dynamics) -> Objective:
@@ -169,9 +191,7 @@ def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> A
     return bounds
 
 
-def _message(
-    best: Solution, bounds: Array, converged: bool, miss: float | None, method: str
-) -> str:
+def _message(best: Solution, bounds: Array, converged: bool, miss: Any, method: str) -> str:
     if not np.isfinite(best.cost):
         return f"{NOT_FINITE}; try a gentler start, a smaller max_action or fewer steps"
     text = best.stopped
@@ -179,7 +199,7 @@ def _message(
         text = f"{'reached' if converged else 'missed'} the target, {miss:.2g} from it: {text}"
     if converged:
         return text
-    if np.isclose(best.actions, bounds).any(axis=0).mean() > 0.5:
+    if np.isclose(best.actions, bounds, atol=0).any(axis=0).mean() > 0.5:
         return f"{text}; most actions are at their limits, so try more steps or wider limits"
     other = "shooting" if method == "ilqr" else "ilqr"
     more = (

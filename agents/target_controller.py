@@ -33,7 +33,7 @@ class TargetController(Controller):
         if self._target.size:
             change = self._task.difference(target, self._target)
             if np.abs(change).max() <= _NEW_TARGET:
-                self._target = self._target + (0.1 if observed else 1.0) * change
+                self._target = self._target + (0.1 if observed else 1.0) * change * self._task.units
                 return False
         self._target = target
         self._balance = balance(self.settings.model, self._task, target, self.settings.bounds)
@@ -55,7 +55,7 @@ class TargetController(Controller):
         if left:
             steps = max(steps + _HOLD_STEPS * self._balance.holdable, self._balance.steps)
             weights = np.zeros((steps, len(target)))
-            weights[left - 1 :] = 1 / (steps - left + 1)
+            weights[left - 1 :] = 1 / (steps - left + 1) / np.square(task.units)
             usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort)
         else:
             usual = task.objective(target, steps)

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from neuroenvs.dynamics import Dynamics
     from neuroenvs.exports.casadi import as_casadi
     from neuroenvs.exports.torch import as_torch
+    from neuroenvs.fitting import fit
     from neuroenvs.spaces import Spec
     from neuroenvs.training.errors import strict_error
-    from neuroenvs.training.fit import fit
+    from neuroenvs.trust.evaluation import evaluate
     from neuroenvs.twins.file import load
     from neuroenvs.twins.twin import Twin
 
@@ -30,6 +31,7 @@ __all__ = [
     "as_torch",
     "clone",
     "collect",
+    "evaluate",
     "fit",
     "load",
     "read_log",
@@ -46,7 +48,8 @@ _HOMES = {
     "as_casadi": "exports.casadi",
     "as_torch": "exports.torch",
     "collect": "data.collection",
-    "fit": "training.fit",
+    "evaluate": "trust.evaluation",
+    "fit": "fitting",
     "load": "twins.file",
     "read_log": "data.logs.read",
     "clone": "cloning.loop",

@@ -3,11 +3,12 @@
 Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physical throughout.
 """
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +57,25 @@ class Dynamics(ABC):
     def parameters(self) -> Array:
         """The numbers in the model's equations, as one vector."""
         return np.zeros(0)
+
+    @cached_property
+    def scales(self) -> Array | None:
+        """The size of each entry of a bare state, for a twin of the user's own data."""
+        return None
+
+    @cached_property
+    def state_names(self) -> list[str]:
+        """Names for the entries of a bare state: a log's own, or else q1, …, v1, … or x1, …"""
+        n = self.spec.coordinates
+        return [f"{x}{i + 1}" for x in ("qv" if n else "x") for i in range(n or self.spec.states)]
+
+    @cached_property
+    def action_names(self) -> list[str]:
+        """Names for the actions: a log's own, or else u1, …"""
+        return [f"u{j + 1}" for j in range(self.spec.actions)]
+
+    def warn_if_unusable(self) -> None:  # noqa: B027
+        """Warn the caller's caller, if this is a twin with that verdict."""
 
     def outside(self, states: Array) -> Flags:
         """Whether each of the states (B, n) is outside the `domain`."""
@@ -188,6 +208,18 @@ class SymbolicDynamics(Dynamics):
     def layout(self) -> Layout:
         """The names and shapes of the parts of `parameters`."""
         return tuple((name, np.shape(value)) for name, value in self.values.items())
+
+    @cached_property
+    def coefficient_names(self) -> dict[int, str]:
+        """The few learned `parameters` that have a meaning, by their index."""
+        return {}
+
+    def nudged(self, index: int, factor: float) -> Self:
+        """A copy to simulate with, in which one of the `parameters` is multiplied by a factor."""
+        other, parameters = copy.copy(self), self.parameters.copy()
+        parameters[index] *= factor
+        vars(other).update(parameters=parameters, _kernels=self._kernels)
+        return other
 
     def kernel(self, program: Any, *options: Any, width: int = WIDTH, order: int = 0) -> Kernel:
         """A program of `neuroenvs.compiled.batch`, for this equation."""

@@ -12,20 +12,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import recordings
 import scipy.io
 import yaml
 from common import peak_megabytes, run_parts, saved, table, timed
 from peers import runge_kutta_step
+from recordings import RIG_COLUMNS
 from scipy.signal import find_peaks, savgol_filter
 
 import neuroenvs
 from neuroenvs.arrays import Array
 
 MODELS = ("auto", "mlp")
-RIG_COLUMNS = {
-    role: [f"{stem}_meas1", f"{stem}_meas2"]
-    for role, stem in (("positions", "pos"), ("velocities", "vel"), ("actions", "tau"))
-}
 
 
 def runge_kutta(
@@ -79,9 +77,9 @@ def rig_error(path: Path, rollout: Callable[[Array, Array], Array]) -> float:
     return float(np.sqrt(np.mean(np.square(ends[:, :2] - x[starts + 50, :2]))))
 
 
-def rig_fold(paths: list[Path], left_out: Path, model: str) -> dict[str, float]:
-    data = neuroenvs.read_log([path for path in paths if path != left_out], **RIG_COLUMNS, dt=0.01)
-    twin, seconds = timed(neuroenvs.fit, data, model, progress=False)
+def rig_fold(folder: Path, left_out: Path, model: str, seed: int) -> dict[str, float]:
+    data = recordings.rig(folder, left_out.stem)[0]
+    twin, seconds = timed(neuroenvs.fit, data, model, seed, progress=False)
     return {"error": rig_error(left_out, twin.rollout), "seconds": seconds}
 
 
@@ -90,10 +88,10 @@ def rig(parsed: argparse.Namespace) -> None:
     paths = sorted(folder.glob("*.csv"))
     parameters = yaml.safe_load((folder / "model_3.0.yml").read_text())
     baseline = partial(runge_kutta, partial(lab_model, parameters), dt=0.01, substeps=20)
-    rows = []
+    rows, fold = [], partial(rig_fold, parsed.data)
     for path in paths:
         ours, mlp = (
-            saved(parsed, f"rig-{path.stem}-{model}", rig_fold, paths, path, model)
+            saved(parsed, f"rig-{path.stem}-{model}-{parsed.seed}", fold, path, model, parsed.seed)
             for model in MODELS
         )
         lab = rig_error(path, baseline)
@@ -106,23 +104,23 @@ def rig(parsed: argparse.Namespace) -> None:
     table(["run left out", "lab's model", "twin", "ratio", "MLP", "fit, s"], rows)
 
 
-def disk_error(path: Path, model: str) -> float:
-    data = neuroenvs.read_log(path, positions="th", actions="u", dt=0.025)
-    (x,), (u,) = data.states, data.actions
-    start = len(x) - 5000
-    twin = neuroenvs.fit(data.stretches([(0, 0, start - 1)]), model, progress=False)
-    run = twin.rollout(
-        twin.estimate(x[start - 51 : start, :1], u[start - 51 : start - 1]), u[start - 1 :]
+def free_run(halves: recordings.Halves, model: str) -> tuple[Array, Array]:
+    """The predicted and the recorded position over the test data, started from the rows before."""
+    fitted, test = halves
+    twin = neuroenvs.fit(fitted, model, progress=False)
+    start = twin.estimate(fitted.states[-1][-51:, :1], fitted.actions[-1][-50:])
+    return twin.rollout(start, test.actions[0])[:, 0], test.states[0][:, 0]
+
+
+def disk_error(folder: Path, model: str) -> float:
+    return float(
+        np.sqrt(np.mean(np.square(np.subtract(*free_run(recordings.disk(folder), model)))))
     )
-    return float(np.sqrt(np.mean(np.square(run[1:, 0] - x[start:, 0]))))
 
 
 def disk(parsed: argparse.Namespace) -> None:
-    path = parsed.data / "unbalanced-disk" / "disk.csv"
-    table(
-        ["disk, free-run RMSE", *MODELS],
-        [["last 5,000 rows", *(saved(parsed, f"disk-{m}", disk_error, path, m) for m in MODELS)]],
-    )
+    errors = (saved(parsed, f"disk-{m}", disk_error, parsed.data, m) for m in MODELS)
+    table(["disk, free-run RMSE", *MODELS], [["last 5,000 rows", *errors]])
 
 
 def arm_model(p: Array, x: Array, _: Array) -> Array:
@@ -140,25 +138,22 @@ def arm_model(p: Array, x: Array, _: Array) -> Array:
 
 
 def arm_errors(folder: Path, model: str) -> Array:
-    cells = scipy.io.loadmat(folder / "DoublePendulumDataForParameterEstimation.mat")
-    training, test = ([piece.T for piece in cells[name].ravel()] for name in ("Y_id", "Y_vad"))
+    data, test = recordings.multi_arm(folder)
     if model == "authors":
-        stored = scipy.io.loadmat(folder / "EstimatedParameters_DoublePendulum.mat")
+        stored = scipy.io.loadmat(folder / "multi-arm" / "EstimatedParameters_DoublePendulum.mat")
         parameters = next(v.ravel() for v in stored.values() if np.size(v) == 10)
         rollout: Any = partial(runge_kutta, partial(arm_model, parameters), dt=0.001, substeps=1)
     else:
-        data = neuroenvs.Trajectories.from_arrays(training, None, dt=0.001, angles=[0, 1])
         rollout = neuroenvs.fit(data, model, progress=False).rollout
     errors = np.concatenate(
-        [rollout(x[:1], np.zeros((1, len(x) - 1, 0)))[0, :, :2] - x[:, :2] for x in test]
+        [rollout(x[:1], np.zeros((1, len(x) - 1, 0)))[0, :, :2] - x[:, :2] for x in test.states]
     )
     return np.sqrt(np.square(errors).mean(axis=0))
 
 
 def arm(parsed: argparse.Namespace) -> None:
     rows = [
-        [m, *saved(parsed, f"arm-{m}", arm_errors, parsed.data / "multi-arm", m)]
-        for m in ("authors", *MODELS)
+        [m, *saved(parsed, f"arm-{m}", arm_errors, parsed.data, m)] for m in ("authors", *MODELS)
     ]
     table(["multi-arm RMSE", "angle 1", "angle 2"], rows)
 
@@ -183,33 +178,16 @@ def swing(angles: Array, dt: float) -> tuple[float, float]:
     return dt * float(np.mean(periods)), (vertex(tops[-1])[1] - vertex(bottoms[-1])[1]) / 2
 
 
-def lab_errors(path: Path, settings: dict[str, Any], end: float, model: str) -> Array:
-    data = neuroenvs.read_log(path, **settings)
-    total = int(min(data.steps, end / data.dt))
-    cut, edges = int(0.6 * total), np.cumsum([0, *map(len, data.actions)])
-    last = int(np.searchsorted(edges, cut)) - 1
-    spans = [(e, 0, min(cut, edges[e + 1]) - edges[e]) for e in range(last + 1)]
-    twin = neuroenvs.fit(data.stretches(spans), model, progress=False)
-    past = data.states[last][: cut - edges[last] + 1]
-    future = data.states[last][cut - edges[last] : total - edges[last] + 1]
-    run = twin.rollout(twin.estimate(past[-51:, :1]), np.zeros((len(future) - 1, 0)))
-    return 100 * (
-        np.array(swing(np.nan_to_num(run[:, 0]), data.dt)) / swing(future[:, 0], data.dt) - 1
-    )
+def lab_errors(folder: Path, name: str, model: str) -> Array:
+    halves = recordings.RECORDINGS[name](folder)
+    ours, true = (swing(np.nan_to_num(angles), halves[0].dt) for angles in free_run(halves, model))
+    return 100 * (np.divide(ours, true) - 1)
 
 
 def lab(parsed: argparse.Namespace) -> None:
-    logs = {
-        "tracker-degrees.txt": ({"positions": "θ"}, np.inf),
-        "angle-with-uncertainties.csv": ({"positions": "Y", "time": "X"}, 11.8),
-    }
     rows = (
-        [
-            name,
-            m,
-            *saved(parsed, f"{name}-{m}", lab_errors, parsed.data / "lab-logs" / name, *log, m),
-        ]
-        for name, log in logs.items()
+        [name, m, *saved(parsed, f"{name}-{m}", lab_errors, parsed.data, name, m)]
+        for name in ("video_in_degrees", "short_video")
         for m in MODELS
     )
     table(["lab log", "model", "period error, %", "amplitude error, %"], rows)
@@ -233,4 +211,13 @@ def scaling(parsed: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, rig, disk, arm, lab, scaling, data={"type": Path, "required": True})
+    run_parts(
+        __doc__,
+        rig,
+        disk,
+        arm,
+        lab,
+        scaling,
+        data={"type": Path, "required": True},
+        seed={"type": int, "default": 0, "help": "of the rig's fits"},
+    )

@@ -16,8 +16,9 @@ from neuroenvs.cli.fit import save
 )
 @click.option("--steps", default=20_000, help="The budget of real steps.")
 @click.option("--device", default="cpu", help="Where torch trains the network.")
+@options.strict
 @options.seed
-def clone(env_id: str, output: Path, **settings: Any) -> None:
+def clone(env_id: str, output: Path, strict: bool, **settings: Any) -> None:
     """Learn a twin of a Gymnasium env, with its reward.
 
     The env's spaces must be Boxes. ENV_ID may be "module:Id-v0" for an env that a module on
@@ -29,7 +30,7 @@ def clone(env_id: str, output: Path, **settings: Any) -> None:
 
     storage.check_writable(output)
     try:
-        save(loop.clone(env_id, **settings), output)
+        save(loop.clone(env_id, **settings), output, strict)
     except CollectionError as error:
         if error.data is None:
             raise

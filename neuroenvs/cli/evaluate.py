@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from neuroenvs.cli import options
+from neuroenvs.cli.fit import conclude
 from neuroenvs.cli.sources import log_options, open_twin, read_files
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
@@ -29,6 +30,7 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
     default=None,
     help="Keep the summary in the twin's file.  [default: with --against, --report or --json]",
 )
+@options.strict
 @options.seed
 @log_options
 def evaluate(
@@ -40,6 +42,7 @@ def evaluate(
     report: Path | None,
     as_json: bool,
     store: bool | None,
+    strict: bool,
     log: dict[str, Any],
     **settings: Any,
 ) -> None:
@@ -52,7 +55,6 @@ def evaluate(
     from neuroenvs import arrays, storage
     from neuroenvs.envs.assembly import SHIPPED
     from neuroenvs.trust import evaluation, summary
-    from neuroenvs.trust.report import comparison, write_report
 
     for output in filter(None, (plot, report)):
         storage.check_writable(output)
@@ -75,7 +77,7 @@ def evaluate(
         else next(iter(ids), None)
     )
     assessment = evaluation.evaluate(
-        twin, source, keywords, name=", ".join(file.name for file in logs), **settings
+        twin, source, keywords=keywords, name=", ".join(file.name for file in logs), **settings
     )
     click.echo(
         json.dumps(assessment.summary, indent=2) if as_json else summary.as_text(assessment.summary)
@@ -83,11 +85,9 @@ def evaluate(
 
     if plot:
         with storage.replacing(plot) as temporary:
-            comparison(twin, assessment).savefig(
-                temporary, format=plot.suffix[1:] or "png", dpi=130
-            )
+            assessment.plot().savefig(temporary, format=plot.suffix[1:] or "png", dpi=130)
     if report:
-        write_report(report, Path(path).name, twin, assessment)
+        assessment.save(report, Path(path).name)
     for output in filter(None, (plot, report)):
         click.echo(f"wrote {output}", err=True)
     own_file = Path(path).is_file() and Path(path).resolve().parent != SHIPPED.resolve()
@@ -96,19 +96,21 @@ def evaluate(
             replace(twin, card=replace(twin.card, trust=assessment.summary)).save(path)
         except OSError as error:
             click.echo(f"warning: the summary could not be stored in {path}: {error}", err=True)
+    conclude(assessment.verdict, strict)
 
 
 @click.command()
 @click.argument("path", metavar="TWIN")
 @options.keywords
 def info(path: str, keywords: dict[str, Any]) -> None:
-    """Describe a twin: its data, its equations and its trust summary.
+    """Describe a twin: its verdict, data, equations and trust summary.
 
     TWIN is a file or a shipped twin's id.
     """
     from neuroenvs.trust import summary
 
     twin = open_twin(path, keywords)
+    click.echo(summary.verdict_text(twin.verdict, twin.reasons))
     for label, value in summary.description(twin):
         click.echo(f"{label:<16}{value}")
     click.echo(f"{'equations':<16}" + twin.equations().replace("\n", "\n" + " " * 16))

@@ -25,6 +25,7 @@ from neuroenvs.cli.sources import log_options, read_files
 @click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
 @click.option("--epochs", type=int, help="For networks.")
 @click.option("--device", default="cpu", help="Where torch trains networks.")
+@options.strict
 @options.seed
 @log_options
 def fit(
@@ -33,6 +34,7 @@ def fit(
     env_id: str | None,
     keywords: dict[str, Any],
     samples: int,
+    strict: bool,
     log: dict[str, Any],
     **settings: Any,
 ) -> None:
@@ -60,14 +62,15 @@ def fit(
             f"--env must be a built-in system, got {env_id!r}; for any other, use `neuroenvs clone`"
         )
 
-    from neuroenvs.training.fit import fit as fit_twin
+    from neuroenvs.fitting import fit as fit_twin
 
-    save(fit_twin(data, **settings), output)
+    save(fit_twin(data, **settings), output, strict)
 
 
-def save(twin: Any, output: Path) -> None:
+def save(twin: Any, output: Path, strict: bool) -> None:
     """Write a new twin. One that was interrupted does not take the place of an existing file."""
     from neuroenvs import storage
+    from neuroenvs.trust.summary import verdict_text
 
     interrupted = twin.card.errors.get("interrupted")
     twin.save(output := storage.unused(output, "interrupted") if interrupted else output)
@@ -79,5 +82,18 @@ def save(twin: Any, output: Path) -> None:
         click.echo(
             "That includes the data's own noise. `neuroenvs evaluate` tests longer horizons."
         )
+    click.echo(verdict_text(twin.verdict, twin.reasons))
+    conclude(twin.verdict, strict and not interrupted)
     if interrupted:
         raise click.Abort
+
+
+def conclude(verdict: str, strict: bool) -> None:
+    """End a command with a warning that nobody can miss, if its twin is unusable."""
+    if verdict == "unusable":
+        text = (
+            "WARNING: THIS TWIN IS UNUSABLE. Do not plan or train with it: see the reasons above."
+        )
+        click.secho(f"{'!' * len(text)}\n{text}\n{'!' * len(text)}", fg="red", bold=True, err=True)
+        if strict:
+            raise click.exceptions.Exit(4)

@@ -1,5 +1,6 @@
 """The entry point, which turns every expected failure into one line."""
 
+import functools
 import sys
 import warnings
 from typing import NoReturn
@@ -33,7 +34,8 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
+        once = functools.cache(lambda text: click.echo(f"warning: {text}", err=True))
+        warnings.showwarning = lambda message, *_: once(str(message))
         try:
             status = neuroenvs.main(arguments, prog_name="neuroenvs", standalone_mode=False)
         except click.exceptions.NoArgsIsHelpError as error:

@@ -43,3 +43,4 @@ keywords = click.option(
     help="A keyword of gym.make, such as preset=nonuniform or mass=1,2. May be repeated.",
 )
 seed = click.option("--seed", default=0, type=click.IntRange(0), help="The random seed.")
+strict = click.option("--strict", is_flag=True, help="Exit with status 4 if the twin is unusable.")

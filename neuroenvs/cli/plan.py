@@ -1,5 +1,6 @@
 """`neuroenvs plan`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,11 @@ from neuroenvs.cli import options
     callback=options.numbers,
     help="One limit, or one for each action.  [default: the env's, or the logs' range]",
 )
-@click.option("--effort", default=1e-7, help="The weight on squared actions.")
+@click.option(
+    "--effort",
+    type=float,
+    help="The weight on squared actions.  [default: 1e-7, or to suit the logs]",
+)
 @click.option("--method", help="shooting, ilqr or mppi.  [default: the better of the first two]")
 @click.option("--cautious", is_flag=True, help="Keep the states inside the twin's training data.")
 @click.option("-o", "--output", type=options.FILE, help="Write times, actions and states as CSV.")
@@ -110,7 +115,11 @@ def _write_table(path: Path, model: Any, result: Any) -> None:
     times = np.round(model.dt * np.arange(len(result.actions)), 9)
     rows = np.column_stack([times, result.actions, result.states[:-1, : model.spec.bare]])
     with storage.replacing(path) as temporary:
-        table = pd.DataFrame(rows, columns=["t", *model.action_names, *model.state_names])
+        # A spreadsheet would run a name that begins like a formula.
+        names = (
+            re.sub(r"^(?=\s*[=+\-@])", "'", name) for name in model.action_names + model.state_names
+        )
+        table = pd.DataFrame(rows, columns=["t", *names])
         table.to_csv(temporary, index=False)
 
 

@@ -18,12 +18,13 @@ from neuroenvs.agents import MPCAgent
 from neuroenvs.arrays import Array, spread
 from neuroenvs.cloning.outcomes import fit_outcomes, prize_for_ending
 from neuroenvs.data.collection import BatchPolicy, Recorder, check_spaces
+from neuroenvs.data.splits import lasting_split
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import lasting_split
 from neuroenvs.spaces import REWARD, Spec
 from neuroenvs.training.job import Job
 from neuroenvs.training.progress import Progress, progress_bar
 from neuroenvs.training.record import card_for
+from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.card import Original, box_limits
 from neuroenvs.twins.direct import DirectTwin
 from neuroenvs.twins.twin import Twin
@@ -75,7 +76,10 @@ def clone(
                 recorder.run(wanted, _policy(twin, recorder, rng), bar.update)
                 data = recorder.data()
                 shape = Spec(data.states[0].shape[1], data.actions[0].shape[1], data.dt, signals=2)
-                job = Job(shape, data, *lasting_split(data), rng, report, device=device)
+                training, validation, test = lasting_split(data)
+                job = Job(
+                    shape, data, training, data.stretches(validation), rng, report, device=device
+                )
                 trained = fit_outcomes(
                     job,
                     box_limits(recorder.env.single_observation_space),
@@ -83,12 +87,16 @@ def clone(
                     round(effort * steps),
                 )
                 twin = _described(trained, job, recorder, spec, starts, seed)
+                evidence = data, test, training
         except KeyboardInterrupt:
             if twin is None:
                 raise
             warnings.warn("cloning was interrupted, so this is the best twin so far", stacklevel=2)
             twin.card.errors["interrupted"] = True
-    assert twin is not None
+        assert twin is not None
+        report.stage("checking the twin")
+        twin = with_verdict(twin, *evidence)
+    twin.warn_if_unusable()
     return twin
 
 
@@ -161,7 +169,7 @@ def _described(
         recorder.env.single_action_space,
         _safe_state(job.data),
     )
-    card = card_for(twin, job, "clone", seed, drifts=True)
+    card = card_for(twin, job, job.data, "clone", seed, drifts=True)
     return replace(twin, card=replace(card, starts=starts, original=original))
 
 

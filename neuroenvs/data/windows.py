@@ -1,8 +1,7 @@
-"""Cutting a data set into training and validation parts, and into windows of equal length."""
+"""Cutting a data set into windows of equal length."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from neuroenvs.spaces import Spec
 MEMORY = 8
 """How many past actions a window carries, which is the longest delay that can be learned."""
 
-_LONGEST_BLOCK, _LASTING_BLOCK = 250, 10  # Steps that are held out together.
+_MOST_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,23 @@ class Windows:
             )
             for count in steps
         ]
-        episode = np.repeat(np.arange(len(steps)), [len(first) for first in firsts])[:, None]
-        time = np.concatenate(firsts)[:, None] + np.arange(length + 1)
+        episodes = np.repeat(np.arange(len(steps)), [len(first) for first in firsts])
+        return cls.at(data, episodes, np.concatenate(firsts), length)
+
+    @classmethod
+    def settled(cls, data: Trajectories, spec: Spec) -> Self:
+        """Single steps, as far as there are any whose past actions the data holds."""
+        lag, lengths = spec.space.past // max(1, spec.actions), [len(u) for u in data.actions]
+        episodes = np.repeat(np.arange(len(lengths)), lengths)
+        times = np.concatenate([np.arange(count) for count in lengths])
+        known = times >= min(lag, times.max())
+        return cls.at(data, episodes[known], times[known], 1).at_most(_MOST_STEPS)
+
+    @classmethod
+    def at(cls, data: Trajectories, episodes: Integers, firsts: Integers, length: int) -> Self:
+        """Windows that start at these steps of these episodes."""
+        steps, episode = np.array([len(u) for u in data.actions]), episodes[:, None]
+        time = firsts[:, None] + np.arange(length + 1)
         end, offset = steps[episode], (np.cumsum(steps) - steps)[episode]
         step = offset + np.minimum(time[:, :-1], end - 1)
         earlier = offset + np.maximum(time[:, :1] - np.arange(1, MEMORY + 1), 0)
@@ -107,44 +121,3 @@ class Windows:
     def at_most(self, steps: int) -> Self:
         """The windows that `spread` picks."""
         return self[self.spread(steps)]
-
-
-def split(data: Trajectories, fraction: float, seed: int) -> tuple[Trajectories, Trajectories]:
-    """Training and validation parts. Validation is whole stretches, spread over the data."""
-    longest = min(max(data.steps // 15, 4), _LONGEST_BLOCK)
-    blocks = [
-        (e, int(a), int(b))
-        for e, u in enumerate(data.actions)
-        for edges in [np.linspace(0, len(u), -(-len(u) // longest) + 1)]
-        for a, b in pairwise(edges)
-    ]
-    groups = np.array_split(np.arange(len(blocks)), max(1, round(fraction * len(blocks))))
-    rng = np.random.default_rng(seed)
-    held_out = {int(rng.choice(group)) for group in groups}
-    return _parted(data, blocks, held_out)
-
-
-def lasting_split(data: Trajectories) -> tuple[Trajectories, Trajectories]:
-    """Training and validation parts, in which every step keeps its side as the data grows.
-
-    A network that is trained further after each addition then never sees a validation step.
-    """
-    blocks = [
-        (e, a, min(a + _LASTING_BLOCK, len(u)))
-        for e, u in enumerate(data.actions)
-        for a in range(0, len(u), _LASTING_BLOCK)
-    ]
-    tenths = {i for i, (e, a, _) in enumerate(blocks) if (e + a // _LASTING_BLOCK) % 10 == 0}
-    return _parted(data, blocks, tenths)
-
-
-def _parted(
-    data: Trajectories, blocks: list[tuple[int, int, int]], held_out: set[int]
-) -> tuple[Trajectories, Trajectories]:
-    """The other blocks, joined where they meet, and the held-out ones."""
-    kept: list[tuple[int, int, int]] = []
-    for index, (e, a, b) in enumerate(blocks):
-        if index not in held_out:
-            joins = kept and kept[-1][0] == e and kept[-1][2] == a
-            kept.append((e, kept.pop()[1] if joins else a, b))
-    return data.stretches(kept), data.stretches(blocks[index] for index in sorted(held_out))

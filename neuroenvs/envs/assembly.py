@@ -38,6 +38,8 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     if source is not None and not isinstance(source, Twin | str | os.PathLike):
         raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")
     twin = source if source is None or isinstance(source, Twin) else load(source)
+    if twin is not None:
+        twin.warn_if_unusable()
     if system not in SYSTEMS:
         if twin is None:
             raise ValueError(

@@ -76,6 +76,7 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         gaps=gaps,
         overlap="overlaps a contact surface that the twin has learned",
         directions=np.sign(twin.action_domain),
+        units=1.0 if twin.scales is None else twin.scales,
     )
 
 

@@ -92,3 +92,15 @@ class Mechanism(Equation):
             return algebra.join(after, held[: space.past])
 
         return step
+
+
+def mass_matrices(model: Any, states: Array) -> Array | None:
+    """M (B, n, n) at states (B, ·), for a model whose equation is a `Mechanism`."""
+    if not isinstance(equation := getattr(model, "equation", None), Mechanism):
+        return None
+    spec, code, x = equation.spec, Code(), casadi.SX.sym("x", equation.spec.bare)
+    q, v, held = x[spec.space.positions], x[spec.space.velocities], code.array(spec.held, value=0)
+    mass, n = equation.motion(code, q, v, held, constants(code, model.values))[0], spec.coordinates
+    entries = column(*(mass[max(i, j), min(i, j)] for i in range(n) for j in range(n)))
+    found = casadi.Function("mass", [x], [entries])(states[:, spec.space.bare].T)
+    return found.full().T.reshape(-1, n, n)

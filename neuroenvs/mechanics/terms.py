@@ -35,7 +35,8 @@ class Friction(NamedTuple):
     """A law of friction, which the fit offers at every joint with a coefficient of at least 0.
 
     Attributes:
-        law: The resisting force, as a function of z, ż and a width.
+        law: The resisting force, as a function of z, ż and a width. Scaling all three by one
+            factor must scale it by a power of that, so that it holds in any unit of length.
         penalties: For each width to offer, as a share of the joint's RMS speed, the factor by
             which the term must beat one with penalty 1 to be chosen.
     """

@@ -1,6 +1,6 @@
 """Plots of predictions. They use no pyplot, so they touch no global state and need no display."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,6 +9,11 @@ from neuroenvs.arrays import Array
 
 TRUTH, TWIN = "#9aa3b2", "#0b6fb8"
 _MOST_PANELS = 12
+_CURVES = {
+    "no_change": ("no change", TRUTH),
+    "arx": ("linear ARX", "#d98a1f"),
+    "error": ("twin", TWIN),
+}
 
 
 def twin_over_truth(recorded: Array, predicted: Array, dt: float, names: Sequence[str]) -> Figure:
@@ -36,12 +41,12 @@ def twin_over_truth(recorded: Array, predicted: Array, dt: float, names: Sequenc
     return figure
 
 
-def error_against_horizon(errors: Array, baseline: Array, dt: float) -> Figure:
-    """The twin's error beside that of predicting no change."""
+def error_against_horizon(curves: Mapping[str, Array], dt: float) -> Figure:
+    """The twin's error beside those of its rivals."""
     figure = Figure(figsize=(9, 3), layout="constrained")
-    panel, time = figure.subplots(), dt * np.arange(1, len(errors) + 1)
-    panel.semilogy(time, baseline + 1e-16, ".-", color=TRUTH, markersize=3, label="no change")
-    panel.semilogy(time, errors + 1e-16, ".-", color=TWIN, markersize=3, label="twin")
+    panel, time = figure.subplots(), dt * np.arange(1, len(curves["error"]) + 1)
+    for key, (label, colour) in _CURVES.items():
+        panel.semilogy(time, curves[key] + 1e-16, ".-", color=colour, markersize=3, label=label)
     panel.set(xlabel="horizon (s)", ylabel="RMS error")
     panel.grid(alpha=0.3)
     panel.legend(frameon=False)

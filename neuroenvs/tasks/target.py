@@ -72,6 +72,7 @@ class TargetTask(Task):
         gaps: (pairs, coordinates + 1). A start must have gaps @ [q, 1] ≥ 0.
         overlap: What to call a start that does not.
         directions: (2, m), the limits of actions if some go only one way.
+        units: The size of each entry, against which an agent judges what is near.
     """
 
     spec: Spec
@@ -86,6 +87,7 @@ class TargetTask(Task):
     gaps: Array | None = None
     overlap: str = ""
     directions: Array | None = None
+    units: Array | float = 1.0
 
     def __post_init__(self) -> None:
         self.draws = 1 + 2 * self.spec.bare
@@ -169,8 +171,9 @@ class TargetTask(Task):
         return Tracking(np.tile(target, (steps, 1)), weights, self.wrapped, self.effort)
 
     def difference(self, state: Array, target: Array) -> Array:
-        """[q, v] minus the target, with angles wrapped."""
-        return self.spec.space.difference(state[self.spec.space.bare], target, self.wrapped)
+        """[q, v] minus the target, with angles wrapped, in the task's `units`."""
+        bare = state[self.spec.space.bare]
+        return self.spec.space.difference(bare, target, self.wrapped) / self.units
 
     def _check_size(self, name: str, states: Array) -> None:
         limits = self.max_state[: states.shape[-1]]

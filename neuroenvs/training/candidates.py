@@ -23,7 +23,7 @@ from neuroenvs.mechanics.terms import (
     POWERS,
     Term,
 )
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.training.settings import SETTINGS
 
 Direction: TypeAlias = tuple[int, ...]
@@ -44,7 +44,7 @@ def candidates(spec: Spec, data: Trajectories) -> Penalties:
     """Every term for the motion between contacts."""
     n, (states, actions, _) = spec.coordinates, data.transitions()
     terms = _masses(spec)
-    for w, penalty in joints(n).items():
+    for w, penalty in joints(spec.space).items():
         if turns := _turns(spec, w):
             terms[Term(POTENTIAL, "cos", w)] = penalty
             terms[Term(POTENTIAL, "sin", w)] = SETTINGS.sine_penalties[0] * penalty
@@ -78,8 +78,12 @@ def contact_candidates(spec: Spec) -> Penalties:
     return terms
 
 
-def joints(n: int) -> dict[Direction, float]:
-    """Single coordinates, and what turns absolute angles into relative ones and back."""
+def joints(space: StateSpace) -> dict[Direction, float]:
+    """Single coordinates, and what turns absolute ones into relative ones and back.
+
+    No direction adds an angle to a length, since that sum would depend on the length's unit.
+    """
+    n = space.coordinates
     directions = {
         axis(n, *range(last + 1)): SETTINGS.chain_penalty
         for last in range(1, n if n <= SETTINGS.chains_up_to else 0)
@@ -89,7 +93,12 @@ def joints(n: int) -> dict[Direction, float]:
             difference(n, i, j): SETTINGS.pair_penalty for i, j in combinations(range(n), 2)
         }
     directions |= {difference(n, i, i + 1): SETTINGS.chain_penalty for i in range(n - 1)}
-    return directions | {axis(n, i): 1.0 for i in range(n)}
+    directions |= {axis(n, i): 1.0 for i in range(n)}
+    return {
+        w: p
+        for w, p in directions.items()
+        if len({i in space.angles for i in np.flatnonzero(w)}) == 1
+    }
 
 
 def _turns(spec: Spec, direction: Direction) -> bool:

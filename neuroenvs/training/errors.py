@@ -7,6 +7,8 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
 
+_DIVERGED = 1e10
+
 
 def predict(model: Dynamics, windows: Windows, starts: Array | None = None) -> Array:
     """Open-loop predictions shaped like `windows.states`, from the recorded or the given starts."""
@@ -24,19 +26,7 @@ def strict_error(model: Dynamics, data: Trajectories) -> float:
     return float(np.nan_to_num(miss / (change or 1.0), nan=np.inf, posinf=np.inf))
 
 
-def horizon_errors(
-    model: Dynamics, data: Trajectories, steps: int, scored: slice
-) -> tuple[Array, Array]:
-    """The RMS norm of the error after 1, 2, … steps: the model's, and that of predicting no change.
-
-    Rollouts start every tenth of the horizon, which is cut to the longest episode. Only the
-    `scored` entries of the state count.
-    """
-    steps = min(steps, max(map(len, data.actions)))
-    windows = Windows.of(data, steps, stride=max(1, steps // 10), whole=True).at_most(500_000)
-
-    def norm(predictions: Array) -> Array:
-        squares = np.square(predictions - windows.states)[..., scored].sum(axis=2).mean(axis=0)[1:]
-        return np.nan_to_num(np.sqrt(squares), nan=np.inf, posinf=np.inf)
-
-    return norm(predict(model, windows)), norm(windows.states[:, :1])
+def step_errors(model: Dynamics, steps: Windows) -> Array:
+    """The norm of the error of each single step. It is huge for one that diverged."""
+    errors = np.linalg.norm((predict(model, steps) - steps.states)[:, 1], axis=1)
+    return np.where(np.isfinite(errors), errors, _DIVERGED)

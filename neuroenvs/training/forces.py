@@ -16,8 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array, spread
+from neuroenvs.data.splits import split
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import Windows, split
+from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.drag import Drag
 from neuroenvs.mechanics.network import Learned, untrained
 from neuroenvs.mechanics.terms import WAVES
@@ -147,7 +148,8 @@ def _carries_over(job: Job, twin: LagrangianTwin, part: Part, length: int) -> bo
     if len(runs) < 2 or runs[1][2] <= max(map(len, job.validation.actions)):
         return True  # There is one run, or validation already holds whole ones.
     unseen, others = job.data.stretches(runs[1:2]), job.data.stretches(runs[:1] + runs[2:])
-    training, validation = split(others, SETTINGS.validation, seed=0)
+    training, spans = split(others, SETTINGS.validation, job.rng)
+    validation = others.stretches(spans)
     trial = _round(replace(job, training=training, validation=validation), twin, part, length)
     before, after = (_judged(job, each, unseen, length).error for each in (twin, trial))
     return after < SETTINGS.unseen_gain * before

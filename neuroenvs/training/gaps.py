@@ -58,18 +58,29 @@ def with_gaps(twin: LagrangianTwin, data: Trajectories) -> LagrangianTwin:
         sizes = np.linalg.norm(jumps[events], axis=1)
         events = events[sizes >= SETTINGS.strong_impact * np.sort(sizes)[-1 - len(sizes) // 200]]
         found |= _pair(
-            pair, before[events], after[events], jumps[events], inertia, windows.length * twin.dt
+            space,
+            pair,
+            before[events],
+            after[events],
+            jumps[events],
+            inertia,
+            windows.length * twin.dt,
         )
     twin = replace(twin, spec=replace(twin.spec, signals=flags.shape[1]))
     return with_terms(twin, [*twin.terms, *found], np.append(twin.coefficients, [*found.values()]))
 
 
 def _pair(
-    pair: int, before: Array, after: Array, jumps: Array, inertia: Array, dt: float
+    space: StateSpace,
+    pair: int,
+    before: Array,
+    after: Array,
+    jumps: Array,
+    inertia: Array,
+    dt: float,
 ) -> dict[Term, float]:
     """The terms for one pair, from the states before and after spans `dt` with an impact."""
-    space, n = StateSpace(len(inertia)), len(inertia)
-    q, v = space.positions, space.velocities
+    n, q, v = space.coordinates, space.positions, space.velocities
     push = inertia @ jumps.sum(axis=0)
     push /= np.linalg.norm(push) or 1.0
 
@@ -89,7 +100,7 @@ def _pair(
         return float(error / (np.mean(np.square(jumps @ normal)) + 1e-100)), restitution
 
     # Free motion does not fix the masses of uncoupled parts, so the push only suggests the normal.
-    options = [np.array(w) * np.sign(push @ w) for w in joints(n) if push @ w]
+    options = [np.array(w) * np.sign(push @ w) for w in joints(space) if push @ w]
     scores = [
         misfit(w)[0] + SETTINGS.normal_alignment * (1 - push @ w / np.linalg.norm(w))
         for w in options

@@ -11,12 +11,26 @@ from neuroenvs.training.job import Job
 from neuroenvs.training.search import affordable, guess_terms, lengthen, refine
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.units import Units
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
 
 
 def fit_mechanism(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     """The twin, and its last form that had not seen the validation data."""
+    units = Units.of(job.data, job.spec)
+    data, training, validation = map(units.scaled, (job.data, job.training, job.validation))
+    progress = replace(job.progress, best=None)
+    try:
+        final, validated = _stages(
+            replace(job, data=data, training=training, validation=validation, progress=progress)
+        )
+    finally:
+        job.progress.best = units.restored(progress.best) if progress.best else job.progress.best  # type: ignore[arg-type]
+    return units.restored(final), units.restored(validated)
+
+
+def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     free = gaps.between_contacts(job.training) if job.spec.pairs else job.training
     draft = guess_terms(job, free)
     draft = lengthen(job, draft.shooting.twin, draft.penalties, free)

@@ -8,7 +8,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.training.errors import predict, strict_error
+from neuroenvs.training.errors import step_errors
 from neuroenvs.training.job import Job
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.card import Card
@@ -16,19 +16,20 @@ from neuroenvs.twins.twin import Twin
 from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
 
 
-def card_for(twin: Twin, job: Job, model: str, seed: int, drifts: bool = False) -> Card:
-    """The ranges of the data, some of its start states, and the errors on the validation part.
+def card_for(
+    twin: Twin, job: Job, data: Trajectories, model: str, seed: int, drifts: bool = False
+) -> Card:
+    """The ranges of all the data, some of its start states, and the model of the twin's errors.
 
     If the data `drifts`, as from exploring to planning, the error bound must hold in every fold.
     """
-    data, rows = job.data, np.hstack(job.training.transitions()[:2])
+    rows = np.hstack(job.training.transitions()[:2])
     states, actions = np.concatenate(data.states), np.concatenate(data.actions)
     card = Card(
         model,
         seed,
         data.steps,
-        {"strict": strict_error(twin, job.validation)},
-        dict(data.source),
+        source=dict(data.source),
         state_range=np.stack([states.min(axis=0), states.max(axis=0)]),
         action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
         starts=_some(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
@@ -37,7 +38,7 @@ def card_for(twin: Twin, job: Job, model: str, seed: int, drifts: bool = False) 
     )
     # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
     errors = _error_model(
-        replace(twin, card=card), job.validation if twin.has_network else data, drifts
+        replace(twin, card=card), job.validation if twin.has_network else job.data, drifts
     )
     return replace(card, **errors)
 
@@ -47,9 +48,7 @@ def _some(rows: Array, most: int) -> Array:
 
 
 def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Any]:
-    steps = Windows.of(data, 1).at_most(SETTINGS.judged_steps)
-    errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
-    errors = np.nan_to_num(errors, nan=1e10, posinf=1e10)
+    errors = step_errors(twin, steps := Windows.settled(data, twin.spec))
     logs = np.log(np.maximum(errors, max(1e-3 * np.quantile(errors, 0.9), TINY)))
     rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
     if len(rows) < SETTINGS.rows_per_weight * rows.shape[1]:

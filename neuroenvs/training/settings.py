@@ -120,7 +120,7 @@ class Settings:
     polish_epochs: tuple[int, int] = (10, 60)
     weakest_direction: float = 1e-3  # Of the coefficients, that moves with the weights.
     judged_window: int = 128  # The longest on which a part is judged,
-    judged_steps: int = 20_000  # and the most steps. Also those that the error model is fitted to.
+    judged_steps: int = 20_000  # and the most steps.
 
     # Networks that predict a step outright, and the card.
     mlp_layers: tuple[int, ...] = (128, 128, 128)

@@ -22,7 +22,7 @@ _DEVIATION = 0.6  # Of white noise, over the median size of its second differenc
 def with_found_contacts(data: Trajectories, space: StateSpace) -> Trajectories:
     """The data with a contact pair for each wall that its positions show, if there is any."""
     walls: list[list[Flags]] = []
-    for direction in joints(space.coordinates):
+    for direction in joints(space):
         for sign in (1, -1):
             heights = [sign * x[:, space.positions] @ direction for x in data.states]
             if (wall := _wall(heights)) and not any(_same(wall, other) for other in walls):
@@ -66,7 +66,11 @@ def _wall(heights: list[Array]) -> list[Flags] | None:
         return None
     if curvature[sharp].sum() > SETTINGS.wall_roundness * turn[sharp].sum():
         return None  # A coarsely sampled swing, whose sides are straight too.
-    surface = np.quantile(level[sharp], 0.1) + SETTINGS.wall_noise[1] * noise + 1e-9
+    surface = (
+        np.quantile(level[sharp], 0.1)
+        + SETTINGS.wall_noise[1] * noise
+        + 1e-9 * np.ptp(np.concatenate(heights))
+    )
     # Within a step, the height can dip below both of its ends by half a step's travel.
     travels = [-minimum_filter1d(-np.abs(np.diff(z)), 3) for z in heights]
     return [

@@ -14,6 +14,7 @@ from neuroenvs.envs.survey import survey
 from neuroenvs.training.errors import strict_error
 from neuroenvs.trust import measures
 from neuroenvs.trust.pairs import Pair
+from neuroenvs.trust.report import Report
 from neuroenvs.trust.summary import plain_json
 from neuroenvs.twins.twin import Twin
 
@@ -23,47 +24,69 @@ _UNSEEN = 1_000_003  # Added to the seed, so that the default one repeats no tra
 
 def evaluate(
     twin: Twin,
-    against: Trajectories | str | None = None,
-    keywords: dict[str, Any] | None = None,
+    against: Trajectories | str | gym.Env[Any, Any] | None = None,
+    *,
     horizon: int = 100,
     seed: int = 0,
+    keywords: dict[str, Any] | None = None,
     name: str = "data",
-) -> measures.Assessment:
-    """Assess a twin against data, an env id with `keywords`, or by default where it came from."""
-    horizon, keywords = arrays.count("horizon", horizon), keywords or {}
-    cloned = twin.card.original
-    original = (cloned.id if cloned else None) or ""
+) -> Report:
+    """Judge a twin on evidence that it never saw. The report has a `verdict` and `reasons`.
+
+    Args:
+        twin: The twin, which is left as it is.
+        against: A data set, an env id or an env. The default is the env that the twin came from.
+        horizon: The longest open-loop prediction in the figures, in steps.
+        seed: For the episodes of an env.
+        keywords: Of `gym.make`, for an env id.
+        name: What to call a data set in the report.
+    """
+    if not isinstance(twin, Twin):
+        raise TypeError(f"twin must come from fit, clone or load, got {twin!r}")
+    horizon, seed = arrays.count("horizon", horizon), arrays.count("seed", seed, 0) + _UNSEEN
+    cloned, keywords = twin.card.original, keywords or {}
     if isinstance(against, Trajectories):
-        assessment = measures.against_data(twin, against, horizon, name)
+        report = measures.against_data(twin, against, horizon, name)
+    elif isinstance(against, gym.Env):
+        report = _against_env(twin, against, horizon, seed)
+    elif not isinstance(against, str | None):
+        raise TypeError(f"against must be Trajectories, an env id or an env, got {against!r:.80}")
     elif not cloned and (system_of(against) if against else twin.card.origin.system):
-        assessment = _against_builtin(twin, against, keywords, horizon, seed + _UNSEEN)
-    elif against or original in gym.registry:  # A file may name only an env that is there already.
-        with gym.make(against or original, **keywords) as real:
-            data = collect(real, _STEPS, seed=seed + _UNSEEN, physical=False)
-            assessment = measures.against_data(
-                twin, replace(data, dt=twin.dt), horizon, against or original
-            )
-            if cloned:
-                assessment.summary.update(measures.return_gap(Pair(None, twin).neural(), real))
+        report = _against_builtin(twin, against, keywords, horizon, seed)
+    elif against or (cloned and cloned.id in gym.registry):  # A file may import no module.
+        with gym.make(against or (cloned and cloned.id), **keywords) as real:  # type: ignore[arg-type]
+            report = _against_env(twin, real, horizon, seed)
     else:
         raise ValueError(
             "this twin has no system to be compared with: give logs, a data set saved from "
             "`neuroenvs.collect(env)`, or --against with an env id"
         )
-    return replace(assessment, summary=plain_json(assessment.summary))
+    return replace(report, summary=plain_json(report.summary))
+
+
+def _against_env(twin: Twin, real: gym.Env[Any, Any], horizon: int, seed: int) -> Report:
+    data = collect(real, _STEPS, seed=seed, physical=not twin.card.original)
+    if twin.card.original or not hasattr(real.unwrapped, "dynamics"):
+        data = replace(data, dt=twin.dt)  # Such an env need not say how long its step is.
+    report = measures.against_data(
+        twin, data, horizon, real.spec.id if real.spec else type(real.unwrapped).__name__
+    )
+    if twin.card.original:
+        report.summary.update(measures.return_gap(Pair(None, twin).neural(), real))
+    return report
 
 
 def _against_builtin(
     twin: Twin, env_id: str | None, keywords: dict[str, Any], horizon: int, seed: int
-) -> measures.Assessment:
+) -> Report:
     pair = Pair.find(twin, env_id, keywords)
     neural, real = pair.neural(), pair.best()
     truth = real.unwrapped.dynamics  # type: ignore[attr-defined]
     data = survey(pair.system or "", pair.keywords, max(_STEPS, 20 * horizon), seed, length=horizon)
-    assessment = measures.against_data(twin, data, horizon, f"True{pair.system}-v0")
+    report = measures.against_data(twin, data, horizon, f"True{pair.system}-v0")
     if pair.system == "Pendulum":
-        assessment.summary["standard_error"] = strict_error(twin, sample(truth, seed=seed))
-    assessment.summary.update(
+        report.summary["standard_error"] = strict_error(twin, sample(truth, seed=seed))
+    report.summary.update(
         measures.against_truth(twin, truth, data) | measures.return_gap(neural, real)
     )
-    return assessment
+    return report

@@ -1,103 +1,87 @@
 """Measuring how far a twin can be trusted, against data and against the system itself."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from neuroenvs.agents import MPCAgent
-from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.training.errors import horizon_errors, predict, strict_error
+from neuroenvs.training.errors import strict_error
+from neuroenvs.trust import rivals
+from neuroenvs.trust.evidence import Evidence
+from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.pairs import episode
-from neuroenvs.twins.estimation import filtered
+from neuroenvs.trust.report import Report
+from neuroenvs.trust.trial import Trial, whole
+from neuroenvs.trust.verdict import coverage, judge
 from neuroenvs.twins.twin import Twin
 
-HOLDS_WITHIN = 0.1
-"""A twin holds while its error is under this share of the largest error of predicting no change."""
-
 _UNFORCED_STEPS = 150
-_UNSETTLED = 5  # Rows at the start of an episode, where an estimate has too little history.
+_WINDOWS, _SHOWN = 200, 6  # For the error against horizon, and the horizons in its table.
+_NOISE_PEAK = 3.5  # In standard deviations, which a window's noise seldom passes.
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """`summary` is JSON. The arrays are for plots.
-
-    Attributes:
-        errors: The RMS error after 1, 2, … steps.
-        baseline: The same for predicting no change.
-        recorded: One stretch of the data, (T + 1, n).
-        predicted: The twin's open-loop prediction of it.
-    """
-
-    summary: dict[str, Any]
-    errors: Array
-    baseline: Array
-    recorded: Array
-    predicted: Array
-
-
-def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Assessment:
-    """Prediction errors on data that the twin should not have seen."""
+@np.errstate(all="ignore")
+def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Report:
+    """The verdict and the prediction errors on data that the twin should not have seen."""
     found = data.states[0].shape[1], data.actions[0].shape[1], data.dt
     wanted = twin.spec.bare, twin.spec.actions, twin.dt
     if not np.allclose(found, wanted, 1e-6, 0):
         raise ValueError(f"the twin has (states, actions, dt) = {wanted}, but the data has {found}")
     if data.contacts and twin.spec.signals not in (0, pairs := data.contacts[0].shape[1]):
         raise ValueError(f"the twin has {twin.spec.signals} contact pairs, and the data {pairs}")
-    derived = bool(data.origin.derived_velocities and twin.spec.coordinates)
-    runs = _estimated(twin, data) if derived else data
-    scored = twin.spec.space.positions if derived else slice(None)
-    errors, baseline = horizon_errors(twin, runs, horizon, scored)
-    holds = int(np.argmax(np.append(errors > HOLDS_WITHIN * baseline.max(), True)))
-    shown = np.unique(np.geomspace(1, len(errors), 6).round().astype(int)).tolist()
-    summary = {
+    evidence = Evidence(twin, data, whole(data), noise=twin.card.noise)
+    trial = Trial.of(twin, data, evidence.spans, horizon, evidence.noise, _WINDOWS)
+    predictions = {
+        "error": trial.predict(),
+        "no_change": rivals.no_change(trial),
+        "arx": rivals.linear_arx(trial, None),
+    }
+    curves = {
+        key: np.sqrt(np.square(trial.bounded(rows - trial.recorded)).sum(axis=2).mean(axis=0))
+        for key, rows in predictions.items()
+    }
+    shown = np.unique(np.geomspace(1, trial.horizon, _SHOWN).round().astype(int)).tolist()
+    summary = dict(zip(("verdict", "reasons"), judge(twin, evidence), strict=True)) | {
         "against": name,
         "steps": data.steps,
         "strict_error": strict_error(twin, data),
         "horizon": [
-            {"steps": k, "error": errors[k - 1], "no_change": baseline[k - 1]} for k in shown
+            {"steps": k} | {key: curve[k - 1] for key, curve in curves.items()} for k in shown
         ],
-        "holds_steps": holds,
-        "holds_seconds": holds * twin.dt,
     }
-    summary |= _coverage(twin, Windows.of(data, 1).at_most(20_000))
-    windows = Windows.of(runs, len(errors), whole=True)
-    if twin.spec.signals and data.contacts:
-        summary |= _impact_timing(twin, windows)
-    typical = np.argsort(windows.states.std(axis=1).sum(axis=1))[len(windows) // 2]
-    example = windows[[typical]]
-    recorded, predicted = example.states[0], predict(twin, example)[0]
-    return Assessment(summary, errors, baseline, recorded[:, scored], predicted[:, scored])
+    summary |= _holds(trial, evidence) | coverage(twin, data)
+    if twin.spec.pairs and data.contacts:
+        summary |= _impact_timing(trial)
+    typical = np.argsort((trial.recorded / trial.motion).std(axis=1).sum(axis=1))[
+        len(trial.future) // 2
+    ]
+    start = trial.starts[typical, None, trial.measured]
+    predicted = np.concatenate([start, predictions["error"][typical]])
+    return Report(twin, summary, curves, trial.future.states[typical, :, trial.measured], predicted)
 
 
-def _estimated(twin: Twin, data: Trajectories) -> Trajectories:
-    """The data with the twin's own estimate of each velocity, from the positions up to then.
+def _holds(trial: Trial, evidence: Evidence) -> dict[str, Any]:
+    """For how long most predictions keep every deciding entry inside a band.
 
-    Derived velocities are smoothed across impacts, so no rollout from them could be right.
+    The band follows the motion over the verdict's horizon, so a longer run does not widen it.
     """
-    space, states = twin.spec.space, [x.copy() for x in data.states]
-    for x, u in zip(states, data.actions, strict=True):
-        settled = slice(_UNSETTLED, None), space.velocities
-        x[settled] = filtered(twin, x[:, space.positions], u)[settled]
-    return replace(data, states=states)
+    usual = evidence.unseen
+    band = LIMITS.holds_within * usual.motion + _NOISE_PEAK * np.sqrt(usual.white)
+    inside = np.logical_and.accumulate(
+        (np.abs(trial.errors) <= band)[..., usual.primary].all(axis=2), axis=1
+    )
+    steps = int(np.sum(inside.mean(axis=0) >= LIMITS.holds_odds) * usual.primary.any())
+    within = {evidence.states[i]: band[i] for i in np.flatnonzero(usual.primary)}
+    return {"holds_steps": steps, "holds_seconds": steps * evidence.data.dt, "holds_within": within}
 
 
-def _coverage(twin: Twin, steps: Windows) -> dict[str, float]:
-    starts = steps.starts(twin.spec)
-    errors = np.linalg.norm((predict(twin, steps) - steps.states)[:, 1], axis=1)
-    covered = errors <= twin.uncertainty(starts, steps.actions[:, 0])
-    outside = twin.outside(starts)
-    return {"coverage": float(covered.mean()), "outside_training": float(outside.mean())}
-
-
-def _impact_timing(twin: Twin, windows: Windows) -> dict[str, Any]:
+def _impact_timing(trial: Trial) -> dict[str, Any]:
     """For each recorded onset of contact, the steps to the nearest one in an open-loop rollout."""
-    predicted = twin.spec.contacts(twin.outputs(windows.starts(twin.spec), windows.actions))
+    model, windows = trial.model, trial.future
+    predicted = model.spec.contacts(model.outputs(trial.starts, windows.actions))
     onsets = [
         np.diff(flags.astype(int), axis=1, prepend=0) > 0 for flags in (windows.contacts, predicted)
     ]

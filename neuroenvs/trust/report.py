@@ -2,51 +2,80 @@
 
 import base64
 import io
+from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
 from neuroenvs import storage
+from neuroenvs.arrays import Array
 from neuroenvs.render import plots
 from neuroenvs.trust import summary
-from neuroenvs.trust.measures import Assessment
 from neuroenvs.twins.twin import Twin
 
 
-def comparison(twin: Twin, assessment: Assessment) -> Figure:
-    """The plot of the twin over the truth."""
-    return plots.twin_over_truth(
-        assessment.recorded,
-        assessment.predicted,
-        twin.dt,
-        twin.state_names[: assessment.recorded.shape[1]],
-    )
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """What `evaluate` found. Printing it gives the command's text.
+
+    Attributes:
+        summary: The figures, as the JSON values that the command prints with --json.
+        curves: The RMS error after 1, 2, … steps, of the twin and of its rivals.
+        recorded: One stretch of the data, (T + 1, ·).
+        predicted: The twin's open-loop prediction of it.
+    """
+
+    twin: Twin
+    summary: dict[str, Any]
+    curves: dict[str, Array]
+    recorded: Array
+    predicted: Array
+
+    @property
+    def verdict(self) -> str:
+        """One of "good", "doubtful" and "unusable", on this evidence."""
+        return self.summary["verdict"]
+
+    @property
+    def reasons(self) -> list[str]:
+        """What the checks found, the gravest first."""
+        return self.summary["reasons"]
+
+    def __repr__(self) -> str:
+        return summary.as_text(self.summary)
+
+    def plot(self) -> Figure:
+        """The twin over the truth."""
+        names = self.twin.state_names[: self.recorded.shape[1]]
+        return plots.twin_over_truth(self.recorded, self.predicted, self.twin.dt, names)
+
+    def html(self, name: str = "twin") -> str:
+        """The page, for a twin of this name."""
+        template = files("neuroenvs.trust").joinpath("report.html").read_text(encoding="utf-8")
+        return (
+            jinja2.Environment(autoescape=True)
+            .from_string(template)
+            .render(
+                name=name,
+                twin=self.twin,
+                summary=self.summary,
+                description=summary.description(self.twin),
+                findings=summary.findings(self.summary),
+                horizons=summary.horizon_rows(self.summary),
+                growth=_inline(plots.error_against_horizon(self.curves, self.twin.dt)),
+                example=_inline(self.plot()),
+            )
+        )
+
+    def save(self, path: storage.PathLike, name: str = "twin") -> None:
+        """Write the page."""
+        with storage.replacing(path) as temporary:
+            temporary.write_text(self.html(name), encoding="utf-8")
 
 
 def _inline(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130)
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-def write_report(path: storage.PathLike, name: str, twin: Twin, assessment: Assessment) -> None:
-    """Write the page for a twin whose file is called `name`."""
-    template = files("neuroenvs.trust").joinpath("report.html").read_text(encoding="utf-8")
-    page = (
-        jinja2.Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            name=name,
-            summary=assessment.summary,
-            description=summary.description(twin),
-            findings=summary.findings(assessment.summary),
-            horizons=summary.horizon_rows(assessment.summary),
-            growth=_inline(
-                plots.error_against_horizon(assessment.errors, assessment.baseline, twin.dt)
-            ),
-            example=_inline(comparison(twin, assessment)),
-        )
-    )
-    with storage.replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")

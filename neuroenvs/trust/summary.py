@@ -1,9 +1,11 @@
 """A trust summary in words, for the terminal and for the report."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from neuroenvs.arrays import Array
-from neuroenvs.trust.measures import HOLDS_WITHIN
+from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.twin import Twin
 
 
@@ -67,6 +69,9 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     """Each finding's name, its value, and what it means."""
     last = summary["horizon"][-1]["steps"]
     least = "at least " * (summary["holds_steps"] == last)
+    band = ", ".join(
+        f"{_number(size)} in {name}" for name, size in summary.get("holds_within", {}).items()
+    )
     rows = [
         (
             "one-step error",
@@ -76,7 +81,7 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
         (
             "holds for",
             f"{least}{summary['holds_steps']} steps ({summary['holds_seconds']:.3g} s)",
-            f"open loop, within {HOLDS_WITHIN:.0%} of the largest error of predicting no change",
+            f"open loop, from {LIMITS.holds_odds:.0%} of the starts, within {band or 'nothing'}",
         ),
     ]
     optional = {
@@ -122,17 +127,30 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     ]
 
 
-def horizon_rows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
-    """Steps, the twin's error, and that of predicting no change."""
+def horizon_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
+    """Steps, the twin's error, and those of its rivals."""
     return [
-        (str(row["steps"]), _number(row["error"]), _number(row["no_change"]))
+        (str(row["steps"]), *(_number(row[k]) for k in ("error", "no_change", "arx") if k in row))
         for row in summary["horizon"]
     ]
 
 
+def verdict_text(verdict: str, reasons: Sequence[str]) -> str:
+    """A verdict for a terminal."""
+    items = (
+        textwrap.fill(reason, 100, initial_indent="  - ", subsequent_indent="    ")
+        for reason in reasons
+    )
+    return "\n".join([f"verdict: {verdict}", *items])
+
+
 def as_text(summary: dict[str, Any]) -> str:
-    """The summary for a terminal."""
+    """The summary for a terminal. One that an earlier release stored has no verdict."""
     lines = [f"against {summary['against']}, {summary['steps']} steps"]
-    lines += [f"  {name:<28}{value}" for name, value, _ in findings(summary)]
-    table = [("horizon", "RMS error", "no change"), *horizon_rows(summary)]
-    return "\n".join(lines + [f"  {a:>7} {b:>12} {c:>12}" for a, b, c in table])
+    lines += [verdict_text(summary["verdict"], summary["reasons"])] if "verdict" in summary else []
+    for name, value, meaning in findings(summary):
+        explained = name == "holds for" and "holds_within" in summary
+        lines.append(f"  {name:<28}{value}" + f" {meaning}" * explained)
+    rows = horizon_rows(summary)
+    table = [("horizon", "RMS error", "no change", "linear ARX")[: len(rows[0])], *rows]
+    return "\n".join(lines + ["".join(f"{cell:>12}" for cell in row) for row in table])

@@ -1,5 +1,6 @@
 """What a twin knows about itself: where it came from, where it was trained, and how well it did."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Required, Self, TypedDict
@@ -12,7 +13,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.origin import Origin
 from neuroenvs.storage import Tensors
 
-_JSON = ("model", "seed", "steps", "errors", "source", "trust")
+_JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "starts", "noise")
 _TABLES += ("error_quantiles", "error_weights", "landmarks")  # type: ignore[assignment]
 _SPACES = ("observation_space", "action_space")
@@ -57,6 +58,7 @@ class Card:
         steps: The number of transitions in the data.
         source: The data's `source`, which `origin` reads.
         trust: The summary of the last trust report that was stored.
+        verdict: With `reasons`, what the checks at the end of the fit found.
         state_range: The lows and highs of the bare states in the data.
         action_range: The same for the actions.
         starts: Some bare states with which episodes began.
@@ -71,6 +73,10 @@ class Card:
     errors: Errors = field(default_factory=lambda: Errors(strict=np.inf))
     source: dict[str, Any] = field(default_factory=dict)
     trust: dict[str, Any] = field(default_factory=dict)
+    verdict: str = "unchecked"
+    reasons: Sequence[str] = (
+        "It was never checked. Run `neuroenvs evaluate` on data that it never saw.",
+    )
     state_range: Array = field(default_factory=lambda: np.zeros((2, 0)))
     action_range: Array = field(default_factory=lambda: np.zeros((2, 0)))
     starts: Array = field(default_factory=lambda: np.zeros((0, 0)))

@@ -4,47 +4,51 @@ How far to trust the twin against the sensor is not asked of the user. Filters f
 of the two noises run side by side, and the one that predicted the history best gives the answer.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from neuroenvs.arrays import Array
-
-if TYPE_CHECKING:
-    from neuroenvs.twins.twin import Twin
+from neuroenvs.dynamics import Dynamics
 
 # The twin's error in a step, over the sensor's.
 _RATIOS = np.geomspace(1e-3, 100, 8)[:, None, None]
 _SPEED_NOISE = 5.0  # Over that of a position, for a twin of exact data.
 _UNKNOWN = 1e3  # How much less sure a first velocity is than one from two positions.
+_LOST = 1e12  # A filter whose covariance grows by this factor has diverged.
 _SETTLING = 8  # Rows after which the usual size of a surprise is known.
 _SPIKE = 8.0**2  # A lone surprise past this many times the usual one is put down to the sensor.
 
 
 @np.errstate(all="ignore")
-def filtered(model: "Twin", measured: Array, actions: Array) -> Array:
-    """The state at each of k + 1 rows, from the rows up to it and the k actions between."""
-    spec, space, seen, count = model.spec, model.spec.space, measured.shape[1], len(_RATIOS)
-    bare, noise = space.bare, model.card.noise
+def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | None) -> Array:
+    """The state at each of k + 1 rows (B, k + 1, ·), from those up to it and the k actions between.
+
+    `noise` is that of the sensors on a bare state. A history on which the model diverges gives NaN.
+    """
+    spec, space, (_, steps, seen) = model.spec, model.spec.space, measured[:, 1:].shape
+    measured, actions = (series.repeat(len(_RATIOS), axis=0) for series in (measured, actions))
+    count, bare = len(measured), space.bare
     noise = space.join(1.0, _SPEED_NOISE) if noise is None else noise
-    q, jitter = measured[:, space.positions], noise[space.positions]
-    first = space.join(q[0], (q[min(1, len(actions))] - q[0]) / spec.dt)
+    q, jitter = measured[..., space.positions], noise[space.positions]
+    first = space.join(q[:, 0], (q[:, min(1, steps)] - q[:, 0]) / spec.dt)
     doubt = space.join(jitter, _UNKNOWN * jitter / spec.dt)
-    first[:seen], doubt[:seen] = measured[0], noise[:seen]
+    first[:, :seen], doubt[:seen] = measured[:, 0], noise[:seen]
     sensor = np.diag(noise[:seen] ** 2)
     # A random force that changes within the step.
     kicks = space.join(np.diag(jitter) / 2, np.diag(jitter) / spec.dt)
-    disturbance = _RATIOS**2 * (kicks.T @ kicks + np.diag(space.join(jitter) ** 2) / 12)
+    shape = kicks.T @ kicks + np.diag(space.join(jitter) ** 2) / 12
+    disturbance = np.resize(_RATIOS, (count, 1, 1)) ** 2 * shape
 
-    x = np.tile(spec.complete(first, actions[0] if len(actions) else None), (count, 1))
+    x = spec.complete(first, actions[:, 0] if steps else None)
     covariance = np.tile(np.diag(doubt**2), (count, 1, 1))
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
     history, doubted = [x], np.zeros(count, bool)
-    for t, (action, row) in enumerate(zip(actions, measured[1:], strict=True)):
-        u = np.tile(action, (count, 1))
-        a = np.nan_to_num(model.differentiate(x, u)[:, bare, bare])
+    for t in range(steps):
+        u, row = actions[:, t], measured[:, t + 1]
+        a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, bare, bare])
         x = model.outputs(x, u[:, None])[:, 0, : spec.states]
         covariance = a @ covariance @ a.swapaxes(1, 2) + disturbance
+        lost = ~(np.abs(covariance) <= _LOST * np.outer(doubt, doubt)).all(axis=(1, 2))
+        x[lost], covariance[lost] = np.nan, disturbance[lost]
         spread, innovation = covariance[:, :seen, :seen] + sensor, (row - x[:, :seen])[..., None]
         precision = np.linalg.inv(spread)
         size = (innovation.swapaxes(1, 2) @ precision @ innovation)[:, 0, 0]
@@ -58,11 +62,6 @@ def filtered(model: "Twin", measured: Array, actions: Array) -> Array:
         history.append(x)
         volume += np.linalg.slogdet(spread)[1]
     # Minus twice the log likelihood, at the overall size of the noise that suits each filter best.
-    scores = np.nan_to_num(
-        volume + len(actions) * seen * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf
-    )
-    if np.isinf(scores.min()):
-        raise ValueError(
-            "the twin diverges on this history: check the units of measured and actions"
-        )
-    return np.array(history)[:, scores.argmin()]
+    scores = np.nan_to_num(volume + steps * seen * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
+    best = scores.reshape(-1, len(_RATIOS)).argmin(axis=1) + np.arange(0, count, len(_RATIOS))
+    return np.stack(history, axis=1)[best]

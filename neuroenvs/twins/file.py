@@ -35,8 +35,9 @@ def _read_2(header: dict[str, Any], tensors: Tensors) -> Twin:
 
 
 def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
-    """Version 1 has other names, and keeps each layer's bias in the last column of its weights."""
+    """Version 1 has no verdict, other names, and each layer's bias as its last column."""
     architecture, card = header["architecture"], header["card"]
+    card |= {"verdict": Card.verdict, "reasons": Card.reasons}
     for term in architecture.get("terms", ()):
         term[0] = "inelasticity" if term[0] == "loss" else term[0]
     for name in [name for name in tensors if name.startswith("network.layer")]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import casadi
+import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
@@ -75,6 +76,17 @@ class LagrangianTwin(Twin, SymbolicDynamics):
         normals, offsets, _ = self.equation.contacts(code := Code(), self._known(code))
         return casadi.evalf(casadi.horzcat(normals, offsets)).full()
 
+    @cached_property
+    def coefficient_names(self) -> dict[int, str]:
+        def along(term: Term) -> str:
+            entries = np.flatnonzero(term.direction).tolist() or sorted({term.i, term.j})
+            return " and ".join(self.state_names[i] for i in entries if i < self.spec.bare)
+
+        first = len(self.parameters) - sum(w.size for w in self.weights.values()) - len(self.terms)
+        shapes = (f"{term.shape} ".removeprefix("1 ") + term.kind for term in self.terms)
+        named = enumerate(zip(shapes, self.terms, strict=True), first)
+        return {k: f"the {shape} term of {along(term)}" for k, (shape, term) in named}
+
     def equations(self) -> str:
         spec, space, code, names = self.spec, self.spec.space, Code(), self.state_names
         symbols, p = casadi.SX.sym("entry", spec.bare + spec.held), self._known(code)
@@ -95,7 +107,9 @@ class LagrangianTwin(Twin, SymbolicDynamics):
             sides[f"gap {pair + 1}"] = normals[pair, :] @ q + offsets[pair]
             sides[f"restitution {pair + 1}"] = restitution[pair]
         lags = range(spec.held // max(spec.actions, 1))
-        names += [name + f"[t-{lag}]" * bool(lag) for lag in lags for name in self.action_names]
+        names = names + [
+            name + f"[t-{lag}]" * bool(lag) for lag in lags for name in self.action_names
+        ]
         texts = formulas(column(*sides.values()), symbols, names)
 
         lines = [

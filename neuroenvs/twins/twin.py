@@ -1,5 +1,6 @@
 """What every twin has beyond `Dynamics`."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -75,18 +76,36 @@ class Twin(Dynamics):
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
         return np.where(went, arrays.unbounded(self.spec.actions), 0.0)
 
-    @property
+    @cached_property
     def state_names(self) -> list[str]:
-        """Names for the entries of a bare state: a log's own, or else q1, …, v1, … or x1, …"""
-        n = self.spec.coordinates
-        usual = [f"{x}{i + 1}" for x in ("qv" if n else "x") for i in range(n or self.spec.states)]
-        return list(map(str, self.card.origin.states or usual))
+        return list(map(str, self.card.origin.states or super().state_names))
+
+    @cached_property
+    def action_names(self) -> list[str]:
+        return list(map(str, self.card.origin.actions or super().action_names))
+
+    @cached_property
+    def scales(self) -> Array | None:
+        if self.card.origin.system:
+            return None
+        (low, high), angles = self.card.state_range, list(self.spec.angles)
+        scales = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 1.0)
+        scales[angles] = np.minimum(scales[angles], 1.0)
+        return scales
 
     @property
-    def action_names(self) -> list[str]:
-        """Names for the actions: a log's own, or else u1, …"""
-        usual = [f"u{j + 1}" for j in range(self.spec.actions)]
-        return list(map(str, self.card.origin.actions or usual))
+    def verdict(self) -> str:
+        """One of "good", "doubtful" and "unusable", or "unchecked" for a format 1 file."""
+        return self.card.verdict
+
+    @property
+    def reasons(self) -> list[str]:
+        """What the checks found, and what to record or pass next. The gravest comes first."""
+        return list(self.card.reasons)
+
+    def warn_if_unusable(self) -> None:
+        if self.verdict == "unusable":
+            warnings.warn(f"this twin is unusable. {' '.join(self.reasons[:1])}", stacklevel=3)
 
     @abstractmethod
     def equations(self) -> str:
@@ -120,7 +139,12 @@ class Twin(Dynamics):
             return np.array(rows[-1])
         angles = [i for i in spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
-        last: Array = filtered(self, rows[-_HISTORY - 1 :], held.reshape(shape)[-_HISTORY:])[-1]
+        history = rows[None, -_HISTORY - 1 :], held.reshape(shape)[None, -_HISTORY:]
+        last: Array = filtered(self, *history, self.card.noise)[0, -1]
+        if not np.isfinite(last).all():
+            raise ValueError(
+                "the twin diverges on this history: check the units of measured and actions"
+            )
         return last
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:

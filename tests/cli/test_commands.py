@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from dataclasses import replace
 
 import imageio.v2 as imageio
 import numpy as np
@@ -122,3 +123,25 @@ def test_command_in_the_error_trains_the_missing_twin(run):
     errors = run("plan --set mass=[1,2] --set coupling=joint")[2]
     assert run(errors.split("`")[1].removeprefix("neuroenvs") + " --samples 500")[0] == 0
     assert run("plan twin.safetensors")[0] == 0
+
+
+@pytest.mark.parametrize(("flag", "status"), [("", 0), ("--strict", 4)])
+def test_unusable_twin_is_saved_with_a_last_warning(run, flag, status):
+    noise = np.random.default_rng(0).normal(size=(2, 200))
+    np.savez("noise.npz", q=noise[0], u=noise[1])
+    found, output, errors = run(
+        f"fit noise.npz --positions q --actions u --dt 0.01 --model mlp --epochs 2 -o n.st {flag}"
+    )
+    assert found == status
+    assert "UNUSABLE" in errors.splitlines()[-2]
+    for text in (output, run("info n.st")[1]):
+        assert "unusable" in text
+        assert "looks like noise" in text
+
+
+def test_name_that_looks_like_a_formula_stays_text_in_a_plan(run):
+    twin = neuroenvs.load(LOG_TWIN)
+    source = twin.card.source | {"actions": ["=1+1", "tau2"]}
+    replace(twin, card=replace(twin.card, source=source)).save("named.safetensors")
+    run("plan named.safetensors --target 0.1,0,0,0 --steps 10 -o u.csv")
+    assert "'=1+1" in pd.read_csv("u.csv").columns

@@ -217,3 +217,13 @@ def test_row_without_a_reading_still_takes_its_time(tmp_path):
     frame.iloc[50, :2] = np.nan
     frame.to_csv(tmp_path / "log.csv", index=False)
     assert_is_the_swing(read(tmp_path / "log.csv", dt=DT), 0.02)
+
+
+@pytest.mark.parametrize("code", [9.9e37, -9999])
+def test_overload_code_is_left_out_and_named_with_its_line(tmp_path, code):
+    times = np.arange(100) / 100
+    rows = pd.DataFrame({"t": times, "q": np.where(times == 0.5, code, np.sin(times))})
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    with pytest.warns(UserWarning, match="at line 52, as an instrument's code"):
+        data = read_log(tmp_path / "log.csv", "q")
+    assert np.abs(np.concatenate(data.states)[:, 0]).max() < 1

@@ -5,7 +5,7 @@ from gymnasium.vector import AutoresetMode
 
 import neuroenvs
 from neuroenvs import Trajectories
-from neuroenvs.data.windows import lasting_split, split
+from neuroenvs.data.splits import lasting_split, split
 
 STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
 
@@ -40,7 +40,8 @@ def test_split_puts_each_step_in_one_part():
     data = Trajectories.from_arrays(
         [np.arange(1001.0)[:, None], np.arange(2000.0, 2038)[:, None]], dt=1
     )
-    training, validation = (part.transitions()[0].ravel() for part in split(data, 0.2, seed=0))
+    kept, spans = split(data, 0.2, np.random.default_rng(0))
+    training, validation = (part.transitions()[0].ravel() for part in (kept, data.stretches(spans)))
     assert sorted([*training, *validation]) == data.transitions()[0].ravel().tolist()
     assert 0.1 < len(validation) / data.steps < 0.3
 
@@ -69,11 +70,10 @@ def test_collector_keeps_the_last_step_of_a_foreign_episode(mode):
 def test_lasting_split_keeps_each_step_on_its_side_as_episodes_grow_and_are_added():
     def sides(lengths):
         states = [1000.0 * e + np.arange(steps + 1)[:, None] for e, steps in enumerate(lengths)]
-        parts = lasting_split(Trajectories.from_arrays(states, dt=1))
-        return [set(part.transitions()[0].ravel()) for part in parts]
+        kept, *held = lasting_split(data := Trajectories.from_arrays(states, dt=1))
+        return [set(part.transitions()[0].ravel()) for part in (kept, *map(data.stretches, held))]
 
-    (training, validation), (more_training, more_validation) = sides([7, 95]), sides([333] * 9)
-    assert training < more_training
-    assert validation < more_validation
-    assert not more_training & more_validation
-    assert len(more_validation) == pytest.approx(0.1 * 333 * 9, rel=0.1)
+    few, more = sides([7, 195]), sides([333] * 9)
+    assert all(before < after for before, after in zip(few, more, strict=True))
+    assert sum(map(len, more)) == len(set().union(*more)) == 333 * 9
+    assert list(map(len, more[1:])) == pytest.approx([0.05 * 333 * 9] * 2, rel=0.3)

@@ -7,7 +7,6 @@ import neuroenvs
 from neuroenvs.envs.survey import survey
 from neuroenvs.physics.ball import BouncingBall
 from neuroenvs.trust import measures as trust
-from neuroenvs.trust.report import write_report
 from tests.cases import dynamics
 
 
@@ -46,11 +45,11 @@ def test_names_from_files_stay_text_in_the_page(tmp_path):
     twin, name = dynamics("NeuroBouncingBall-v0"), "<script>$\\nonsense{$</script>"
     twin = replace(twin, card=replace(twin.card, source={"states": [name, "v"], "log": {}}))
     assessment = trust.against_data(twin, survey("BouncingBall", {}, 200), 10, name)
-    write_report(tmp_path / "report.html", name, twin, assessment)
+    assessment.save(tmp_path / "report.html", name)
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page
     assert "http:" not in page
-    assert page.count("&lt;script&gt;") == 4
+    assert page.count("&lt;script&gt;") >= 4
     assert np.isfinite(assessment.predicted).all()
 
 

@@ -60,3 +60,7 @@ def test_stated_bound_covers_its_share_of_unseen_errors(system, keywords):
     errors = np.linalg.norm(twin.step(x, u) - after, axis=1)
     assert 0.85 <= np.mean(errors <= twin.uncertainty(x, u)) <= 0.95
     assert (twin.uncertainty(x, u, 0.5) <= twin.uncertainty(x, u, 0.99)).all()
+
+
+def test_each_was_judged_good():
+    assert {neuroenvs.load(path).verdict for path in SHIPPED.glob("*.safetensors")} == {"good"}

@@ -1,6 +1,7 @@
 """`read_log`."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -169,6 +170,12 @@ def _read(
     places = [(role, k, index) for role in roles for k, index in enumerate(indices[role])]
     for role, k, index in places:
         column, place = columns[index][timed], f"{path}: {table.label(index)}"
+        if (codes := units.overloads(column)).any():
+            where = ", ".join(map(str, lines[timed][codes][:5])) + ", …" * bool(codes.sum() > 5)
+            found = f"{column[codes][0]:g} in {table.label(index)} at line {where}"
+            notes.append(f"left out {found}, as an instrument's code for overload")
+            warnings.warn(f"{path.name}: {notes[-1]}", stacklevel=4)
+            column[codes] = np.nan
         known = ~np.isnan(column)
         if len(np.unique(times[timed][known])) < 2:
             raise ValueError(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.logs.resampling import Signal
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
@@ -19,6 +19,7 @@ _SPELLINGS = {
 }
 _METRES = {"mm": 1e-3, "cm": 1e-2}
 _LENGTHS = ("m", "cm", "mm", "in", "px", "pixels", "meters", "metres")
+_SURE_CODE, _LEAST_CODE, _CODE_FACTOR = 1e30, 999.0, 300.0
 _ANGLE_NAMES = ("theta", "phi", "ang", "θ", "φ")  # With these, "_m" means a motor.
 
 
@@ -97,3 +98,12 @@ def speed_ratio(position: Signal, velocity: Signal) -> float:
     moved, summed = (values[4:] - values[:-4] for values in (position.values, travel))
     agreement, sizes = moved @ summed, np.linalg.norm(moved) * np.linalg.norm(summed)
     return float(agreement / (moved @ moved)) if abs(agreement) > 0.9 * sizes else 1.0
+
+
+def overloads(values: Array) -> Flags:
+    """Where a column has a code such as 9.9e37 or −9999: one huge size, far from all the others."""
+    sizes = np.nan_to_num(np.abs(values))
+    largest = sizes.max(initial=0)
+    others = sizes[sizes < largest].max(initial=0)
+    alone = largest > _CODE_FACTOR * others > 0 and np.mean(sizes == largest) < 0.5
+    return (sizes == largest) & (largest >= _SURE_CODE or (alone and largest >= _LEAST_CODE))

@@ -1,0 +1,73 @@
+"""Holding out whole stretches of a data set."""
+
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from neuroenvs.data.trajectories import Trajectories
+
+Span: TypeAlias = tuple[int, int, int]
+"""An episode, a first step, and the step after the last."""
+
+_BLOCKS, _FEWEST_BLOCKS = 15, 10  # That the data is cut into, as a rule and at the least.
+_SHORTEST, _LONGEST, _LASTING = 4, 250, 10  # Steps that are held out together.
+_RESTING = 0.25  # Of the usual motion in a stretch.
+
+
+class Split(NamedTuple):
+    """The data without some stretches, and where those are in the whole."""
+
+    kept: Trajectories
+    spans: list[Span]
+
+
+def split(data: Trajectories, share: float, rng: np.random.Generator, horizon: int = 1) -> Split:
+    """Hold out a share in stretches that are spread over the data, each of two horizons if it can.
+
+    Stretches of rest are taken last, and none takes most of a pair's contacts with it.
+    """
+    longest = min(max(data.steps // _BLOCKS, _SHORTEST), _LONGEST)
+    longest = max(longest, min(2 * horizon, data.steps // _FEWEST_BLOCKS))
+    blocks = [
+        (e, int(a), int(b))
+        for e, u in enumerate(data.actions)
+        for a, b in pairwise(np.linspace(0, len(u), -(-len(u) // longest) + 1))
+    ]
+    sizes = np.array([b - a for _, a, b in blocks], float)
+    if np.median(sizes) >= _SHORTEST:
+        motion = np.array([data.states[e][a : b + 1].std(axis=0) for e, a, b in blocks])
+        sizes[(motion < _RESTING * np.sqrt(np.square(motion).mean(axis=0))).all(axis=1)] *= 1e-3
+    if data.contacts:
+        touches = np.array([data.contacts[e][a:b].sum(axis=0) for e, a, b in blocks])
+        sizes[(2 * touches > touches.sum(axis=0)).any(axis=1)] *= 1e-9
+    groups = np.array_split(np.arange(len(blocks)), max(1, round(share * len(blocks))))
+    return _without(data, blocks, {int(rng.choice(g, p=sizes[g] / sizes[g].sum())) for g in groups})
+
+
+def lasting_split(data: Trajectories) -> tuple[Trajectories, list[Span], list[Span]]:
+    """The training data, and the spans for validation and for the verdict, a twentieth each.
+
+    Every step keeps its side as the data grows. So a network that is trained further after each
+    addition never sees a held-out step.
+    """
+    blocks = [
+        (e, a, min(a + _LASTING, len(u)))
+        for e, u in enumerate(data.actions)
+        for a in range(0, len(u), _LASTING)
+    ]
+    turns = [(e + a // _LASTING) % 20 for e, a, _ in blocks]
+    kept = _without(data, blocks, {i for i, turn in enumerate(turns) if turn % 10 == 0}).kept
+    validation, test = (
+        [b for b, t in zip(blocks, turns, strict=True) if t == turn] for turn in (0, 10)
+    )
+    return kept, validation, test
+
+
+def _without(data: Trajectories, blocks: list[Span], held_out: set[int]) -> Split:
+    kept: list[Span] = []
+    for index, (e, a, b) in enumerate(blocks):
+        if index not in held_out:
+            joins = kept and kept[-1][0] == e and kept[-1][2] == a
+            kept.append((e, kept.pop()[1] if joins else a, b))
+    return Split(data.stretches(kept), [blocks[index] for index in sorted(held_out)])

@@ -1,0 +1,138 @@
+"""`fit`: from a data set to a twin."""
+
+import pkgutil
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from neuroenvs import arrays
+from neuroenvs.data.splits import Span, split
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.spaces import Spec
+from neuroenvs.training.job import Job
+from neuroenvs.training.models import MODELS, examined, suitable
+from neuroenvs.training.optimisers import OPTIMISERS
+from neuroenvs.training.progress import Progress, progress_bar
+from neuroenvs.training.record import card_for
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.walls import with_found_contacts
+from neuroenvs.trust.limits import LIMITS
+from neuroenvs.trust.trial import Trial, wanted_horizon, whole
+from neuroenvs.trust.verdict import with_verdict
+from neuroenvs.twins.twin import Twin
+
+
+def fit(
+    data: Trajectories,
+    model: str = "auto",
+    seed: int = 0,
+    *,
+    validation: float = SETTINGS.validation,
+    optimizer: str | None = None,
+    epochs: int | None = None,
+    device: str = "cpu",
+    restitution: float | None = None,
+    progress: bool = True,
+    callback: Callable[[float], None] | None = None,
+) -> Twin:
+    """Learn a twin from data alone, and judge it on stretches that it never saw.
+
+    See `twin.verdict` and `twin.reasons`. An unusable twin is returned too, with a warning. So is
+    the best twin so far after Ctrl-C.
+
+    Args:
+        data: What to learn from.
+        model: "auto" is "contact" for data with contact flags or visible impacts, "lagrangian"
+            for other states that are positions and velocities, and "mlp" for the rest.
+            If one fails, it tries the next. docs/twins.md lists the others.
+        seed: Decides which stretches are held out, the first weights and the order of batches.
+        validation: The share of the fitted data that only guides choices, in whole stretches.
+        optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
+        epochs: For the network: passes over the data, or tens of full-batch iterations.
+        device: Where torch trains the network.
+        restitution: Only for "cd-lagrange" models, which have to be told it. The default is 1.
+        progress: Whether to show a progress bar.
+        callback: Called with the current error after each epoch or iteration.
+    """
+    if not isinstance(data, Trajectories):
+        raise TypeError(
+            "data must be Trajectories (see read_log and Trajectories.from_arrays), "
+            f"got {type(data).__name__}"
+        )
+    model = arrays.choice("model", model, ["auto", *MODELS])
+    if restitution is not None and not (model in MODELS and MODELS[model].restitution):
+        raise ValueError(
+            f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
+        )
+    restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
+    seed = arrays.count("seed", seed, 0)
+    validation = arrays.between("validation", validation, 0.01, 0.5)
+    optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
+    epochs = epochs if epochs is None else arrays.count("epochs", epochs)
+    _check_device(device)
+
+    (data, spec), rng = examined(data), np.random.default_rng(seed)
+    horizon = wanted_horizon(data, spec.space)
+    fitted, test = split(data, LIMITS.test_share, rng, horizon)
+    if spec.coordinates and data.contacts is None and model in ("auto", "contact"):
+        fitted = with_found_contacts(fitted, spec.space)
+    models, (training, spans) = (
+        suitable(model, fitted, spec),
+        split(fitted, validation, rng, horizon),
+    )
+
+    with progress_bar(progress) as bar, np.errstate(all="ignore"):
+        parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)
+        job = Job(spec, *parts, rng, report, optimizer, epochs, str(device), restitution)
+        twin, name, interrupted = _best(job, models, spans, horizon)
+        report.stage("checking the twin")
+        twin = replace(twin, card=card_for(twin, job, data, name, seed))
+        if interrupted:
+            warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
+            twin.card.errors["interrupted"] = True
+        twin = with_verdict(twin, data, test, fitted)
+    twin.warn_if_unusable()
+    return twin
+
+
+def _best(
+    job: Job, models: dict[str, Spec], spans: list[Span], horizon: int
+) -> tuple[Twin, str, bool]:
+    """The first model that does not fail in validation, or else the best one, with its name.
+
+    Also whether the search was interrupted.
+    """
+    best, least = None, np.full(2, np.inf)
+    try:
+        for name, spec in models.items():
+            twin, validated = pkgutil.resolve_name(MODELS[name].trainer)(replace(job, spec=spec))
+            if len(models) == 1:
+                return twin, name, False
+            # A few odd rows in validation must not decide, so the whole data has to agree.
+            trials = (
+                Trial.of(model, job.data, rows, horizon, model.card.noise)
+                for model, rows in ((validated, spans), (twin, whole(job.data)))
+            )
+            shares = np.array([trial.worst for trial in trials])
+            if best is None or (shares < least * [LIMITS.next_gain, 1]).all():
+                best, least = (twin, name), shares
+            if least.min() <= LIMITS.next_model:
+                break
+    except KeyboardInterrupt:
+        if best is None and job.progress.best is None:
+            raise
+        return *(best or (job.progress.best, name)), True  # type: ignore[return-value]
+    assert best is not None
+    return *best, False
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(
+            f"device {device!r} cannot be used: {str(error).splitlines()[0]}"
+        ) from None

@@ -1,0 +1,102 @@
+"""The models that `fit` knows, and which of them suit a data set."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import spread
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.spaces import Spec, StateSpace
+from neuroenvs.training.settings import SETTINGS
+
+
+class Model(NamedTuple):
+    """Where a model's trainer is, and what the model needs of its data and of its caller.
+
+    A trainer takes a `Job`. It returns the twin, and its last form that saw no validation data.
+    """
+
+    trainer: str
+    mechanical: bool = True
+    contacts: bool = False
+    restitution: bool = False
+
+
+_STEPWISE = "neuroenvs.baselines.stepwise_fit:"
+MODELS = {
+    "lagrangian": Model("neuroenvs.training.mechanical:fit_mechanism"),
+    "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
+    "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
+    "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
+    "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False),
+    "cd-lagrange": Model(f"{_STEPWISE}fit_cd_lagrange", contacts=True, restitution=True),
+    "cd-lagrange-no-touch": Model(f"{_STEPWISE}fit_no_touch", contacts=True, restitution=True),
+    "resnet": Model(f"{_STEPWISE}fit_resnet"),
+    "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True),
+    "vin": Model(f"{_STEPWISE}fit_vin"),
+}
+
+
+def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
+    """The data with any angles unwrapped, and its spec, which says whether it is mechanical."""
+    n, m = data.states[0].shape[1], data.actions[0].shape[1]
+    if data.steps < (needed := SETTINGS.steps_per_entry * (n + m)):
+        raise ValueError(
+            f"too little data: {data.steps} steps, "
+            f"and {n} states with {m} actions need at least {needed}"
+        )
+    space, coordinates = StateSpace(n // 2, angles=data.angles), 0
+    if space.size == n and all(i < space.coordinates for i in data.angles):
+        turning = _unwrapped(data, space)
+        if data.origin.log or _is_mechanical(turning, space):
+            data, coordinates = turning, space.coordinates
+    return data, Spec(n, m, data.dt, coordinates, data.angles)
+
+
+def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
+    """The models to try in turn, with the spec of each. One that was named must suit the data."""
+    touched = np.concatenate(data.contacts or [np.zeros((1, 0), bool)]).sum(axis=0) > 0
+    mechanical = ["contact", "lagrangian"] if touched.any() else ["lagrangian"]
+    names = [*(mechanical if spec.coordinates else []), "mlp"] if model == "auto" else [model]
+    if MODELS[names[0]].contacts and not touched.any():
+        raise ValueError(
+            f"model {model!r} needs data with contact in it, and no contact flag is set"
+        )
+    if names[0] == "contact" and not touched.all():
+        raise ValueError(
+            f"contact pair {np.argmin(touched)} never touches in the data: drop its column"
+        )
+    if MODELS[names[0]].mechanical and not spec.coordinates:
+        raise ValueError(
+            f"model {model!r} needs states that are positions followed by their velocities, and in "
+            "this data the second half of the state is not the rate of the first: check the order "
+            "of the columns, dt, and that angles names any wrapped ones, or use model='mlp'"
+        )
+    return {name: replace(spec, signals=len(touched) * MODELS[name].contacts) for name in names}
+
+
+def _unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
+    """The data with whole turns added to angles that jump against what their velocities say."""
+    angles, states = list(data.angles), []
+    for x in map(np.copy, data.states):
+        speeds = x[:, space.velocities][:, angles]
+        moved = np.diff(x[:, angles], axis=0)
+        turns = np.round((data.dt * (speeds[1:] + speeds[:-1]) / 2 - moved) / (2 * np.pi))
+        x[1:, angles] += 2 * np.pi * np.cumsum(turns * (np.abs(moved) > np.pi), axis=0)
+        states.append(x)
+    return replace(data, states=states)
+
+
+def _is_mechanical(data: Trajectories, space: StateSpace) -> bool:
+    """Whether the velocities add up to the change of position, over spans that outlast noise."""
+    for span in SETTINGS.rate_spans:
+        if not len(states := Windows.of(data, span, whole=True).states):
+            break
+        moved = (states[:, -1] - states[:, 0])[:, space.positions]
+        summed = np.trapezoid(states[..., space.velocities], dx=data.dt, axis=1)
+        misses, sizes = (np.linalg.norm(part / spread(moved)) for part in (moved - summed, moved))
+        if misses < SETTINGS.rate_mismatch * sizes:
+            return True
+    return False

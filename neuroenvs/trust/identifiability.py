@@ -1,0 +1,149 @@
+"""Checks of what the data could not tell, however well the model predicts it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuroenvs.arrays import Array, spread
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.mechanics.network import features
+from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
+from neuroenvs.trust.limits import LIMITS
+
+_NUDGE = 1e-5  # Of a coefficient, in finite differences.
+_FEWEST_WINDOWS = 8  # For each number that is fitted to them.
+_FIRST_EFFECT = 0.25  # Of an action's strongest, with which its delay ends.
+_PARTS = 3  # Of the horizon, over each of which an action is averaged.
+
+
+def _explained(columns: Array, values: Array) -> Array:
+    """The least-squares fit of values by the columns and a constant."""
+    rows = np.column_stack(
+        [(columns - columns.mean(axis=0)) / spread(columns), np.ones(len(columns))]
+    )
+    return rows @ np.linalg.lstsq(rows, values, rcond=1e-9)[0]
+
+
+def excitation(evidence: Evidence) -> Iterator[Finding]:
+    """Each action must vary in a way of its own, and that must visibly move the system.
+
+    Under feedback alone, a model can predict well with the wrong gain or sign.
+    """
+    trial, angles = evidence.everywhere, evidence.model.spec.angles
+    u, history = np.concatenate(trial.future.actions), trial.past.length
+    states = np.concatenate([trial.past.states[:, :-1], trial.future.states[:, :-1]], axis=1)
+    lags = range(min(LIMITS.feedback_lags, history) + 1)
+    seen = [np.concatenate(states[:, history - lag :][:, : trial.horizon]) for lag in lags]
+    seen = [np.hstack([x, features(x, angles)]) for x in seen]
+    visible = np.maximum(LIMITS.effect, LIMITS.margin * np.minimum(trial.shares, LIMITS.good))
+    for j, name in enumerate(evidence.actions):
+        action, others = u[:, j], np.delete(u, j, axis=1)
+        fits = (_explained(np.hstack([x, others]), action) for x in seen)
+        following = u.copy()
+        following[:, j] = min(fits, key=lambda fit: np.std(action - fit))
+        moved = trial.predict(following.reshape(trial.future.actions.shape)) - trial.predict()
+        least = LIMITS.independent * np.std(action)
+        if np.ptp(action) <= 1e-9 * np.abs(action).max():
+            yield Finding(
+                DOUBTFUL,
+                f"The action {name} hardly ever changes, so there is too little excitation to "
+                "tell its effect. Vary it, or leave it out.",
+            )
+        elif np.std(action - following[:, j]) < least:
+            copied = np.std(action - _explained(others, action)) < least
+            cause = "the other actions" if copied else "the state, as in a closed-loop log"
+            yield Finding(
+                DOUBTFUL,
+                f"The action {name} only follows {cause}, so its gain and even its sign may be "
+                "wrong. Record again with a random signal added to it.",
+            )
+        elif not (trial.share(trial.at_end(moved)) > visible).any():
+            yield Finding(
+                DOUBTFUL,
+                f"The action {name} moves the system too little, apart from what follows the "
+                "state, to fix its gain. Excite it more, or check that it is the right column.",
+            )
+
+
+def late_action(evidence: Evidence) -> Iterator[Finding]:
+    """A delay must not matter too much, since a shifted clock looks just like one."""
+    trial, model, spec = evidence.everywhere, evidence.model, evidence.model.spec
+    if spec.states == spec.bare:
+        return
+    u = trial.future.actions
+    a, b = (part[:, trial.measured] for part in model.linearize(trial.starts, u[:, 0]))
+    gains = np.abs(np.dstack([b, a[..., spec.bare :]]) / trial.motion[:, None])
+    gains = np.nanmedian(gains, axis=0).sum(axis=0).reshape(-1, spec.actions)
+    for j, lag in enumerate(np.argmax(gains > _FIRST_EFFECT * gains.max(axis=0), axis=0)):
+        if not 0 < lag < trial.horizon:
+            continue
+        sooner = u.copy()
+        sooner[:, :-lag, j] = u[:, lag:, j]
+        share = trial.share(trial.at_end(trial.predict(sooner) - trial.predict()))
+        share = share.max(initial=0, where=trial.primary)
+        yield Finding(
+            DOUBTFUL if share > LIMITS.delay_matters else GOOD,
+            f"The action {evidence.actions[j]} seems to act {evidence.span(lag)} late. If that is "
+            f"a shifted clock and no real delay, it is wrong by {share:.0%} of the motion. Check "
+            "that actions and states were stamped by the same clock.",
+        )
+
+
+def folds_agree(evidence: Evidence) -> Iterator[Finding]:
+    """The coefficients that suit each half of the data must predict alike under other actions."""
+    trial, model = evidence.everywhere, evidence.model
+    if not isinstance(model, SymbolicDynamics) or len(trial.future) < _FEWEST_WINDOWS:
+        return
+    if not (names := model.coefficient_names):
+        return
+    nudged = [model.nudged(index, 1 + _NUDGE) for index in names]
+    shuffled = np.random.default_rng(0).permutation(trial.future.actions)
+
+    def slopes(actions: Array) -> Array:
+        changes = np.stack([trial.predict(actions, other) for other in nudged], axis=3)
+        changes -= trial.predict(actions)[..., None]
+        return (changes / trial.motion[:, None] / _NUDGE)[:, :, trial.primary]
+
+    errors = (trial.errors / trial.motion)[..., trial.primary]
+    halves = (np.array_split(part, 2) for part in (slopes(trial.future.actions), errors))
+    first, second = map(_gauss_newton_step, *halves)
+    probes, apart = slopes(shuffled), (first - second) / 2
+    moved = (trial.predict(shuffled) - trial.future.states[:, :1, trial.measured]) / trial.motion
+    sizes = np.maximum(np.median(trial.at_end(moved), axis=0), 1)[trial.primary]
+    share = np.sqrt(np.max(np.median(trial.at_end(probes @ apart), axis=0) / sizes, initial=0))
+    if share > LIMITS.folds_differ:
+        effects = np.abs(apart) * np.linalg.norm(probes.reshape(-1, len(apart)), axis=0)
+        yield Finding(
+            DOUBTFUL,
+            "The two halves of the data ask for different coefficients, above all for "
+            f"{[*names.values()][effects.argmax()]}, and under other actions that changes the "
+            f"motion by {share:.0%}. Record more varied motion, and check for drift between runs.",
+        )
+
+
+def _gauss_newton_step(slopes: Array, errors: Array) -> Array:
+    """Relative changes of the coefficients. One of 100% costs as much as one window's errors."""
+    rows = slopes.reshape(-1, slopes.shape[-1])
+    ridge = (np.square(errors).sum() / len(errors) + 1e-12) * np.eye(rows.shape[1])
+    return np.linalg.solve(rows.T @ rows + ridge, rows.T @ errors.ravel())
+
+
+def residuals_independent(evidence: Evidence) -> Iterator[Finding]:
+    """The actions must not explain the errors, or the model has missed part of their effect."""
+    trial = evidence.everywhere
+    if len(trial.future) <= _FEWEST_WINDOWS * _PARTS:
+        return
+    parts = np.array_split(trial.future.actions, min(_PARTS, trial.horizon), axis=1)
+    means = np.stack([part.mean(axis=1) for part in parts], axis=2)
+    errors = trial.errors[:, -max(1, trial.horizon // 4) :].mean(axis=1)
+    for j, name in enumerate(evidence.actions):
+        explained = _explained(means[:, j], errors)
+        shares = explained.std(axis=0) / trial.motion * trial.primary
+        shares *= explained.var(axis=0) > LIMITS.explained * errors.var(axis=0)
+        if shares.max() > LIMITS.explained_share:
+            yield Finding(
+                DOUBTFUL,
+                f"Its errors in {evidence.states[shares.argmax()]} follow the action {name}, so "
+                "it has missed part of that action's effect. Look for a shifted clock, a lag or "
+                "a saturation.",
+            )

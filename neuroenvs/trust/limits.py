@@ -1,0 +1,64 @@
+"""Every threshold of the verdict. The systems of scripts/benchmark_verdict.py guided them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A *share* is an entry's RMS error over its RMS motion, both at the end of the horizon."""
+
+    # The windows.
+    seconds: float = 0.5  # The horizon is this long, or one time constant if that is longer,
+    horizon_steps: tuple[int, int] = (5, 1000)  # between these numbers of steps.
+    time_constants: int = 30  # At least this many must fit in the data, as an entry may drift.
+    history_steps: tuple[int, int] = (16, 50)  # Before a window, from which its start is estimated.
+    least_history: int = 4  # With less, a window starts from its recorded state.
+    windows: int = 64  # Of the held-out rows, and as many of the whole data.
+    single_steps: int = 2000  # The same, for windows that need no history.
+    test_share: float = 0.15  # Of the data, which only the verdict sees.
+    fewest_horizons: float = 3.0  # That the held-out rows must span,
+    fewest_if_exact: float = 1.5  # or where the error is negligible,
+    fewest_steps: int = 30  # and the fewest of those rows.
+    quiet: float = 0.25  # Of the data's motion. Held-out rows that move less say little.
+
+    # The errors.
+    good: float = 0.12  # The largest share of a position, or of an entry that is not mechanical.
+    good_velocity: float = 0.3
+    good_short: float = 0.05  # Where episodes are much shorter than the horizon.
+    good_with_noise: float = 0.22  # If what exceeds `good` comes from noise in the start.
+    good_reward: float = 0.3  # Of a clone's reward, over its spread.
+    unusable: float = 0.5  # For the typical entry,
+    useless: float = 0.7  # or for any one.
+    mishaps: float = 0.1  # The share of windows that may be spoilt, as by a hand on the rig.
+    negligible: float = 0.03  # A twin with a smaller share loses to no rival.
+    noise_discount: float = 0.9  # Of the white noise in the errors, which is not the twin's doing.
+    signal_to_noise: float = 2.0  # In variance. An entry that moves less is only noise.
+    angle_noise: float = 0.5  # In rad. With more, unwrapping turns noise into a random walk.
+    still: float = 0.02  # Of an entry's spread, the least that it is taken to move.
+    arx_order: int = 8
+    next_model: float = 0.3  # Past this share, "auto" tries its next model,
+    next_gain: float = 0.7  # which must bring it down by this factor in validation.
+
+    # The checks.
+    saturated: float = 0.02  # The share of rows at an entry's very highest or lowest value,
+    plateaus: int = 2  # in at least this many plateaus that begin at speed.
+    independent: float = 0.1  # Of an action's spread, which nothing else may explain,
+    effect: float = 0.05  # The share by which that part of it must move the system,
+    margin: float = 2.0  # and the multiple of the twin's error.
+    feedback_lags: int = 3
+    delay_matters: float = 0.2  # The share by which a delay may change the motion.
+    folds_differ: float = 0.1  # The share by which the halves' coefficients may part.
+    explained: float = 0.5  # Of the errors' variance, which the actions may explain,
+    explained_share: float = 0.07  # unless that part is a smaller share than this.
+    free_horizons: int = 10  # The length of a free run,
+    blow_up: float = 10.0  # which may not pass the data's speeds by this factor,
+    energy_gain: float = 1.5  # nor go past them and grow by this one.
+    coverage: tuple[float, float] = (0.85, 0.95)  # Of the 90% bound.
+    outside: float = 0.1  # The share of states outside the training range that is worth a word.
+
+    # The horizon that a twin holds for.
+    holds_within: float = 0.1  # Of each entry's motion, plus the sensor's noise,
+    holds_odds: float = 0.9  # from this share of the starts.
+
+
+LIMITS = Limits()

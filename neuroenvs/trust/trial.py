@@ -1,0 +1,229 @@
+"""Open-loop predictions of recorded windows, each started from its past alone.
+
+Symbols: W windows, K steps of history, H steps of horizon, n entries of a bare state.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs.arrays import Array, Flags, spread
+from neuroenvs.data.splits import Span
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.spaces import StateSpace
+from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.estimation import filtered
+
+_LOST = 10.0  # The error of a prediction that diverged, in units of the entry's range.
+_ROUNDING = 1e-9
+
+
+def wanted_horizon(data: Trajectories, space: StateSpace) -> int:
+    """Half a second, or the time in which the quickest entry forgets its past if that is longer."""
+    x = np.concatenate(data.states)[:, space.positions if space.coordinates else space.bare]
+    episode = np.repeat(np.arange(len(data.states)), [len(states) for states in data.states])
+    longest, steps = max(1, data.steps // LIMITS.time_constants), 1
+    while steps < longest and (within := episode[steps:] == episode[:-steps]).any():
+        moved = np.square(x[steps:] - x[:-steps])[within].mean(axis=0)
+        if (moved > 2 * (1 - np.exp(-1)) * spread(x) ** 2).any():
+            break
+        steps += 1 + steps // 8
+    return int(np.clip(max(steps, round(LIMITS.seconds / data.dt)), *LIMITS.horizon_steps))
+
+
+def whole(data: Trajectories) -> list[Span]:
+    """Every episode as a span."""
+    return [(e, 0, len(u)) for e, u in enumerate(data.actions)]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A model's predictions of windows of the data.
+
+    Attributes:
+        past: The K steps before each window, which may lie outside the spans that it is in.
+        future: The windows themselves.
+        places: The episode and the step at which each window starts, (W, 2).
+        noise: The size of the sensors' noise (n,), if that is known.
+    """
+
+    model: Dynamics
+    data: Trajectories
+    past: Windows
+    future: Windows
+    places: Array
+    noise: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Dynamics,
+        data: Trajectories,
+        spans: Sequence[Span],
+        horizon: int,
+        noise: Array | None = None,
+        count: int = LIMITS.windows,
+    ) -> Self:
+        """Windows spread over the spans. The horizon is cut to what most of their steps allow."""
+        episode, first, end = np.array(spans).T
+        lengths = np.array([len(u) for u in data.actions])[episode]
+        usual = int(np.median(lengths.repeat(end - first)))
+        history = min(int(np.clip(horizon, *LIMITS.history_steps)), max(0, usual - horizon) // 2)
+        if data.origin.derived_velocities:
+            history = max(history, min(2 * LIMITS.least_history, usual // 3))
+        history = min(history, int(end.max()) - 1)
+        first = np.minimum(np.maximum(first, history), end)
+        horizon = min(horizon, int(np.median((end - first).repeat(end - first))))
+        room = np.maximum(end - first - horizon + 1, 0)
+        count = min(room.sum(), count if history or horizon > 1 else LIMITS.single_steps)
+        picks = np.linspace(0, room.sum() - 1, count).round().astype(int)
+        span = np.searchsorted(room.cumsum(), picks, "right")
+        starts = first[span] + picks - (room.cumsum() - room)[span]
+        past = Windows.at(data, episode[span], starts - history, history)
+        future = Windows.at(data, episode[span], starts, horizon)
+        return cls(model, data, past, future, np.column_stack([episode[span], starts]), noise)
+
+    @property
+    def horizon(self) -> int:
+        """H."""
+        return self.future.length
+
+    @cached_property
+    def measured(self) -> slice:
+        """The entries that a sensor gave."""
+        space = self.model.spec.space
+        return (
+            space.positions
+            if self.data.origin.derived_velocities and space.coordinates
+            else space.bare
+        )
+
+    @cached_property
+    def starts(self) -> Array:
+        """Each window's full start state, filtered from its history if it has one."""
+        spec = self.model.spec
+        if not spec.coordinates or self.past.length < LIMITS.least_history:
+            return self.future.starts(spec)
+        noise = self.noise
+        if noise is None:
+            noise = spread(np.concatenate(np.diff(self.past.states, axis=1)))
+        found = filtered(self.model, self.past.states[..., self.measured], self.past.actions, noise)
+        found = found[:, -1, spec.space.bare]
+        return self.future.starts(
+            spec, np.where(np.isfinite(found), found, self.future.states[:, 0])
+        )
+
+    def predict(self, actions: Array | None = None, model: Dynamics | None = None) -> Array:
+        """The measured entries (W, H, ·) after each step, also with other actions or a model."""
+        actions = self.future.actions if actions is None else actions
+        later = (model or self.model).outputs(self.starts, actions)[..., self.measured]
+        return self.recorded + self.bounded(later - self.recorded)
+
+    def bounded(self, errors: Array) -> Array:
+        """Errors in which a prediction that diverged is merely very wrong."""
+        most = _LOST * (
+            np.ptp(self.future.states[..., self.measured], axis=(0, 1)) + self.least_motion
+        )
+        return np.where(np.abs(errors) <= most, errors, most)
+
+    @cached_property
+    def recorded(self) -> Array:
+        """What the predictions should be."""
+        return self.future.states[:, 1:, self.measured]
+
+    @cached_property
+    def errors(self) -> Array:
+        """(W, H, ·)."""
+        return self.predict() - self.recorded
+
+    def at_end(self, series: Array) -> Array:
+        """The mean square (W, ·) over the last quarter of the horizon."""
+        return np.square(series[:, -max(1, self.horizon // 4) :]).mean(axis=1)
+
+    @cached_property
+    def white(self) -> Array:
+        """The variance of the white noise on each entry, which no model could predict.
+
+        Such noise makes successive changes of the error anticorrelated, and a wrong model does not.
+        """
+        if self.horizon < 3:
+            return np.zeros(self.recorded.shape[2])
+        changes, most = (
+            np.diff(self.errors, axis=1),
+            np.square(np.diff(self.recorded, 2, axis=1)) / 6,
+        )
+        return np.clip(
+            -(changes[:, 1:] * changes[:, :-1]).mean(axis=(0, 1)), 0, most.mean(axis=(0, 1))
+        )
+
+    @cached_property
+    def least_motion(self) -> Array:
+        """What an entry is taken to move, if it moves less."""
+        return LIMITS.still * spread(np.concatenate(self.data.states))[self.measured]
+
+    @cached_property
+    def signal(self) -> Array:
+        """The variance of each entry's motion by the end of the horizon, without the noise."""
+        moved = self.recorded - self.future.states[:, :1, self.measured]
+        return self.at_end(moved).mean(axis=0) - 2 * self.white
+
+    @cached_property
+    def motion(self) -> Array:
+        """How far each entry moves."""
+        return np.sqrt(np.maximum(self.signal, self.least_motion**2))
+
+    @cached_property
+    def only_noise(self) -> Flags:
+        """The entries whose changes are mostly noise, or that have none."""
+        least = LIMITS.signal_to_noise * self.white + (_ROUNDING * self.least_motion) ** 2
+        angles = np.isin(np.arange(len(least)), self.model.spec.angles)
+        return (self.signal <= least) | (angles & (self.white > LIMITS.angle_noise**2))
+
+    def share(self, squares: Array) -> Array:
+        """Mean squares (W, ·) as a share of the motion, for each entry."""
+        return np.sqrt(np.maximum(squares.mean(axis=0), 0)) / self.motion
+
+    @cached_property
+    def shares(self) -> Array:
+        """The error of each entry, beyond its sensor's noise, as a share of its motion."""
+        return self.share(self.at_end(self.errors) - LIMITS.noise_discount * self.white)
+
+    @cached_property
+    def usual_shares(self) -> Array:
+        """The same without each entry's worst windows."""
+        squares = np.sort(self.at_end(self.errors), axis=0) - LIMITS.noise_discount * self.white
+        return self.share(squares[: len(squares) - int(LIMITS.mishaps * len(squares))])
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        """The part of `shares` that noise in the history causes even with a perfect model."""
+        states, rng = self.past.states.copy(), np.random.default_rng(0)
+        states[..., self.measured] += rng.normal(
+            0, np.sqrt(self.white), states[..., self.measured].shape
+        )
+        future: Any = self.future.states.copy()
+        future[:, 0] = states[:, -1]
+        again = replace(
+            self, past=replace(self.past, states=states), future=replace(self.future, states=future)
+        )
+        # The median, since one start that a poor model happens to magnify excuses nothing.
+        return self.share(
+            np.median(self.at_end(again.errors - self.errors), axis=0, keepdims=True) * 2
+        )
+
+    @cached_property
+    def primary(self) -> Flags:
+        """The entries that decide: positions, or all if the state is not mechanical."""
+        space, flags = self.model.spec.space, np.ones(self.model.spec.bare, bool)
+        flags[space.velocities] = self.horizon == 1
+        return flags[self.measured] & ~self.only_noise
+
+    @property
+    def worst(self) -> float:
+        """The largest share among the `primary` entries."""
+        return float(self.shares.max(initial=0.0, where=self.primary))

@@ -1,0 +1,94 @@
+"""The verdict: the worst that any check finds, with every reason."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from neuroenvs.data.splits import Span
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.training.errors import step_errors
+from neuroenvs.trust import accuracy, identifiability, plausibility, sensors
+from neuroenvs.trust.evidence import DOUBTFUL, GOOD, VERDICTS, Evidence, Finding
+from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.twin import Twin
+
+AnyTwin = TypeVar("AnyTwin", bound=Twin)
+
+CHECKS = (
+    sensors.dead_sensor,
+    sensors.saturated_sensor,
+    accuracy.prediction_error,
+    accuracy.cheap_rivals,
+    accuracy.reward_error,
+    accuracy.enough_data,
+    identifiability.residuals_independent,
+    plausibility.free_run,
+    plausibility.positive_mass,
+)
+CHECKS_OF_A_FIT = (
+    identifiability.excitation,
+    identifiability.late_action,
+    identifiability.folds_agree,
+)
+"""These ask what the data could teach, which is moot for a twin that learned from other data."""
+
+
+@np.errstate(all="ignore")
+def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
+    """The verdict, and the reasons with the gravest first."""
+    checks = CHECKS if evidence.fitted is None else CHECKS + CHECKS_OF_A_FIT
+    findings = [finding for check in checks for finding in check(evidence)]
+    findings += _bounds(twin, evidence.data.stretches(evidence.spans))
+    if evidence.fitted is None and evidence.unseen.primary.any():
+        findings += _untested(twin, evidence)
+    findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
+    return findings[0].verdict if findings else DOUBTFUL, [finding.text for finding in findings]
+
+
+def with_verdict(
+    twin: AnyTwin, data: Trajectories, spans: Sequence[Span], fitted: Trajectories
+) -> AnyTwin:
+    """The twin with its verdict and its error on the spans, which played no part in its fit."""
+    verdict, reasons = judge(twin, Evidence(twin, data, spans, fitted, twin.card.noise))
+    steps = Windows.settled(data.stretches(spans), twin.spec)
+    miss, change = step_errors(twin, steps), np.diff(steps.states, axis=1)
+    errors = twin.card.errors | {
+        "strict": float(np.linalg.norm(miss) / (np.linalg.norm(change) or 1.0))
+    }
+    return replace(twin, card=replace(twin.card, verdict=verdict, reasons=reasons, errors=errors))
+
+
+def coverage(twin: Twin, data: Trajectories) -> dict[str, float]:
+    """The shares of one-step errors within the 90% bound, and of states outside the domain."""
+    steps = Windows.settled(data, twin.spec)
+    starts = steps.starts(twin.spec)
+    covered = step_errors(twin, steps) <= twin.uncertainty(starts, steps.actions[:, 0])
+    return {
+        "coverage": float(covered.mean()),
+        "outside_training": float(twin.outside(starts).mean()),
+    }
+
+
+def _bounds(twin: Twin, data: Trajectories) -> Iterator[Finding]:
+    covered, outside = coverage(twin, data).values()
+    if not LIMITS.coverage[0] <= covered <= LIMITS.coverage[1]:
+        side = "too narrow" if covered < LIMITS.coverage[0] else "wider than it needs to be"
+        yield Finding(
+            GOOD,
+            f"Its 90% bound does not hold its coverage: it covers {covered:.0%} of these one-step "
+            f"errors, so `uncertainty` is {side}.",
+        )
+    if outside > LIMITS.outside:
+        yield Finding(
+            GOOD,
+            f"{outside:.0%} of these states are outside its training range. Fit on such runs too.",
+        )
+
+
+def _untested(twin: Twin, evidence: Evidence) -> Iterator[Finding]:
+    """Data with the same blind spot as a twin's own cannot clear it of a doubt."""
+    if twin.verdict != GOOD:
+        yield from identifiability.excitation(evidence)

@@ -1,5 +1,6 @@
 """Checks of what the data could not tell, however well the model predicts it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,20 @@ _NUDGE = 1e-5  # Of a coefficient, in finite differences.
 _FEWEST_WINDOWS = 8  # For each number that is fitted to them.
 _FIRST_EFFECT = 0.25  # Of an action's strongest, with which its delay ends.
 _PARTS = 3  # Of the horizon, over each of which an action is averaged.
+
+_CONSTANT = (
+    "An action hardly ever changes ({}), so there is too little excitation to tell its effect. "
+    "Vary it, or leave it out."
+)
+_FEEDBACK = (
+    "An action only follows the state ({}), as in a closed-loop log, so its gain and even its "
+    "sign may be wrong. Record again with a random signal added to it."
+)
+_COPIED = "An action only follows the others ({}), so their gains may be mixed up. Vary it alone."
+_WEAK = (
+    "An action moves the system too little to fix its gain ({}), apart from what follows the "
+    "state, as in a closed-loop log. Excite it more, or check that it is the right column."
+)
 
 
 def _explained(columns: Array, values: Array) -> Array:
@@ -36,6 +51,7 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
     seen = [np.concatenate(states[:, history - lag :][:, : trial.horizon]) for lag in lags]
     seen = [np.hstack([x, features(x, angles)]) for x in seen]
     visible = np.maximum(LIMITS.effect, LIMITS.margin * np.minimum(trial.shares, LIMITS.good))
+    doubted = defaultdict(list)
     for j, name in enumerate(evidence.actions):
         action, others = u[:, j], np.delete(u, j, axis=1)
         fits = (_explained(np.hstack([x, others]), action) for x in seen)
@@ -44,25 +60,14 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
         moved = trial.predict(following.reshape(trial.future.actions.shape)) - trial.predict()
         least = LIMITS.independent * np.std(action)
         if np.ptp(action) <= 1e-9 * np.abs(action).max():
-            yield Finding(
-                DOUBTFUL,
-                f"The action {name} hardly ever changes, so there is too little excitation to "
-                "tell its effect. Vary it, or leave it out.",
-            )
+            doubted[_CONSTANT].append(name)
         elif np.std(action - following[:, j]) < least:
             copied = np.std(action - _explained(others, action)) < least
-            cause = "the other actions" if copied else "the state, as in a closed-loop log"
-            yield Finding(
-                DOUBTFUL,
-                f"The action {name} only follows {cause}, so its gain and even its sign may be "
-                "wrong. Record again with a random signal added to it.",
-            )
+            doubted[_COPIED if copied else _FEEDBACK].append(name)
         elif not (trial.share(trial.at_end(moved)) > visible).any():
-            yield Finding(
-                DOUBTFUL,
-                f"The action {name} moves the system too little, apart from what follows the "
-                "state, to fix its gain. Excite it more, or check that it is the right column.",
-            )
+            doubted[_WEAK].append(name)
+    for text, names in doubted.items():
+        yield Finding(DOUBTFUL, text.format(", ".join(names)))
 
 
 def late_action(evidence: Evidence) -> Iterator[Finding]:

@@ -59,7 +59,7 @@ FAULTS = {
     "loses to a linear ARX": (accuracy.cheap_rivals, {"stiffness": 27}, {}),
     "Record at least": (accuracy.enough_data, {}, {"plant": replace(SPRING, steps=12)}),
     "follow the action": (identifiability.residuals_independent, {"gain": 7}, {}),
-    "closed-loop": (identifiability.excitation, {}, {"plant": FEEDBACK, "dither": 0}),
+    "only follows the state": (identifiability.excitation, {}, {"plant": FEEDBACK, "dither": 0}),
     "too little excitation": (
         identifiability.excitation,
         {},

@@ -77,10 +77,9 @@ def rig_error(path: Path, rollout: Callable[[Array, Array], Array]) -> float:
     return float(np.sqrt(np.mean(np.square(ends[:, :2] - x[starts + 50, :2]))))
 
 
-def rig_fold(folder: Path, left_out: Path, model: str, seed: int) -> dict[str, float]:
-    data = recordings.rig(folder, left_out.stem)[0]
-    twin, seconds = timed(neuroenvs.fit, data, model, seed, progress=False)
-    return {"error": rig_error(left_out, twin.rollout), "seconds": seconds}
+def rig_fold(folder: Path, left_out: Path, model: str, seed: int) -> float:
+    twin = neuroenvs.fit(recordings.rig(folder, left_out.stem)[0], model, seed, progress=False)
+    return rig_error(left_out, twin.rollout)
 
 
 def rig(parsed: argparse.Namespace) -> None:
@@ -88,20 +87,19 @@ def rig(parsed: argparse.Namespace) -> None:
     paths = sorted(folder.glob("*.csv"))
     parameters = yaml.safe_load((folder / "model_3.0.yml").read_text())
     baseline = partial(runge_kutta, partial(lab_model, parameters), dt=0.01, substeps=20)
-    rows, fold = [], partial(rig_fold, parsed.data)
+
+    def error(path: Path, model: str, seed: int) -> float:
+        name = f"rig-{path.stem}-{model}-{seed}"
+        return saved(parsed, name, rig_fold, parsed.data, path, model, seed)
+
+    rows = []
     for path in paths:
-        ours, mlp = (
-            saved(parsed, f"rig-{path.stem}-{model}-{parsed.seed}", fold, path, model, parsed.seed)
-            for model in MODELS
-        )
         lab = rig_error(path, baseline)
-        rows.append(
-            [path.stem, lab, ours["error"], ours["error"] / lab, mlp["error"], ours["seconds"]]
-        )
-    rows.append(
-        ["geometric mean", *np.exp(np.log([row[1:] for row in rows]).mean(axis=0)).tolist()]
-    )
-    table(["run left out", "lab's model", "twin", "ratio", "MLP", "fit, s"], rows)
+        ratios = [error(path, "auto", seed) / lab for seed in range(3)]
+        rows.append([path.stem, lab, *ratios, error(path, "mlp", 0) / lab])
+    means = np.exp(np.log([row[1:] for row in rows]).mean(axis=0)).tolist()
+    header = ["run left out", "lab's model", "twin over it, seed 0", "1", "2", "MLP over it"]
+    table(header, [*rows, ["geometric mean", *means]])
 
 
 def free_run(halves: recordings.Halves, model: str) -> tuple[Array, Array]:
@@ -211,13 +209,4 @@ def scaling(parsed: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(
-        __doc__,
-        rig,
-        disk,
-        arm,
-        lab,
-        scaling,
-        data={"type": Path, "required": True},
-        seed={"type": int, "default": 0, "help": "of the rig's fits"},
-    )
+    run_parts(__doc__, rig, disk, arm, lab, scaling, data={"type": Path, "required": True})

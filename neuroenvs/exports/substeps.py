@@ -7,7 +7,7 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import constants
 
-_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _AGREEMENT = 3e-6  # With the adaptive step or, as that has errors of its own, with the last count.
 _SLOWEST = 1e-3  # Of the speeds' range. Half of the probes are slow, where dry friction is stiff.
 _PROBES = 256

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from neuroenvs.data.windows import Windows
 from neuroenvs.training import gaps
 from neuroenvs.training.candidates import contact_candidates
@@ -43,7 +45,7 @@ def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     for part in (DRAG, NETWORK):
         twin = add_force(job, twin, part, length)
     twin = _with_noise(job, twin)
-    return _on_all_data(job, twin, length), twin
+    return _precise(job, _on_all_data(job, twin, length)), twin
 
 
 def _with_noise(job: Job, twin: LagrangianTwin) -> LagrangianTwin:
@@ -63,3 +65,16 @@ def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
     twin = refine(job, MultipleShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
     needed = [k for k, c in enumerate(twin.coefficients) if c]
     return with_terms(twin, [twin.terms[k] for k in needed], twin.coefficients[needed])
+
+
+def _precise(job: Job, twin: LagrangianTwin) -> LagrangianTwin:
+    """Tighten the integrator until a step solves the twin's equations, as its exports do."""
+    steps = Windows.of(job.data, 1).at_most(SETTINGS.judged_steps)
+    x, finest = steps.starts(twin.spec), replace(twin, tolerance=SETTINGS.finest_tolerance)
+    exact = finest.outputs(x, steps.actions)[:, 0, : twin.spec.states]
+    while twin.tolerance > 2 * finest.tolerance:
+        miss = twin.outputs(x, steps.actions)[:, 0, : twin.spec.states] - exact
+        if not np.nansum(miss**2) > SETTINGS.solved**2 * np.nansum((exact - x) ** 2):
+            break
+        twin = replace(twin, tolerance=twin.tolerance / 10)
+    return twin

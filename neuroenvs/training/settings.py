@@ -53,9 +53,11 @@ class Settings:
     unexpected_gain: float = 1.25  # By how much a guess must beat one of the expected kind.
 
     # Multiple shooting.
-    precision: float = 1e-5  # A smaller error counts as none. It is also the finest tolerance.
+    precision: float = 1e-5  # A smaller error counts as none. It is the search's finest tolerance.
     exact: float = 1.5e-5  # Below this error, nothing is left to explain.
     coarsest_tolerance: float = 1e-3  # Otherwise the integrator's is a tenth of the error or less.
+    solved: float = 2e-5  # The strict error that the integrator may add to a finished twin,
+    finest_tolerance: float = 1e-7  # for which its tolerance goes down to this.
     outlier: float = 3.0  # Errors past this many standard deviations count less and less.
     lost: float = 1e3  # The error of a rollout that diverged.
     impact_weight: float = 0.01  # Of a velocity beside an impact, which may be just late.

@@ -78,12 +78,11 @@ def findings(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
             _percent(summary["strict_error"]),
             "‖x̂′ − x′‖ / ‖x′ − x‖, with any sensor noise; predicting no change scores 100%",
         ),
-        (
-            "holds for",
-            f"{least}{summary['holds_steps']} steps ({summary['holds_seconds']:.3g} s)",
-            f"open loop, from {LIMITS.holds_odds:.0%} of the starts, within {band or 'nothing'}",
-        ),
     ]
+    if "holds_within" in summary:  # Format 1 had another measure, which flattered.
+        steps = f"{least}{summary['holds_steps']} steps ({summary['holds_seconds']:.3g} s)"
+        meaning = f"open loop, from {LIMITS.holds_odds:.0%} of the starts"
+        rows.append(("holds for", steps, f"{meaning}, within {band}" if band else meaning))
     optional = {
         "standard_error": (
             "standard test set",

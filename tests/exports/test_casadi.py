@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import neuroenvs
+from tests import plants
 from tests.cases import FORMATS, dynamics
 
 
@@ -36,3 +37,13 @@ def test_bad_arguments_are_named():
         neuroenvs.as_casadi(dynamics("NeuroPendulum-v0"), substeps=0)
     with pytest.raises(TypeError, match="must be a Dynamics"):
         neuroenvs.as_casadi("twin.safetensors")
+
+
+def test_twin_of_a_noisy_log_with_dry_friction_agrees_with_its_step():
+    step = plants.ode(lambda q, v, u: (v, 10 * u - 30 * q - 3 * np.tanh(30 * v)), substeps=20)
+    plant = plants.Plant(step, 2, 1, np.ones(1), steps=300, noise=0.01)
+    data = plant.data(np.random.default_rng(0))
+    twin, (x, u, _) = neuroenvs.fit(data, progress=False), data.transitions()
+    after = twin.step(x := twin.spec.complete(x, u), u)
+    miss = neuroenvs.as_casadi(twin)(x.T, u.T).full().T - after
+    assert np.linalg.norm(miss) < 1e-4 * np.linalg.norm(after - x)

@@ -76,13 +76,11 @@ def fit(
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     horizon = wanted_horizon(data, spec.space)
-    fitted, test = split(data, LIMITS.test_share, rng, horizon)
     if spec.coordinates and data.contacts is None and model in ("auto", "contact"):
-        fitted = with_found_contacts(fitted, spec.space)
-    models, (training, spans) = (
-        suitable(model, fitted, spec),
-        split(fitted, validation, rng, horizon),
-    )
+        data = with_found_contacts(data, spec.space)
+    fitted, test = split(data, LIMITS.test_share, rng, horizon)
+    training, spans = split(fitted, validation, rng, horizon)
+    models = suitable(model, fitted, spec)
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)

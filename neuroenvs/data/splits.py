@@ -57,9 +57,9 @@ def lasting_split(data: Trajectories) -> tuple[Trajectories, list[Span], list[Sp
         for a in range(0, len(u), _LASTING)
     ]
     turns = [(e + a // _LASTING) % 20 for e, a, _ in blocks]
-    kept = _without(data, blocks, {i for i, turn in enumerate(turns) if turn % 10 == 0}).kept
+    kept = _without(data, blocks, {i for i, turn in enumerate(turns) if turn < 2}).kept
     validation, test = (
-        [b for b, t in zip(blocks, turns, strict=True) if t == turn] for turn in (0, 10)
+        [b for b, t in zip(blocks, turns, strict=True) if t == turn] for turn in (0, 1)
     )
     return kept, validation, test
 

@@ -49,7 +49,7 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
         )
     space, coordinates = StateSpace(n // 2, angles=data.angles), 0
     if space.size == n and all(i < space.coordinates for i in data.angles):
-        turning = _unwrapped(data, space)
+        turning = unwrapped(data, space)
         if data.origin.log or _is_mechanical(turning, space):
             data, coordinates = turning, space.coordinates
     return data, Spec(n, m, data.dt, coordinates, data.angles)
@@ -77,7 +77,7 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
     return {name: replace(spec, signals=len(touched) * MODELS[name].contacts) for name in names}
 
 
-def _unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
+def unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
     """The data with whole turns added to angles that jump against what their velocities say."""
     angles, states = list(data.angles), []
     for x in map(np.copy, data.states):

@@ -11,6 +11,7 @@ from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import Trial
 
+_MANY_EPISODES = 5
 _CAUSES = (
     "Check the columns, their units and their clocks, and that every input is named. If those are "
     "right, the system has something that this model lacks, such as a hidden state, backlash, "
@@ -29,9 +30,10 @@ def prediction_error(evidence: Evidence) -> Iterator[Finding]:
     allowed[unseen.only_noise | (~primary & bool(evidence.model.spec.pairs))] = np.inf
     expected = _elsewhere(unseen.shares, seen.shares) / allowed
     if expected.max() <= 1:
+        rows = "rows that it never saw" if evidence.fitted else "this data"
         yield Finding(
             GOOD,
-            f"On rows that it never saw, it predicts {evidence.span(unseen.horizon)} to within "
+            f"On {rows}, it predicts {evidence.span(unseen.horizon)} to within "
             f"{100 * unseen.worst:.2g}% of the motion, and is worst on "
             f"{names[np.argmax(unseen.shares * primary)]}.",
         )
@@ -109,10 +111,13 @@ def enough_data(evidence: Evidence) -> Iterator[Finding]:
     held, longest = sum(b - a for _, a, b in evidence.spans), max(map(len, data.actions))
     exact = max(unseen.worst, evidence.everywhere.worst) < LIMITS.negligible
     horizons = LIMITS.fewest_if_exact if exact else LIMITS.fewest_horizons
-    needed = max(horizons * min(evidence.horizon, longest), LIMITS.fewest_steps)
+    short = len(data.actions) > _MANY_EPISODES  # Then they will not grow with the data.
+    horizon = min(evidence.horizon, longest) if short else evidence.horizon
+    needed = max(horizons * horizon, LIMITS.fewest_steps)
     least = LIMITS.quiet * evidence.everywhere.motion
     least = np.minimum(least, unseen.least_motion) if exact else least
     if held < needed:
+        needed = max(LIMITS.fewest_horizons * horizon, needed)
         share = min(LIMITS.test_share, max(held, 1) / data.steps) if evidence.fitted else 1
         yield Finding(
             DOUBTFUL,

@@ -45,6 +45,8 @@ def evaluate(
         raise TypeError(f"twin must come from fit, clone or load, got {twin!r}")
     horizon, seed = arrays.count("horizon", horizon), arrays.count("seed", seed, 0) + _UNSEEN
     cloned, keywords = twin.card.original, keywords or {}
+    if keywords and not isinstance(against, str | None):
+        raise ValueError("keywords go to gym.make, so they need an env id and not data or an env")
     if isinstance(against, Trajectories):
         report = measures.against_data(twin, against, horizon, name)
     elif isinstance(against, gym.Env):

@@ -19,7 +19,8 @@ class Limits:
     fewest_horizons: float = 3.0  # That the held-out rows must span,
     fewest_if_exact: float = 1.5  # or where the error is negligible,
     fewest_steps: int = 30  # and the fewest of those rows.
-    quiet: float = 0.25  # Of the data's motion. Held-out rows that move less say little.
+    quiet: float = 0.25  # Of the data's motion. Held-out rows that move less say little,
+    still: float = 0.02  # and count as resting if that is also under this much of the spread.
 
     # The errors.
     good: float = 0.12  # The largest share of a position, or of an entry that is not mechanical.
@@ -34,7 +35,6 @@ class Limits:
     noise_discount: float = 0.9  # Of the white noise in the errors, which is not the twin's doing.
     signal_to_noise: float = 2.0  # In variance. An entry that moves less is only noise.
     angle_noise: float = 0.5  # In rad. With more, unwrapping turns noise into a random walk.
-    still: float = 0.02  # Of an entry's spread, the least that it is taken to move.
     arx_order: int = 8
     next_model: float = 0.3  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.

@@ -1,5 +1,6 @@
 """Measuring how far a twin can be trusted, against data and against the system itself."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from neuroenvs.agents import MPCAgent
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.training.errors import strict_error
+from neuroenvs.training.models import unwrapped
 from neuroenvs.trust import rivals
 from neuroenvs.trust.evidence import Evidence
 from neuroenvs.trust.limits import LIMITS
@@ -32,6 +34,8 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Rep
         raise ValueError(f"the twin has (states, actions, dt) = {wanted}, but the data has {found}")
     if data.contacts and twin.spec.signals not in (0, pairs := data.contacts[0].shape[1]):
         raise ValueError(f"the twin has {twin.spec.signals} contact pairs, and the data {pairs}")
+    if twin.spec.coordinates:
+        data = unwrapped(replace(data, angles=twin.spec.angles), twin.spec.space)
     evidence = Evidence(twin, data, whole(data), noise=twin.card.noise)
     trial = Trial.of(twin, data, evidence.spans, horizon, evidence.noise, _WINDOWS)
     predictions = {
@@ -55,9 +59,8 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Rep
     summary |= _holds(trial, evidence) | coverage(twin, data)
     if twin.spec.pairs and data.contacts:
         summary |= _impact_timing(trial)
-    typical = np.argsort((trial.recorded / trial.motion).std(axis=1).sum(axis=1))[
-        len(trial.future) // 2
-    ]
+    typical = np.argsort((trial.recorded / trial.motion).std(axis=1).sum(axis=1))
+    typical = typical[len(typical) // 2]
     start = trial.starts[typical, None, trial.measured]
     predicted = np.concatenate([start, predictions["error"][typical]])
     return Report(twin, summary, curves, trial.future.states[typical, :, trial.measured], predicted)

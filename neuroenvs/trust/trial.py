@@ -20,7 +20,7 @@ from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.estimation import filtered
 
 _LOST = 10.0  # The error of a prediction that diverged, in units of the entry's range.
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6  # Of an entry's spread.
 
 
 def wanted_horizon(data: Trajectories, space: StateSpace) -> int:
@@ -163,8 +163,15 @@ class Trial:
 
     @cached_property
     def least_motion(self) -> Array:
-        """What an entry is taken to move, if it moves less."""
-        return LIMITS.still * spread(np.concatenate(self.data.states))[self.measured]
+        """What an entry is taken to move, if it moves less in these windows."""
+        moved = np.concatenate([x[self.horizon :] - x[: -self.horizon] for x in self.data.states])
+        usual = np.sqrt(np.square(moved).mean(axis=0))[self.measured]
+        return np.clip(LIMITS.quiet * usual, _ROUNDING * self.size, LIMITS.still * self.size)
+
+    @cached_property
+    def size(self) -> Array:
+        """Each entry's spread in the whole data."""
+        return spread(np.concatenate(self.data.states))[self.measured]
 
     @cached_property
     def signal(self) -> Array:
@@ -180,7 +187,7 @@ class Trial:
     @cached_property
     def only_noise(self) -> Flags:
         """The entries whose changes are mostly noise, or that have none."""
-        least = LIMITS.signal_to_noise * self.white + (_ROUNDING * self.least_motion) ** 2
+        least = LIMITS.signal_to_noise * self.white + (_ROUNDING * self.size) ** 2
         angles = np.isin(np.arange(len(least)), self.model.spec.angles)
         return (self.signal <= least) | (angles & (self.white > LIMITS.angle_noise**2))
 

@@ -136,3 +136,8 @@ def test_failing_original_keeps_the_data_so_far(fault, cause):
     with pytest.raises(neuroenvs.CollectionError, match=f"after 40 steps.*{cause}") as error:
         neuroenvs.clone(Runaway(fault), progress=False)
     assert error.value.data.steps == 40
+
+
+@pytest.mark.filterwarnings("ignore:this twin is unusable")
+def test_smallest_budget_gives_a_twin_that_is_not_called_good():
+    assert neuroenvs.clone("Pendulum-v1", 200, progress=False).verdict in ("doubtful", "unusable")

@@ -196,3 +196,25 @@ def test_evaluate_takes_data_an_id_or_an_env(twin):
     assert page.index("unusable", page.index("<h1")) < page.index("<table")
     with pytest.raises(TypeError, match="against must be"):
         neuroenvs.evaluate(twin, 3)
+
+
+def test_entry_that_moves_little_beside_its_range_is_judged_by_that_motion():
+    u = SPRING.runs(20, 30, np.random.default_rng(0))[1]
+    heat = np.linspace(20, 80, 20)[:, None] + 1e-3 * np.pad(u[..., 0], [(0, 0), (1, 0)]).cumsum(1)
+    data = neuroenvs.Trajectories.from_arrays(heat[..., None], u, DT)
+
+    class Cooler(neuroenvs.Dynamics):
+        spec = Spec(states=1, actions=1, dt=DT)
+
+        def simulate(self, starts, actions, out):
+            out[:] = starts[:, None] - 1e-3 * actions.cumsum(axis=1)
+
+    assert doubts(accuracy.prediction_error, Cooler(), data)[0].verdict == "unusable"
+
+
+def test_wrapped_angles_are_judged_like_unwrapped_ones():
+    data = neuroenvs.collect(gym.make("TruePendulum-v0"), 600, seed=3)
+    wrapped = [np.hstack([(x[:, :3] + 1) % (2 * np.pi) - 1, x[:, 3:]]) for x in data.states]
+    assert np.abs(np.diff(wrapped[0][:, :3], axis=0)).max() > 5
+    report = neuroenvs.evaluate(dynamics("NeuroPendulum-v0"), replace(data, states=wrapped))
+    assert report.verdict == "good"

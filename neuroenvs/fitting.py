@@ -109,12 +109,10 @@ def _best(
             twin, validated = pkgutil.resolve_name(MODELS[name].trainer)(replace(job, spec=spec))
             if len(models) == 1:
                 return twin, name, False
-            # A few odd rows in validation must not decide, so the whole data has to agree.
-            trials = (
-                Trial.of(model, job.data, rows, horizon, model.card.noise)
-                for model, rows in ((validated, spans), (twin, whole(job.data)))
-            )
-            shares = np.array([trial.worst for trial in trials])
+            # A few odd rows must not decide, so validation and the whole data have to agree.
+            unseen = Trial.of(validated, job.data, spans, horizon, validated.card.noise)
+            seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
+            shares = np.array([unseen.worst, seen.usual_shares.max(initial=0, where=seen.primary)])
             if best is None or (shares < least * [LIMITS.next_gain, 1]).all():
                 best, least = (twin, name), shares
             if least.min() <= LIMITS.next_model:

@@ -1,4 +1,4 @@
-"""Verdicts beside true errors, on generated systems. Seeds under 200 guided the thresholds.
+"""Verdicts beside true errors, on generated systems. Seeds under 300 guided the thresholds.
 
 A twin is right if it misses fresh runs by under 10% of the motion, and wrong if by over 30%.
 """
@@ -124,7 +124,7 @@ def shipped(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    numbers = {"first": 200, "seeds": 8, "workers": 2}
+    numbers = {"first": 300, "seeds": 8, "workers": 2}
     settings = {name: {"type": int, "default": value} for name, value in numbers.items()}
     settings["families"] = {"nargs": "+", "choices": FAMILIES, "default": list(FAMILIES)}
     run_parts(__doc__, generated, recorded, shipped, data={"type": Path}, **settings)

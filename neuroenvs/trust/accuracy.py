@@ -44,7 +44,9 @@ def prediction_error(evidence: Evidence) -> Iterator[Finding]:
     missed += f"by {shares[i]:.0%} of its motion"
     own, own_seen = (_beyond_noise(trial, trial.shares) for trial in (unseen, seen))
     # An error makes a model unusable only if it is no accident of a few windows.
-    sure = np.minimum(own, 2 * _beyond_noise(seen, seen.usual_shares))[primary]
+    sure = np.minimum(own, 2 * _beyond_noise(seen, seen.usual_shares))
+    sure[evidence.model.spec.space.velocities] /= 2  # Their errors in one step may average out.
+    sure = sure[primary]
     lost = np.minimum(unseen.shares, seen.shares)[primary].max() > 1  # Worse than no change.
     unusable = lost or np.median(sure) > LIMITS.unusable or sure.max() > LIMITS.useless
     if not unusable and (_elsewhere(own, own_seen) <= allowed).all():

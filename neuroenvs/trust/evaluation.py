@@ -70,9 +70,8 @@ def _against_env(twin: Twin, real: gym.Env[Any, Any], horizon: int, seed: int) -
     data = collect(real, _STEPS, seed=seed, physical=not twin.card.original)
     if twin.card.original or not hasattr(real.unwrapped, "dynamics"):
         data = replace(data, dt=twin.dt)  # Such an env need not say how long its step is.
-    report = measures.against_data(
-        twin, data, horizon, real.spec.id if real.spec else type(real.unwrapped).__name__
-    )
+    name = real.spec.id if real.spec else type(real.unwrapped).__name__
+    report = measures.against_data(twin, data, horizon, name)
     if twin.card.original:
         report.summary.update(measures.return_gap(Pair(None, twin).neural(), real))
     return report

@@ -13,7 +13,6 @@ from neuroenvs.trust.limits import LIMITS
 
 _NUDGE = 1e-5  # Of a coefficient, in finite differences.
 _FEWEST_WINDOWS = 8  # For each number that is fitted to them.
-_FIRST_EFFECT = 0.25  # Of an action's strongest, with which its delay ends.
 _PARTS = 3  # Of the horizon, over each of which an action is averaged.
 
 _CONSTANT = (
@@ -75,23 +74,18 @@ def late_action(evidence: Evidence) -> Iterator[Finding]:
     trial, model, spec = evidence.everywhere, evidence.model, evidence.model.spec
     if spec.states == spec.bare:
         return
-    u = trial.future.actions
-    a, b = (part[:, trial.measured] for part in model.linearize(trial.starts, u[:, 0]))
-    gains = np.abs(np.dstack([b, a[..., spec.bare :]]) / trial.motion[:, None])
-    gains = np.nanmedian(gains, axis=0).sum(axis=0).reshape(-1, spec.actions)
-    for j, lag in enumerate(np.argmax(gains > _FIRST_EFFECT * gains.max(axis=0), axis=0)):
-        if not 0 < lag < trial.horizon:
-            continue
-        sooner = u.copy()
-        sooner[:, :-lag, j] = u[:, lag:, j]
-        share = trial.share(trial.at_end(trial.predict(sooner) - trial.predict()))
-        share = share.max(initial=0, where=trial.primary)
-        yield Finding(
-            DOUBTFUL if share > LIMITS.delay_matters else GOOD,
-            f"The action {evidence.actions[j]} seems to act {evidence.span(lag)} late. If that is "
-            f"a shifted clock and no real delay, it is wrong by {share:.0%} of the motion. Check "
-            "that actions and states were stamped by the same clock.",
-        )
+    x, prompt = trial.starts, []
+    for u in trial.future.actions.swapaxes(0, 1):  # As if each action had always been held.
+        x = model.outputs(spec.complete(x[:, spec.space.bare], u), u[:, None])[:, 0]
+        prompt.append(x[:, trial.measured])
+    change = trial.bounded(np.stack(prompt, axis=1) - trial.predict())
+    share = trial.share(trial.at_end(change)).max(initial=0, where=trial.primary)
+    yield Finding(
+        DOUBTFUL if share > LIMITS.delay_matters else GOOD,
+        f"Its actions act up to {evidence.span(spec.space.past // spec.actions)} late. If that is "
+        f"a shifted clock and no real delay, it is wrong by {share:.0%} of the motion. Check that "
+        "actions and states were stamped by the same clock.",
+    )
 
 
 def folds_agree(evidence: Evidence) -> Iterator[Finding]:

@@ -25,7 +25,7 @@ class Limits:
     # The errors.
     good: float = 0.12  # The largest share of a position, or of an entry that is not mechanical.
     good_velocity: float = 0.3
-    good_short: float = 0.05  # Where episodes are much shorter than the horizon.
+    good_short: float = 0.03  # Where episodes are much shorter than the horizon.
     good_with_noise: float = 0.22  # If what exceeds `good` comes from noise in the start.
     good_reward: float = 0.3  # Of a clone's reward, over its spread.
     unusable: float = 0.5  # For the typical entry,
@@ -36,7 +36,7 @@ class Limits:
     signal_to_noise: float = 2.0  # In variance. An entry that moves less is only noise.
     angle_noise: float = 0.5  # In rad. With more, unwrapping turns noise into a random walk.
     arx_order: int = 8
-    next_model: float = 0.3  # Past this share, "auto" tries its next model,
+    next_model: float = 0.25  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
 
     # The checks.

@@ -23,9 +23,8 @@ def free_run(evidence: Evidence) -> Iterator[Finding]:
     run = model.outputs(starts, np.tile(idle, (len(starts), steps, 1)))
     watched = spec.space.velocities if spec.coordinates else spec.space.bare
     usual = np.abs(states[:, watched]).max(axis=0)
-    sizes = np.nan_to_num(
-        np.abs(run[..., watched]) / np.where(usual > 0, usual, np.inf), nan=np.inf
-    )
+    sizes = np.abs(run[..., watched]) / np.where(usual > 0, usual, np.inf)
+    sizes[np.isnan(sizes)] = np.inf
     early, *_, late = (part.max(axis=(1, 2)) for part in np.array_split(sizes, 4, axis=1))
     blown, gained = late > LIMITS.blow_up, late > np.maximum(LIMITS.energy_gain * early, 1)
     if blown.any() or gained.mean() > 0.5:

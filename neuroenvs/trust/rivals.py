@@ -22,18 +22,16 @@ def constant_velocity(trial: Trial) -> Array:
     rates = (past[:, -1] - past[:, 0]) / max(1, past.shape[1] - 1)
     if trial.measured == space.bare:
         rates[:, space.positions] = trial.data.dt * past[:, -1, space.velocities]
-    return (
-        no_change(trial) + np.arange(1, trial.horizon + 1)[:, None] * rates[:, None, trial.measured]
-    )
+    steps = np.arange(1, trial.horizon + 1)[:, None]
+    return no_change(trial) + steps * rates[:, None, trial.measured]
 
 
 def linear_arx(trial: Trial, fitted: Trajectories | None) -> Array:
     """A linear ARX model of the `fitted` data, or else of the other half of the windows."""
     order = min(LIMITS.arx_order, trial.past.length + 1)
     recent = slice(trial.past.length + 1 - order, trial.past.length)
-    y = np.concatenate([trial.past.states[:, recent], trial.future.states], axis=1)[
-        ..., trial.measured
-    ]
+    y = np.concatenate([trial.past.states[:, recent], trial.future.states], axis=1)
+    y = y[..., trial.measured]
     u = np.concatenate([trial.past.actions[:, recent], trial.future.actions], axis=1)
     if fitted and max(map(len, fitted.actions)) >= order:
         rows = Windows.of(fitted, order, stride=1, whole=True).at_most(_ROWS * order)

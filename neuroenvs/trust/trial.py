@@ -6,7 +6,7 @@ Symbols: W windows, K steps of history, H steps of horizon, n entries of a bare 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -96,12 +96,8 @@ class Trial:
     @cached_property
     def measured(self) -> slice:
         """The entries that a sensor gave."""
-        space = self.model.spec.space
-        return (
-            space.positions
-            if self.data.origin.derived_velocities and space.coordinates
-            else space.bare
-        )
+        space, derived = self.model.spec.space, self.data.origin.derived_velocities
+        return space.positions if derived and space.coordinates else space.bare
 
     @cached_property
     def starts(self) -> Array:
@@ -114,9 +110,8 @@ class Trial:
             noise = spread(np.concatenate(np.diff(self.past.states, axis=1)))
         found = filtered(self.model, self.past.states[..., self.measured], self.past.actions, noise)
         found = found[:, -1, spec.space.bare]
-        return self.future.starts(
-            spec, np.where(np.isfinite(found), found, self.future.states[:, 0])
-        )
+        found = np.where(np.isfinite(found), found, self.future.states[:, 0])
+        return self.future.starts(spec, found)
 
     def predict(self, actions: Array | None = None, model: Dynamics | None = None) -> Array:
         """The measured entries (W, H, ·) after each step, also with other actions or a model."""
@@ -126,9 +121,8 @@ class Trial:
 
     def bounded(self, errors: Array) -> Array:
         """Errors in which a prediction that diverged is merely very wrong."""
-        most = _LOST * (
-            np.ptp(self.future.states[..., self.measured], axis=(0, 1)) + self.least_motion
-        )
+        ranges = np.ptp(self.future.states[..., self.measured], axis=(0, 1))
+        most = _LOST * (ranges + self.least_motion)
         return np.where(np.abs(errors) <= most, errors, most)
 
     @cached_property
@@ -153,13 +147,9 @@ class Trial:
         """
         if self.horizon < 3:
             return np.zeros(self.recorded.shape[2])
-        changes, most = (
-            np.diff(self.errors, axis=1),
-            np.square(np.diff(self.recorded, 2, axis=1)) / 6,
-        )
-        return np.clip(
-            -(changes[:, 1:] * changes[:, :-1]).mean(axis=(0, 1)), 0, most.mean(axis=(0, 1))
-        )
+        changes = np.diff(self.errors, axis=1)
+        most = np.square(np.diff(self.recorded, 2, axis=1)).mean(axis=(0, 1)) / 6
+        return np.clip(-(changes[:, 1:] * changes[:, :-1]).mean(axis=(0, 1)), 0, most)
 
     @cached_property
     def least_motion(self) -> Array:
@@ -209,19 +199,14 @@ class Trial:
     @cached_property
     def sensitivity(self) -> Array:
         """The part of `shares` that noise in the history causes even with a perfect model."""
-        states, rng = self.past.states.copy(), np.random.default_rng(0)
-        states[..., self.measured] += rng.normal(
-            0, np.sqrt(self.white), states[..., self.measured].shape
-        )
-        future: Any = self.future.states.copy()
-        future[:, 0] = states[:, -1]
-        again = replace(
-            self, past=replace(self.past, states=states), future=replace(self.future, states=future)
-        )
+        before, after = self.past.states.copy(), self.future.states.copy()
+        measured = before[..., self.measured]
+        measured += np.random.default_rng(0).normal(0, np.sqrt(self.white), measured.shape)
+        after[:, 0] = before[:, -1]
+        past, future = replace(self.past, states=before), replace(self.future, states=after)
+        squares = self.at_end(replace(self, past=past, future=future).errors - self.errors)
         # The median, since one start that a poor model happens to magnify excuses nothing.
-        return self.share(
-            np.median(self.at_end(again.errors - self.errors), axis=0, keepdims=True) * 2
-        )
+        return self.share(2 * np.median(squares, axis=0, keepdims=True))
 
     @cached_property
     def primary(self) -> Flags:

@@ -106,7 +106,14 @@ def _best(
     best, least = None, np.full(2, np.inf)
     try:
         for name, spec in models.items():
-            twin, validated = pkgutil.resolve_name(MODELS[name].trainer)(replace(job, spec=spec))
+            train = pkgutil.resolve_name(MODELS[name].trainer)
+            try:
+                twin, validated = train(replace(job, spec=spec))
+            except ValueError as error:
+                if len(models) == 1 or not spec.pairs:
+                    raise
+                warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
+                continue
             if len(models) == 1:
                 return twin, name, False
             # A few odd rows must not decide, so validation and the whole data have to agree.

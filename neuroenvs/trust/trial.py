@@ -20,17 +20,20 @@ from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.estimation import filtered
 
 _LOST = 10.0  # The error of a prediction that diverged, in units of the entry's range.
+_WHOLE_TURN = np.pi / np.sqrt(3)  # The spread of an angle that takes every value.
 _ROUNDING = 1e-6  # Of an entry's spread.
 
 
 def wanted_horizon(data: Trajectories, space: StateSpace) -> int:
     """Half a second, or the time in which the quickest entry forgets its past if that is longer."""
     x = np.concatenate(data.states)[:, space.positions if space.coordinates else space.bare]
+    sizes = spread(x)
+    sizes[list(space.angles)] = np.minimum(sizes[list(space.angles)], _WHOLE_TURN)
     episode = np.repeat(np.arange(len(data.states)), [len(states) for states in data.states])
     longest, steps = max(1, data.steps // LIMITS.time_constants), 1
     while steps < longest and (within := episode[steps:] == episode[:-steps]).any():
         moved = np.square(x[steps:] - x[:-steps])[within].mean(axis=0)
-        if (moved > 2 * (1 - np.exp(-1)) * spread(x) ** 2).any():
+        if (moved > 2 * (1 - np.exp(-1)) * sizes**2).any():
             break
         steps += 1 + steps // 8
     return int(np.clip(max(steps, round(LIMITS.seconds / data.dt)), *LIMITS.horizon_steps))

@@ -50,3 +50,12 @@ def test_coarsely_sampled_swing_has_no_walls(period, noise):
     phase = 2 * np.pi * np.arange(400) / (period + 0.1)
     data = Trajectories.from_arrays(np.column_stack([np.cos(phase), -np.sin(phase)]), dt=1)
     assert with_found_contacts(noisy(data, noise), StateSpace(1)).contacts is None
+
+
+def test_auto_goes_on_without_contacts_where_nothing_moves_freely():
+    data = driven(BouncingBall.build(), 4, 10, seed=0)
+    data = replace(data, contacts=[np.ones_like(flags) for flags in data.contacts])
+    with pytest.warns(UserWarning, match="no contact model could be fitted: every step"):
+        assert fit(data, epochs=1).card.model != "contact"
+    with pytest.raises(ValueError, match="no free motion"):
+        fit(data, "contact")

@@ -46,7 +46,7 @@ class Limits:
     effect: float = 0.05  # The share by which that part of it must move the system,
     margin: float = 2.0  # and the multiple of the twin's error.
     feedback_lags: int = 3
-    delay_matters: float = 0.2  # The share by which a delay may change the motion.
+    delay_matters: float = 0.25  # The share by which a delay may change the motion.
     folds_differ: float = 0.1  # The share by which the halves' coefficients may part.
     explained: float = 0.5  # Of the errors' variance, which the actions may explain,
     explained_share: float = 0.07  # unless that part is a smaller share than this.

@@ -101,3 +101,8 @@ def spread(values: Array) -> Array:
 def unbounded(size: int) -> Array:
     """Rows of lows and highs that leave nothing out."""
     return np.outer([-np.inf, np.inf], np.ones(size))
+
+
+def thinned(rows: Array, most: int) -> Array:
+    """At most this many of the rows, evenly spaced."""
+    return rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]

@@ -16,12 +16,12 @@ import recordings
 import scipy.io
 import yaml
 from common import peak_megabytes, run_parts, saved, table, timed
-from peers import runge_kutta_step
 from recordings import RIG_COLUMNS
 from scipy.signal import find_peaks, savgol_filter
 
 import neuroenvs
 from neuroenvs.arrays import Array
+from tests.plants import runge_kutta_step
 
 MODELS = ("auto", "mlp")
 

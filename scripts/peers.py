@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable
-from typing import Any
 
 import casadi
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.integrate import solve_ivp
 
 from neuroenvs.arrays import Array
 from neuroenvs.physics.pendulum import Pendulum
+from tests.plants import runge_kutta_step
 
 
 def scipy_step(pendulum: Pendulum, x: Array, u: Array) -> Array:
@@ -85,17 +85,6 @@ def casadi_planner(
         return found[: width * steps].reshape(steps, width)[:, -n:].clip(-10, 10)
 
     return planned
-
-
-def runge_kutta_step(rate: Callable[..., Any], x: Any, u: Any, dt: float, substeps: int) -> Any:
-    """Classic RK4, on arrays or on symbols."""
-    h = dt / substeps
-    for _ in range(substeps):
-        a = rate(x, u)
-        b = rate(x + h / 2 * a, u)
-        c = rate(x + h / 2 * b, u)
-        x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c, u))
-    return x
 
 
 def autograd_plan(module: Callable[..., torch.Tensor], target: Array) -> Array:

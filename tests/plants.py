@@ -97,21 +97,24 @@ def error_share(twin, runs, inputs, positions, horizon):
     return float(np.nan_to_num(missed / moved, nan=np.inf).max())
 
 
+def runge_kutta_step(rate, x, u, dt, substeps):
+    """Classic RK4, on arrays or on symbols."""
+    h = dt / substeps
+    for _ in range(substeps):
+        a = rate(x, u)
+        b = rate(x + h / 2 * a, u)
+        c = rate(x + h / 2 * b, u)
+        x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c, u))
+    return x
+
+
 def ode(rate, dt=0.02, substeps=6):
-    """Classic RK4 for a rate that takes and gives the entries one by one."""
+    """A step of rows, for a rate that takes and gives the entries one by one."""
 
     def slope(x, u):
         return np.column_stack(rate(*x.T, *u.T))
 
-    def step(x, u, h=dt / substeps):
-        for _ in range(substeps):
-            a = slope(x, u)
-            b = slope(x + h / 2 * a, u)
-            c = slope(x + h / 2 * b, u)
-            x = x + h / 6 * (a + 2 * b + 2 * c + slope(x + h * c, u))
-        return x
-
-    return step
+    return lambda x, u: runge_kutta_step(slope, x, u, dt, substeps)
 
 
 def in_mujoco(joints, driven, rng, **fields):

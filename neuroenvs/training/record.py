@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import step_errors
@@ -32,19 +32,15 @@ def card_for(
         source=dict(data.source),
         state_range=np.stack([states.min(axis=0), states.max(axis=0)]),
         action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
-        starts=_some(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
+        starts=thinned(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
         noise=twin.card.noise,
-        landmarks=_some(rows, SETTINGS.landmarks) if twin.has_network else None,
+        landmarks=thinned(rows, SETTINGS.landmarks) if twin.has_network else None,
     )
     # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
     errors = _error_model(
         replace(twin, card=card), job.validation if twin.has_network else job.data, drifts
     )
     return replace(card, **errors)
-
-
-def _some(rows: Array, most: int) -> Array:
-    return rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
 
 
 def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Any]:

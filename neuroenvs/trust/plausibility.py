@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from neuroenvs.arrays import thinned
 from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.trust.evidence import DOUBTFUL, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
@@ -18,7 +19,7 @@ def free_run(evidence: Evidence) -> Iterator[Finding]:
         return
     states, actions, _ = evidence.data.transitions()
     steps = min(LIMITS.free_horizons * evidence.horizon, _MOST_STEPS)
-    starts = starts[np.unique(np.linspace(0, len(starts) - 1, _STARTS).astype(int))]
+    starts = thinned(starts, _STARTS)
     idle = np.clip(0.0, actions.min(axis=0), actions.max(axis=0))
     run = model.outputs(starts, np.tile(idle, (len(starts), steps, 1)))
     watched = spec.space.velocities if spec.coordinates else spec.space.bare

@@ -1,17 +1,21 @@
 """Writing frames to a GIF or an MP4 file."""
 
+import subprocess
+import tempfile
 from collections.abc import Iterable
-from itertools import islice
-from math import ceil
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import imageio.v2 as imageio
+import imageio_ffmpeg  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from neuroenvs import arrays, storage
+
+_TICK = 0.01  # Seconds. A GIF's frame times are whole numbers of these.
+_FEWEST_TICKS = 2  # Viewers slow down a frame that is any shorter.
 
 
 def check_video_path(path: storage.PathLike) -> Path:
@@ -21,14 +25,50 @@ def check_video_path(path: storage.PathLike) -> Path:
 
 
 def write_video(path: storage.PathLike, frames: Iterable[NDArray[np.uint8]], dt: float) -> None:
-    """Write frames that are `dt` apart, to play in real time."""
-    with storage.replacing(check_video_path(path)) as temporary:
-        if temporary.suffix.lower() == ".mp4":
-            writer: Any = imageio.get_writer(temporary, fps=1 / dt)
-            with writer:
-                for frame in frames:
-                    writer.append_data(frame)
-            return
-        skip = ceil(0.02 / dt - 1e-9)  # Viewers slow down a GIF of more than 50 frames a second.
-        first, *rest = (Image.fromarray(f).quantize(128) for f in islice(frames, 0, None, skip))
-        first.save(temporary, save_all=True, append_images=rest, duration=1000 * dt * skip, loop=0)
+    """Write frames that are `dt` apart, to play in real time. A failure leaves any old file."""
+    path, dt = check_video_path(path), arrays.positive("dt", dt)
+    rest = (Image.fromarray(frame).convert("RGB") for frame in frames)
+    if (first := next(rest, None)) is None:
+        raise ValueError(f"cannot write {path}: there are no frames")
+    with storage.replacing(path) as temporary:
+        if path.suffix.lower() == ".mp4":
+            _write_mp4(temporary, chain([first], rest), first.size, dt)
+        else:
+            _write_gif(temporary, chain([first], rest), dt)
+
+
+def _write_mp4(path: Path, frames: Iterable[Image.Image], size: tuple[int, int], dt: float) -> None:
+    """Run ffmpeg directly, since imageio's writer does not look at how it ended."""
+    source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r {1 / dt} -i -"
+    encoding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -vcodec libx264 -pix_fmt yuv420p -crf 25"
+    options = f"-y -v error -xerror {source} {encoding}".split()
+    with tempfile.TemporaryFile() as log:
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), *options, str(path)]
+        ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log)
+        with suppress(BrokenPipeError), ffmpeg:
+            assert ffmpeg.stdin
+            for frame in frames:
+                if frame.size != size:
+                    raise ValueError(f"every frame must have the size {size}, got {frame.size}")
+                ffmpeg.stdin.write(frame.tobytes())
+        if status := ffmpeg.wait():
+            log.seek(0)
+            reason = log.read().decode(errors="replace").strip() or f"exit status {status}"
+            raise OSError(f"ffmpeg could not finish the video in {path.parent}: {reason}")
+
+
+def _write_gif(path: Path, frames: Iterable[Image.Image], dt: float) -> None:
+    """Round each frame's start, not its length, so that the errors do not add up."""
+    images: list[Image.Image] = []
+    starts, end = list[int](), 0
+    for index, frame in enumerate(frames):
+        start, end = end, round((index + 1) * dt / _TICK)
+        if not starts or start >= starts[-1] + _FEWEST_TICKS:
+            images.append(frame.quantize(128))
+            starts.append(start)
+    ticks = np.diff([*starts, end])
+    if len(ticks) > 1 and ticks[-1] < _FEWEST_TICKS:  # The last frame takes over the one before.
+        ticks = np.append(ticks[:-2], ticks[-2:].sum())
+        del images[-2]
+    durations = (np.maximum(ticks, _FEWEST_TICKS) * round(1000 * _TICK)).tolist()
+    images[0].save(path, save_all=True, append_images=images[1:], duration=durations, loop=0)

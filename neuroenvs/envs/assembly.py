@@ -23,10 +23,18 @@ from neuroenvs.twins.twin import Twin
 SHIPPED = Path(weights.__file__).parent
 
 
+def _builder(system: str) -> Any:
+    return pkgutil.resolve_name(SYSTEMS[system]) if system in SYSTEMS else own_twin
+
+
+def keywords_of(system: str) -> list[str]:
+    """The keywords that set a system's physics and task."""
+    return list(inspect.signature(_builder(system)).parameters)
+
+
 def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     """The parts of the env `{Neuro or True}{system}-v0`."""
-    builder: Any = pkgutil.resolve_name(SYSTEMS[system]) if system in SYSTEMS else own_twin
-    known = [*inspect.signature(builder).parameters, "render_mode", *["twin"] * learned]
+    known = [*keywords_of(system), "render_mode", *["twin"] * learned]
     if unknown := sorted(set(keywords) - set(known)):
         # Python's own wording, which TorchRL looks for when it tries keywords of its own.
         raise TypeError(
@@ -47,7 +55,7 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
             )
         return own_twin(twin, **keywords)
 
-    setup: Setup = builder(**keywords)
+    setup: Setup = _builder(system)(**keywords)
     if not learned:
         return setup
     if twin is None:

@@ -37,6 +37,7 @@ class Shell:
         threads: int,
     ) -> None:
         self.render_mode = render_mode and arrays.choice("render_mode", render_mode, RENDER_MODES)
+        self._system = system
         self.setup = assemble(system, learned, keywords)
         self.dynamics, self.task = self.setup.dynamics, self.setup.task
         self.metadata = self.metadata | {"render_fps": max(1, round(1 / self.dynamics.dt))}
@@ -50,6 +51,12 @@ class Shell:
     def max_action(self) -> Array:
         """The physical value of action 1, for each entry of an action."""
         return self.task.max_action.copy()
+
+    def _trace(self, on: bool) -> list[list[tuple[Any, ...]]]:
+        """Start or stop noting steps for `collect`, and give each copy's since the last start."""
+        steps, self._simulation.trace = self._simulation.trace or [], [] if on else None
+        rows = range(len(self._steps) if not on else 0)
+        return [[tuple(part[row] for part in step) for step in steps] for row in rows]
 
     def _remember(self) -> None:
         self._history.append(self._simulation.outputs.copy())

@@ -17,8 +17,6 @@ from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.tasks.task import Judge, Outcome
 
-DIVERGED = "the dynamics diverged: the next state was not finite or left the observation space"
-
 
 def _scale(code: LLVM, m: int) -> None:
     """Clip actions and scale them to physical units. `check` is zero only if all are finite."""
@@ -54,7 +52,10 @@ class _Kernels(NamedTuple):
 
 
 class Simulation:
-    """Holds `states`, `targets` and the last physical `actions`, a row for each copy."""
+    """Holds `states`, `targets` and the last physical `actions`, a row for each copy.
+
+    While `trace` is a list, each step adds its states, actions, outputs and `diverged` to it.
+    """
 
     def __init__(self, setup: Setup, size: int, threads: int = 1) -> None:
         self.dynamics, self.task, spec = setup.dynamics, setup.task, setup.dynamics.spec
@@ -65,6 +66,7 @@ class Simulation:
         self.outputs = np.zeros((size, spec.outputs))
         self.diverged, self._outside = np.zeros(size, bool), np.zeros(size, bool)
         self._check = np.zeros(())
+        self.trace: list[tuple[NDArray[Any], ...]] | None = None
         self._parts, self._threads = shares(size, threads), threads
 
     def __getstate__(self) -> dict[str, Any]:
@@ -109,6 +111,7 @@ class Simulation:
             place = f" at index {row}" if len(shape) > 1 else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")
         self.actions, outcome = physical, self._blank()
+        before = None if self.trace is None else self.states.copy()
         if len(self._parts) == 1:
             self._advance(self._arrays(), outcome)
         else:
@@ -119,6 +122,8 @@ class Simulation:
                 self._parts,
                 self._threads,
             )
+        if before is not None and self.trace is not None:
+            self.trace.append((before, physical.copy(), self.outputs.copy(), self.diverged.copy()))
         return outcome, self._info(outcome)
 
     def _arrays(self) -> list[Any]:

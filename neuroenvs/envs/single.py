@@ -1,16 +1,18 @@
 """The Gymnasium env behind every id."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, NDArray
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import newest_limit
 from neuroenvs.envs.shell import RENDER_MODES, Shell
-from neuroenvs.envs.simulation import DIVERGED
 
 
 class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
@@ -23,6 +25,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     """
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 20}  # noqa: RUF012
+    _spec: EnvSpec | None = None
 
     def __init__(
         self, system: str, learned: bool, render_mode: str | None = None, **keywords: Any
@@ -32,6 +35,15 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self._action_shape = self.action_space.shape
         self._prediction: Array | None = None
         newest_limit.set(self.setup.episode_steps)
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """Gymnasium's spec, with arrays as lists, since Minari drops a spec that is not JSON."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and replace(spec, kwargs={k: _plain(v) for k, v in spec.kwargs.items()})
 
     @property
     def state(self) -> Array:
@@ -59,15 +71,14 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         outcome, info = self._simulation.observe()
         if self.render_mode:
             self._show()
-        return outcome.observations[0], _first(info)
+        return outcome.observations[0], _first(info) | {"diverged": False}
 
     def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
         outcome, infos = self._simulation.step(action, self._action_shape)
         info = _first(infos)
-        if truncated := self._simulation.diverged.item():
-            info["diverged"] = DIVERGED
+        info["diverged"] = truncated = self._simulation.diverged.item()
         if self.render_mode:
             self._steps += 1
             self._show()
@@ -101,6 +112,14 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self._remember()
         if self.render_mode == "human":
             self.render()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _first(info: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -15,19 +16,21 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.envs.registration import TwinLimit
 from neuroenvs.envs.shell import RENDER_MODES, Shell
-from neuroenvs.envs.simulation import DIVERGED
 
 _MOST_IN_WINDOW = 9
-_REASONS = np.array([None, DIVERGED])
 
 
 class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any]]):
-    """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads."""
+    """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads.
+
+    `disable_env_checker` is taken as by `gym.make`, though there is no checker to turn off.
+    """
 
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": RENDER_MODES,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
+    _spec: EnvSpec | None = None
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         threads: int = 1,
         render_mode: str | None = None,
+        disable_env_checker: bool | None = None,
         **keywords: Any,
     ) -> None:
         self.num_envs = size = arrays.count("num_envs", num_envs)
@@ -49,13 +53,38 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         self.single_observation_space, self.single_action_space = self.task.spaces()
         self.observation_space = batch_space(self.single_observation_space, size)
         self.action_space = batch_space(self.single_action_space, size)
-        usual = max_episode_steps is None or isinstance(max_episode_steps, TwinLimit)
-        limit = self.setup.episode_steps if usual else max_episode_steps
+        self._usual_limit = max_episode_steps is None or isinstance(max_episode_steps, TwinLimit)
         self.max_episode_steps = (
-            None if limit in (None, -1) else arrays.count("max_episode_steps", limit)
+            self.setup.episode_steps if self._usual_limit else max_episode_steps
         )
+        self._aims: dict[int, Array] = {}
         self._generators: list[np.random.Generator | None] = [None] * size
         self._ended = np.zeros(size, bool)
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """Gymnasium's spec. `make_vec` sets it last, and its limit holds if none was given."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec, limit = spec, spec and spec.max_episode_steps
+        if self._usual_limit and limit and not isinstance(limit, TwinLimit):
+            self.max_episode_steps = limit
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        """The time limit, or None if there is none."""
+        return self._limit
+
+    @max_episode_steps.setter
+    def max_episode_steps(self, limit: int | None) -> None:
+        self._limit = None if limit in (None, -1) else arrays.count("max_episode_steps", limit)
+
+    @property
+    def target(self) -> Array:
+        """A copy of the current episodes' targets, a row for each env."""
+        return self._simulation.targets.copy()
 
     @property
     def state(self) -> Array:
@@ -94,6 +123,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         self._started = True
         outcome, info = self._simulation.observe()
         self._show()
+        info["diverged"] = np.zeros(size, bool)
         return outcome.observations, _masked(info, mask)
 
     def step(self, actions: ArrayLike) -> tuple[NDArray[Any], Array, Flags, Flags, dict[str, Any]]:
@@ -107,29 +137,25 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         outcome, info = self._simulation.step(actions, self.action_space.shape or ())
         observations, rewards, _, terminated = outcome
         self._steps += 1
-        diverged = self._simulation.diverged & ~waiting
-        truncated = diverged | (self._steps >= (self.max_episode_steps or math.inf))
-        reasons = (
-            _masked({"diverged": _REASONS[diverged.astype(int)]}, diverged)
-            if diverged.any()
-            else {}
-        )
+        info["diverged"] = diverged = self._simulation.diverged.copy()
+        truncated = diverged | (self._steps >= (self._limit or math.inf))
         if waiting.any():
             rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
         self._ended = ended = terminated | truncated
 
-        restarting, extra = ended.copy() if mode == AutoresetMode.SAME_STEP else waiting, reasons
+        restarting, extra = ended.copy() if mode == AutoresetMode.SAME_STEP else waiting, {}
         if restarting.any():
             if mode == AutoresetMode.SAME_STEP:
                 last = np.full(self.num_envs, None, object)
                 for i in np.flatnonzero(restarting):
                     last[i] = observations[i]
                 extra = _masked(
-                    {"final_obs": last, "final_info": _masked(info, restarting) | reasons},
+                    {"final_obs": last, "final_info": _masked(info, restarting)},
                     restarting,
                 )
             self._restart(restarting, {})
             (observations, *_), info = self._simulation.observe()
+            info["diverged"] = diverged & ~restarting
         self._show()
         return (
             observations,
@@ -155,6 +181,13 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         super().close()
         VectorEnv.close(self, **keywords)
 
+    def _aim(self, rows: list[int], target: Any) -> None:
+        """Give some envs a target for their current episode and for those after it."""
+        options = {"target": arrays.finite("target", target)}
+        (aim,) = self.task.begin(np.zeros((1, self.task.draws)), options)[1]
+        self._simulation.targets[rows] = aim
+        self._aims |= dict.fromkeys(rows, aim.copy())
+
     def _mask(self, mask: Any) -> Flags:
         if mask is None:
             return np.ones(self.num_envs, bool)
@@ -170,6 +203,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         for i in np.flatnonzero(mask).tolist():
             self._generators[i].random(out=draws[i])  # type: ignore[union-attr]
         states, targets = self.task.begin(draws, options)
+        if self._aims and options.get("target") is None:
+            targets[list(self._aims)] = list(self._aims.values())
         self._simulation.restart(mask, states[mask], targets[mask])
         self._steps[mask], self._ended = 0, self._ended & ~mask
 

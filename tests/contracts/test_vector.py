@@ -1,7 +1,9 @@
 """The native vector env, against Gymnasium's own."""
 
 import copy
+from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
@@ -84,3 +86,30 @@ def test_renders_each_env_as_the_single_one_would(case):
     actions = vector.action_space.sample()
     vector.step(actions), single.step(actions[1])
     np.testing.assert_array_equal(vector.render()[1], single.render())
+
+
+def test_no_time_limit_given_means_the_usual_one(case):
+    native = case.make_vec(2, max_episode_steps=None, disable_env_checker=True)
+    assert native.max_episode_steps == case.make(max_episode_steps=None).spec.max_episode_steps
+    assert case.make_vec(2, max_episode_steps=-1).max_episode_steps is None
+
+
+def test_limit_of_a_changed_spec_truncates():
+    spec = replace(gym.spec("TrueBouncingBall-v0"), max_episode_steps=3)
+    env = gym.make_vec(spec, 2, max_episode_steps=None)
+    env.reset(seed=0)
+    assert [env.step(np.zeros((2, 1)))[3].all() for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_diverged_is_always_there_as_in_sync_vector_env(mode):
+    wild = {"id": "TruePendulum-v0", "num_envs": 2, "mass": [1], "max_torque": 1e12}
+    native = gym.make_vec(**wild, autoreset_mode=mode)
+    sync = gym.make_vec(**wild, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode})
+    assert native.reset(seed=0)[1]["diverged"].tolist() == [False, False]
+    sync.reset(seed=0)
+    for _ in range(3):
+        *_, truncated, info = native.step(np.float32([[0], [1]]))
+        assert_same(info, sync.step(np.float32([[0], [1]]))[4])
+        assert info.get("final_info", info)["diverged"].tolist() == truncated.tolist()
+    assert truncated.tolist() == [False, True]

@@ -57,7 +57,7 @@ def test_leaving_the_data_is_flagged_and_divergence_ends_the_episode():
         assert np.isfinite(reward)
         if truncated:
             break
-    assert "diverged" in info["diverged"]
+    assert info["diverged"] is True
 
 
 @pytest.mark.parametrize("picture", ["relative", "absolute", "traces"])

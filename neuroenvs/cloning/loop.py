@@ -1,10 +1,11 @@
 """`clone`: a twin of any Gymnasium env, with its reward, termination and starts."""
 
+import math
 import os
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from neuroenvs import arrays
 from neuroenvs.agents import MPCAgent
 from neuroenvs.arrays import Array, spread
 from neuroenvs.cloning.outcomes import fit_outcomes, prize_for_ending
-from neuroenvs.data.collection import BatchPolicy, Recorder, check_spaces
+from neuroenvs.data.collection import BatchPolicy, Recorder
 from neuroenvs.data.splits import lasting_split
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.spaces import REWARD, Spec
@@ -82,7 +83,7 @@ def clone(
                 )
                 trained = fit_outcomes(
                     job,
-                    box_limits(recorder.env.single_observation_space),
+                    box_limits(recorder.env.observation_space),
                     twin,
                     round(effort * steps),
                 )
@@ -109,18 +110,15 @@ def _opened(env: Any, seed: int) -> Iterator[tuple[Any, Any, int]]:
     if not isinstance(env, str):
         raise TypeError(f"env must be a Gymnasium env or its id, got {env!r}")
     with gym.make(env) as probe:
-        check_spaces(probe.observation_space, probe.action_space)
         recorder = Recorder(probe, seed, physical=False)
         recorder.run(2)
         began = time.perf_counter()
         recorder.run(3)
         slow = time.perf_counter() - began > 3 * _SLOW_STEP
-        dt = getattr(probe.unwrapped, "dt", None)
     size = max(_ENVS, min(os.cpu_count() or 1, 16)) if slow else _ENVS
     vector = gym.make_vec(
         env, size, "async" if slow else "sync", {"autoreset_mode": AutoresetMode.DISABLED}
     )
-    vector.dt = dt  # type: ignore[attr-defined]
     try:
         yield vector, probe.spec, 5 + size * len(_SHARES)  # A round's last batch may overshoot.
     finally:
@@ -133,7 +131,7 @@ def _policy(twin: Twin | None, recorder: Recorder, rng: np.random.Generator) -> 
     if twin and _aimless(twin, recorder.data()):
         return recorder.explore
     agent = twin and MPCAgent(gym.make("NeuroTwin-v0", twin=twin), seed=int(rng.integers(2**31)))
-    shares = np.full(recorder.env.num_envs, 0.1)
+    shares = np.full(recorder.env.size, 0.1)
     options = (0.02, 0.05, 0.15, 0.4) if twin else (0.1, 0.3, 1.0, 1.0)
     middle = (recorder.space.low + recorder.space.high) / 2
 
@@ -163,22 +161,24 @@ def _described(
     """The twin with a card that holds all that its env needs to know of the original."""
     original = Original(
         getattr(spec, "id", None),
-        getattr(spec, "max_episode_steps", None) or _time_limit(recorder),
+        _time_limit(recorder, spec),
         prize_for_ending(job.data),
-        recorder.env.single_observation_space,
-        recorder.env.single_action_space,
+        recorder.env.observation_space,
+        recorder.space,
         _safe_state(job.data),
     )
     card = card_for(twin, job, job.data, "clone", seed, drifts=True)
     return replace(twin, card=replace(card, starts=starts, original=original))
 
 
-def _time_limit(recorder: Recorder) -> int | None:
-    """That of an unregistered env's `TimeLimit`, or else where the env was seen to truncate."""
-    try:
-        return int(recorder.env.env.get_wrapper_attr("_max_episode_steps"))
-    except AttributeError:
+def _time_limit(recorder: Recorder, spec: Any) -> int | None:
+    """The env's stated limit, in its wrappers' steps, or else where it was seen to truncate."""
+    limit = getattr(spec, "max_episode_steps", None)
+    with suppress(AttributeError):
+        limit = limit or recorder.env.env.get_wrapper_attr("_max_episode_steps")
+    if not limit or (recorder.repeats > 1 and recorder.truncated_at):
         return recorder.truncated_at
+    return math.ceil(int(limit) / recorder.repeats)
 
 
 def _safe_state(data: Trajectories) -> Array:

@@ -1,24 +1,24 @@
 """Recording episodes from a Gymnasium env or vector env."""
 
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.data.stepping import InnerStep, Stepper
 from neuroenvs.data.trajectories import Trajectories
 
 Policy: TypeAlias = Callable[[NDArray[Any]], Any]
 BatchPolicy: TypeAlias = Callable[[NDArray[Any], NDArray[np.bool_]], Any]
 """From the observations, and which of them begin an episode, to the actions."""
 
-
-_LARGEST = 512
+_MOST_WASTED = 1000  # Steps in a row that give no transition.
 
 
 class CollectionError(RuntimeError):
@@ -39,12 +39,13 @@ def collect(
 ) -> Trajectories:
     """Record `steps` transitions, resetting the env whenever an episode ends.
 
-    A neuroenvs env gives its physical states and actions, and its contact flags, unless
-    `physical` is off. Any other env with `Box` spaces gives its observations and actions. The
-    default policy holds random actions for random times. A vector env's policy works on batches.
+    A neuroenvs env gives its physical states, the actions that reached it through any wrappers,
+    and its contact flags, unless `physical` is off. Any other env with `Box` spaces gives its
+    observations and actions. The default policy holds random actions for random times. A vector
+    env's policy works on batches.
     """
     recorder = Recorder(env, seed, physical=physical)
-    batched = isinstance(env, VectorEnv)
+    batched = recorder.env.batched
 
     def act(observations: NDArray[Any], _: Any) -> Any:
         assert policy is not None
@@ -54,70 +55,38 @@ def collect(
     return recorder.data()
 
 
-def check_spaces(observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
-    """Refuse spaces that a twin cannot stand in for."""
-    for name, space in (("observation", observations), ("action", actions)):
-        if (
-            not isinstance(space, gym.spaces.Box)
-            or len(space.shape) not in (1, 2)
-            or space.low.dtype.kind != "f"
-            or space.low.size > _LARGEST
-        ):
-            raise ValueError(
-                f"the {name} space {space!r:.80} is not supported: it must be a Box of at most "
-                f"{_LARGEST} floats, not a discrete, dict or image space"
-            )
-    assert isinstance(actions, gym.spaces.Box)
-    if not actions.is_bounded():
-        raise ValueError(f"the action space {actions} is not supported: its bounds must be finite")
-
-
-class _AsVector:
-    """One env behind the part of the vector interface that `Recorder` uses. It owns nothing."""
-
-    num_envs = 1
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env = env
-        self.unwrapped = env.unwrapped
-        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
-        self.single_observation_space = env.observation_space
-        self.single_action_space = env.action_space
-
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
-        return np.array([self.env.reset(seed=seed)[0]]), {}
-
-    def step(self, actions: Any) -> tuple[Any, ...]:
-        *results, info = self.env.step(actions[0])
-        return *(np.array([result]) for result in results), {
-            key: [value] for key, value in info.items()
-        }
+class _Transition(NamedTuple):
+    state: Array
+    action: Array
+    after: Array
+    contacts: Flags | None = None
 
 
 class Recorder:
-    """Steps an env and keeps its episodes. No jump across a reset is stored as a transition."""
+    """Steps an env and keeps its episodes. No jump across a reset is stored as a transition.
+
+    Attributes:
+        truncated_at: The length of the longest episode that the env itself cut off.
+    """
 
     def __init__(self, env: Any, seed: int, longest: float = np.inf, physical: bool = True) -> None:
-        self.env: Any = env if isinstance(env, VectorEnv) else _AsVector(env)
-        check_spaces(self.env.single_observation_space, self.env.single_action_space)
-        self.space: Any = self.env.single_action_space
-        size = self.env.num_envs
-        self.mode = AutoresetMode(self.env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.core: Any = self.env.unwrapped
+        self.env = Stepper(env)
+        self.space, size = self.env.action_space, self.env.size
         self.rng = np.random.default_rng(seed)
-        self.spec = (
-            getattr(getattr(self.core, "dynamics", None), "spec", None)
-            if physical and hasattr(self.core, "max_action")
-            else None
-        )
-        self.truncated_at: int | None = (
-            None  # The length of an episode that the env itself cut off.
-        )
+        self.spec = self.env.spec if physical else None
+        self.truncated_at: int | None = None
         self.steps, self.longest, self.seed = 0, longest, seed
         self.episodes: list[dict[str, list[Any]]] = []
         self._current: list[dict[str, list[Any]] | None] = [None] * size
         self._observations: Any = None
-        self._held, self._patience = np.zeros((size, *(self.space.shape or ()))), np.ones(size)
+        self._ages, self._waiting = np.zeros(size, int), np.zeros(size, bool)
+        self._counts = Counter[int]()
+        self._held, self._patience = np.zeros((size, *self.space.shape)), np.ones(size)
+
+    @property
+    def repeats(self) -> int:
+        """How often the wrappers usually step the bare env in one of their own steps."""
+        return max(self._counts, key=self._counts.__getitem__, default=1)
 
     def run(
         self,
@@ -126,30 +95,29 @@ class Recorder:
         count: Callable[[int], Any] | None = None,
     ) -> None:
         """Record this many more transitions. If the env fails, raise a `CollectionError`."""
-        goal = self.steps + steps
+        goal, wasted = self.steps + steps, 0
         while self.steps < goal:
             if self._observations is None:
-                self._begin(
-                    self._guarded(lambda: self.env.reset(seed=self.seed))[0],
-                    np.ones(len(self._current), bool),
-                )
-            starting = np.array([not (episode and episode["actions"]) for episode in self._current])
+                (self._observations,) = self._guarded(self.env.reset, self.seed)
+            starting = np.array([episode is None for episode in self._current])
             actions = arrays.finite(
-                "the policy's action", (policy or self.explore)(self._observations, starting)
+                "the policy's action", (policy or self.explore)(self._observations.copy(), starting)
             )
             before = self.steps
             self._advance(
                 np.clip(actions, self.space.low, self.space.high).astype(self.space.dtype), goal
             )
+            wasted = 0 if self.steps > before else wasted + 1
+            if wasted == _MOST_WASTED:
+                self._fail(RuntimeError(f"{wasted} steps in a row diverged or were cut short"))
             if count:
                 count(self.steps - before)
 
     def starts(self, resets: int) -> Array:
-        """The first states of about this many episodes, left unstepped. Call it before `run`."""
-        seeds = [self.seed + 2**20] + [None] * (resets // self.env.num_envs)
-        return np.concatenate(
-            [self._states(self._guarded(partial(self.env.reset, seed=seed))[0]) for seed in seeds]
-        )
+        """The first observations of about this many unstepped episodes. Call it before `run`."""
+        seeds = [self.seed + 2**20] + [None] * (resets // self.env.size)
+        starts = np.concatenate([self._guarded(self.env.reset, seed)[0] for seed in seeds])
+        return starts.reshape(len(starts), -1).astype(float)
 
     def explore(self, _: NDArray[Any], starting: NDArray[np.bool_]) -> Array:
         """Random actions, a third of them at the limits, held for times that differ by episode."""
@@ -161,82 +129,89 @@ class Recorder:
 
     def data(self) -> Trajectories:
         """Every episode so far, with those still running."""
-        episodes = [episode for episode in self.episodes if episode["actions"]]
-        fields = {
-            name: [episode[name] for episode in episodes]
-            for name in episodes[0]
-            if episodes[0][name]
-        }
-        dt = self.spec.dt if self.spec else getattr(self.core, "dt", None) or 1.0
-        return Trajectories.from_arrays(
-            **fields, dt=dt, angles=self.spec.angles if self.spec else ()
-        )
+        fields = {name: [episode[name] for episode in self.episodes] for name in self.episodes[0]}
+        if self.spec:
+            return Trajectories.from_arrays(**fields, dt=self.spec.dt, angles=self.spec.angles)
+        dt = self.env.dt * self.repeats if self.env.dt else 1.0
+        if len(self._counts) > 1:
+            warnings.warn(
+                f"a wrapper steps the env {min(self._counts)} to {max(self._counts)} times for "
+                f"each action, so the steps differ in length; dt={dt:g} is the commonest",
+                stacklevel=3,
+            )
+        return Trajectories.from_arrays(**fields, dt=dt, angles=())
 
-    def _guarded(self, call: Callable[[], Any]) -> Any:
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            results = call()
-            if not all(
-                np.isfinite(part).all() for part in results[: 1 if len(results) == 2 else 2]
-            ):
+            results = call(*arguments)
+            if not all(np.isfinite(part).all() for part in results[:2]):
                 raise ValueError("it returned an observation or a reward that is NaN or infinite")
         except Exception as error:
-            message = f"the env failed after {self.steps} steps: {type(error).__name__}: {error}"
-            raise CollectionError(message, self.data() if self.steps else None) from error
+            self._fail(error)
         return results
 
-    def _states(self, observations: Any) -> Array:
-        return (
-            np.atleast_2d(self.core.state)[:, : self.spec.bare]
-            if self.spec
-            else np.array(observations, float).reshape(len(observations), -1)
-        )
-
-    def _begin(self, observations: Any, rows: NDArray[np.bool_]) -> None:
-        self._observations, states = np.array(observations), self._states(observations)
-        for row in np.flatnonzero(rows):
-            episode = {
-                "states": [states[row]],
-                "actions": [],
-                "rewards": [],
-                "terminations": [],
-                "contacts": [],
-            }
-            self._current[row] = episode
-            self.episodes.append(episode)
+    def _fail(self, error: Exception) -> NoReturn:
+        message = f"the env failed after {self.steps} steps: {type(error).__name__}: {error}"
+        raise CollectionError(message, self.data() if self.steps else None) from error
 
     def _advance(self, actions: Any, goal: int) -> None:
-        observations, rewards, terminated, truncated, info = self._guarded(
-            lambda: self.env.step(actions.copy())  # An env may change its argument.
+        observations, rewards, terminated, truncated, info, beneath = self._guarded(
+            self.env.step, actions
         )
-        states, ended = self._states(observations), terminated | truncated
-        waiting = np.array([episode is None for episode in self._current])
-        for row, episode in enumerate(self._current):
-            if episode is None:
-                continue
-            final = self.mode == AutoresetMode.SAME_STEP and ended[row]
-            # A physical state is gone after a same-step reset, and a diverged step is no motion.
-            lost = self.spec and (final or info.get("diverged", [None] * len(ended))[row])
-            if self.steps < goal and not lost:
-                episode["states"].append(np.ravel(info["final_obs"][row]) if final else states[row])
-                episode["actions"].append(
-                    actions[row].ravel() * (self.core.max_action if self.spec else 1.0)
-                )
-                episode["rewards"].append(np.asarray(rewards[row]).item())
-                episode["terminations"].append(terminated[row])
-                episode["contacts"] += (
-                    [info["contact"][row]] if self.spec and "contact" in info else []
-                )
-                self.steps += 1
-            elif not ended[row]:
-                waiting[row] = True  # What follows the step that was not kept is a new episode.
-            if truncated[row]:
-                self.truncated_at = max(self.truncated_at or 0, len(episode["actions"]))
-            ended[row] |= (
-                self.mode == AutoresetMode.DISABLED and len(episode["actions"]) >= self.longest
+        mode, ended, stepped = self.env.mode, np.logical_or(terminated, truncated), ~self._waiting
+        self._ages += stepped
+        self._counts.update(n for n in np.array(beneath.counts)[stepped & ~ended].tolist() if n > 0)
+        for row in np.flatnonzero(stepped).tolist():
+            inner = beneath.steps[row] if beneath.steps else []
+            final = mode == AutoresetMode.SAME_STEP and ended[row]
+            after = self.env.final_observation(info, row) if final else observations[row]
+            cut_short = (
+                truncated[row] and not terminated[row] and beneath.counts[row] < self.repeats
             )
-            self._current[row] = None if ended[row] else episode
-        if self.mode == AutoresetMode.DISABLED and ended.any():
-            observations = self._guarded(lambda: self.env.reset(options={"reset_mask": ended}))[0]
-        self._begin(
-            observations, waiting if self.mode == AutoresetMode.NEXT_STEP else ended | waiting
+            if self.spec:
+                found = [self._physical(step) for step in inner if not step.diverged]
+            elif (cut_short and self.repeats > 1) or any(s.diverged for s in inner):
+                found = []
+            else:
+                found = [
+                    _Transition(*map(np.ravel, (self._observations[row], actions[row], after)))
+                ]
+            self._keep(row, found, np.asarray(rewards[row]).item(), terminated[row], goal)
+            if truncated[row]:
+                self.truncated_at = max(self.truncated_at or 0, int(self._ages[row]))
+        if mode == AutoresetMode.NEXT_STEP:
+            self._waiting = ended
+        elif (
+            mode == AutoresetMode.DISABLED and (ended := ended | (self._ages >= self.longest)).any()
+        ):
+            observations = observations.copy()  # The episodes hold views of it.
+            observations[ended] = self._guarded(self.env.reset, None, ended)[0][ended]
+        for row in np.flatnonzero(ended).tolist():
+            self._current[row], self._ages[row] = None, 0
+        self._observations = observations
+
+    def _physical(self, step: InnerStep) -> _Transition:
+        assert self.spec
+        bare, contacts = (
+            self.spec.bare,
+            self.spec.contacts(step.outputs) if self.spec.pairs else None,
         )
+        return _Transition(step.state[:bare], step.action, step.outputs[:bare], contacts)
+
+    def _keep(
+        self, row: int, found: list[_Transition], reward: float, terminated: bool, goal: int
+    ) -> None:
+        """Store the transitions of one outer step, which share its reward, up to the goal."""
+        kept, episode = found[: goal - self.steps], self._current[row]
+        for step in kept:
+            if episode is None or not np.array_equal(episode["states"][-1], step.state):
+                episode = defaultdict(list, states=[step.state])
+                self.episodes.append(episode)
+            episode["states"].append(step.after)
+            episode["actions"].append(step.action)
+            episode["rewards"].append(reward / len(found))
+            episode["terminations"].append(terminated and step is found[-1])
+            if step.contacts is not None:
+                episode["contacts"].append(step.contacts)
+        self.steps += len(kept)
+        self._current[row] = episode if len(kept) == len(found) else None

@@ -1,0 +1,172 @@
+"""Any Gymnasium env as a vector env that tells what happened beneath its wrappers."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from neuroenvs.arrays import Array
+from neuroenvs.spaces import Spec
+
+_LARGEST = 512
+
+
+def check_spaces(observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
+    """Refuse spaces that a twin cannot stand in for."""
+    for name, space in (("observation", observations), ("action", actions)):
+        if (
+            not isinstance(space, gym.spaces.Box)
+            or len(space.shape) not in (1, 2)
+            or space.low.dtype.kind != "f"
+            or space.low.size > _LARGEST
+        ):
+            raise ValueError(
+                f"the {name} space {space!r:.80} is not supported: it must be a Box of at most "
+                f"{_LARGEST} floats, not a discrete, dict or image space"
+            )
+    assert isinstance(actions, gym.spaces.Box)
+    if not actions.is_bounded():
+        raise ValueError(f"the action space {actions} is not supported: its bounds must be finite")
+
+
+class InnerStep(NamedTuple):
+    """A step of a neuroenvs env's dynamics, in physical units."""
+
+    state: Array
+    action: Array
+    outputs: Array
+    diverged: bool
+
+
+class Beneath(NamedTuple):
+    """For each copy, how often one outer step stepped the bare env, and those steps if known."""
+
+    counts: list[int]
+    steps: list[list[InnerStep]]
+
+
+class Stepper:
+    """A single or a vector env, with any wrappers, behind one batched interface. It owns nothing.
+
+    Attributes:
+        spec: That of a neuroenvs env's dynamics, and otherwise None.
+        dt: The step of the bare env, or None if it does not say.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.core, self.batched = env, env.unwrapped, isinstance(env, VectorEnv)
+        self.size: int = env.num_envs if self.batched else 1
+        self._remote = isinstance(self.core, AsyncVectorEnv)
+        self._copies = self.core.envs if isinstance(self.core, SyncVectorEnv) else [env]
+        self.observation_space, self.action_space = _space(env, "observation"), self._actions()
+        check_spaces(self.observation_space, self.action_space)
+        # Gymnasium 1.2 shares `metadata` between vector envs, so the attribute comes first.
+        mode = getattr(self.core, "autoreset_mode", env.metadata.get("autoreset_mode", "NextStep"))
+        self.mode = AutoresetMode(mode) if self.batched else AutoresetMode.DISABLED
+        specs = [model.spec for model in self._ask("dynamics")] if self._has("_trace") else []
+        self.spec: Spec | None = specs[0] if specs else None
+        self._timed = self._remote and self._has("_elapsed_steps")
+        steps = [spec.dt for spec in specs] or (self._ask("dt") if self._has("dt") else [None])
+        self.dt: float | None = getattr(self.core, "dt", None) or steps[0]
+        if len(set(steps)) > 1:
+            message = f"the envs differ in dt, {steps}, and all their steps are taken for {self.dt}"
+            warnings.warn(message, stacklevel=4)
+
+    def reset(self, seed: int | None = None, rows: Any = None) -> tuple[Any]:
+        """The observations after a reset of all copies, or of those that `rows` flags."""
+        if not self.batched:
+            return (np.array([self.env.reset(seed=seed)[0]]),)
+        options = None if rows is None else {"reset_mask": rows}
+        return (np.array(self.env.reset(seed=seed, options=options)[0]),)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any, Beneath]:
+        """The results of a step, and what happened beneath the wrappers."""
+        watch = self._traced if self.spec else self._clocked if self._remote else self._counted
+        with watch(beneath := Beneath([], [])):
+            # An env may change its argument.
+            *results, info = self.env.step(actions.copy() if self.batched else actions[0].copy())
+        observations, rewards, terminated, truncated = (
+            np.array(result if self.batched else [result]) for result in results
+        )
+        return observations, rewards, terminated, truncated, info, beneath
+
+    def final_observation(self, info: Any, row: int) -> Any:
+        """The observation before a same-step reset."""
+        return info[row]["final_obs"] if isinstance(info, list) else info["final_obs"][row]
+
+    def _actions(self) -> Any:
+        """The action space, with the bounds that `ClipAction` hides."""
+        space = _space(self.env, "action")
+        for layer in _layers(self.env) + _layers(self._copies[0]):
+            if type(layer).__name__ == "ClipAction" and _space(layer, "action") == space:
+                space = _space(layer.env, "action")
+        return space
+
+    def _has(self, name: str) -> bool:
+        if self._remote:  # A worker that is asked for a missing attribute dies.
+            return all(self.core.call("has_wrapper_attr", name))
+        return all(hasattr(copy.unwrapped, name) for copy in self._copies)
+
+    def _ask(self, name: str, *arguments: Any) -> list[Any]:
+        """An attribute of each bare env, or the result of its method if there are arguments."""
+        if self._remote:
+            return list(self.core.call(name, *arguments))
+        found = [getattr(copy.unwrapped, name) for copy in self._copies]
+        return [method(*arguments) for method in found] if arguments else found
+
+    @contextmanager
+    def _traced(self, beneath: Beneath) -> Iterator[None]:
+        """A neuroenvs env reports its own steps."""
+        self._ask("_trace", True)
+        try:
+            yield
+        except BaseException:
+            with suppress(Exception):  # Its workers may be gone.
+                self._ask("_trace", False)
+            raise
+        for rows in self._ask("_trace", False):
+            beneath.steps.extend([InnerStep(*step) for step in row] for row in rows)
+        beneath.counts.extend(map(len, beneath.steps))
+
+    @contextmanager
+    def _clocked(self, beneath: Beneath) -> Iterator[None]:
+        """An env in another process has its steps counted by `TimeLimit`."""
+        before = self._ask("_elapsed_steps") if self._timed else 0
+        yield
+        after = self._ask("_elapsed_steps") if self._timed else [1] * self.size
+        beneath.counts.extend(np.subtract(after, before).tolist())
+
+    @contextmanager
+    def _counted(self, beneath: Beneath) -> Iterator[None]:
+        """Any other env has a counter in front of its `step`, for the length of the block."""
+        cores: list[Any] = [copy.unwrapped for copy in self._copies]
+        counts, own = [0] * len(cores), [vars(core).get("step") for core in cores]
+
+        def counting(index: int, step: Callable[..., Any], action: Any) -> Any:
+            counts[index] += 1
+            return step(action)
+
+        for index, core in enumerate(cores):
+            core.step = partial(counting, index, core.step)
+        try:
+            yield
+        finally:
+            for core, step in zip(cores, own, strict=True):
+                del core.step
+                vars(core).update({"step": step} if step else {})
+        beneath.counts.extend(counts * (self.size // len(cores)))
+
+
+def _layers(env: Any) -> list[Any]:
+    """The wrappers of an env, from the outside in."""
+    wrapped = isinstance(env, gym.Wrapper | gym.vector.VectorWrapper)
+    return [env, *_layers(env.env)] if wrapped else []
+
+
+def _space(env: Any, name: str) -> Any:
+    return getattr(env, f"single_{name}_space" if isinstance(env, VectorEnv) else f"{name}_space")

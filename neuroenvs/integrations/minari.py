@@ -1,50 +1,95 @@
 """A Minari data set as `Trajectories`."""
 
+import math
+import warnings
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from neuroenvs.arrays import Array
-from neuroenvs.data.collection import check_spaces
+from neuroenvs import arrays
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.data.stepping import check_spaces
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.tasks.target import TargetTask
 
+_FRAME_SKIPS = {"MaxAndSkipObservation": "skip", "RepeatAction": "num_repeats"}
+_ROUNDING = 1e-5  # Of a state's scale: what float32 observations can do to a replayed step.
+_MOST_MISSED = 0.01  # The share of steps in which an impact may amplify that rounding.
 
-def from_minari(dataset: Any, dt: float = 1.0) -> Trajectories:
+
+def from_minari(dataset: Any, dt: float | None = None) -> Trajectories:
     """The episodes of a `MinariDataset`, ready for `fit`.
 
-    Those of a neuroenvs env come back as physical states and actions, at the env's own step. For
-    any other env the states are the observations, and `dt` is the step.
+    Those of a neuroenvs env come back as physical states and actions, at the env's own step,
+    unless a wrapper changed them. Otherwise the states are the observations, and `dt` is the step.
+    It defaults to that of a neuroenvs env, and to 1 for any other.
     """
-    check_spaces(dataset.observation_space, dataset.action_space)
+    dt = None if dt is None else arrays.positive("dt", dt)
     episodes, spec = list(dataset.iterate_episodes()), dataset.spec.env_spec
-    signals = {
-        "rewards": [e.rewards for e in episodes],
-        "terminations": [e.terminations for e in episodes],
-    }
-    ours = (
-        spec is not None
-        and spec.id in gym.registry
-        and str(gym.spec(spec.id).entry_point).startswith("neuroenvs.")
-    )
-    env: Any = gym.make(spec.id, **spec.kwargs).unwrapped if ours else None
-    if env is None or not isinstance(env.task, TargetTask):
-        states, actions = (
-            [getattr(e, name).reshape(len(getattr(e, name)), -1) for e in episodes]
-            for name in ("observations", "actions")
+    if not episodes:
+        raise ValueError("the data set has no episodes")
+    wrappers = spec.additional_wrappers if spec else ()
+    repeats = math.prod((w.kwargs or {}).get(_FRAME_SKIPS.get(w.name), 1) for w in wrappers)
+    env = _our_env(spec)
+    step = dt or (env.dynamics.dt * repeats if env else 1.0)
+    if env and isinstance(env.task, TargetTask):
+        if (data := _physical(env, episodes, bool(wrappers))) is not None:
+            if not np.isclose(dt or data.dt, data.dt, 1e-6, 0):
+                message = f"dt={dt:g} is not used: {spec.id} was recorded at dt={data.dt:g}"
+                warnings.warn(message, stacklevel=2)
+            return data
+        warnings.warn(
+            f"the wrappers ({', '.join(w.name for w in wrappers) or 'unknown'}) changed the "
+            f"observations or actions of {spec.id}, so these are taken as they are, at dt={step:g}",
+            stacklevel=2,
         )
-        return Trajectories.from_arrays(states, actions, dt, **signals)
+    elif spec is None and dt is None:
+        warnings.warn(
+            "the data set does not name its env, as Minari drops a spec that is not JSON: "
+            "the states are the observations, and the step is 1 unless you give dt",
+            stacklevel=2,
+        )
 
-    model = env.dynamics.spec
-    touches = (
-        [e.infos["contact"][1:] for e in episodes]
-        if "contact" in (episodes[0].infos or {})
-        else None
+    check_spaces(dataset.observation_space, dataset.action_space)
+    # A truncation may cut a repeated action short, or be a divergence of one of our envs.
+    lost = [e.truncations[-1] and (repeats > 1 or (env and _diverged(e))) for e in episodes]
+    states, actions = (
+        [getattr(e, name).reshape(len(getattr(e, name)), -1) for e in episodes]
+        for name in ("observations", "actions")
     )
-    states = [_decoded(env.task, e.observations)[:, : model.bare] for e in episodes]
-    actions = [np.clip(e.actions, -1, 1) * env.max_action for e in episodes]
-    return Trajectories.from_arrays(states, actions, model.dt, model.angles, touches, **signals)
+    return _joined(episodes, lost, step, None, states=states, actions=actions)
+
+
+def _our_env(spec: Any) -> Any:
+    """The bare neuroenvs env that a spec names, or None."""
+    known = spec is not None and spec.id in gym.registry
+    if known and str(gym.spec(spec.id).entry_point).startswith("neuroenvs."):
+        return gym.make(spec.id, **spec.kwargs).unwrapped
+    return None
+
+
+def _physical(env: Any, episodes: list[Any], wrapped: bool) -> Trajectories | None:
+    """The decoded episodes, or None if the env's own dynamics show that wrappers changed them."""
+    model, first = env.dynamics.spec, episodes[0]
+    shapes = first.observations.shape[1:], first.actions.shape[1:]
+    if shapes != (env.observation_space.shape, env.action_space.shape):
+        return None
+    states = [_decoded(env.task, e.observations) for e in episodes]
+    actions = [np.clip(e.actions, *env.task.limits()) * env.max_action for e in episodes]
+    # A step that diverged ends its episode, and leaves the state where it was.
+    lost = [
+        _stood_still(e) and _missed(env, x[-2:], u[-1:])[0]
+        for e, x, u in zip(episodes, states, actions, strict=True)
+    ]
+    if wrapped:
+        missed = sum(_missed(env, x, u).sum() for x, u in zip(states, actions, strict=True))
+        if missed - sum(lost) > _MOST_MISSED * sum(map(len, actions)):
+            return None
+    signals = {"states": [x[:, : model.bare] for x in states], "actions": actions}
+    if all("contact" in (e.infos or {}) for e in episodes):
+        signals["contacts"] = [e.infos["contact"][1:] for e in episodes]
+    return _joined(episodes, lost, model.dt, model.angles, **signals)
 
 
 def _decoded(task: TargetTask, observations: Array) -> Array:
@@ -52,3 +97,36 @@ def _decoded(task: TargetTask, observations: Array) -> Array:
     for observation in observations[1:]:
         states.append(task.unwrap(task.decode(observation.astype(float))[0], states[-1]))
     return np.array(states)
+
+
+def _missed(env: Any, states: Array, actions: Array) -> Flags:
+    """Whether each step of an episode differs from that of the env's dynamics."""
+    spec, task = env.dynamics.spec, env.task
+    replayed = env.dynamics.outputs(states[:-1], actions[:, None])[:, 0, : spec.states]
+    with np.errstate(invalid="ignore"):
+        errors = spec.space.difference(replayed, states[1:], task.circular)[:, : spec.bare]
+    allowed = _ROUNDING * (task.scales + np.abs(states[1:, : spec.bare]))
+    return np.asarray(~(np.abs(errors) <= allowed).all(axis=1))
+
+
+def _diverged(episode: Any) -> bool:
+    return bool((episode.infos or {}).get("diverged", [_stood_still(episode)])[-1])
+
+
+def _stood_still(episode: Any) -> bool:
+    return bool(episode.truncations[-1]) and np.array_equal(*episode.observations[-2:])
+
+
+def _joined(
+    episodes: list[Any], lost: list[Any], dt: float, angles: Any, **signals: list[Any]
+) -> Trajectories:
+    """The signals with the episodes' rewards and terminations, less each last step that is lost."""
+    signals["rewards"] = [e.rewards for e in episodes]
+    signals["terminations"] = [e.terminations for e in episodes]
+    kept = [i for i, episode in enumerate(episodes) if len(episode.actions) > bool(lost[i])]
+    if not kept:
+        raise ValueError("every step of the data set diverged or was cut short")
+    cut = {
+        name: [rows[i][:-1] if lost[i] else rows[i] for i in kept] for name, rows in signals.items()
+    }
+    return Trajectories.from_arrays(**cut, dt=dt, angles=angles)

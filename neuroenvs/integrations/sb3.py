@@ -1,6 +1,7 @@
 """The native vector env as a Stable-Baselines3 `VecEnv`."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +9,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
+
+from neuroenvs.envs.assembly import keywords_of
+
+_SHARED_SETTINGS = ("max_episode_steps", "render_mode")
 
 
 class NativeVecEnv(VecEnv):  # type: ignore[misc]
@@ -24,6 +29,7 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             autoreset_mode=AutoresetMode.SAME_STEP,
             **keywords,
         )
+        self._notes: dict[str, dict[int, Any]] = {}
         super().__init__(num_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self.env.metadata
 
@@ -32,14 +38,19 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
         self.reset_infos = self._listed(info)
         for row, options in enumerate(self._options):
             if options is not self._options[0] and str(options) != str(self._options[0]):
-                mask = np.arange(self.num_envs) == row
-                observations, info = self.env.reset(
-                    seed=self._seeds, options=options | {"reset_mask": mask}
+                observations[row], self.reset_infos[row] = self._reset_one(
+                    row, self._seeds[row], options
                 )
-                self.reset_infos[row] = self._listed(info)[row]
         self._reset_seeds()
         self._reset_options()
         return np.asarray(observations)
+
+    def _reset_one(self, row: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        mask = np.arange(self.num_envs) == row if self.env._started else None
+        observations, info = self.env.reset(
+            seed=[seed] * self.num_envs, options=(options or {}) | {"reset_mask": mask}
+        )
+        return observations[row], self._listed(info)[row]
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = actions
@@ -63,10 +74,7 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             for k, v in info.items()
             if not k.startswith(("_", "final_"))
         }
-        return [
-            {k: v[row] for k, v in columns.items() if v[row] is not None}
-            for row in range(self.num_envs)
-        ]
+        return [{k: v[row] for k, v in columns.items()} for row in range(self.num_envs)]
 
     def close(self) -> None:
         self.env.close()
@@ -75,25 +83,71 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
         return self.env.render() or [None] * self.num_envs
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        """The vector env's attribute, for each index: the copies share all but their `state`."""
-        value = getattr(
-            self.env, f"single_{attr_name}" if attr_name.endswith("_space") else attr_name
-        )
-        return [value[row] if attr_name == "state" else value for row in self._get_indices(indices)]
+        """The attribute as each single env would have it."""
+        rows, notes = self._rows(indices), self._notes.get(attr_name, {})
+        if notes and all(row in notes for row in rows):
+            return [notes[row] for row in rows]
+        if attr_name == "np_random" and self.env._started:
+            return [self.env._generators[row] for row in rows]
+        spaces = ("observation_space", "action_space")
+        value = getattr(self.env, f"single_{attr_name}" if attr_name in spaces else attr_name)
+        return [value[row] if attr_name in ("state", "target") else value for row in rows]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        self._check_all(indices)
-        setattr(self.env, attr_name, value)
+        """Set `target` in any envs, or `max_episode_steps` or `render_mode` in all of them.
+
+        The env's other attributes and keywords are fixed. A new name is only kept for `get_attr`.
+        """
+        if attr_name == "target":
+            self.env._aim(self._rows(indices), value)
+        elif attr_name in _SHARED_SETTINGS:
+            self._check_all(indices)
+            setattr(self.env, attr_name, value)
+            self.render_mode = self.env.render_mode
+        elif hasattr(self.env, attr_name) or attr_name in ("twin", *keywords_of(self.env._system)):
+            raise AttributeError(
+                f"{attr_name} is fixed when the env is made: only target, "
+                f"{' and '.join(_SHARED_SETTINGS)} can be set"
+            )
+        else:
+            if attr_name not in self._notes:
+                message = f"the env does not use {attr_name!r}, so it is only kept for get_attr"
+                warnings.warn(message, stacklevel=2)
+            self._notes.setdefault(attr_name, {}).update(dict.fromkeys(self._rows(indices), value))
 
     def env_method(
         self, method_name: str, *arguments: Any, indices: Any = None, **keywords: Any
     ) -> list[Any]:
+        """Call a method as on each single env. The copies cannot be stepped or closed apart."""
+        methods: dict[str, Callable[..., Any]] = {
+            "reset": self._reset_one,
+            "render": lambda row: self.env._picture(row) if self.render_mode else None,
+            "get_wrapper_attr": lambda row, name: self.get_attr(name, row)[0],
+            "has_wrapper_attr": lambda _, name: self.has_attr(name),
+        }
+        if method_name in methods and (method_name, self.render_mode) != ("render", "human"):
+            return [methods[method_name](i, *arguments, **keywords) for i in self._rows(indices)]
+        if method_name == "set_wrapper_attr":
+            return [self._set_wrapper_attr(indices, *arguments, **keywords)] * len(
+                self._rows(indices)
+            )
+        method = getattr(self.env, method_name)
         self._check_all(indices)
-        return [getattr(self.env, method_name)(*arguments, **keywords)] * self.num_envs
+        if method_name == "step":
+            raise ValueError("the copies step together: call step with an action for each")
+        return [method(*arguments, **keywords)] * self.num_envs
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        return [False for _ in self._rows(indices)]
+
+    def _set_wrapper_attr(self, indices: Any, name: str, value: Any, force: bool = True) -> bool:
+        if wanted := force or self.has_attr(name):
+            self.set_attr(name, value, indices)
+        return bool(wanted)
+
+    def _rows(self, indices: Any) -> list[int]:
+        return [range(self.num_envs)[index] for index in self._get_indices(indices)]
 
     def _check_all(self, indices: Any) -> None:
-        if len(set(self._get_indices(indices))) != self.num_envs:
+        if len(set(self._rows(indices))) != self.num_envs:
             raise ValueError("the copies are one object, so indices must be None or name them all")

@@ -52,3 +52,50 @@ def test_evaluate_policy_runs_the_agent_with_a_plan_for_each_env():
     returns, _ = evaluate_policy(agent, env, 4, return_episode_rewards=True)
     assert returns == pytest.approx([np.mean(returns)] * 4, rel=0.3)
     assert min(returns) > -30  # Hanging still scores about −190.
+
+
+def test_attributes_and_methods_match_dummy_vec_env():
+    keywords = {"target": "random", "render_mode": "rgb_array"}
+    ours = NativeVecEnv("TruePendulum-v0", 3, **keywords)
+    theirs = DummyVecEnv([lambda: gym.make("TruePendulum-v0", **keywords)] * 3)
+    for env in (ours, theirs):
+        env.seed(1), env.reset()
+    for call in (
+        lambda env: env.get_attr("target"),
+        lambda env: env.get_attr("state", [2, 0]),
+        lambda env: env.get_attr("max_action", -1),
+        lambda env: [generator.random() for generator in env.get_attr("np_random")],
+        lambda env: [env.has_attr(name) for name in ("target", "dynamics", "nothing")],
+        lambda env: env.env_method("reset", seed=5, indices=1),
+        lambda env: env.env_method("get_wrapper_attr", "state"),
+        lambda env: env.env_method("render", indices=[1]),
+    ):
+        assert data_equivalence(call(ours), call(theirs))
+
+
+def test_target_that_is_set_holds_across_resets():
+    env, target = NativeVecEnv("TrueBouncingBall-v0", 2, max_episode_steps=2), [0.7, 0]
+    env.reset()
+    env.set_attr("target", target, indices=1)
+    for _ in range(5):
+        observations = env.step(np.zeros((2, 1)))[0]
+        np.testing.assert_allclose(observations[:, 2], [1.5, 0.7])
+    env.env_method("set_wrapper_attr", "target", target)
+    np.testing.assert_allclose(env.reset()[:, 2], 0.7)
+    np.testing.assert_array_equal(env.get_attr("target"), [target] * 2)
+
+
+def test_no_set_attr_is_ignored():
+    env = NativeVecEnv("TrueBouncingBall-v0", 2)
+    env.reset()
+    for name in ("gravity", "dt", "dynamics", "max_action", "state", "action_space"):
+        with pytest.raises(AttributeError, match=f"{name} is fixed"):
+            env.set_attr(name, 1.0)
+    with pytest.raises(ValueError, match="name them all"):
+        env.set_attr("max_episode_steps", 1, indices=0)
+    env.set_attr("max_episode_steps", 1)
+    assert env.step(np.zeros((2, 1)))[2].all()
+    with pytest.warns(UserWarning, match="does not use 'stage'"):
+        env.set_attr("stage", 1)
+    env.set_attr("stage", 2, indices=[1])
+    assert env.get_attr("stage") == [1, 2]

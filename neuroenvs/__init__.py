@@ -1,6 +1,7 @@
 """True systems and their learned twins as Gymnasium environments. Importing registers the ids."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuroenvs.envs.registration import register
@@ -68,5 +69,8 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     return __all__
 
+
+if (Path(__file__).parent / "agents").is_file():  # Git for Windows writes a link as a text file.
+    __path__.append(str(Path(__file__).parents[1]))
 
 register()

@@ -86,6 +86,9 @@ def fit(
         parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)
         job = Job(spec, *parts, rng, report, optimizer, epochs, str(device), restitution)
         twin, name, interrupted = _best(job, models, spans, horizon)
+        idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
+        if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
+            warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
         report.stage("checking the twin")
         twin = replace(twin, card=card_for(twin, job, data, name, seed))
         if interrupted:

@@ -9,7 +9,7 @@ from neuroenvs.cli import options
 from neuroenvs.cli.fit import save
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("env_id")
 @click.option(
     "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
@@ -28,7 +28,7 @@ def clone(env_id: str, output: Path, strict: bool, **settings: Any) -> None:
     from neuroenvs.cloning import loop
     from neuroenvs.data.collection import CollectionError
 
-    storage.check_writable(output)
+    storage.check_writable(output, "twin")
     try:
         save(loop.clone(env_id, **settings), output, strict)
     except CollectionError as error:

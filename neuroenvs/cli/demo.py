@@ -19,7 +19,7 @@ def _has_display() -> bool:
     )
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.option("--env", "env_id", help="A built-in id.  [default: NeuroPendulum-v0, or the twin's]")
 @click.option(
     "--twin", "path", type=options.FILE, help="Plan through this twin, not a shipped one."
@@ -49,6 +49,7 @@ def demo(
     from neuroenvs.twins.file import load
 
     video = check_video_path(video or "demo.gif") if video or not _has_display() else None
+    options.check_outputs({"--video": video}, [path, keywords.get("twin")])
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     neural: Any = pair.neural()
     model = neural.unwrapped.dynamics

@@ -9,14 +9,12 @@ import click
 
 from neuroenvs.cli import options
 from neuroenvs.cli.fit import conclude
-from neuroenvs.cli.sources import log_options, open_twin, read_files
-
-_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+from neuroenvs.cli.sources import LOG_OPTIONS, described_twin, log_options, open_twin, read_files
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("path", metavar="TWIN")
-@click.argument("files", nargs=-1, type=options.FILE)
+@click.argument("files", nargs=-1, type=options.LOG)
 @click.option(
     "--against", multiple=True, help="An env id, or a file.  [default: where the twin came from]"
 )
@@ -52,14 +50,13 @@ def evaluate(
     or with FILES that it was not fitted to: logs or saved data sets. Logs are read as the twin's
     own were, unless options say otherwise.
     """
-    from neuroenvs import arrays, storage
     from neuroenvs.envs.assembly import SHIPPED
+    from neuroenvs.render.plots import check_picture_path, write_picture
     from neuroenvs.trust import evaluation, summary
 
-    for output in filter(None, (plot, report)):
-        storage.check_writable(output)
-    if plot:
-        arrays.choice("the plot's suffix", plot.suffix.lower() or ".png", _PICTURES)
+    inputs = [path, *files, *against, keywords.get("twin")]
+    options.check_outputs({"--plot": plot, "--report": report}, inputs)
+    check_picture_path(plot)
     twin = open_twin(path, keywords)
     named_files = [
         Path(name)
@@ -71,26 +68,33 @@ def evaluate(
         raise ValueError("give either files or one env id to compare the twin with")
     if logs and keywords and Path(path).is_file():
         raise ValueError("--set is for an env, and the twin is being compared with files")
+    if not logs:
+        options.ignored(LOG_OPTIONS, "without a log")
     source = (
         read_files(logs, log, (twin.card.origin.log or {}) | {"dt": twin.dt})
         if logs
         else next(iter(ids), None)
     )
     assessment = evaluation.evaluate(
-        twin, source, keywords=keywords, name=", ".join(file.name for file in logs), **settings
+        twin,
+        source,
+        keywords={} if logs else keywords,
+        name=", ".join(file.name for file in logs),
+        **settings,
     )
     click.echo(
         json.dumps(assessment.summary, indent=2) if as_json else summary.as_text(assessment.summary)
     )
 
     if plot:
-        with storage.replacing(plot) as temporary:
-            assessment.plot().savefig(temporary, format=plot.suffix[1:] or "png", dpi=130)
+        write_picture(plot, assessment.plot())
     if report:
         assessment.save(report, Path(path).name)
     for output in filter(None, (plot, report)):
         click.echo(f"wrote {output}", err=True)
     own_file = Path(path).is_file() and Path(path).resolve().parent != SHIPPED.resolve()
+    if store and not own_file:
+        options.ignored(["store"], "to a shipped twin")
     if own_file and (bool(against or report or as_json) if store is None else store):
         try:
             replace(twin, card=replace(twin.card, trust=assessment.summary)).save(path)
@@ -99,7 +103,7 @@ def evaluate(
     conclude(assessment.verdict, strict)
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("path", metavar="TWIN")
 @options.keywords
 def info(path: str, keywords: dict[str, Any]) -> None:
@@ -109,7 +113,7 @@ def info(path: str, keywords: dict[str, Any]) -> None:
     """
     from neuroenvs.trust import summary
 
-    twin = open_twin(path, keywords)
+    twin = described_twin(path, keywords)
     click.echo(summary.verdict_text(twin.verdict, twin.reasons))
     for label, value in summary.description(twin):
         click.echo(f"{label:<16}{value}")

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import click
 
+from neuroenvs.cli import options
 
-@click.command()
+
+@click.command(cls=options.Command)
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def example(folder: Path) -> None:
     """Write three simulated logs of an arm, to try the commands on."""

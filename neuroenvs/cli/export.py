@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from neuroenvs.cli import options
-from neuroenvs.cli.sources import open_twin
+from neuroenvs.cli.sources import described_twin
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("path", metavar="TWIN")
 @click.option("-o", "--output", default="twin.c", type=options.FILE, help="The C file.")
 @options.keywords
@@ -22,8 +22,7 @@ def export(path: str, output: Path, keywords: dict[str, Any]) -> None:
     from neuroenvs.exports.c import c_source
 
     arrays.choice("the output's suffix", output.suffix, [".c"])
-    if output.exists() and Path(path).exists() and output.samefile(path):
-        raise ValueError(f"--output would overwrite the twin in {output}")
+    options.check_outputs({"--output": output}, [path, keywords.get("twin")])
     with storage.replacing(output) as temporary:
-        temporary.write_text(c_source(open_twin(path, keywords)), encoding="ascii")
+        temporary.write_text(c_source(described_twin(path, keywords)), encoding="ascii")
     click.echo(f"wrote {output}")

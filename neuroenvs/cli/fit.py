@@ -9,8 +9,8 @@ from neuroenvs.cli import options
 from neuroenvs.cli.sources import log_options, read_files
 
 
-@click.command()
-@click.argument("files", nargs=-1, type=options.FILE)
+@click.command(cls=options.Command)
+@click.argument("files", nargs=-1, type=options.LOG)
 @click.option(
     "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
 )
@@ -42,18 +42,16 @@ def fit(
 
     FILES may also be saved data sets. Ctrl-C keeps the best twin so far.
     """
-    from neuroenvs import storage
     from neuroenvs.envs.registration import system_of
     from neuroenvs.envs.survey import survey
 
-    storage.check_writable(output)
-    if output.resolve() in [file.resolve() for file in files]:
-        raise ValueError(f"--output would overwrite the data in {output}")
+    options.check_outputs({"--output": output}, files, "twin")
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:
         raise ValueError("options that describe a log were given, but no file")
     if files:
+        options.ignored(["samples"], "to files, all of whose steps are used")
         data = read_files(files, log)
     elif system := system_of(env_id or "TruePendulum-v0"):
         data = survey(system, keywords | log, samples, settings["seed"])

@@ -14,11 +14,12 @@ from neuroenvs.cli.evaluate import evaluate, info
 from neuroenvs.cli.example import example
 from neuroenvs.cli.export import export
 from neuroenvs.cli.fit import fit
+from neuroenvs.cli.inspect import inspect
 from neuroenvs.cli.plan import plan
 
 
 @click.group(
-    commands=[demo, fit, evaluate, plan, clone, info, export, example],
+    commands=[demo, inspect, fit, evaluate, plan, clone, info, export, example],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="neuroenvs")

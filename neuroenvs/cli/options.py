@@ -1,12 +1,62 @@
 """Options that several commands share."""
 
+import itertools
 import json
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+from neuroenvs import storage
+
 FILE = click.Path(dir_okay=False, path_type=Path)
+LOG = click.Path(path_type=Path)
+"""A ROS 2 bag is a folder."""
+
+
+class Command(click.Command):
+    """A command that says so when a repeated option drops its earlier values."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple:
+                warnings.warn(
+                    f"{option.opts[-1]} is given {count} times: the last holds", stacklevel=1
+                )
+        return super().parse_args(ctx, args)
+
+
+def ignored(names: Iterable[str], reason: str) -> None:
+    """Warn of those of the current command's parameters that were given but do not apply."""
+    context, default = click.get_current_context(), click.core.ParameterSource.DEFAULT
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) != default:
+            warnings.warn(f"{option.opts[-1]} does not apply {reason}", stacklevel=1)
+
+
+def check_outputs(
+    outputs: Mapping[str, Path | None], inputs: Iterable[Any], kind: str | None = None
+) -> None:
+    """Refuse outputs that cannot be written, or that are an input or each other."""
+
+    def same(a: Path, b: Path) -> bool:
+        if a.exists() and b.exists():
+            return a.samefile(b) or (b.is_dir() and a.resolve().parent.samefile(b))
+        return str(a.resolve()).casefold() == str(b.resolve()).casefold()
+
+    given = {flag: path for flag, path in outputs.items() if path}
+    read = [Path(path) for path in inputs if isinstance(path, str | Path) and Path(path).exists()]
+    for (flag, path), source in itertools.product(given.items(), read):
+        if same(path, source):
+            raise ValueError(f"{flag} would overwrite the input {source}")
+    for (flag, path), (other, second) in itertools.combinations(given.items(), 2):
+        if same(path, second):
+            raise ValueError(f"{flag} and {other} would both write {path}")
+    for path in given.values():
+        storage.check_writable(path, kind)
 
 
 def numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -25,6 +75,8 @@ def _keywords(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) 
         name, equals, text = setting.partition("=")
         if not equals:
             raise click.BadParameter(f"expected KEY=VALUE, got {setting!r}")
+        if name in keywords:
+            warnings.warn(f"--set gives {name} more than once: the last holds", stacklevel=1)
         try:
             keywords[name] = json.loads(
                 f"[{text}]" if "," in text and text[0] not in '[{"' else text

@@ -1,5 +1,6 @@
 """`neuroenvs plan`."""
 
+import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ import click
 from neuroenvs.cli import options
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("path", metavar="[TWIN]", required=False, type=options.FILE)
 @click.option("--env", "env_id", help="A built-in id.  [default: NeuroPendulum-v0, or the twin's]")
 @options.keywords
@@ -59,12 +60,13 @@ def plan(
     """
     import numpy as np
 
-    from neuroenvs import agents, storage
+    from neuroenvs import agents
     from neuroenvs.render.video import check_video_path, write_video
     from neuroenvs.trust.pairs import Pair
     from neuroenvs.twins.file import load
 
-    output, video = output and storage.check_writable(output), video and check_video_path(video)
+    options.check_outputs({"--output": output, "--video": video}, [path, keywords.get("twin")])
+    video = video and check_video_path(video)
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     limit: Any = max_action[0] if max_action and len(max_action) == 1 else max_action
     env: Any = pair.neural().unwrapped
@@ -117,10 +119,13 @@ def _write_table(path: Path, model: Any, result: Any) -> None:
     with storage.replacing(path) as temporary:
         # A spreadsheet would run a name that begins like a formula.
         names = (
-            re.sub(r"^(?=\s*[=+\-@])", "'", name) for name in model.action_names + model.state_names
+            re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", name)
+            for name in model.action_names + model.state_names
         )
+        # Where semicolons part the cells, a formula could also begin after one.
+        odd = any(re.search(r"[;\t\r]", name) for name in model.action_names + model.state_names)
         table = pd.DataFrame(rows, columns=["t", *names])
-        table.to_csv(temporary, index=False)
+        table.to_csv(temporary, index=False, quoting=csv.QUOTE_NONNUMERIC if odd else 0)
 
 
 def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:

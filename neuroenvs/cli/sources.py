@@ -1,5 +1,6 @@
 """Data and twins from the files on a command line."""
 
+import csv
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -8,42 +9,54 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from neuroenvs.cli import options
 from neuroenvs.envs.registration import system_of
+from neuroenvs.storage import kind_of
 
 if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
 
 
-def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+def _names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[str] | None:
+    """The names in every use of an option. One with a comma is in double quotes."""
+    rows = csv.reader(texts, skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()] if texts else None
 
 
-_LOG_OPTIONS = {
-    "positions": click.option(
+def _units(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+    if wrong := [text for text in texts if "=" not in text]:
+        raise click.BadParameter(f"expected COLUMN=UNIT, got {wrong[0]!r}")
+    return dict(text.rsplit("=", 1) for text in texts) or None
+
+
+def _columns(flag: str, text: str) -> Any:
+    return click.option(flag, multiple=True, callback=_names, metavar="NAMES", help=text)
+
+
+LOG_OPTIONS = {
+    "positions": _columns(
         "--positions",
-        callback=_names,
-        help="A log's position columns, by name or by number from 0: q1,q2.",
+        "A log's position columns: names, patterns or numbers from 0, as q1,q2 or 'q*'.",
     ),
-    "velocities": click.option(
-        "--velocities", callback=_names, help="Its velocity columns.  [default: derived]"
-    ),
-    "actions": click.option("--actions", callback=_names, help="Its action columns."),
-    "contacts": click.option(
-        "--contacts",
-        callback=_names,
-        help="Its contact columns.  [default: impacts are looked for]",
-    ),
-    "time": click.option(
-        "--time", help="Its time column, or none.  [default: t, time or timestamp]"
-    ),
-    "time_unit": click.option(
-        "--time-unit", help="s, ms, us, ns or min.  [default: from the header]"
-    ),
+    "velocities": _columns("--velocities", "Its velocity columns.  [default: derived]"),
+    "actions": _columns("--actions", "Its action columns."),
+    "contacts": _columns("--contacts", "Its contact columns.  [default: impacts are looked for]"),
+    "time": _columns("--time", "Its clock, one for each stream, or none.  [default: looked for]"),
+    "time_unit": click.option("--time-unit", help="Such as ms.  [default: from the header]"),
     "dt": click.option("--dt", type=float, help="Seconds in a step.  [default: the log's]"),
-    "angles": click.option(
-        "--angles",
-        callback=_names,
-        help="Which positions are angles, or none.  [default: all but lengths]",
+    "runs": click.option(
+        "--runs", help="The column that marks its runs, or none.  [default: run, trial, …]"
+    ),
+    "units": click.option(
+        "--unit",
+        "units",
+        multiple=True,
+        callback=_units,
+        metavar="COLUMN=UNIT",
+        help="A column's unit, such as x=mm or 'q*=turn/4096'. May be repeated.",
+    ),
+    "angles": _columns(
+        "--angles", "Which positions are angles, or none.  [default: all but lengths]"
     ),
     "degrees": click.option(
         "--degrees/--radians", default=None, help="The unit of angles.  [default: from the header]"
@@ -56,11 +69,11 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        log = {name: value for name in _LOG_OPTIONS if (value := given.pop(name)) is not None}
+        log = {name: value for name in LOG_OPTIONS if (value := given.pop(name)) is not None}
         command(log=log, **given)
 
     return functools.reduce(
-        lambda function, option: option(function), reversed(_LOG_OPTIONS.values()), gathered
+        lambda function, option: option(function), reversed(LOG_OPTIONS.values()), gathered
     )
 
 
@@ -71,26 +84,25 @@ def read_files(
     from neuroenvs.data.logs.read import read_log
     from neuroenvs.data.trajectories import Trajectories
 
-    if all(path.suffix == ".safetensors" for path in files):
+    saved = [p for p in files if p.suffix == ".safetensors" or (p.is_file() and kind_of(p))]
+    if len(saved) == len(files):
+        options.ignored(LOG_OPTIONS, "to a saved data set, which is used as it is")
         return functools.reduce(operator.add, map(Trajectories.load, files))
-    settings = (defaults or {}) | log
+    if saved:
+        raise ValueError(f"give either logs or saved data sets such as {saved[0]}, not both")
+    settings = (defaults or {}) | ({"units": None} if "positions" in log else {}) | log
     if "positions" not in settings:
-        raise ValueError("--positions is needed, to name the position columns of a log")
+        raise ValueError(
+            "--positions is needed, to name the position columns of a log: `neuroenvs inspect` "
+            "lists them"
+        )
     if "angles" in log:
-        settings["angles"] = [
-            _place(name, settings["positions"]) for name in log["angles"] if name != "none"
-        ]
-    if settings.get("time") == "none":
+        settings["angles"] = [name for name in log["angles"] if name != "none"]
+    if settings.get("time") == ["none"]:
         settings["time"] = None
     data = read_log(files, **settings)
     click.echo(data.report, err=True)
     return data
-
-
-def _place(name: str, positions: list[str]) -> int:
-    if name not in positions and not name.isdigit():
-        raise ValueError(f"--angles must name some of the positions {positions}, got {name!r}")
-    return positions.index(name) if name in positions else int(name)
 
 
 def open_twin(path: str, keywords: dict[str, Any]) -> Any:
@@ -99,3 +111,10 @@ def open_twin(path: str, keywords: dict[str, Any]) -> Any:
     from neuroenvs.twins.file import load
 
     return assemble(system, True, keywords).dynamics if (system := system_of(path)) else load(path)
+
+
+def described_twin(path: str, keywords: dict[str, Any]) -> Any:
+    """As `open_twin`, for a command that uses keywords only to choose a shipped twin."""
+    if not system_of(path):
+        options.ignored(["keywords"], "to a twin's file")
+    return open_twin(path, keywords)

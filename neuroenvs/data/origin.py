@@ -37,3 +37,20 @@ class Origin:
         return {
             name: value for name, value in vars(self).items() if value != getattr(Origin(), name)
         }
+
+    def clash(self, other: Self, reordered_only: bool = False) -> str:
+        """How the named columns of two origins differ, if they do. Case and spacing may."""
+        half = self.derived_velocities or other.derived_velocities
+        pairs = [(self.states, other.states, 2 if half else 1), (self.actions, other.actions, 1)]
+        for own, others, parts in pairs:
+            if own and others:
+                a, b = (
+                    [
+                        "".join(filter(str.isalnum, name.casefold()))
+                        for name in names[: len(names) // parts]
+                    ]
+                    for names in (own, others)
+                )
+                if a != b and not (reordered_only and sorted(a) != sorted(b)):
+                    return f"{own} and {others}"
+        return ""

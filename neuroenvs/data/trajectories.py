@@ -51,11 +51,14 @@ class Trajectories:
     ) -> Self:
         """Check and copy a list of episodes, a stacked array of them, or a single episode.
 
-        `actions=None` means that the system has none.
+        `actions=None` means that the system has none. Pandas objects bring their columns' names.
         """
         if dt is None:
             raise ValueError("dt, the seconds in one step, must be given")
-        single = len(states) > 0 and np.ndim(states[0]) == 1
+        origin = Origin(states=_names("states", states), actions=_names("actions", actions))
+        if hasattr(states, "to_frame"):
+            states = states.to_frame()
+        single = hasattr(states, "columns") or (len(states) > 0 and np.ndim(states[0]) == 1)
         episodes = [
             arrays.finite(f"states[{e}]", x) for e, x in enumerate([states] if single else states)
         ]
@@ -77,6 +80,7 @@ class Trajectories:
             per_step("contacts", contacts),
             per_step("rewards", rewards),
             per_step("terminations", terminations),
+            origin.source(),
         )
 
     @property
@@ -113,6 +117,8 @@ class Trajectories:
             raise ValueError(
                 f"cannot join unlike data sets: {self._layout()} and {other._layout()}"
             )
+        if clash := self.origin.clash(other.origin):
+            raise ValueError(f"cannot join data sets with other columns: {clash}")
         parts = {name: values + getattr(other, name) for name, values in self._fields()}
         return replace(self, states=self.states + other.states, **parts)
 
@@ -153,6 +159,18 @@ class Trajectories:
                 f"angles {self.angles}",
             ]
         )
+
+
+def _names(name: str, episodes: Any) -> list[str] | None:
+    """The names of the columns of pandas objects, which must be the same in every episode."""
+    found = [
+        list(e.columns) if hasattr(e, "columns") else [e.name]
+        for e in (episodes if isinstance(episodes, list | tuple) else [episodes])
+        if hasattr(e, "iloc")
+    ]
+    if other := next((names for names in found if names != found[0]), None):
+        raise ValueError(f"the episodes of {name} have other columns: {found[0]} and {other}")
+    return found[0] if found and all(isinstance(label, str) for label in found[0]) else None
 
 
 def _check_states(episodes: list[Array]) -> None:

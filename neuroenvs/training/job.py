@@ -72,7 +72,7 @@ class Job:
                 self.progress.best = best() if best else self.progress.best
             self.progress.advance(error)
 
-        epochs = self.epochs or epochs
+        epochs, self.progress.networks = self.epochs or epochs, self.progress.networks + 1
         self.progress.stage("training the network", epochs + 1)
         report()
         parameters = [p for p in module.parameters() if p.requires_grad]

@@ -17,11 +17,12 @@ def progress_bar(shown: bool) -> "tqdm[Any]":
 
 @dataclass
 class Progress:
-    """`best` is what the fit returns if it is interrupted."""
+    """`best` is what the fit returns if it is interrupted. `networks` counts those trained."""
 
     bar: "tqdm[Any]"
     callback: Callable[[float], None] | None = None
     best: Twin | None = None
+    networks: int = 0
 
     def stage(self, name: str, total: int | None = None) -> None:
         """Start the bar again for the next part of the fit."""

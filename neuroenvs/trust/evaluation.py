@@ -48,6 +48,8 @@ def evaluate(
     if keywords and not isinstance(against, str | None):
         raise ValueError("keywords go to gym.make, so they need an env id and not data or an env")
     if isinstance(against, Trajectories):
+        if clash := twin.card.origin.clash(against.origin, reordered_only=True):
+            raise ValueError(f"the twin and the data have their columns in other orders: {clash}")
         report = measures.against_data(twin, against, horizon, name)
     elif isinstance(against, gym.Env):
         report = _against_env(twin, against, horizon, seed)

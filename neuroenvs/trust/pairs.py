@@ -1,5 +1,6 @@
 """Finding the envs that go with a twin, and running an agent in them."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -24,6 +25,8 @@ class Pair:
     @classmethod
     def find(cls, twin: Twin | None, env_id: str | None, keywords: dict[str, Any]) -> Self:
         """From an id with its keywords, or else from what the twin records of its origin."""
+        if twin is not None and "twin" in keywords:
+            warnings.warn("the keyword twin does not apply beside a twin's file", stacklevel=2)
         if env_id is None and twin is not None:
             return cls(twin.card.origin.system, twin, twin.card.origin.physics | keywords)
         system = system_of(env_id or "NeuroPendulum-v0")

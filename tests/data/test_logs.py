@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neuroenvs import read_log
-from neuroenvs.data.logs import formats
+from neuroenvs.data.logs.formats import text
 
 DT, TIMES = 0.02, 0.02 * np.arange(200)
 
@@ -139,11 +139,24 @@ def test_real_gap_splits_the_episode(tmp_path):
         ([*CLEAN[:9], "0.16,oops,1", *CLEAN[10:]], "log.csv, line 10: 'oops'"),
         ([*CLEAN[:9], "#DIV/0!,0,1", *CLEAN[10:]], "line 10: '#DIV/0!'"),
         ([*CLEAN[:9], CLEAN[3], *CLEAN[10:]], "line 10: time runs backwards"),
+        ([*CLEAN[:-2], "3.96,(0.5),1", "3.98,(0.6),1"], r"line 200: '\(0.5\)'"),
         (CLEAN[:2], "too little data.*at least 2"),
         ([], "empty"),
         (["\x00\x01\x02\x03\x89PNG"], "binary"),
-        (["t,q (deg),u", *(f"{t},{np.sin(t)},0" for t in TIMES)], "like radians.*degrees="),
+        (["t,q (deg),u", *(f"{t},{5 * t % 6.28},0" for t in TIMES)], "like radians.*degrees="),
         (["t,q,u", *(f"{t},{40 * np.sin(5 * t)},0" for t in TIMES)], "like degrees.*degrees="),
+        (["t,q,u", *(f"{t},{21 + np.sin(t)},0" for t in TIMES)], "stays near 21.*angles="),
+        (["t,q,u", *(f"{t},{50 * t:.0f},0" for t in TIMES)], "whole numbers.*units="),
+        (["t,q (ticks),u", *CLEAN[1:]], r"q \(ticks\) is in 'ticks'.*units="),
+        (["t,q (rod),u", *CLEAN[1:]], "'rod', which is no known angle or length"),
+        (["t;q;u", "s;Grad;Nm", *(row.replace(",", ";") for row in CLEAN[1:])], "'Grad'"),
+        (["t (beats),q,u", *CLEAN[1:]], "'beats'.*time_unit="),
+        (["t,q,u,time", *(f"{t},{np.sin(t)},0,{2 * t}" for t in TIMES)], "two clocks.*time="),
+        (["t,q,u", *(f"{int(t) / 10},{np.sin(t)},0" for t in TIMES)], "coarse.*time=None"),
+        (["t,q,q,u", *(f"{t},0,1,0" for t in TIMES)], "2 columns called 'q'"),
+        (["t q u", "0 1 2", "0.1 1 2", "0.2 2", "0.3 1 2"], "line 4 has fewer cells"),
+        (["t,q,u", "0,1,2", "0.1,1,2,3", "0.2,1,2", "0.3,1,2"], "line 3 has more cells"),
+        ([*CLEAN, "t,u,q", *CLEAN[1:]], "line 202: .* is not a number"),
         (["t,q,u", *(f"{20 * t},0.5,0" for t in range(50))], "time_unit="),
     ],
 )
@@ -155,7 +168,7 @@ def test_bad_logs_get_one_line_with_the_cause(tmp_path, lines, cause):
 
 def test_file_over_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "log.csv").open("wb") as file:
-        file.truncate(formats.SIZE_LIMIT + 1)
+        file.truncate(text.MOST_BYTES + 1)
     with pytest.raises(ValueError, match="size limit"):
         read(tmp_path / "log.csv")
 
@@ -227,3 +240,117 @@ def test_overload_code_is_left_out_and_named_with_its_line(tmp_path, code):
     with pytest.warns(UserWarning, match="at line 52, as an instrument's code"):
         data = read_log(tmp_path / "log.csv", "q")
     assert np.abs(np.concatenate(data.states)[:, 0]).max() < 1
+
+
+def test_the_header_decides_on_small_degrees_and_says_so(tmp_path):
+    FRAME.rename(columns={"q": "q (deg)"}).to_csv(tmp_path / "log.csv")
+    with pytest.warns(UserWarning, match="like radians"):
+        data = read(tmp_path / "log.csv")
+    np.testing.assert_allclose(data.states[0][:, 0], np.radians(FRAME.q))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "size", "angle"),
+    [
+        ("q (px)", {}, 1, False),
+        ("q (counts)", {"angles": []}, 1, False),
+        ("q (°C)", {"angles": []}, 1, False),
+        ("q (counts)", {"units": {"q": "turn/4096"}}, np.pi / 2048, True),
+        ("q (deg)", {"units": {"q*": "MM"}}, 1e-3, False),
+        ("q (counts)", {"degrees": False}, 1, True),
+        ("q (nm)", {}, 1e-9, False),
+        ("q in inches", {}, 0.0254, False),
+        ("q / arcmin", {}, np.pi / 10_800, True),
+    ],
+)
+def test_units_by_header_and_by_option(name, options, size, angle):
+    data = read(FRAME.rename(columns={"q": name}), **options)
+    np.testing.assert_allclose(data.states[0][:, 0], size * FRAME.q)
+    assert bool(data.angles) == angle
+
+
+def test_names_that_only_end_like_a_unit_keep_their_values():
+    names = ["z_foot", "q_hr", "theta_in", "q_min"]
+    data = read(FRAME.assign(**dict.fromkeys(names, FRAME.q)), positions=names)
+    np.testing.assert_allclose(data.states[0][:, :4].T, [FRAME.q] * 4)
+    assert data.origin.states[:4] == names
+
+
+def test_a_velocitys_unit_says_that_its_position_is_a_length():
+    frame = FRAME.assign(**{"v (m/s)": 8 * np.cos(2 * TIMES)})
+    assert read(frame, velocities="v").angles == ()
+
+
+def test_a_capital_t_is_no_clock_beside_time():
+    frame = FRAME.rename(columns={"t": "time"}).assign(T=21 + 0.1 * TIMES)
+    assert_is_the_swing(read(frame))
+    assert_is_the_swing(read(frame.drop(columns="u").assign(T=FRAME.u), actions="T"))
+
+
+def test_clocks_that_agree_need_no_choice_and_a_counter_is_no_clock():
+    assert_is_the_swing(read(FRAME.assign(timestamp=1.7e9 + TIMES)))
+    assert_is_the_swing(read(FRAME.assign(time=2 * TIMES), time="t"))
+    assert_is_the_swing(read(FRAME.drop(columns="t").assign(time_step=range(200)), dt=DT))
+
+
+def test_an_action_bounds_the_episode_and_a_dropout_splits_it():
+    frame = FRAME.copy()
+    frame.loc[np.r_[:20, 80:100, 150:200], "u"] = np.nan
+    data = read(frame)
+    for x, u, (first, end) in zip(data.states, data.actions, [(20, 80), (100, 150)], strict=True):
+        np.testing.assert_allclose(x[:, 0], swing(TIMES[first : end + 1]))
+        np.testing.assert_allclose(u[:, 0], drive(TIMES[first:end]))
+
+
+def test_an_action_that_is_logged_on_change_is_held():
+    frame, changes = FRAME.assign(u=np.nan), [0, 3, 5, 9, 90, 93, 198]
+    frame.loc[changes, "u"] = np.arange(7.0)
+    np.testing.assert_allclose(read(frame).actions[0][:, 0], frame.u.ffill()[:-1], atol=1e-9)
+
+
+@pytest.mark.parametrize("ending", ["4.0", "4.000,1.2", "4.000,1.234567,0.5"])
+def test_a_half_written_last_line_is_left_out(tmp_path, ending):
+    lines = [f"{t:.3f},{u:.6f},{q:.6f}" for t, q, u in FRAME.to_numpy()]
+    assert_is_the_swing(read(written(tmp_path, ["t,u,q", *lines, ending])))
+
+
+def test_patterns_and_matrices_expand_and_follow_names_from_file_to_file(tmp_path):
+    frame = FRAME.assign(q1=FRAME.q, q2=-FRAME.q, qd1=8 * np.cos(2 * TIMES)).drop(columns="q")
+    frame["qd2"] = -frame.qd1
+    data = read([frame, frame.iloc[:, ::-1]], positions="q*", velocities="qd*")
+    assert data.origin.states == ["q1", "q2", "qd1", "qd2"]
+    np.testing.assert_array_equal(*data.states)
+    np.savez(tmp_path / "log.npz", t=TIMES, q=frame[["q1", "q2"]].T, u=FRAME.u[:-1])
+    np.testing.assert_allclose(read(tmp_path / "log.npz").states[0][:, :2], data.states[0][:, :2])
+
+
+@pytest.mark.parametrize(
+    ("second", "options", "cause"),
+    [
+        (FRAME[["t", "u", "q"]], {"positions": 1, "actions": 2}, "another order"),
+        (FRAME.rename(columns={"q": "q (mm)"}), {}, "is in mm, but .* no unit"),
+        (FRAME.assign(q2=0), {"positions": "q*"}, "names 1 column.* but 2"),
+        (FRAME[["t", "q"]], {}, "table 1 has no column 'u'"),
+        (FRAME, {"runs": "lap"}, "runs=.*no column 'lap'"),
+        (FRAME, {"units": {"z": "mm"}}, "names 'z'"),
+    ],
+)
+def test_what_does_not_match_is_not_joined_or_ignored(second, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read([FRAME, second], **options)
+
+
+def test_options_that_do_not_apply_get_a_warning():
+    with pytest.warns(UserWarning, match="degrees="):
+        read(FRAME, angles=[], degrees=True)
+    with pytest.warns(UserWarning, match="time_unit="):
+        read(FRAME.drop(columns="t"), dt=DT, time_unit="ms")
+
+
+def test_blocks_of_a_long_text_and_pieces_of_a_long_spline_join_up(tmp_path, monkeypatch):
+    t = 0.002 * np.arange(70_000) + np.random.default_rng(0).uniform(0, 5e-4, 70_000)
+    pd.DataFrame({"t": t - t[0], "q": swing(t - t[0])}).to_csv(tmp_path / "log.csv", index=False)
+    monkeypatch.setattr(text, "_BLOCK", 100_000)
+    (x,) = read_log(tmp_path / "log.csv", "q", dt=0.002).states
+    times = 0.002 * np.arange(len(x))
+    np.testing.assert_allclose(x, np.c_[swing(times), 8 * np.cos(2 * times)], atol=1e-6)

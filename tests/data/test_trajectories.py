@@ -1,5 +1,6 @@
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.vector import AutoresetMode
 
@@ -77,3 +78,15 @@ def test_lasting_split_keeps_each_step_on_its_side_as_episodes_grow_and_are_adde
     assert all(before < after for before, after in zip(few, more, strict=True))
     assert sum(map(len, more)) == len(set().union(*more)) == 333 * 9
     assert list(map(len, more[1:])) == pytest.approx([0.05 * 333 * 9] * 2, rel=0.3)
+
+
+def test_pandas_objects_bring_their_names_and_unlike_ones_are_not_joined():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["q", "v", "u"])
+    data = Trajectories.from_arrays(frame[["q", "v"]], frame.u[:-1], 0.1)
+    np.testing.assert_array_equal(data.states[0], frame[["q", "v"]])
+    assert (data.origin.states, data.origin.actions) == (["q", "v"], ["u"])
+    assert (data + data).steps == 98
+    with pytest.raises(ValueError, match="other columns"):
+        data + Trajectories.from_arrays(frame[["v", "q"]], frame.u[:-1], 0.1)
+    with pytest.raises(ValueError, match="other columns"):
+        Trajectories.from_arrays([frame[["q", "v"]], frame[["v", "q"]]], None, 0.1)

@@ -1,1 +1,1 @@
-"""Reading recordings as people save them: file, table, columns, units, then a regular grid."""
+"""Reading recordings. A format gives channels, and `read` selects, converts, splits, resamples."""

@@ -1,0 +1,61 @@
+"""The formats. Each lists its channels, and loads only those that are chosen. None unpickles."""
+
+import os
+import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from neuroenvs.data.logs.channels import Channel, reading
+from neuroenvs.data.logs.formats import frames, header, text
+from neuroenvs.data.logs.selection import Name
+from neuroenvs.storage import PathLike
+
+Source: TypeAlias = PathLike | pd.DataFrame | pd.Series
+
+_READERS = {
+    ".npz": "trees:npz",
+    ".mat": "matlab:channels",
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), "hdf5:channels"),
+    **dict.fromkeys((".parquet", ".pq"), "frames:parquet"),
+    **dict.fromkeys((".bag", ".mcap", ".db3"), "bags:channels"),
+}
+_EXTRAS = {"h5py": "hdf5", "rosbags": "ros"}
+
+
+def channels(
+    source: Source, wanted: Sequence[Name] = (), place: int = 0
+) -> tuple[str, list[Channel]]:
+    """What messages call a source, and its channels. `wanted` names help to find a header."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return f"table {place}", frames.channels(
+            f"table {place}", pd.DataFrame(source), source.index
+        )
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"a log must be a path or a pandas object, got {type(source).__name__}; for arrays, "
+            "see Trajectories.from_arrays"
+        )
+    path = Path(source)
+    if not path.is_file() and not (path / "metadata.yaml").is_file():
+        raise FileNotFoundError(f"there is no log file or ROS 2 bag at {path}")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"{path} is empty")
+    suffix = ".bag" if path.is_dir() else path.suffix.lower()
+    try:
+        with reading(path):
+            if suffix in _READERS:
+                return str(path), pkgutil.resolve_name(f"{__name__}.{_READERS[suffix]}")(path)
+            workbook = suffix in (".xlsx", ".xlsm")
+            sheets = (
+                pkgutil.resolve_name(f"{__name__}.workbook:sheets") if workbook else text.sheets
+            )
+            return str(path), [c for s in sheets(path) for c in header.channels(s, wanted)]
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get(str(error.name).partition(".")[0])) is None:
+            raise
+        raise ImportError(
+            f"reading {path} needs an extra: pip install 'neuroenvs[{extra}]'"
+        ) from None

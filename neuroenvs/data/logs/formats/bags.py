@@ -1,0 +1,108 @@
+"""ROS 1 and ROS 2 bags and MCAP files: `JointState` topics, and plain numbers from std_msgs."""
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+
+from neuroenvs.data.logs.channels import Channel, Column, LogError, Rows, Table, check_size
+
+_JOINTS = "sensor_msgs/msg/JointState"
+_NUMBERS = re.compile(r"std_msgs/msg/(?:Bool|(?:Float|Int)\d+(?:MultiArray)?)")
+_MOST_NUMBERS = 64
+"""A longer array is an image or a scan."""
+
+
+def channels(path: Path) -> list[Channel]:
+    """A table for each topic. Its clock is the header's stamp, or else the time of recording."""
+    found: list[Channel] = []
+    with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as bag:
+        topics: dict[str, _Topic] = defaultdict(_Topic)
+        usable = [
+            c for c in bag.connections if c.msgtype == _JOINTS or _NUMBERS.fullmatch(c.msgtype)
+        ]
+        if not usable:
+            kinds = sorted({f"{c.topic} ({c.msgtype})" for c in bag.connections})
+            raise LogError(f"{path} has no JointState topic; it has {', '.join(kinds) or 'none'}")
+        check_size(path, sum(connection.msgcount for connection in usable))
+        total = 0
+        for connection, received, raw in bag.messages(usable):
+            message = bag.deserialize(raw, connection.msgtype)
+            check_size(path, total := total + topics[connection.topic].add(message, received))
+    for name, topic in topics.items():
+        found += topic.channels(f"{path}, topic {name}", name, len(found))
+    return found
+
+
+class _Topic:
+    """Messages by the names that they hold, since joints may come in any order or in turns."""
+
+    def __init__(self) -> None:
+        self.stamps, self.received = array("q"), array("q")
+        self.kinds: dict[Any, tuple[array[int], array[float]]] = {}
+
+    def add(self, message: Any, received: int) -> int:
+        """Keep a message, and return how many values it has."""
+        if hasattr(message, "header"):
+            stamp = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+            fields = {f: getattr(message, f) for f in ("position", "velocity", "effort")}
+            names = tuple(message.name) or tuple(f"joint{i}" for i in range(len(message.position)))
+        else:
+            stamp, fields, names = 0, {"data": np.ravel(message.data)[:_MOST_NUMBERS]}, ()
+        for field, values in fields.items():
+            if len(values) and len(names) in (0, len(values)):
+                kind = self.kinds.setdefault((field, names, len(values)), (array("q"), array("d")))
+                kind[0].append(len(self.stamps))
+                kind[1].frombytes(np.asarray(values, float).tobytes())
+        self.stamps.append(stamp)
+        self.received.append(received)
+        return sum(map(len, fields.values()))
+
+    def _columns(self) -> Iterator[tuple[str, str, Any, Any]]:
+        for (field, names, size), (rows, values) in self.kinds.items():
+            plain = [f"{field}_{i}" for i in range(size)] if size > 1 else [field]
+            leaves = [f"{name}.{field}" for name in names] or plain
+            for leaf, column in zip(leaves, np.asarray(values).reshape(-1, size).T, strict=True):
+                yield leaf, field, np.asarray(rows), column
+
+    def channels(self, place: str, topic: str, first: int) -> list[Channel]:
+        """The clock, then each field of each joint, numbered from `first`."""
+        stamped = np.count_nonzero(self.stamps) > len(self.stamps) / 2
+        stamps = np.asarray(self.stamps if stamped else self.received).astype("M8[ns]")
+        stamps[stamps == np.datetime64(0, "ns")] = np.datetime64(
+            0 if len(stamps) < 2 or stamps[1] < np.datetime64(1, "s") else "NaT", "ns"
+        )
+        clocks = {"time": stamps, "received": np.asarray(self.received).astype("M8[ns]")}
+        fields = dict.fromkeys(clocks, "") | {leaf: field for leaf, field, *_ in self._columns()}
+        leaves = dict(enumerate(fields, first))
+
+        def load(numbers: list[int]) -> Rows:
+            columns = {
+                leaves[i]: clocks.get(leaves[i], np.full(len(stamps), np.nan)) for i in numbers
+            }
+            for leaf, _, rows, values in self._columns():
+                if leaf in columns:
+                    columns[leaf][rows] = np.where(np.isfinite(values), values, np.nan)
+            # Publishers that share a topic do not arrive in the order of their stamps.
+            late = np.fmax.accumulate(stamps) - stamps
+            order = (
+                np.argsort(stamps, kind="stable")
+                if np.nanmax(late) < np.timedelta64(200, "ms")
+                else np.arange(len(stamps))
+            )
+            return Rows(
+                {i: Column(columns[leaves[i]][order]) for i in numbers},
+                np.arange(1, len(order) + 1),
+            )
+
+        table, path = Table(place, load, "message"), (topic,)
+        return [
+            Channel(table, i, leaf, path, vector=fields[leaf], timed=leaf in clocks)
+            for i, leaf in leaves.items()
+        ]

@@ -1,0 +1,137 @@
+"""Pandas objects and Parquet files. An index may be the clock, or mark the runs."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+from pandas.api import types
+
+from neuroenvs.data.logs.channels import (
+    MOST_COLUMNS,
+    Channel,
+    Column,
+    Rows,
+    Table,
+    check_size,
+    reading,
+)
+from neuroenvs.data.logs.formats import cells
+
+
+def column(series: "pd.Series[Any]") -> Column:
+    """The values of a series of any type."""
+    if series.dtype == np.float64 and np.isfinite((values := series.to_numpy()).sum()):
+        return Column(values)
+    series = series.reset_index(drop=True)
+    if isinstance(series.dtype, pd.CategoricalDtype):  # Each text is read once, however long.
+        values, text = column(pd.Series(series.cat.categories))
+        codes = series.cat.codes
+        words = codes[codes.isin(text.index)].map(text.str[:100])
+        return Column(pd.Series(values).reindex(codes).to_numpy(), words)
+    if types.is_datetime64_any_dtype(series):
+        return Column(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy())
+    if series.dtype.kind == "m":
+        return Column(series.to_numpy("m8[ns]"))
+    if types.is_integer_dtype(series) and not series.hasnans:
+        return Column(series.to_numpy(np.int64))
+    if series.dtype.kind in "biuf":
+        values = series.to_numpy(float, na_value=np.nan)
+        return Column(
+            np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+        )
+    text = cells.tidy(series)
+    return cells.with_stamps(cells.column(text, cells.decimal_mark([text])))
+
+
+def channels(
+    place: str,
+    frame: pd.DataFrame,
+    index: "pd.Index[Any]",
+    fetch: "Callable[[Any], pd.Series[Any]] | None" = None,
+) -> list[Channel]:
+    """The named levels of the index, the columns, then any other level that is no row number.
+
+    With `fetch`, which gives a column by its name, the frame's own columns need only a first row.
+    """
+    levels = [pd.Series(index.get_level_values(i)) for i in range(index.nlevels)]
+    numbered = len(levels) == 1 and levels[0].name is None and types.is_integer_dtype(levels[0])
+    lines = levels[0].to_numpy(np.int64) if numbered else np.arange(len(index))
+    found: list[Channel] = []
+    sources: list[tuple[Any, int | None]] = []
+
+    def load(numbers: list[int]) -> Rows:
+        check_size(place, len(index) * len(numbers))
+        columns: dict[int, Column] = {}
+        read: dict[int, Any] = {}
+        with reading(place):
+            for number in numbers:
+                series, entry = sources[number]
+                if id(series) not in read:
+                    whole = (
+                        series if not fetch or id(series) in map(id, levels) else fetch(series.name)
+                    )
+                    read[id(series)] = whole if entry is None else np.stack(whole.to_list())
+                values = read[id(series)]
+                columns[number] = column(values if entry is None else pd.Series(values[:, entry]))
+        # An index that starts again shows where frames were joined.
+        return Rows(
+            columns, lines, 1 + np.flatnonzero((np.diff(lines) < 0) & (lines[1:] == lines[0]))
+        )
+
+    table = Table(place, load)
+
+    def add(series: "pd.Series[Any]", name: Any, **details: Any) -> None:
+        *path, leaf = map(str, name if isinstance(name, tuple) else [name])
+        first = series.iloc[0] if len(series) else None
+        width = len(first) if isinstance(first, list | np.ndarray) else None
+        details = {"timed": series.dtype.kind in "mM"} | details
+        for entry in [None] if width is None else range(width if width <= MOST_COLUMNS else 0):
+            own, vector = (leaf, "") if entry is None else (f"{leaf}_{entry}", leaf)
+            found.append(Channel(table, len(found), own, tuple(path), vector=vector, **details))
+            sources.append((series, entry))
+
+    for level in (level for level in levels if level.name is not None):
+        add(level, level.name, timed=level.dtype.kind in "mMf")
+    for name, series in frame.items():
+        add(series, name)
+    for i, level in enumerate(levels):
+        if level.name is None and not numbered:
+            outer = i < len(levels) - 1  # As `pandas.concat` makes it from its keys.
+            add(level, "run" if outer else "index", timed=level.dtype.kind in "mMf")
+    return found
+
+
+def parquet(path: Path) -> list[Channel]:
+    """A Parquet file's channels."""
+    with pyarrow.parquet.ParquetFile(path) as file:
+        schema, metadata = file.schema_arrow, file.metadata
+        check_size(path, metadata.num_rows)
+        index = file.read([], use_pandas_metadata=True).to_pandas().index
+        index = index if len(index) == metadata.num_rows else pd.RangeIndex(metadata.num_rows)
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+
+    def fetch(name: str) -> "pd.Series[Any]":
+        chunks = [group.column(i) for group in groups for i in range(metadata.num_columns)]
+        own = [c for c in chunks if f"{c.path_in_schema}.".startswith(f"{name}.")]
+        size = sum(max(c.num_values, c.total_uncompressed_size / 8) for c in own)
+        check_size(f"{path}: {name}", size)
+        return pyarrow.parquet.read_table(path, columns=[name], read_dictionary=[name])[
+            0
+        ].to_pandas()
+
+    def sample(field: Any) -> Any:
+        """A value of the column's type, and for a list one of its length."""
+        if pyarrow.types.is_temporal(field.type):
+            return pd.NaT
+        if not hasattr(field.type, "value_field") or not len(index):
+            return math.nan
+        batch = next(pyarrow.parquet.ParquetFile(path).iter_batches(1, columns=[field.name]))
+        return batch[0][0].as_py()
+
+    first = {field.name: [sample(field)] for field in schema if field.name not in stored}
+    return channels(str(path), pd.DataFrame(first), index, fetch)

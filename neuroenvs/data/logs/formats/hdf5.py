@@ -1,0 +1,61 @@
+"""HDF5 files, and MATLAB's version 7.3, which keeps cells and struct arrays as references."""
+
+import itertools
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from neuroenvs.data.logs.channels import Channel, check_size
+from neuroenvs.data.logs.formats import trees
+
+_MOST_NODES, _LONGEST_TEXT = 200_000, 1000
+
+
+def channels(path: Path) -> list[Channel]:
+    """Every data set, with the unit in its attribute "unit" or "units". Links are not followed."""
+    visits = itertools.count()
+
+    def read(name: str) -> Any:
+        with h5py.File(path, "r") as file:
+            return file[name][()]
+
+    def tree(node: Any, above: tuple[Any, ...]) -> Any:
+        check_size(path, next(visits), _MOST_NODES, "groups and data sets")
+        kind = _text(node.attrs.get("MATLAB_class", ""))
+        if isinstance(node, h5py.Group):
+            names = [n for n in node if isinstance(node.get(n, getlink=True), h5py.HardLink)]
+            own = {n: node[n] for n in names if not n.startswith("#") and node[n] not in above}
+            fields = {name: tree(child, (*above, node)) for name, child in own.items()}
+            if (
+                kind == "struct"
+                and own
+                and not any("MATLAB_class" in c.attrs for c in own.values())
+            ):
+                entries = zip(*fields.values(), strict=True)
+                return [dict(zip(fields, entry, strict=True)) for entry in entries]
+            return fields
+        if not isinstance(node, h5py.Dataset) or not node.size or node.attrs.get("MATLAB_empty"):
+            return None
+        if h5py.check_ref_dtype(node.dtype):
+            check_size(path, node.size, _MOST_NODES, "cells")
+            return [tree(node.file[reference], above) for reference in node[()].ravel()]
+        if kind == "char":
+            return "".join(map(chr, node[()].ravel())) if node.size < _LONGEST_TEXT else None
+        if node.external or node.is_virtual:
+            return None
+        unit = next((node.attrs[n] for n in node.attrs if n.lower() in ("unit", "units")), "")
+        return trees.Stored(node.shape, node.dtype, partial(read, node.name), _text(unit))
+
+    with h5py.File(path, "r") as file:
+        return trees.channels(path, tree(file, ()))
+
+
+def _text(attribute: Any) -> str:
+    """An attribute's text. Several different units, one for each column, are not understood."""
+    words = (
+        w.decode(errors="replace") if isinstance(w, bytes) else str(w) for w in np.ravel(attribute)
+    )
+    return "? ".join(dict.fromkeys(words))

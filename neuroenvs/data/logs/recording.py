@@ -1,0 +1,235 @@
+"""One recording's signals in SI units, split into runs, with notes on what was understood."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.logs import conversion, resampling, units
+from neuroenvs.data.logs.channels import Channel
+from neuroenvs.data.logs.resampling import Signal
+from neuroenvs.data.logs.selection import Slot
+from neuroenvs.data.logs.streams import Stream, Timing
+from neuroenvs.data.logs.units import Unit
+
+Run = dict[Slot, Signal]
+_COARSE = 0.05
+"""Rows with one stamp are not one sample if they scatter by this share of the whole motion."""
+
+
+@dataclass
+class Converter:
+    """Turns each recording into runs. The first decides which positions are angles.
+
+    Attributes:
+        given: Which positions the user says are angles.
+        angles: Which are.
+        notes: What was understood and dropped, each line once and in order.
+    """
+
+    timing: Timing
+    given: list[int] | None
+    degrees: bool | None
+    angles: list[int] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)
+    _first: dict[Slot, Channel] = field(default_factory=dict)
+
+    def note(self, channel: Channel, text: str) -> None:
+        self.notes[f"{channel.table.place}: {text}"] = None
+
+    def runs(self, streams: list[Stream]) -> list[Run]:
+        """The runs of one recording, with times from the start of its first stream."""
+        channels = {slot: c for stream in streams for slot, c in stream.channels.items()}
+        scales = self._scales(channels)
+        parts = [self._signals(stream, scales, streams[0].clock.origin) for stream in streams]
+        if len({len(part) for part in parts}) > 1:
+            counts = (
+                f"{len(part)} in {next(iter(stream.channels.values()))}"
+                for part, stream in zip(parts, streams, strict=True)
+            )
+            raise ValueError(f"the streams have different numbers of runs: {', '.join(counts)}")
+        merged = [
+            {s: x for part in run for s, x in part.items()} for run in zip(*parts, strict=True)
+        ]
+        runs = [run for run in merged if all(len(signal.times) > 1 for signal in run.values())]
+        if len(runs) < len(merged):
+            short = next(s for run in merged for s, x in run.items() if len(x.times) < 2)
+            if not runs:
+                raise ValueError(
+                    f"{channels[short]} has too little data: at least 2 values at different times "
+                    "are needed"
+                )
+            self.note(channels[short], f"dropped {len(merged) - len(runs)} run(s) with no motion")
+        for slot in (slot for slot in channels if slot[0] == "velocities"):
+            self._match_rate(channels[slot], slot, runs)
+        return runs
+
+    def _unit(self, channel: Channel) -> str:
+        return self.timing.unit_of(channel) or channel.unit
+
+    def _scales(self, channels: dict[Slot, Channel]) -> dict[Slot, Unit]:
+        scales, first = {}, not self._first
+        self._first = self._first or channels
+        for (role, k), channel in channels.items():
+            if role != "positions":
+                continue
+            text, velocity = self._unit(channel), channels.get(("velocities", k))
+            angle = None if self.given is None else k in self.given
+            if angle is None and not units.parse(text).kind:
+                slides = velocity and units.parse_rate(self._unit(velocity)).kind == "length"
+                angle = (False if slides else None) if first else k in self.angles
+            degrees = None if self.timing.unit_of(channel) else self.degrees
+            unit = scales[role, k] = conversion.position_unit(channel, text, angle, degrees)
+            self.angles += [k] * (first and unit.kind == "angle")
+            if velocity:
+                speed = self._unit(velocity)
+                scales["velocities", k] = conversion.velocity_unit(velocity, speed, unit, degrees)
+        for slot, channel in channels.items():
+            self._check_like_first(slot, channel, scales.get(slot, Unit("")))
+        return scales
+
+    def _check_like_first(self, slot: Slot, channel: Channel, scale: Unit) -> None:
+        """Refuse a column that would not be in the same unit in every run."""
+        texts = [self._unit(c) for c in (self._first[slot], channel)]
+        own, stated = map(units.parse, texts), [text for text in texts if units.parse(text).kind]
+        lengths = {unit.size for unit in own if unit.kind == "length"}
+        if (
+            (slot[0] == "positions" and (scale.kind == "angle") != (slot[1] in self.angles))
+            or (len(stated) == 1 and lengths - {1} and slot[0] == "positions")
+            or (not scale.kind and len({_letters(text) for text in stated}) > 1)
+        ):
+            raise ValueError(
+                f"{channel} is in {texts[1] or 'no unit'}, but {self._first[slot]} is in "
+                f"{texts[0] or 'no unit'}: if they are the same, say so with units= (--unit)"
+            )
+
+    def _signals(self, stream: Stream, scales: dict[Slot, Unit], origin: float) -> list[Run]:
+        spans, clock, rows = stream.split(), stream.clock, stream.rows
+        times = clock.seconds if clock.origin == origin else clock.seconds + (clock.origin - origin)
+        columns = {slot: self._values(stream, slot) for slot in stream.channels}
+        longest = max(spans, key=lambda span: len(times[span]))
+        for slot in (slot for slot in columns if slot[0] == "positions"):
+            self._explain(stream.channels[slot], columns[slot][longest], scales[slot])
+        for slot in (slot for slot in columns if slot in scales and scales[slot].size != 1):
+            columns[slot] = columns[slot] * scales[slot].size
+        turning = [slot for slot in columns if slot[0] == "positions" and slot[1] in self.angles]
+        runs = []
+        for span in spans:
+            parts = {slot: values[span] for slot, values in columns.items()}
+            for slot in turning:
+                if (straight := conversion.unwrapped(parts[slot])) is not parts[slot]:
+                    self.note(stream.channels[slot], f"unwrapped {stream.channels[slot].label}")
+                    parts[slot] = straight
+            signals = resampling.signals(times[span], list(parts.values()))
+            runs.append(dict(zip(parts, signals, strict=True)))
+            for slot, values in parts.items():
+                self._check_repeats(stream, slot, times[span], values, runs[-1][slot])
+
+        channel, row = next(iter(stream.channels.values())), stream.source and stream.source.label
+        for text in rows.notes:
+            self.note(channel, text)
+        apart = f"no time column, so rows are {self.timing.dt or 0:g} s apart"
+        self.note(channel, f"time is {row}, in {clock.unit}" if row else apart)
+        if not channel.run:
+            lines, word = (
+                rows.lines[~np.isnan(times) if np.isnan(times.sum()) else ...],
+                channel.table.row,
+            )
+            if untimed := len(times) - len(lines):
+                self.note(channel, f"dropped {untimed} rows with no time")
+            self.note(channel, f"used {len(lines)} rows, from {word} {lines[0]} to {lines[-1]}")
+        return runs
+
+    def _values(self, stream: Stream, slot: Slot) -> Array:
+        """A column without its overload codes."""
+        channel = stream.channels[slot]
+        values, label = channel.numbers(stream.rows), channel.label
+        if (codes := conversion.overloads(values)).any():
+            lines = ", ".join(map(str, stream.rows.lines[codes][:5])) + ", …" * int(codes.sum() > 5)
+            text = f"left out {values[codes][0]:g} in {label} at {channel.table.row} {lines}"
+            self.note(channel, text := f"{text}, as an instrument's code for overload")
+            warnings.warn(f"{channel.table.place}: {text}", stacklevel=2)
+            values = np.where(codes, np.nan, values)
+        if np.isnan(values.sum()):
+            timed = ~np.isnan(stream.clock.seconds)
+            if len(known := np.flatnonzero(timed & ~np.isnan(values))) < 2:
+                return values
+            if empty := timed[known[0] : known[-1] + 1].sum() - len(known):
+                how = (
+                    "bridged"
+                    if slot[0] in ("positions", "velocities")
+                    else "held the last value over"
+                )
+                self.note(channel, f"{how} {empty} empty cells in {label}")
+            if outside := timed[: known[0]].sum() + timed[known[-1] + 2 :].sum():
+                self.note(
+                    channel, f"left out {outside} rows before {label} starts or after it ends"
+                )
+        return values
+
+    def _explain(self, channel: Channel, values: Array, scale: Unit) -> None:
+        """Note what a position is taken for, once its values are known to allow that."""
+        text, label = self._unit(channel), channel.label
+        if scale.kind != "angle":
+            kept = f", kept in {text}" if text and not scale.kind else ""
+            metres = f", converted from {text} to metres" * (scale.size != 1)
+            self.note(channel, f"{label} is no angle{metres}{kept}")
+            return
+        stated, free = units.parse(text).kind, self.degrees is None and not np.isnan(values).all()
+        if free and stated != "angle":
+            conversion.check_radians(channel, values, self.given is not None)
+        if free and np.isclose(scale.size, conversion.DEGREE.size) and text == channel.unit:
+            conversion.check_degrees(channel, values)
+        words = {1: "radians", round(conversion.DEGREE.size, 9): "degrees"}
+        self.note(channel, f"{label} is an angle in {words.get(round(scale.size, 9), text)}")
+        if stated == "length" or (not stated and self.given is None):
+            self.note(
+                channel,
+                f"taking {label} for an angle, though the header gives no such unit: to change "
+                "that, name the angles with angles= (--angles)",
+            )
+
+    def _check_repeats(
+        self, stream: Stream, slot: Slot, times: Array, values: Array, signal: Signal
+    ) -> None:
+        """Rows with the same stamp are averaged, unless the clock is too coarse for them."""
+        if len(signal.times) == len(values):
+            return
+        known, channel = ~np.isnan(values), stream.channels[slot]
+        if not (repeats := known.sum() - len(signal.times)):
+            return
+        if slot[0] == "positions" and repeats >= len(signal.times) - 1:
+            scatter = values[known] - np.interp(times[known], signal.times, signal.values)
+            if scatter.std() > _COARSE * values[known].std() or (
+                (self.timing.dt or np.inf) < 0.9 * signal.step
+            ):
+                raise ValueError(
+                    f"{channel} has {known.sum()} values at only {len(signal.times)} different "
+                    "times: if the clock is too coarse, give time=None and the rows' dt (--time "
+                    "none --dt), and if runs are mixed, name their column with runs= (--runs)"
+                )
+        self.note(channel, "averaged rows that repeat a time")
+
+    def _match_rate(self, channel: Channel, slot: Slot, runs: list[Run]) -> None:
+        """Refuse a velocity that is not its position's rate. With no unit, it may be in degrees."""
+        ratio = conversion.speed_ratio(
+            [run["positions", slot[1]] for run in runs], [run[slot] for run in runs]
+        )
+        if 0.5 < ratio < 2:
+            return
+        for factor, unit in ((180 / np.pi, "rad/s"), (np.pi / 180, "deg/s")):
+            if 0.5 < ratio * factor < 2 and not self._unit(channel):
+                self.note(channel, f"{channel.label} is in {unit}, going by its angle")
+                for run in runs:
+                    run[slot] = run[slot]._replace(values=factor * run[slot].values)
+                return
+        raise ValueError(
+            f"{channel} is {ratio:.3g} times the rate of its position: check the units and the "
+            "order of the columns, or leave out velocities to have them derived"
+        )
+
+
+def _letters(unit: str) -> str:
+    """A unit without its punctuation, so that N·m is Nm."""
+    return "".join(filter(str.isalnum, unit)).casefold()

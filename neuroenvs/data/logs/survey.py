@@ -1,0 +1,88 @@
+"""What a file holds, for someone who has not chosen its columns yet."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.data.logs import clocks, runs, units
+from neuroenvs.data.logs.channels import Channel
+from neuroenvs.data.logs.resampling import usual_step
+from neuroenvs.data.logs.selection import File, Recording
+from neuroenvs.data.logs.streams import Timing, streams
+
+_ROLES = {
+    "": r"acc|ddq|qdd|ddot|uncertain|error|ref|des|target|goal|setpoint|\bseq",
+    "velocities": r"vel|speed|rate|omega|ω|dot|\b(?:dq|qd|v|w)(?![a-z])",
+    "actions": r"tau|τ|torque|effort|force|current|volt|cmd|command|input|ctrl|action|\bu(?![a-z])",
+    "positions": r"pos|ang|theta|phi|θ|φ|\b(?:q|x|y|z|th)(?![a-z])",
+}
+"""What the names of each role usually contain. The first that fits holds."""
+_KINDS = {
+    **dict.fromkeys(("angle", "length"), "positions"),
+    **dict.fromkeys(("angle rate", "length rate"), "velocities"),
+}
+_UNITS = dict.fromkeys(("N", "Nm", "N·m", "A"), "actions")
+
+
+class Entry(NamedTuple):
+    """A column over all the runs of its file, with its clock and rate or why it has none."""
+
+    channel: Channel
+    timing: str
+
+
+def entries(file: File, timing: Timing) -> Iterator[Entry]:
+    """The columns of a file. Only its clocks, its marks of runs and a column for each are read."""
+    alike: dict[str, list[Channel]] = {}
+    for channel in (channel for channels in file.runs.values() for channel in channels):
+        alike.setdefault(channel.title or channel.label, []).append(channel)
+    described: dict[object, str] = {}
+    for channels in alike.values():
+        beside = file.beside(channel := channels[0])
+        if channel in (candidates := clocks.candidates(beside, timing.time)):
+            yield Entry(channel, "may be a clock")
+        elif channel in runs.markers(beside, timing.runs):
+            yield Entry(channel, "marks the runs")
+        else:
+            shared = channel.table, *clocks.closest(channel, candidates, bool(timing.time))
+            text = described.get(shared) or _described(file, channels, timing)
+            if " Hz" in text or "no clock" in text:
+                described[shared] = text
+            yield Entry(channel, text)
+
+
+def _described(file: File, channels: list[Channel], timing: Timing) -> str:
+    slot = ("positions", 0)
+    recordings = [Recording({slot: channel}, {slot: file}) for channel in channels]
+    steps: list[float] = []
+    lengths: list[int] = []
+    try:
+        for (stream,) in streams(recordings, timing._replace(untimed=True)):
+            spans = [stream.clock.seconds[span] for span in stream.split()]
+            steps += [usual_step(times) for times in spans if stream.source]
+            lengths += map(len, spans)
+    except ValueError as error:
+        return "text" if str(error).endswith("is not a number") else str(error)
+    size = f"{sum(lengths)} rows in {len(lengths)} run(s)"
+    if not stream.source or not any(steps):
+        return f"{size}, with no clock"
+    return f"{size}, at {1 / np.median([s for s in steps if s]):.4g} Hz by {stream.source.title}"
+
+
+def likely_roles(found: list[Entry]) -> dict[str, list[Channel]]:
+    """A guess at the positions, velocities and actions, from names and units."""
+    roles: dict[str, list[Channel]] = {role: [] for role in _ROLES}
+    for channel, timing in found:
+        words = channel.label.casefold().replace("_", " ").replace(".", " ")
+        last = channel.vector or words  # A joint's own name says nothing of its field.
+        kind = units.parse(channel.unit).kind
+        role = next((r for r, pattern in _ROLES.items() if re.search(pattern, last)), None)
+        if " rows in " in timing:
+            roles[
+                _KINDS.get(kind) or _UNITS.get(channel.unit, "") if role is None else role
+            ].append(channel)
+    if len(roles["velocities"]) != len(roles["positions"]):
+        roles["velocities"] = []
+    return {role: channels for role, channels in roles.items() if role and channels}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import casadi
@@ -11,6 +11,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Collisions, Contacts
 from neuroenvs.compiled.linalg import factorised, solution
 from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
+from neuroenvs.mechanics.network import Architecture
 from neuroenvs.symbolic.code import Algebra, Code, Generator
 from neuroenvs.symbolic.equation import Equation, Parameters, constants
 from neuroenvs.symbolic.graph import Number, column
@@ -20,6 +21,8 @@ from neuroenvs.symbolic.variables import Variable
 @dataclass(frozen=True)
 class Mechanism(Equation):
     """A subclass defines `motion`. Its parameters include "dt" and the integrator's "tolerance"."""
+
+    networks: tuple[Architecture, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def motion(
@@ -31,9 +34,18 @@ class Mechanism(Equation):
         """The gaps and the restitution of the contact pairs, if the spec has any."""
         raise NotImplementedError
 
+    def acceleration(
+        self, code: Code, x: Number, held: Variable, p: Parameters, extra: Number
+    ) -> Number:
+        """v̇ at x = [q, v], under an `extra` force beside that of `motion`."""
+        space = self.spec.space
+        mass, force = self.motion(code, x[space.positions], x[space.velocities], held, p)
+        return solution(factorised(code, mass), force + extra)
+
     def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
         """The part of f that comes from dense layers, which stay loops or matrix products."""
-        return 0 * x[self.spec.space.velocities]
+        forces = (network(algebra, algebra.join(x, held[:]), p) for network in self.networks)
+        return sum(forces, 0 * x[self.spec.space.velocities])
 
     @property
     def branches(self) -> bool:
@@ -56,7 +68,8 @@ class Mechanism(Equation):
             return factorised(code, mass), force
 
         def rate(y: Number) -> Number:
-            return column(y[space.velocities], solution(*equation(y)))
+            extra = self.network_force(code, y, held, p)
+            return column(y[space.velocities], self.acceleration(code, y, held, p, extra))
 
         if spec.pairs:
             contacts, flags = self.contacts(code, p), x.view(slice(spec.states, None))
@@ -75,9 +88,8 @@ class Mechanism(Equation):
             )
         sizes = spec.bare, spec.held, spec.coordinates
         y, held, extra = (casadi.SX.sym("input", size) for size in sizes)
-        q, v, known = y[space.positions], y[space.velocities], constants(code, values)
-        mass, force = self.motion(code, q, v, code.array(spec.held, value=held), known)
-        slope = column(v, solution(factorised(code, mass), force + extra))
+        inputs = y, code.array(spec.held, value=held), constants(code, values), extra
+        slope = column(y[space.velocities], self.acceleration(code, *inputs))
         rate = casadi.Function("rate", [column(y, held, extra)], [slope], {"cse": True})
 
         def step(p: Parameters, x: Any, u: Any) -> Any:

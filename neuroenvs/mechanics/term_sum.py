@@ -16,7 +16,6 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Contacts
 from neuroenvs.mechanics.mechanism import Mechanism
-from neuroenvs.mechanics.network import Architecture
 from neuroenvs.mechanics.terms import (
     FRICTION,
     FRICTIONS,
@@ -29,7 +28,7 @@ from neuroenvs.mechanics.terms import (
     SHAPES_OF,
     Term,
 )
-from neuroenvs.symbolic.code import Algebra, Code
+from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number, column
 from neuroenvs.symbolic.variables import Size, Variable
@@ -62,7 +61,6 @@ class TermSum(Mechanism):
     """Its parameters are the "coefficients", and the weights of the `networks`."""
 
     terms: tuple[Term, ...]
-    networks: tuple[Architecture, ...] = ()
 
     def motion(
         self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
@@ -108,12 +106,6 @@ class TermSum(Mechanism):
                     for k, weight in row.direction():
                         normals[row.i, k] += weight * row.coefficient
         return Contacts(normals.value, offsets.value, restitution.value)
-
-    def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
-        none = super().network_force(algebra, x, held, p)
-        return sum(
-            (network(algebra, algebra.join(x, held[:]), p) for network in self.networks), none
-        )
 
     def _working(self, code: Code) -> Code:
         """Known terms are added up on the spot, into one graph."""

@@ -58,7 +58,9 @@ def first_guess(spec: Spec, data: Trajectories, prior: Prior, span: int) -> Lagr
     """A sparse twin that roughly fits contact-free data, averaged over `span` steps."""
     n, blank = (
         spec.coordinates,
-        LagrangianTwin(replace(spec, signals=0), (), np.zeros(0), SETTINGS.guess_tolerance),
+        LagrangianTwin(
+            replace(spec, signals=0), (), np.zeros(0), tolerance=SETTINGS.guess_tolerance
+        ),
     )
     windows = Windows.of(data, span, stride=max(1, span // 4), whole=True).at_most(
         SETTINGS.guess_rows // n

@@ -38,7 +38,7 @@ class Tabled(SymbolicDynamics):
 
     @cached_property
     def equation(self) -> TermTable:
-        return TermTable(self.spec, (), self.twin.equation.networks)
+        return TermTable(self.spec, (), networks=self.twin.equation.networks)
 
     @cached_property
     def values(self) -> dict[str, Any]:

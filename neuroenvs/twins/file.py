@@ -15,6 +15,7 @@ from neuroenvs.twins.twin import Twin
 # Imported on demand, since the last needs torch.
 _STRUCTURES = {
     "lagrangian": "neuroenvs.twins.lagrangian:LagrangianTwin",
+    "tree": "neuroenvs.twins.tree:TreeTwin",
     "direct": "neuroenvs.twins.direct:DirectTwin",
     "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }

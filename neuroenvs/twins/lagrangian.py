@@ -1,4 +1,4 @@
-"""The default twin: a learned Lagrangian with friction, inputs, contacts and force networks."""
+"""A twin that is a learned Lagrangian with friction, inputs, contacts and force networks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +9,6 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.drag import Drag
-from neuroenvs.mechanics.network import Learned, Perceptron
 from neuroenvs.mechanics.term_sum import TermSum
 from neuroenvs.mechanics.terms import GAP, INELASTICITY, INPUT, MASS, SHAPES_OF, Term
 from neuroenvs.spaces import Spec
@@ -19,57 +16,32 @@ from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.text import formulas
-from neuroenvs.twins import perceptrons
-from neuroenvs.twins.twin import Twin
+from neuroenvs.twins.mechanical import MechanicalTwin, checked_direction
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LagrangianTwin(Twin, SymbolicDynamics):
-    """A mechanism that is a sum of `terms`, integrated to a relative `tolerance`.
-
-    `drag` adds dissipation, and `network` any force from [q, v] and the current and past actions.
-    """
+class LagrangianTwin(MechanicalTwin):
+    """A mechanism that is a sum of `terms`."""
 
     structure = "lagrangian"
     terms: tuple[Term, ...]
     coefficients: Array
-    tolerance: float
-    drag: Learned[Drag] | None = None
-    network: Learned[Perceptron] | None = None
-
-    @property
-    def networks(self) -> list[Learned[Any]]:
-        """The learned forces beside the terms."""
-        return [part for part in (self.drag, self.network) if part]
-
-    @property
-    def has_network(self) -> bool:
-        return bool(self.networks)
 
     @property
     def contents(self) -> str:
-        extras = ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
-        return f"{len(self.terms)} terms{extras}"
-
-    @property
-    def weights(self) -> dict[str, Array]:
-        """The weights of the `networks`."""
-        return {name: value for part in self.networks for name, value in part.weights.items()}
+        return f"{len(self.terms)} terms{self.extras}"
 
     @cached_property
     def equation(self) -> TermSum:
-        return TermSum(self.spec, self.terms, tuple(part.architecture for part in self.networks))
+        return TermSum(self.spec, self.terms, networks=self.architectures)
 
     @cached_property
     def values(self) -> dict[str, Any]:
         own = {"dt": self.dt, "tolerance": self.tolerance, "coefficients": self.coefficients}
         return own | self.weights
 
-    @property
-    def periodic(self) -> tuple[int, ...]:
-        growing = [term for term in self.terms if not term.repeats]
-        angles = self.network.architecture.angles if self.network else self.spec.angles
-        return tuple(i for i in angles if not any(term.direction[i] for term in growing))
+    def repeats(self, angle: int) -> bool:
+        return all(term.repeats or not term.direction[angle] for term in self.terms)
 
     @property
     def gaps(self) -> Array:
@@ -116,41 +88,21 @@ class LagrangianTwin(Twin, SymbolicDynamics):
             "M(q) q'' + C(q, q') = f, with M symmetric and C the Coriolis force that it implies"
         ]
         lines += [f"{label} = {text}" for label, text in zip(sides, texts, strict=True)]
-        if self.drag:
-            lines.append(f"f also has drag from {self.drag.architecture.units} learned units")
-        if self.network:
-            lines.append(f"f also has the force of {perceptrons.describe(self.network)}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.network_lines()])
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:
-        drag = self.drag and self.drag.architecture
-        architecture = {
-            "terms": self.terms,
-            "tolerance": self.tolerance,
-            "drag": drag and {"directions": drag.directions, "units": drag.units},
-            "network": self.network and perceptrons.record(self.network),
-        }
-        return architecture, {**self.weights, "coefficients": self.coefficients}
+        architecture, weights = super().parts()
+        return architecture | {"terms": self.terms}, weights | {"coefficients": self.coefficients}
 
     @classmethod
     def from_parts(cls, spec: Spec, architecture: dict[str, Any], tensors: Tensors) -> Self:
-        n, drag, network = arrays.count("coordinates", spec.coordinates), None, None
+        shared = cls.shared_fields(spec, architecture, tensors)
         terms = tuple(_term(spec, *fields) for fields in architecture["terms"])
         coefficients = arrays.vector("coefficients", tensors["coefficients"], len(terms))
-        if fields := architecture["drag"]:
-            directions = tuple(_direction(direction, n) for direction in fields["directions"])
-            drag = Learned(Drag(n, directions, arrays.count("units", fields["units"])), tensors)
-        if fields := architecture["network"]:
-            network = perceptrons.restore(fields, tensors, spec.states + spec.actions, n)
-        tolerance = arrays.positive("tolerance", architecture["tolerance"])
-        return cls(spec, terms, coefficients, tolerance, drag, network)
+        return cls(spec, terms, coefficients, **shared)
 
     def _known(self, code: Code) -> dict[str, Any]:
         return {"coefficients": code.constant(self.coefficients)}
-
-
-def _direction(weights: Any, n: int) -> tuple[int, ...]:
-    return tuple(int(w) for w in arrays.vector("direction", weights, n))
 
 
 def _term(spec: Spec, kind: str, shape: str, direction: Any, i: int, j: int, width: float) -> Term:
@@ -159,7 +111,7 @@ def _term(spec: Spec, kind: str, shape: str, direction: Any, i: int, j: int, wid
     return Term(
         arrays.choice("kind", kind, SHAPES_OF),
         arrays.choice("shape", shape, SHAPES_OF[kind]),
-        _direction(direction, spec.coordinates),
+        checked_direction(direction, spec.coordinates),
         arrays.count("i", i, 0, sizes.get(kind, 1) - 1),
         arrays.count("j", j, 0, i),
         arrays.between("width", width, 0.0),

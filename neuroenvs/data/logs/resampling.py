@@ -47,7 +47,7 @@ class Signal(NamedTuple):
         return slice(max(0, a - _OVERLAP), b + _OVERLAP), False
 
     def rates(self, grid: Array, known: Array) -> Array:
-        """The derivative, smoothed as much as cross-validation asks. `known` is the values there."""
+        """The derivative, smoothed as cross-validation asks. `known` is the values on the grid."""
         known = np.ascontiguousarray(known)
         if np.ptp(known) <= 1e-12 * abs(known[0]):  # Rounding must not look like motion.
             return np.zeros_like(grid)

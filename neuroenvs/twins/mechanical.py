@@ -1,0 +1,92 @@
+"""What the twins of mechanisms share: an integrator's tolerance, and learned forces on top."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.network import Architecture, Learned, Perceptron
+from neuroenvs.spaces import Spec
+from neuroenvs.storage import Tensors
+from neuroenvs.twins import perceptrons
+from neuroenvs.twins.twin import Twin
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MechanicalTwin(Twin, SymbolicDynamics):
+    """A `Mechanism`, integrated to a relative `tolerance`.
+
+    `drag` adds dissipation, and `network` any force from [q, v] and the current and past actions.
+    """
+
+    tolerance: float = field(kw_only=True)
+    drag: Learned[Drag] | None = field(default=None, kw_only=True)
+    network: Learned[Perceptron] | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def repeats(self, angle: int) -> bool:
+        """Whether the forces, but for a network's, are the same after a whole turn of an angle."""
+
+    @property
+    def networks(self) -> list[Learned[Any]]:
+        """The learned forces beside the mechanism's own."""
+        return [part for part in (self.drag, self.network) if part]
+
+    @property
+    def architectures(self) -> tuple[Architecture, ...]:
+        """Those of the `networks`."""
+        return tuple(part.architecture for part in self.networks)
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """The weights of the `networks`."""
+        return {name: value for part in self.networks for name, value in part.weights.items()}
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.networks)
+
+    @property
+    def extras(self) -> str:
+        """The `networks`, as the end of `contents`."""
+        return ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
+
+    @property
+    def periodic(self) -> tuple[int, ...]:
+        angles = self.network.architecture.angles if self.network else self.spec.angles
+        return tuple(filter(self.repeats, angles))
+
+    def network_lines(self) -> list[str]:
+        """The `networks`, as the end of `equations`."""
+        drag = self.drag and f"drag from {self.drag.architecture.units} learned units"
+        network = self.network and f"the force of {perceptrons.describe(self.network)}"
+        return [f"f also has {text}" for text in (drag, network) if text]
+
+    def parts(self) -> tuple[dict[str, Any], Tensors]:
+        drag = self.drag and self.drag.architecture
+        architecture = {
+            "tolerance": self.tolerance,
+            "drag": drag and {"directions": drag.directions, "units": drag.units},
+            "network": self.network and perceptrons.record(self.network),
+        }
+        return architecture, self.weights
+
+    @staticmethod
+    def shared_fields(spec: Spec, architecture: dict[str, Any], tensors: Tensors) -> dict[str, Any]:
+        """Undo this class's `parts`."""
+        n, drag, network = arrays.count("coordinates", spec.coordinates), None, None
+        if fields := architecture["drag"]:
+            directions = tuple(checked_direction(weights, n) for weights in fields["directions"])
+            drag = Learned(Drag(n, directions, arrays.count("units", fields["units"])), tensors)
+        if fields := architecture["network"]:
+            network = perceptrons.restore(fields, tensors, spec.states + spec.actions, n)
+        tolerance = arrays.positive("tolerance", architecture["tolerance"])
+        return {"tolerance": tolerance, "drag": drag, "network": network}
+
+
+def checked_direction(weights: Any, n: int) -> tuple[int, ...]:
+    """A direction of whole numbers, from a file."""
+    return tuple(int(w) for w in arrays.vector("direction", weights, n))

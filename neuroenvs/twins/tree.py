@@ -1,0 +1,131 @@
+"""A twin that is a tree of rigid links."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.mechanics.rigid_tree import RigidTree
+from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre
+from neuroenvs.spaces import Spec
+from neuroenvs.storage import Tensors
+from neuroenvs.twins.mechanical import MechanicalTwin
+
+_NAMED = {
+    "gains": "motor gain",
+    "rotor": "rotor inertia",
+    "viscous": "viscous friction",
+    "dry": "dry friction",
+    "load": "load-dependent friction",
+    "stiffness": "spring",
+    "bias": "constant force",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreeTwin(MechanicalTwin):
+    """Hinges and slides in three dimensions."""
+
+    structure = "tree"
+    tree: Tree
+
+    @property
+    def contents(self) -> str:
+        return f"{len(self.tree)} rigid links{self.extras}"
+
+    @cached_property
+    def equation(self) -> RigidTree:
+        return self.tree.equation(self.spec, networks=self.architectures)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        return {"dt": self.dt, "tolerance": self.tolerance} | self.tree.values | self.weights
+
+    def repeats(self, angle: int) -> bool:
+        limited = np.isfinite(self.tree.limits[:, angle]).any()
+        return not (self.tree.slides[angle] or self.tree["stiffness"][angle] or limited)
+
+    @cached_property
+    def places(self) -> dict[str, Any]:
+        """Where in `parameters` each entry of the tree's values is."""
+        ends = np.cumsum([np.prod(shape, dtype=int) for _, shape in self.layout])
+        parts = zip(self.layout, np.split(np.arange(ends[-1]), ends[:-1]), strict=True)
+        return {
+            name: part.reshape(shape) for (name, shape), part in parts if name in self.tree.values
+        }
+
+    @cached_property
+    def coefficient_names(self) -> dict[int, str]:
+        return {
+            int(self.places[name][i]): f"the {words} of {self.state_names[i]}"
+            for name, words in _NAMED.items()
+            for i in np.flatnonzero(self.tree[name])
+        }
+
+    def equations(self) -> str:
+        tree, joints = self.tree, self.state_names
+        lines = [
+            "M(q) q'' + C(q, q') + G(q) = f, for rigid links as they lie at q = 0, "
+            f"with gravity {_text(tree['gravity'])}"
+        ]
+        for i, parent in enumerate(tree.parents):
+            mass, centre, rotational = about_centre(tree["inertias"][i])
+            axis = tree["axes"][i] / np.linalg.norm(tree["axes"][i])
+            mount = joints[parent] if parent >= 0 else "the base"
+            lines += [
+                f"{joints[i]} {'slides along' if tree.slides[i] else 'turns about'} {_text(axis)}, "
+                f"at {_text(tree['offsets'][i])} from {mount}",
+                f"  mass {mass:.4g} at {_text(centre)}, principal inertias "
+                f"{_text(np.linalg.eigvalsh(rotational))}, rotor inertia {tree['rotor'][i]:.4g}",
+                f"  f[{joints[i]}] = {self._force(i)}",
+            ]
+        return "\n".join([*lines, *self.network_lines()])
+
+    def _force(self, i: int) -> str:
+        tree, q, v = self.tree, self.state_names[i], self.state_names[len(self.tree) + i]
+        action = self.action_names[tree.motors[i]] if tree.motors[i] >= 0 else ""
+        lags = enumerate(tree["gains"][i] * tree["lags"] * bool(action))
+        motor = [(gain, f" * {action}" + f"[t-{lag}]" * bool(lag)) for lag, gain in lags]
+        sign = f" * {v} / sqrt({v}^2 + {tree['widths'][i] ** 2:.4g})"
+        laws = {"bias": "", "stiffness": f" * {q}", "viscous": f" * {v}", "dry": sign}
+        laws["load"] = f" * abs({_sum(motor)}){sign}"
+        own = [(tree[name][i] * (-1 if law else 1), law) for name, law in laws.items()]
+        return _sum(motor + own)
+
+    def parts(self) -> tuple[dict[str, Any], Tensors]:
+        (architecture, weights), tree = super().parts(), self.tree
+        fields = {name: getattr(tree, name) for name in ("parents", "slides", "motors", "names")}
+        values = {f"tree.{k}": v for k, v in (tree.values | {"limits": tree.limits}).items()}
+        return architecture | fields, weights | values
+
+    @classmethod
+    def from_parts(cls, spec: Spec, architecture: dict[str, Any], tensors: Tensors) -> Self:
+        n = arrays.count("coordinates", spec.coordinates, 1, MOST_JOINTS)
+        values = {k.removeprefix("tree."): v for k, v in tensors.items() if k.startswith("tree.")}
+        limits = arrays.floats("limits", values.pop("limits")).reshape(2, n)
+        lags = spec.held // spec.actions if spec.actions else 1
+        tree = Tree.of(
+            [arrays.count("parent", architecture["parents"][i], -1, i - 1) for i in range(n)],
+            arrays.vector("slides", np.array(architecture["slides"], float), n),
+            [
+                arrays.count("motor", architecture["motors"][i], -1, spec.actions - 1)
+                for i in range(n)
+            ],
+            map(str, architecture["names"]),
+            limits,
+            lags=arrays.vector("lags", values.pop("lags"), lags),
+            **{name: arrays.finite(name, value) for name, value in values.items()},
+        )
+        return cls(spec, tree, **cls.shared_fields(spec, architecture, tensors))
+
+
+def _text(vector: Any) -> str:
+    shown = np.where(np.abs(vector) > 5e-4 * np.abs(vector).max(), vector, 0.0)
+    return f"({', '.join(f'{x:.4g}' for x in shown)})"
+
+
+def _sum(terms: list[tuple[float, str]]) -> str:
+    text = "".join(f" {'-+'[int(c > 0)]} {abs(c):.4g}{factor}" for c, factor in terms if c)
+    return text.removeprefix(" + ").strip() or "0"

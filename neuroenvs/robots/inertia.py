@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from neuroenvs.arrays import Array
 
-LEAST = 1e-14  # Of a mass or a moment. MuJoCo refuses a moving body with much less.
+LEAST = 1e-13  # Of a mass or a moment. MuJoCo refuses a moving body with much less.
 _ROUNDING = 1e-6  # Of the moments, by which the digits in a file may break the triangle inequality.
 
 

@@ -94,11 +94,10 @@ def _check(model: Any, names: list[str]) -> None:
         if kind in _LACKING:
             name = model.joint(i).name or model.body(model.jnt_bodyid[i]).name or names[i]
             raise lacking(name, _LACKING[kind])
-    for i in np.flatnonzero(model.eq_active0):
-        kind = mujoco.mjtEq(model.eq_type[i]).name.removeprefix("mjEQ_").lower()
-        raise ValueError(
-            f"<equality> <{kind}> {model.eq(i).name or int(i)!r} closes a loop, and a twin is a tree"
-        )
+    for k in np.flatnonzero(model.eq_active0).tolist():
+        kind = mujoco.mjtEq(model.eq_type[k]).name.removeprefix("mjEQ_").lower()
+        name = repr(model.eq(k).name or k)
+        raise ValueError(f"<equality> <{kind}> {name} closes a loop, and a twin is a tree")
     if not names:
         raise ValueError("it has no <joint> that moves")
     if len(names) > MOST_JOINTS:

@@ -1,5 +1,6 @@
 """A URDF or MJCF file as a `Tree`."""
 
+import re
 import warnings
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
@@ -21,7 +22,7 @@ def read_robot(path: PathLike) -> Tree:
     if not path.is_file():
         raise FileNotFoundError(f"there is no robot file at {path}")
     try:
-        from neuroenvs.robots import mjcf, urdf
+        from neuroenvs.robots import read_mjcf, read_urdf
     except ModuleNotFoundError as error:
         if error.name != "mujoco":
             raise
@@ -31,7 +32,7 @@ def read_robot(path: PathLike) -> Tree:
     flaws: list[str] = []
     try:
         root = _root(path)
-        tree = urdf.read(root, flaws) if root.tag == "robot" else mjcf.read(path, flaws)
+        tree = read_urdf.read(root, flaws) if root.tag == "robot" else read_mjcf.read(path, flaws)
     except ValueError as error:
         raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
     for flaw in dict.fromkeys(flaws):
@@ -42,16 +43,19 @@ def read_robot(path: PathLike) -> Tree:
 def _root(path: Path) -> Element:
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e6:g} MB")
+    # Robot files often use prefixes that they never declare, so these become part of the tag.
+    text = re.sub(rb"(</?\w+):", rb"\1.", path.read_bytes())
     try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
+        root = ElementTree.fromstring(re.sub(rb"\A\s+(?=<\?xml)", b"", text))
     except DefusedXmlException:
         raise ValueError("it declares an <!ENTITY>, which is never expanded") from None
     except (ParseError, LookupError) as error:
         raise ValueError(f"it is not well-formed XML: {error}") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        if element.tag.startswith("xacro."):
+            tag = element.tag.replace(".", ":", 1)
+            raise ValueError(f"<{tag}> is not expanded: run xacro on the file first")
     if root.tag not in ("robot", "mujoco"):
         raise ValueError(f"its root is <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
-    for element in root.iter():
-        namespace, _, tag = element.tag.rpartition("}")
-        if "xacro" in namespace:
-            raise ValueError(f"<xacro:{tag}> is not expanded: run xacro on the file first")
     return root

@@ -17,7 +17,12 @@ _ENTRIES = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]  # Of the rotational inertia, in `f
 def read(path: Path, flaws: list[str]) -> Tree:
     """The tree in the file and in those that it includes."""
     alias = f"{path}.xml"  # MuJoCo tells formats by their suffix, and looks for assets beside it.
-    spec = mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(flaws.append)  # Its own handler leaves a log file behind.
+    try:
+        spec = mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
+    finally:
+        mujoco.set_mju_user_warning(handler)
     _strip(spec)
     for body in spec.bodies:
         if body.explicitinertial and not (inertia := _inertia(body)).possible:

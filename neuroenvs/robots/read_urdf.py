@@ -14,6 +14,7 @@ from neuroenvs.robots.inertia import Principal
 from neuroenvs.robots.joints import selected
 from neuroenvs.robots.model import compiled, lacking, set_inertia, tree_of
 
+MOST_LINKS = 500  # MuJoCo walks them by recursion.
 _KINDS = ("fixed", "revolute", "continuous", "prismatic")
 _UNIT = 1e-3  # How far from 1 the length of an axis may be, given the digits in a file.
 
@@ -21,11 +22,13 @@ _UNIT = 1e-3  # How far from 1 the length of an axis may be, given the digits in
 def read(robot: Element, flaws: list[str]) -> Tree:
     """The tree, with its joints in the file's order as far as parents then come first."""
     links, joints = _named(robot, "link", flaws), _named(robot, "joint", flaws)
+    if len(links) > MOST_LINKS:
+        raise ValueError(f"it has {len(links)} <link> elements, and the limit is {MOST_LINKS}")
     # MuJoCo gives some names a meaning, and cannot take others.
     aliases = {name: f"link{i}" for i, name in enumerate(_connected(links, joints))}
     clean = Element("robot", name="robot")
     clean.extend(Element("link", name=alias) for alias in aliases.values())
-    clean.extend(_joint(joint, aliases) for joint in joints.values())
+    clean.extend([_joint(joint, aliases) for joint in joints.values()])
     spec = mujoco.MjSpec.from_string(tostring(clean, encoding="unicode"))
     for name, alias in aliases.items():
         if inertia := _inertia(links[name]):

@@ -1,0 +1,59 @@
+"""A robot's joints, matched to the data's columns."""
+
+import numpy as np
+import pytest
+
+from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.robots.columns import matched
+from tests.robot_files.peers import close, random_tree, twin_of
+
+NAMES = ("elbow", "elbow_2", "joint1", "joint10")
+ARM = random_tree(0, 4, parents=[-1, 0, 1, 2], names=NAMES)
+MIXED = ["q_joint10", "Elbow.position", "joint1 [rad]", "posElbow2"]
+
+
+@pytest.mark.parametrize(
+    ("positions", "actions", "m", "columns", "motors"),
+    [
+        (None, None, 4, [0, 1, 2, 3], (0, 1, 2, 3)),
+        (list("abcd"), list("efgh"), 4, [0, 1, 2, 3], (0, 1, 2, 3)),
+        (MIXED, None, 4, [1, 3, 2, 0], (1, 3, 2, 0)),
+        (MIXED, ["tau_joint1", "tau_elbow"], 2, [1, 3, 2, 0], (1, -1, 0, -1)),
+        (None, ["u1", "u2"], 2, [0, 1, 2, 3], (-1,) * 4),
+        (None, None, 0, [0, 1, 2, 3], (-1,) * 4),
+    ],
+)
+def test_by_name_or_by_order(positions, actions, m, columns, motors):
+    tree, found = matched(ARM, positions, actions, 4, m)
+    assert (found, tree.motors, tree.names) == (columns, motors, NAMES)
+    close(tree["inertias"], ARM["inertias"])
+
+
+def test_actuators_keep_their_order():
+    tree = random_tree(0, 4, names=NAMES, motors=[2, -1, 0, 1])
+    assert matched(tree, MIXED, None, 4, 3)[0].motors == tree.motors
+
+
+def test_unnamed_joints_are_locked_at_zero():
+    with pytest.warns(UserWarning, match="no column names elbow, joint1: locked"):
+        tree, columns = matched(ARM, ["joint10", "elbow_2"], None, 2, 2)
+    assert (columns, tree.parents, tree.motors) == ([1, 0], (-1, 0), (1, 0))
+    x = np.array([[0, 0.7, 0, -0.4, 0, 0, 0, 0]])
+    whole = mass_matrices(twin_of(ARM), x)
+    close(mass_matrices(twin_of(tree), x[:, 1::2]), whole[:, 1::2, 1::2])
+    close(tree.poses(x[0, 1:4:2])[1], ARM.poses(x[0, :4])[1][1::2])
+
+
+def test_names_against_the_order_are_doubted():
+    with pytest.warns(UserWarning, match="'joint10' is 'elbow', not 'joint10'"):
+        assert matched(ARM, ["joint10", "elbwo", "joint1", "elbow_2"], None, 4, 4)[1] == [
+            0,
+            1,
+            2,
+            3,
+        ]
+
+
+def test_other_counts_list_the_joints():
+    with pytest.raises(ValueError, match=r"3 positions.*4 joints.*elbow, elbow_2, joint1, joint10"):
+        matched(ARM, list("abc"), None, 3, 3)

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 
 from neuroenvs.dynamics import SymbolicDynamics, symbolic
+from neuroenvs.mechanics.inverse import steady_action
+from neuroenvs.mechanics.mechanism import Mechanism
 from neuroenvs.symbolic.c import C, table
 from neuroenvs.symbolic.equation import unpack
 from neuroenvs.symbolic.variables import Variable
@@ -48,6 +50,15 @@ void twin_jacobians(const double *x, const double *u, double *A, double *B) {{
   (void)u, (void)B;
 {jacobians}
 }}
+{inverse}"""
+
+_INVERSE = """
+/* The steady action that gives the joints this acceleration, or comes nearest by least squares.
+   It reads only the positions and velocities in x. Contacts exert no force, and u has no limits. */
+void twin_inverse(const double *x, const double *acceleration, double *u) {{
+  (void)x, (void)acceleration, (void)u;
+{body}
+}}
 """
 
 
@@ -73,7 +84,20 @@ def c_source(twin: Twin) -> str:
         parameters=table("parameters", model.parameters),
         outputs=plain.body(),
         jacobians=dual.body(),
+        inverse=_inverse(model),
     )
+
+
+def _inverse(model: SymbolicDynamics) -> str:
+    """The function `twin_inverse`, which only a mechanism has."""
+    if not isinstance(mechanism := model.equation, Mechanism):
+        return ""
+    spec, code = model.spec, C(order=1)
+    if spec.actions:
+        given = code.pointer("x", spec.bare), code.pointer("acceleration", spec.coordinates)
+        p = unpack(code.pointer("parameters"), model.layout)
+        code.pointer("u", spec.actions).value = steady_action(code, mechanism, *given, p)
+    return _INVERSE.format(body=code.body())
 
 
 def _step(code: C, model: SymbolicDynamics) -> Variable:

@@ -1,14 +1,20 @@
 """What the twins of mechanisms share: an integrator's tolerance, and learned forces on top."""
 
+import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.inverse import steady_actions
 from neuroenvs.mechanics.network import Architecture, Learned, Perceptron
+from neuroenvs.mechanics.rigid_tree import RigidTree
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import perceptrons
@@ -55,9 +61,31 @@ class MechanicalTwin(Twin, SymbolicDynamics):
         return ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
 
     @property
+    def angles(self) -> tuple[int, ...]:
+        slides = self.equation.slides if isinstance(self.equation, RigidTree) else ()
+        return tuple(i for i in self.spec.angles if not any(slides[i : i + 1]))
+
+    @property
     def periodic(self) -> tuple[int, ...]:
         angles = self.network.architecture.angles if self.network else self.spec.angles
         return tuple(filter(self.repeats, angles))
+
+    def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
+        spec, wanted = self.spec, arrays.finite("acceleration", acceleration)
+        n, m = spec.coordinates, spec.actions
+        if wanted.shape[-1:] != (n,):
+            raise ValueError(f"acceleration must have shape (..., {n}), got {wanted.shape}")
+        blank = np.zeros((*wanted.shape[:-1], m))
+        states, actions, shape = self._rows("x", x, "acceleration", blank, axes=1)
+        if actions.size:
+            rows = states[:, spec.space.bare], np.broadcast_to(wanted, (*shape, n)).reshape(-1, n)
+            run = self.kernel(steady_actions, width=self._width(len(states)), order=1)
+            run(self.parameters, *map(np.ascontiguousarray, rows), actions)
+        if (lost := ~np.isfinite(actions).all(axis=1)).any():
+            message = f"the forces overflowed in {lost.sum()} row(s), which are set to inf"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            actions[lost] = np.inf
+        return actions.reshape(*shape, m)
 
     def network_lines(self) -> list[str]:
         """The `networks`, as the end of `equations`."""

@@ -31,6 +31,11 @@ class Twin(Dynamics):
     card: Card = field(default_factory=Card, kw_only=True)
 
     @property
+    def angles(self) -> tuple[int, ...]:
+        """The spec's angles, but for any that turned out to be slides."""
+        return self.spec.angles
+
+    @property
     def periodic(self) -> tuple[int, ...]:
         """The angles for which a whole turn makes no difference to the motion."""
         return ()
@@ -88,7 +93,7 @@ class Twin(Dynamics):
     def scales(self) -> Array | None:
         if self.card.origin.system:
             return None
-        (low, high), angles = self.card.state_range, list(self.spec.angles)
+        (low, high), angles = self.card.state_range, list(self.angles)
         scales = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 1.0)
         scales[angles] = np.minimum(scales[angles], 1.0)
         return scales
@@ -137,7 +142,7 @@ class Twin(Dynamics):
             )
         if not spec.coordinates:
             return np.array(rows[-1])
-        angles = [i for i in spec.angles if i < rows.shape[1]]
+        angles = [i for i in self.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
         history = rows[None, -_HISTORY - 1 :], held.reshape(shape)[None, -_HISTORY:]
         last: Array = filtered(self, *history, self.card.noise)[0, -1]
@@ -146,6 +151,18 @@ class Twin(Dynamics):
                 "the twin diverges on this history: check the units of measured and actions"
             )
         return last
+
+    def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
+        """The steady action (..., m) that gives the joints this acceleration at the state x.
+
+        Steady means that it was also held in the past, so a full state's past actions are unused.
+        If no action gives it, this one comes nearest by least squares. Contacts exert no force,
+        and no limit applies to the action.
+        """
+        raise ValueError(
+            f"this twin has no inverse: it is {self.contents} that gives the next state, "
+            "and no mechanism with forces and accelerations"
+        )
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
         """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""

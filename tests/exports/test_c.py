@@ -8,7 +8,10 @@ import pytest
 
 import neuroenvs
 from neuroenvs.exports.c import c_source
+from neuroenvs.twins.mechanical import MechanicalTwin
 from tests.cases import FORMATS, LOG_TWIN, fit
+from tests.robots import robot
+from tests.trees import exact_twin
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -30,6 +33,11 @@ def assert_agrees(twin, library, states, actions):
         assert np.isfinite(a).all()
         if twin.spec.pairs < 2 or np.diff(x[: twin.spec.coordinates]).min() > 1e-9:  # No kink.
             np.testing.assert_allclose(np.hstack([a, b]), np.hstack(twin.linearize(x, u)), 0, 1e-4)
+        if isinstance(twin, MechanicalTwin):
+            wanted, found = np.cos(x[: twin.spec.coordinates]), np.empty(m)
+            library.twin_inverse(x.ctypes, wanted.ctypes, found.ctypes)
+            np.testing.assert_allclose(found, twin.inverse(x, wanted), atol=1e-8)
+    assert hasattr(library, "twin_inverse") == isinstance(twin, MechanicalTwin)
 
 
 def test_step_and_jacobians_agree(point, tmp_path):
@@ -38,6 +46,12 @@ def test_step_and_jacobians_agree(point, tmp_path):
         pytest.skip("only twins are exported")
     assert_agrees(model, compiled(model, tmp_path), x, u)
     assert "alloc(" not in (tmp_path / "twin.c").read_text()
+
+
+def test_tree_agrees(tmp_path):
+    twin = exact_twin(robot("crane", 1, 3))
+    states = twin.card.starts
+    assert_agrees(twin, compiled(twin, tmp_path), states, np.ones((len(states), 1)))
 
 
 def test_twin_with_no_actions(tmp_path):

@@ -14,6 +14,7 @@ TWINS = {
     "bouncingball": ("BouncingBall", {}),
     "cradle-2": ("Cradle", {"balls": 2}),
     "cradle-5": ("Cradle", {"balls": 5}),
+    "arm": ("Arm", {}),
 }
 
 

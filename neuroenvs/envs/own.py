@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from neuroenvs import arrays
+from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import EPISODE_STEPS
 from neuroenvs.envs.setup import Setup, chosen_target
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
+from neuroenvs.render.skeleton import SkeletonScene
 from neuroenvs.render.traces import TraceScene
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
+from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
-PICTURES = ("relative", "absolute", "traces")
+PICTURES = ("relative", "absolute", "skeleton", "traces")
 _JITTER = 0.01  # Of half the range of each entry, around the recorded starts.
 
 
@@ -28,7 +31,7 @@ def own_twin(
     picture: str | None = None,
     length: Any = 1.0,
 ) -> Setup:
-    """A twin's env. `picture` says how angles are drawn as a chain with links of this `length`."""
+    """A twin's env. `picture` says how it is drawn, and `length` is that of a chain's links."""
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
         raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
     task: Task
@@ -51,7 +54,7 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
     varied = high - low > 1e-9 * np.abs(high)
     scales = np.where(varied, np.maximum(np.abs(low), np.abs(high)), 1.0)
     spans = np.where(varied, (high - low) / 2, 1.0)
-    spans[list(spec.angles)] = 1.0
+    spans[list(twin.angles)] = 1.0
     # At the edge of the data, a velocity costs as much as a position at the edge does.
     weights = spans**-2.0
     positions = np.ones(spec.bare)
@@ -62,15 +65,18 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         q -= np.minimum(q @ normals.T + gaps[:, -1], 0) @ np.linalg.pinv(normals).T
     # A single log has a single start, which is too few to learn a policy from.
     jitter = _JITTER * np.minimum(spans, high - low) * (not gaps.size)
+    limits = _limits(twin)
     reach = np.abs(card.action_range).max(axis=0)
     return TargetTask(
         spec,
         arrays.nonnegative("max_action", reach if max_action is None else max_action, spec.actions),
         scales,
         weights,
-        starts=np.stack([starts - jitter, starts + jitter], axis=1),
-        targets=np.stack([low, high]) * positions,
-        target=chosen_target(target, np.median(starts, axis=0) * positions, spec.states),
+        starts=np.stack([starts - jitter, starts + jitter], axis=1).clip(*limits),
+        targets=np.stack([low, high]).clip(*limits) * positions,
+        target=chosen_target(
+            target, np.median(starts, axis=0).clip(*limits) * positions, spec.states
+        ),
         circular=twin.periodic,
         wrapped=twin.periodic,
         gaps=gaps,
@@ -80,9 +86,19 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
     )
 
 
+def _limits(twin: Twin) -> Array:
+    """The lowest and the highest bare states (2, ·) that a robot file allows."""
+    limits = arrays.unbounded(twin.spec.bare)
+    if isinstance(twin, TreeTwin):
+        limits[:, twin.spec.space.positions] = twin.tree.limits
+    return limits
+
+
 def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     spec = twin.spec
-    chain = 0 < spec.coordinates == len(spec.angles)
+    if isinstance(twin, TreeTwin) and picture in (None, "skeleton"):
+        return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
+    chain = 0 < spec.coordinates == len(twin.angles)
     usual = (
         "traces"
         if not chain or spec.signals
@@ -92,6 +108,8 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     )
     if (picture := arrays.choice("picture", picture or usual, PICTURES)) == "traces":
         return TraceScene(tuple(twin.state_names), twin.card.state_range)
+    if picture == "skeleton":
+        raise ValueError(f"picture='skeleton' draws a rigid tree, and this twin is {twin.contents}")
     if not chain:
         raise ValueError(f"picture={picture!r} draws a chain, so every position must be an angle")
     return ChainScene(

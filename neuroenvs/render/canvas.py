@@ -51,6 +51,11 @@ class Canvas:
         """A filled polygon."""
         pygame.draw.polygon(self._surface, colour, _zoomed(corners))
 
+    def hull(self, points: Array, colour: Colour) -> None:
+        """The filled convex hull of some points."""
+        angles = np.linspace(0, 2 * np.pi, 90, endpoint=False)
+        self.polygon(points[(points @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)], colour)
+
     def line(self, points: Any, width: float, colour: Colour) -> None:
         """A path with round joints."""
         points = np.asarray(points, float)

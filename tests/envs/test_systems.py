@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from neuroenvs.agents import plan
 from neuroenvs.envs.assembly import SHIPPED
 from neuroenvs.envs.registration import SYSTEMS
 from tests.cases import CLONE, LOG_TWIN, actions_for
+from tests.robots import robot
+from tests.trees import exact_twin
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
@@ -23,7 +27,7 @@ def test_a_pair_differs_only_in_its_dynamics(system):
         np.testing.assert_allclose(np.append(*ours[:2]), np.append(*theirs[:2]), atol=0.01)
         assert np.array_equal(ours[4].get("contact"), theirs[4].get("contact"))
         touched |= np.any(ours[4].get("contact"))
-    assert touched == (system != "Pendulum")
+    assert touched == (system in ("BouncingBall", "Cradle"))
 
 
 def test_target_comes_from_the_keyword_the_options_or_chance():
@@ -68,6 +72,24 @@ def test_own_twin_has_each_picture_and_limits_from_its_data(picture):
     np.testing.assert_allclose(env.unwrapped.max_action, [3, 0.8], rtol=0.05)
 
 
+def test_a_trees_starts_and_targets_keep_to_its_limits():
+    twin = exact_twin(robot("arm", 1, 3))
+    twin = replace(twin, tree=replace(twin.tree, limits=np.outer([0.02, 0.1], np.ones(3))))
+    env = gym.make("NeuroTwin-v0", twin=twin).unwrapped
+    for seed in range(20):
+        env.reset(seed=seed, options={"target": "random"} if seed else None)
+        np.testing.assert_array_less(np.abs(np.r_[env.state[:3], env.target[:3]] - 0.06), 0.04001)
+
+
+def test_a_slide_that_the_data_called_an_angle_is_none():
+    twin = exact_twin(robot("crane", 1, 3))
+    twin = replace(twin, card=replace(twin.card, state_range=100 * twin.card.state_range))
+    mistaken = replace(twin, spec=replace(twin.spec, angles=(0, 1, 2)))
+    ours, right = (gym.make("NeuroTwin-v0", twin=t).unwrapped.task for t in (mistaken, twin))
+    assert ours.wrapped == ours.circular == (1, 2)
+    np.testing.assert_array_equal([ours.weights, ours.units], [right.weights, right.units])
+
+
 @pytest.mark.parametrize(
     ("env_id", "keywords", "cause"),
     [
@@ -84,6 +106,10 @@ def test_own_twin_has_each_picture_and_limits_from_its_data(picture):
         ("NeuroTwin-v0", {"twin": CLONE, "target": [0, 0, 0]}, "no target"),
         ("TruePendulum-v0", {"target": [0, 0]}, "target"),
         ("TruePendulum-v0", {"max_torque": -1}, "max_torque"),
+        ("NeuroTwin-v0", {"twin": LOG_TWIN, "picture": "skeleton"}, "rigid tree"),
+        ("NeuroArm-v0", {"payload": 1}, "--set payload=1"),
+        ("TrueArm-v0", {"payload": -1}, "payload"),
+        ("TrueArm-v0", {"max_torque": [1, 2]}, "max_torque"),
         ("TrueCradle-v0", {"balls": 17}, "balls"),
     ],
 )

@@ -1,0 +1,40 @@
+"""A six-joint arm, to be brought to a pose and held there against gravity."""
+
+from typing import Any
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.envs.setup import Setup, chosen_target
+from neuroenvs.physics.arm import Arm
+from neuroenvs.render.skeleton import SkeletonScene
+from neuroenvs.tasks.target import TargetTask
+
+_MAX_TORQUE = (40.0, 70.0, 25.0, 6.0, 5.0, 2.5)
+_POSE = (1.0, 0.6, -0.5, 0.8, 0.9, -1.0)
+_REACH = np.array([1.5, 1.0, 1.0, 1.5, 1.5, 1.5])  # Of random targets, to either side.
+
+
+def build(
+    *,
+    payload: float = 0.0,
+    gravity: float = 9.81,
+    dt: float = 0.02,
+    max_torque: Any = None,
+    target: Any = None,
+) -> Setup:
+    """The true system, its task and its picture."""
+    truth = Arm.build(payload, gravity, dt)
+    spec, space = truth.spec, truth.spec.space
+    torques = _MAX_TORQUE if max_torque is None else max_torque
+    task = TargetTask(
+        spec,
+        arrays.nonnegative("max_torque", torques, spec.actions),
+        scales=space.join(1.5, 5.0),
+        weights=space.join(1.0, 0.01),
+        starts=np.outer([-0.1, 0.1], space.join(1.0))[None],
+        targets=space.join([-_REACH, _REACH]),
+        target=chosen_target(target, space.join(_POSE)),
+    )
+    region = np.outer([-1, 1], space.join(np.pi, 3.0))
+    return Setup(truth, task, SkeletonScene(truth.tree, region[:, space.positions]), region)

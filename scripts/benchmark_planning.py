@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import time
 import tracemalloc
 from functools import partial
 from itertools import product
@@ -224,5 +225,34 @@ def horizon(_: argparse.Namespace) -> None:
     )
 
 
+def arm(_: argparse.Namespace) -> None:
+    env: Any = gym.make("TrueArm-v0", target="random").unwrapped
+
+    def run(agent: MPCAgent, seed: int, steps: int = 150) -> tuple[float, list[float]]:
+        """The worst joint's last miss, and each step's processor time."""
+        agent.reset()
+        observation, seconds = env.reset(seed=seed)[0], []
+        for _ in range(steps):
+            began = time.process_time()
+            action = agent.act(observation)
+            seconds.append(time.process_time() - began)
+            observation = env.step(action)[0]
+        return np.abs(env.state - env.target)[env.dynamics.spec.space.positions].max(), seconds
+
+    def row(method: str) -> list[Any]:
+        agent = MPCAgent(gym.make("NeuroArm-v0"), method=method)
+        run(agent, 99, steps=2)  # Loads the kernels.
+        misses, seconds = map(np.array, zip(*(run(agent, seed) for seed in SEEDS), strict=True))
+        times = *np.percentile(1e3 * seconds, [50, 99]), np.median(1e3 * seconds[:, 0])
+        in_time = 100 * np.mean(seconds < env.dynamics.dt)
+        return [method, np.sum(misses <= 0.01), misses.max(), in_time, *times]
+
+    heads = ["the arm, dt = 20 ms", "within 0.01 rad, of 20", "worst miss", "steps within dt, %"]
+    table(
+        [*heads, "median, ms", "99th percentile, ms", "first step, ms"],
+        map(row, ("auto", "shooting", "mppi")),
+    )
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, tasks, gap, solvers, steps, horizon)
+    run_parts(__doc__, tasks, gap, solvers, steps, horizon, arm)

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import neuroenvs
-from neuroenvs.agents import Cost, MPCAgent
+from neuroenvs.agents import Cost, MPCAgent, plan
 from neuroenvs.agents.search import PLANNERS
 from tests.cases import LOG_TWIN, PRESETS
 from tests.episodes import UPRIGHT, distances
+from tests.trees import arm_twin
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -46,6 +47,20 @@ def test_each_method_copes_with_noise_and_a_push(method):
     run = distances("Pendulum", {}, steps=110, noise=0.005, push_at=50, method=method)
     assert run[50] > 1
     assert run[-20:].mean() < (0.5 if method == "mppi" else 0.1)
+
+
+@pytest.mark.parametrize("method", ["auto", "shooting", "mppi"])
+def test_arm_is_held_at_a_random_target_against_gravity(method):
+    run = distances("Arm", {"target": "random"}, steps=70, twin=arm_twin(), method=method)
+    assert run[-1] < (0.25 * run[0] if method == "mppi" else 0.005)
+
+
+@pytest.mark.parametrize("method", PLANNERS)
+def test_arm_follows_an_open_loop_plan(method):
+    env = gym.make("TrueArm-v0").unwrapped
+    start, target = np.zeros(12), env.task.target
+    result = plan(arm_twin(), start, target, 40, env.max_action, method=method, restarts=0)
+    assert np.linalg.norm(env.dynamics.rollout(start, result.actions)[-1] - target) < 0.05
 
 
 def test_spent_budget_still_gives_an_action():

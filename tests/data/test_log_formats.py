@@ -1,6 +1,7 @@
 """A known motion in any unit, clock, layout of runs and format reads back the same."""
 
 import gzip
+import itertools
 import sys
 import tracemalloc
 
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 from neuroenvs import read_log
 from neuroenvs.data.logs import channels
-from neuroenvs.data.logs.formats import matlab, text
+from neuroenvs.data.logs.formats import matlab, sheet, text
 from tests.writers import NUMERIC, TYPED, save_matlab_73, write_bag
 
 DT = 0.02
@@ -148,6 +149,8 @@ def test_structs_with_clocks_of_their_own_and_simulinks(tmp_path, save):
     [
         ("time,q,time,u", "auto"),
         ("t_q,q,t_u,u", "auto"),
+        ("t1,q,t2,u", "auto"),
+        ("time,q,time2,u", "auto"),
         ("a,q,b,u", ["a", "b"]),
     ],
 )
@@ -235,3 +238,65 @@ def test_limits_are_on_what_a_file_expands_to(tmp_path, monkeypatch):
     for name, column in (("a.h5", "sound"), ("a.mat", "q"), ("a.gz", "q")):
         with pytest.raises(ValueError, match="size limit"):
             read_log(tmp_path / name, column, dt=1)
+
+
+def test_cells_of_text_have_a_limit_of_their_own(tmp_path, monkeypatch):
+    (tmp_path / "log.csv").write_text(pd.DataFrame(COLUMNS).to_csv(index=False) + "a,b,c\n" * 999)
+    monkeypatch.setattr(sheet, "MOST_TEXTS", 1000)
+    with pytest.raises(ValueError, match="1,000 cells of text"):
+        read_log(tmp_path / "log.csv", "q")
+
+
+RUNS = [pd.DataFrame({"t": TIMES, "q": position(TIMES, e), "u": action(TIMES, e)}) for e in (0, 1)]
+
+
+@pytest.mark.parametrize("counter", ["", "step", None])
+def test_a_counter_or_missing_values_part_runs_with_no_clock(tmp_path, counter):
+    gap = pd.DataFrame({"q": [np.nan] if counter is None else []})
+    frame = pd.concat([RUNS[0], gap, RUNS[1]]).drop(columns="t").rename_axis(counter)
+    frame.to_csv(tmp_path / "log.csv", index=counter is not None, na_rep="NaN")
+    assert_is_the_motion(read_log(tmp_path / "log.csv", "q", actions="u", dt=DT), (100, 100))
+
+
+def test_runs_side_by_side_in_a_frame():
+    second = (RUNS[1] * [1000, 1, 1]).rename(columns={"t": "t (ms)"})
+    sides = pd.concat([RUNS[0], second], axis=1)
+    assert_is_the_motion(read_log(sides, "q", actions="u"), (100, 100))
+    keyed = pd.concat(RUNS, axis=1, keys=["slow", "swift"])
+    assert_is_the_motion(read_log(keyed, "q", actions="u", runs="s*"), (100, 100))
+
+
+def test_a_runs_stream_is_not_paired_with_another_runs(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "log.xlsx") as book:
+        for name, (column, e) in zip("abcd", itertools.product("qu", (0, 1)), strict=True):
+            RUNS[e][["t", column]].to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match="has no column 'u'"):
+        read_log(path, "q", actions="u")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"q": {"values": COLUMNS["q"] / 0.3048, "units": "ft"}},
+        {"q": COLUMNS["q"] / 0.3048, "units": {"q": "ft"}},
+    ],
+)
+def test_units_in_a_struct(tmp_path, fields):
+    scipy.io.savemat(tmp_path / "log.mat", COLUMNS | fields)
+    assert_is_the_motion(read_log(tmp_path / "log.mat", "q", actions="u"))
+
+
+def test_hdf5_runs_are_in_numerical_order_and_packed_numbers_are_scaled(tmp_path):
+    with h5py.File(tmp_path / "log.h5", "w") as file:
+        for name, run in zip(("demo_9", "demo_10"), RUNS, strict=True):
+            group = file.create_group(name)
+            group.update(t=run.t, q=np.rint(1e4 * (run.q + 1)).astype("i2"), u=run.u)
+            group["q"].attrs.update(units="m", scale_factor=1e-4, add_offset=-1)
+            group["t"].attrs["units"] = "seconds since 2024-01-01"
+    assert_is_the_motion(read_log(tmp_path / "log.h5", "q", actions="u"), (100, 100))
+
+
+def test_a_stack_of_runs_is_not_taken_for_joints(tmp_path):
+    np.savez(tmp_path / "log.npz", t=TIMES, q=np.stack([run[["q"]] for run in RUNS]))
+    with pytest.raises(ValueError, match="no column 'q'"):
+        read_log(tmp_path / "log.npz", "q")

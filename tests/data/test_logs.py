@@ -354,3 +354,93 @@ def test_blocks_of_a_long_text_and_pieces_of_a_long_spline_join_up(tmp_path, mon
     (x,) = read_log(tmp_path / "log.csv", "q", dt=0.002).states
     times = 0.002 * np.arange(len(x))
     np.testing.assert_allclose(x, np.c_[swing(times), 8 * np.cos(2 * times)], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("q_yd", 0.9144),
+        ("q_rotations", 2 * np.pi),
+        ("q_revs_1", 2 * np.pi),
+        ("q_mm_filtered", 1e-3),
+        ("q-mm", 1e-3),
+        ("q°", np.pi / 180),
+        ("q [mm] (raw)", 1e-3),
+    ],
+)
+def test_a_unit_is_found_anywhere_in_a_name(name, size):
+    assert_is_the_swing(read(FRAME.assign(**{name: FRAME.q / size}), positions=name))
+
+
+@pytest.mark.parametrize(("position", "velocity"), [("m", "m s-1"), ("m", "ms-1"), ("rad", "1/s")])
+def test_spellings_of_a_rate(position, velocity):
+    frame = FRAME.assign(v=8 * np.cos(2 * TIMES))
+    frame.columns = ["t", f"q ({position})", "u", f"v ({velocity})"]
+    assert_is_the_swing(read(frame, velocities="v"))
+
+
+@pytest.mark.parametrize(
+    ("header", "delimiter"),
+    [
+        (["t,q,u", "min,ft,1"], ","),
+        (["min,ft,N", "t,q,u"], ","),
+        (["t q u", "[min] [ft] [-]"], " "),
+        (["timeMin,q_ft,u"], ","),
+        (["time.minute,q_ft,u"], ","),
+    ],
+)
+def test_units_of_the_clock_and_the_position_in_any_header(tmp_path, header, delimiter):
+    rows = (FRAME / [60, 0.3048, 1]).to_csv(sep=delimiter, index=False, header=False)
+    assert_is_the_swing(read(written(tmp_path, [*header, rows])))
+
+
+MIDNIGHT = pd.Timestamp("2024-02-29 23:59:59") + pd.to_timedelta(TIMES, unit="s")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [MIDNIGHT.strftime("%I:%M:%S.%f %p"), MIDNIGHT.strftime("%M:%S.%f"), MIDNIGHT.astype("int64")],
+)
+def test_an_index_of_stamps_runs_on_past_midnight(tmp_path, index):
+    FRAME[["q", "u"]].set_axis(index).to_csv(tmp_path / "log.csv")
+    assert_is_the_swing(read(tmp_path / "log.csv"))
+
+
+def test_a_frames_numbered_columns_keep_their_numbers_beside_its_index():
+    frame = pd.DataFrame(FRAME[["q", "u"]].to_numpy(), MIDNIGHT.astype("int64").rename("stamp"))
+    assert_is_the_swing(read(frame, positions=0, actions=1))
+    assert_is_the_swing(read(frame.rename_axis(None), positions=0, actions=1))
+
+
+def test_julian_days_are_no_seconds():
+    data = read(FRAME.assign(t=2_460_000.5 + TIMES / 86_400))
+    np.testing.assert_allclose(data.states[0][:, 0], swing(TIMES), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (FRAME[:0], "no rows of data"),
+        (FRAME.rename(columns={"q": "q.arm_rev_1"}), "no known angle"),
+        (FRAME.rename(columns={"q": "q (rad×1000)"}), "no known angle"),
+        (FRAME.assign(t2=2 * TIMES)[["t", "q", "t2", "u"]], "two clocks.*time="),
+    ],
+)
+def test_bad_frames_are_refused(frame, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(frame)
+
+
+@pytest.mark.parametrize("second", ["# t,q (ft),u", "# t,u,q (m)"])
+def test_a_second_header_in_a_comment_must_match_the_first(tmp_path, second):
+    first = ["# t,q (m),u", *CLEAN[1:]]
+    assert len(read(written(tmp_path, first + first)).states) == 2
+    with pytest.raises(ValueError, match="second header"):
+        read(written(tmp_path, [*first, second, *CLEAN[1:]]))
+
+
+def test_blocks_may_differ_in_the_type_of_a_column(tmp_path, monkeypatch):
+    cells = ["1"] * 80 + ["2.5"] * 60 + ["n/a"] + ["2.5"] * 59
+    FRAME.assign(u=cells).to_csv(tmp_path / "log.csv", index=False)
+    monkeypatch.setattr(text, "_BLOCK", 500)
+    np.testing.assert_allclose(read(tmp_path / "log.csv").actions[0][:, 0], [1] * 80 + [2.5] * 119)

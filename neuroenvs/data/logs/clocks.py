@@ -14,8 +14,9 @@ from neuroenvs.data.logs.selection import Name, matches
 
 _WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "tout", "clock", "zeit"}
 _DAY = 86_400
-_DAY_NUMBERS = ((25_569, 73_051), (719_529, 767_011))
-"""The years 1970 to 2100, as a spreadsheet and MATLAB count days."""
+_DAY_NUMBERS = ((25_569, 73_051), (719_529, 767_011), (2_440_587, 2_488_070))
+"""The years 1970 to 2100, as a spreadsheet, MATLAB and astronomers count days."""
+_FRACTIONS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _OPTION = "time_unit= (--time-unit)"
 
 
@@ -75,6 +76,25 @@ def closest(channel: Channel, clocks: list[Channel], named: bool) -> list[Channe
     return [max(before, key=lambda clock: clock.number)] if named and before else best
 
 
+def contenders(
+    channel: Channel, clocks: list[Channel], chosen: list[Channel], rows: Rows
+) -> list[Channel]:
+    """The closest clocks, and any that begins a stream, as in "time, q, time2, u".
+
+    Of several, only those are kept that fill the same rows as the channel, if some do.
+    """
+    best = closest(channel, clocks, named=False)
+    if len(best) == 1 and (usual := best[0]).called_time:
+        served = [c.number for c in chosen if c.table is usual.table and c.number > usual.number]
+        between = range(min(served, default=channel.number), channel.number)
+        rivals = [c for c in clocks if c.number in between and c.path == usual.path]
+        best += [clock for clock in rivals if clock.label != "T"]
+    if len(best) < 2:
+        return best
+    empty = {c: np.isnan(rows.columns[c.number].values) for c in (channel, *best)}
+    return [clock for clock in best if np.mean(empty[clock] != empty[channel]) < 0.01] or best
+
+
 def agreed(clocks: dict[Channel, Clock]) -> Channel:
     """The first of several clocks, if they all measure the same rows alike."""
     (first, model), *others = sorted(clocks.items(), key=lambda item: item[0].label != "t")
@@ -115,7 +135,9 @@ def read(channel: Channel, rows: Rows, unit: str | None, dt: float | None) -> Cl
             f"{channel} is in {unit!r}, which is no known unit of time: give {_OPTION}"
         )
     # Whole nanoseconds are subtracted before they become floats, which would round them.
-    return Clock(float(known[0]) * parsed.size, np.multiply(stamps - known[0], parsed.size), unit)
+    seconds = np.asarray(stamps - known[0], float)
+    seconds *= parsed.size
+    return Clock(float(known[0]) * parsed.size, seconds, unit)
 
 
 def _is_round(number: float) -> bool:
@@ -128,27 +150,32 @@ def _unit(channel: Channel, first: float, steps: Array, dt: float | None) -> str
     dated = any(low < first < high for low, high in _DAY_NUMBERS)
     if dated and step < 1e-4:
         return "days"
-    choices = "seconds or milliseconds"
-    if (dated or (step < 1e-4 and first < 1)) and (
-        _is_round(step * _DAY) and not _is_round(step) and not _is_round(1 / step)
-    ):
-        choices = "seconds or days"
-    elif step < 0.5 or (dt and step <= 2 * dt) or 1e9 < first < 4e9:
+    by_day = _is_round(step * _DAY) and not _is_round(step) and not _is_round(1 / step)
+    if by_day and (dated or (step < 1e-4 and first < 1)):
+        raise _unsettled(channel, step, "seconds or days")
+    if step < 0.5 or (dt and step <= 2 * dt) or _is_since_1970(first):
         return "s"
-    else:
-        sizes = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-        if since_1970 := [unit for unit, size in sizes.items() if 1e9 < first * size < 4e9]:
-            return since_1970[0]
-        for unit, size in sizes.items():
-            if dt and dt / 100 <= step * size <= 2 * dt:
-                if step * size < dt / 2:
-                    warnings.warn(
-                        f"{channel} names no unit, and is taken to be in {unit}: settle it with "
-                        f"{_OPTION}, or with time=None (--time none) if it counts rows",
-                        stacklevel=2,
-                    )
-                return unit
-    raise ValueError(
+    for unit, size in _FRACTIONS.items():
+        if _is_since_1970(first * size):
+            return unit
+    for unit, size in _FRACTIONS.items():
+        if dt and dt / 100 <= step * size <= 2 * dt:
+            if step * size < dt / 2:
+                warnings.warn(
+                    f"{channel} names no unit, and is taken to be in {unit}: settle it with "
+                    f"{_OPTION}, or with time=None (--time none) if it counts rows",
+                    stacklevel=2,
+                )
+            return unit
+    raise _unsettled(channel, step, "seconds or milliseconds")
+
+
+def _is_since_1970(seconds: float) -> bool:
+    return 1e9 < seconds < 4e9
+
+
+def _unsettled(channel: Channel, step: float, choices: str) -> ValueError:
+    return ValueError(
         f"{channel} advances by {step:g} a row and names no unit, so it may be {choices}: "
         f"settle it with {_OPTION}"
     )

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -69,11 +70,12 @@ def read_log(
         raise ValueError("paths and positions must each name at least one")
     if time_unit is not None and parse(str(time_unit)).kind != "time":
         raise ValueError(f"time_unit must be a unit of time, such as 'ms', got {time_unit!r}")
-    if not isinstance(units, Mapping | None):
+    units = {} if units is None else units
+    if not isinstance(units, Mapping) or not all(isinstance(u, str) for u in units.values()):
         raise TypeError(f"units must map columns to units, as {{'q': 'mm'}}, got {units!r}")
     clocks = None if isinstance(time, str) and time == "auto" else _listed(time)
     dt = None if dt is None else arrays.positive("dt", dt)
-    timing = Timing(clocks, time_unit, dt, runs, dict(units or {}))
+    timing = Timing(clocks, time_unit, dt, runs, dict(units))
 
     others = [*(clocks or []), *_listed(runs)]
     wanted = [*(name for names in roles.values() for name in names), *(others or ["t"])]
@@ -94,12 +96,18 @@ def read_log(
     _warn_of_idle_options(converter, chosen)
 
     names, folder = _names(chosen), _folder(sources)
-    settings = {"time": "auto" if clocks is None else clocks or None, "time_unit": time_unit}
-    settings |= {"angles": converter.angles, "degrees": degrees, "runs": runs}  # type: ignore[dict-item]
+    settings = {
+        "time": "auto" if clocks is None else clocks or None,
+        "time_unit": time_unit,
+        "angles": converter.angles,
+        "degrees": degrees,
+        "runs": runs,
+        "units": {str(name): unit for name, unit in units.items()},
+    }
+    rates = names["velocities"] or [f"{name}_dot" for name in names["positions"]]
     origin = Origin(
-        log=roles | settings | {"units": {str(name): u for name, u in (units or {}).items()}},
-        states=names["positions"]
-        + (names["velocities"] or [f"{name}_dot" for name in names["positions"]]),
+        log=roles | settings,
+        states=names["positions"] + rates,
         actions=names["actions"],
         derived_velocities=not roles["velocities"],
         report=[note.removeprefix(folder) for note in converter.notes],
@@ -164,7 +172,8 @@ def _warn_of_idle_options(converter: Converter, chosen: dict[str, list[Channel]]
 
 def _resampled(recordings: list[Recording], converter: Converter) -> Trajectories:
     """The episodes of all recordings, at `dt` or else at the first one's usual step."""
-    dt, episodes, totals = converter.timing.dt, [], {}  # type: ignore[var-annotated]
+    dt, episodes = converter.timing.dt, []
+    totals: dict[str, tuple[Channel, Counter[str]]] = {}
     found = map(converter.runs, streams(recordings, converter.timing))
     for recording, runs in zip(recordings, found, strict=True):
         dt = dt or natural_dt(float(np.median([run["positions", 0].step for run in runs])))
@@ -178,19 +187,15 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
             )
         episodes += own
         steps = sum(len(states) - 1 for states, _, _ in own)
-        _, before = totals.get(channel.table.place, (channel, 0))
-        totals[channel.table.place] = (
-            channel,
-            (before + np.array([steps, len(own), len(runs)])).tolist(),
-        )
+        _, total = totals.setdefault(channel.table.place, (channel, Counter()))
+        total.update(steps=steps, episodes=len(own), runs=len(runs))
 
     roles = {role for role, _ in recordings[0].channels}
-    for channel, (steps, count, number) in totals.values():
+    for channel, total in totals.values():
         if "actions" not in roles:
             converter.note(channel, "no actions were named, so the motion is taken to be unforced")
-        text = f"{steps} steps of {dt:g} s in {count} episode(s)" + f" of {number} runs" * (
-            number > 1
-        )
+        text = f"{total['steps']} steps of {dt:g} s in {total['episodes']} episode(s)"
+        text += f" of {total['runs']} runs" if total["runs"] > 1 else ""
         converter.note(channel, text + ", with derived velocities" * ("velocities" not in roles))
     assert dt is not None
     states, held, touched = map(list, zip(*episodes, strict=True))

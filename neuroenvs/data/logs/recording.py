@@ -44,10 +44,7 @@ class Converter:
         scales = self._scales(channels)
         parts = [self._signals(stream, scales, streams[0].clock.origin) for stream in streams]
         if len({len(part) for part in parts}) > 1:
-            counts = (
-                f"{len(part)} in {next(iter(stream.channels.values()))}"
-                for part, stream in zip(parts, streams, strict=True)
-            )
+            counts = (f"{len(p)} in {s.first}" for p, s in zip(parts, streams, strict=True))
             raise ValueError(f"the streams have different numbers of runs: {', '.join(counts)}")
         merged = [
             {s: x for part in run for s, x in part.items()} for run in zip(*parts, strict=True)
@@ -105,7 +102,7 @@ class Converter:
             )
 
     def _signals(self, stream: Stream, scales: dict[Slot, Unit], origin: float) -> list[Run]:
-        spans, clock, rows = stream.split(), stream.clock, stream.rows
+        spans, clock = stream.split(), stream.clock
         times = clock.seconds if clock.origin == origin else clock.seconds + (clock.origin - origin)
         columns = {slot: self._values(stream, slot) for slot in stream.channels}
         longest = max(spans, key=lambda span: len(times[span]))
@@ -125,21 +122,24 @@ class Converter:
             runs.append(dict(zip(parts, signals, strict=True)))
             for slot, values in parts.items():
                 self._check_repeats(stream, slot, times[span], values, runs[-1][slot])
-
-        channel, row = next(iter(stream.channels.values())), stream.source and stream.source.label
-        for text in rows.notes:
-            self.note(channel, text)
-        apart = f"no time column, so rows are {self.timing.dt or 0:g} s apart"
-        self.note(channel, f"time is {row}, in {clock.unit}" if row else apart)
-        if not channel.run:
-            lines, word = (
-                rows.lines[~np.isnan(times) if np.isnan(times.sum()) else ...],
-                channel.table.row,
-            )
-            if untimed := len(times) - len(lines):
-                self.note(channel, f"dropped {untimed} rows with no time")
-            self.note(channel, f"used {len(lines)} rows, from {word} {lines[0]} to {lines[-1]}")
+        self._note_rows(stream)
         return runs
+
+    def _note_rows(self, stream: Stream) -> None:
+        channel, lines = stream.first, stream.rows.lines
+        for text in stream.rows.notes:
+            self.note(channel, text)
+        if stream.source:
+            self.note(channel, f"time is {stream.source.label}, in {stream.clock.unit}")
+        else:
+            self.note(channel, f"no time column, so rows are {self.timing.dt or 0:g} s apart")
+        if channel.run:
+            return
+        if (untimed := np.isnan(stream.clock.seconds)).any():
+            self.note(channel, f"dropped {untimed.sum()} rows with no time")
+            lines = lines[~untimed]
+        extent = f"from {channel.table.row} {lines[0]} to {lines[-1]}"
+        self.note(channel, f"used {len(lines)} rows, {extent}")
 
     def _values(self, stream: Stream, slot: Slot) -> Array:
         """A column without its overload codes."""
@@ -152,21 +152,20 @@ class Converter:
             warnings.warn(f"{channel.table.place}: {text}", stacklevel=2)
             values = np.where(codes, np.nan, values)
         if np.isnan(values.sum()):
-            timed = ~np.isnan(stream.clock.seconds)
-            if len(known := np.flatnonzero(timed & ~np.isnan(values))) < 2:
-                return values
-            if empty := timed[known[0] : known[-1] + 1].sum() - len(known):
-                how = (
-                    "bridged"
-                    if slot[0] in ("positions", "velocities")
-                    else "held the last value over"
-                )
-                self.note(channel, f"{how} {empty} empty cells in {label}")
-            if outside := timed[: known[0]].sum() + timed[known[-1] + 2 :].sum():
-                self.note(
-                    channel, f"left out {outside} rows before {label} starts or after it ends"
-                )
+            self._note_empty(stream, slot, values)
         return values
+
+    def _note_empty(self, stream: Stream, slot: Slot, values: Array) -> None:
+        channel, timed = stream.channels[slot], ~np.isnan(stream.clock.seconds)
+        if len(known := np.flatnonzero(timed & ~np.isnan(values))) < 2:
+            return
+        label = channel.label
+        if empty := timed[known[0] : known[-1] + 1].sum() - len(known):
+            measured = slot[0] in ("positions", "velocities")
+            how = "bridged" if measured else "held the last value over"
+            self.note(channel, f"{how} {empty} empty cells in {label}")
+        if outside := timed[: known[0]].sum() + timed[known[-1] + 2 :].sum():
+            self.note(channel, f"left out {outside} rows before {label} starts or after it ends")
 
     def _explain(self, channel: Channel, values: Array, scale: Unit) -> None:
         """Note what a position is taken for, once its values are known to allow that."""

@@ -48,14 +48,13 @@ class Signal(NamedTuple):
 
     def rates(self, grid: Array, known: Array) -> Array:
         """The derivative, smoothed as cross-validation asks. `known` is the values on the grid."""
-        known = np.ascontiguousarray(known)
-        if np.ptp(known) <= 1e-12 * abs(known[0]):  # Rounding must not look like motion.
+        values = np.ascontiguousarray(known)
+        if np.ptp(values) <= 1e-12 * abs(values[0]):  # Rounding must not look like motion.
             return np.zeros_like(grid)
         fine = max(1, round((grid[1] - grid[0]) / self.step))
         count = fine * (len(grid) - 1) + 1
-        values = (
-            known if fine == 1 else sampled([self], np.linspace(grid[0], grid[-1], count))[:, 0]
-        )
+        if fine > 1:
+            values = sampled([self], np.linspace(grid[0], grid[-1], count))[:, 0]
         step = (grid[-1] - grid[0]) / (count - 1)
         if count < _WINDOWS[0]:
             return np.gradient(values, step)[::fine]
@@ -67,7 +66,9 @@ class Signal(NamedTuple):
             return float(sum(misses) / (1 - own_share))
 
         window = min((window for window in _WINDOWS if window <= count), key=left_out_error)
-        return _filtered(values, window, 1)[::fine] / step
+        rates = _filtered(values, window, 1)[::fine]
+        rates /= step
+        return rates
 
 
 def _in_pieces(table: Array, signals: Sequence[Signal], fill: Callable[..., Array]) -> Array:
@@ -125,9 +126,10 @@ def _weights(window: int, derivative: int) -> Array:
 def _filtered(values: Array, window: int, derivative: int) -> Array:
     """As SciPy's `savgol_filter`, which would solve for the weights again in every episode."""
     weights, half = _weights(window, derivative), window // 2
-    middle = np.correlate(values, weights[half])
-    ends = weights[:half] @ values[:window], weights[half + 1 :] @ values[-window:]
-    return np.concatenate([ends[0], middle, ends[1]])
+    result = np.correlate(values, weights[half], "same")
+    result[:half] = weights[:half] @ values[:window]
+    result[-half:] = weights[half + 1 :] @ values[-window:]
+    return result
 
 
 def signals(times: Array, columns: Sequence[Array]) -> Iterator[Signal]:

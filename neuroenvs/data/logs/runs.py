@@ -1,26 +1,54 @@
 """Where one run ends and the next begins, among rows that are stacked."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
 
 from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.data.logs.channels import RUN_WORD, Channel, Column, Rows, key
+from neuroenvs.data.logs.clocks import may_be_clock
 from neuroenvs.data.logs.resampling import GAP, usual_step
 from neuroenvs.data.logs.selection import Name, matches
 
 _MARKER = re.compile(rf"(?:{RUN_WORD})(?:id|index|idx|no\.?|nr\.?|num|number|name|#)?")
+_COUNTER = re.compile(r"(?:time)?step|frame|sample|index|idx|seq|[ikn]|column0|unnamed:0")
 _JUMP_FACTOR, _JUMP_SHARE = 10, 0.02
 """A jump is this many times the usual second difference, and at least this share of the range."""
 
 
+def side_by_side(channels: list[Channel]) -> list[Channel]:
+    """The channels, with a new run or stream wherever the first, if it is a clock, comes again."""
+    first = next((channel for channel in channels if channel.leaf), None)
+    if first is None or not may_be_clock(first):
+        return channels
+    # Pandas numbers a repeated name: t.1, q.1.
+    again = re.compile(rf"{re.escape(first.label)}(\.\d+)?")
+    block, copy, found = 0, "", []
+    for channel in channels:
+        alike = (channel.path, channel.run) == (first.path, first.run)
+        if alike and (match := again.fullmatch(channel.label)):
+            block, copy = block + 1, match[1] or ""
+        part = f"{channel.part}\nblock {block}".strip()
+        found.append(replace(channel, leaf=channel.leaf.removesuffix(copy), part=part))
+    return found if block > 1 else channels
+
+
 def markers(channels: Sequence[Channel], runs: Name | None) -> list[Channel]:
     """The columns that say which run a row is in: by default, any called "run", "trial", …"""
-    if runs is not None:
-        return matches(channels, runs)
-    return [channel for channel in channels if _MARKER.fullmatch(key(channel.label))]
+    if runs is None:
+        return [channel for channel in channels if _MARKER.fullmatch(key(channel.label))]
+    ungrouped = [c for c in channels if not (c.part and fnmatchcase(c.part, str(runs)))]
+    return matches(ungrouped, runs)
+
+
+def counters(channels: Sequence[Channel]) -> list[Channel]:
+    """The columns that may number the rows."""
+    return [channel for channel in channels if _COUNTER.fullmatch(key(channel.label))]
 
 
 def _codes(column: Column) -> Integers:
@@ -35,12 +63,14 @@ def split(
     rows: Rows,
     clock: tuple[Channel, Array] | None,
     labels: Sequence[Channel],
+    counts: Sequence[Channel],
     positions: Sequence[Array],
 ) -> list[slice | Integers]:
     """The rows of each run.
 
-    A run begins where a label changes, where the clock starts again, under a second header if
-    there is no clock, and after a skipped line if the motion jumps there.
+    A run begins where a label changes, where the clock starts again, and under a second header if
+    there is no clock. It also begins where the motion jumps, if a line was skipped there, one of
+    the `counts` falls, or with no clock, the position is missing.
     """
     count = len(rows.lines)
     times = np.arange(count, dtype=float) if clock is None else clock[1]
@@ -61,12 +91,25 @@ def split(
         begins |= np.isin(np.arange(count)[order][1:], rows.starts)
     else:
         begins |= _restarts(clock[0], times, lines, begins)
-    if lines[-1] - lines[0] != len(lines) - 1:
-        for values in positions:
-            begins |= (np.diff(lines) != 1) & _jumps(times, values[order])
-    edges = [0, *(_where(begins) + 1), len(times)]
-    spans = [slice(a, b) for a, b in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+    counted = [rows.columns[c.number].values[order].astype(float) for c in counts]
+    begins |= _broken(times, lines, [x[order] for x in positions], counted, clock is None)
+    spans = itertools.starmap(slice, itertools.pairwise([0, *(_where(begins) + 1), len(times)]))
     return [span if isinstance(order, slice) else order[span] for span in spans]
+
+
+def _broken(
+    times: Array, lines: Integers, positions: list[Array], counts: list[Array], untimed: bool
+) -> Flags:
+    """The steps in which a position jumps, and the file gives a reason to think of a new run."""
+    found = np.zeros(len(times) - 1, bool)
+    breaks = found.copy() if lines[-1] - lines[0] == len(found) else np.diff(lines) != 1
+    for steps in map(np.diff, counts):
+        breaks |= (steps < 0) & (np.mean(steps == 1) > 0.5)
+    for values in positions if untimed or breaks.any() else []:
+        known = _where(~np.isnan(values)) if untimed else np.arange(len(values))
+        if (suspect := (np.diff(known) > 1) | breaks[known[:-1]]).any():
+            found[known[1:][suspect & _jumps(times[known], values[known])] - 1] = True
+    return found
 
 
 def _where(flags: Flags) -> Integers:

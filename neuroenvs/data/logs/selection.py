@@ -95,9 +95,8 @@ def matches(channels: Sequence[Channel], name: Name) -> list[Channel]:
         ]
     elif segments := _segments(name):
         tests += [lambda c: segments <= _segments(".".join([c.name, c.label, c.vector]))]
-    return (
-        next(filter(None, (list(filter(test, channels)) for test in tests)), []) if wanted else []
-    )
+    found = (list(filter(test, channels)) for test in tests if wanted)
+    return next(filter(None, found), [])
 
 
 def is_pattern(name: Name) -> bool:
@@ -177,11 +176,13 @@ def recordings(files: list[File], roles: dict[str, list[Name]]) -> list[Recordin
 
     whole = [run for run in found if len(run.channels) == len(slots)]
     places = {file.place for run in whole for file in run.files.values()}
-    for run in (run for run in found if len(run.channels) < len(slots)):
+    partial = [run for run in found if len(run.channels) < len(slots)]
+    mispaired = len({slot for run in partial for slot in run.channels}) == len(slots)
+    for run in partial:
         (slot, channel), *_ = run.channels.items()
         missing = next(name for slot, name in slots.items() if slot not in run.channels)
         error = run.files[slot].lacks(missing, channel.run)
-        if not channel.run or run.files[slot].place not in places:
+        if mispaired or not channel.run or run.files[slot].place not in places:
             raise error
         warnings.warn(f"left out a run: {error}", stacklevel=3)
     for run in whole:

@@ -1,5 +1,6 @@
 """The chosen channels of a recording, loaded, with their clocks and their runs."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,10 +28,23 @@ class Timing(NamedTuple):
     units: dict[Name, str] | None = None
     untimed: bool = False
 
+    @property
+    def named(self) -> bool:
+        """Whether the user has chosen the clocks. "t" was the default, and still stands for it."""
+        return self.time not in (None, ["t"])
+
     def unit_of(self, channel: Channel) -> str | None:
         """The unit that the user gives a column, if any."""
         given = (self.units or {}).items()
         return next((unit for name, unit in given if matches([channel], name)), None)
+
+
+class Aids(NamedTuple):
+    """The columns beside a channel that may be its clock, mark its runs, or number its rows."""
+
+    clocks: list[Channel]
+    markers: list[Channel]
+    counters: list[Channel]
 
 
 @dataclass
@@ -41,13 +55,17 @@ class Stream:
     rows: Rows
     source: Channel | None
     clock: Clock
-    markers: list[Channel]
+    aids: Aids
+
+    @property
+    def first(self) -> Channel:
+        return next(iter(self.channels.values()))
 
     def split(self) -> list[slice | Integers]:
         """The rows of each run."""
         positions = [c.numbers(self.rows) for s, c in self.channels.items() if s[0] == "positions"]
         clock = None if self.source is None else (self.source, self.clock.seconds)
-        return runs.split(self.rows, clock, self.markers, positions)
+        return runs.split(self.rows, clock, self.aids.markers, self.aids.counters, positions)
 
 
 def streams(recordings: list[Recording], timing: Timing) -> Iterator[list[Stream]]:
@@ -57,83 +75,79 @@ def streams(recordings: list[Recording], timing: Timing) -> Iterator[list[Stream
     last: dict[Table, Recording] = {}
     for recording, found in zip(recordings, aids, strict=True):
         for slot, channel in recording.channels.items():
-            numbers = (c.number for c in (channel, *found[slot][0], *found[slot][1]))
+            numbers = (c.number for c in itertools.chain([channel], *found[slot]))
             wanted.setdefault(channel.table, set()).update(numbers)
             last[channel.table] = recording
     loaded: dict[Table, Rows] = {}
+
+    def take(table: Table, recording: Recording) -> Rows:
+        loaded[table] = loaded.get(table) or table.load(sorted(wanted[table]))
+        return loaded.pop(table) if last[table] is recording else loaded[table]
+
     for recording, found in zip(recordings, aids, strict=True):
-        for table in {c.table for c in recording.channels.values()} - loaded.keys():
-            loaded[table] = table.load(sorted(wanted[table]))
-        result = _streams(recording, found, loaded, timing)
-        loaded = {table: rows for table, rows in loaded.items() if last[table] is not recording}
-        yield result
+        tables = dict.fromkeys(channel.table for channel in recording.channels.values())
+        yield _streams(recording, found, {t: take(t, recording) for t in tables}, timing)
 
 
-_Aids = dict[Slot, tuple[list[Channel], list[Channel]]]
-
-
-def _aids(recording: Recording, timing: Timing) -> _Aids:
-    """For each channel, the columns that may be its clock, and those that mark its runs."""
+def _aids(recording: Recording, timing: Timing) -> dict[Slot, Aids]:
     used, aids = set(recording.channels.values()), {}
-    found: dict[tuple[Table, str], tuple[list[Channel], list[Channel]]] = {}
+    found: dict[tuple[Table, str], Aids] = {}
     for slot, channel in recording.channels.items():
+        file = recording.files[slot]
         if (rows := (channel.table, channel.run)) not in found:
-            beside = recording.files[slot].beside(channel)
+            beside = file.beside(channel)
             others = [c for c in beside if c not in used]
+            times = clocks.candidates(beside if timing.named else others, timing.time)
+            if timing.named and timing.time and not times:
+                raise ValueError(f"no clock of {channel}: {file.lacks(timing.time[0])}")
             marks = [] if timing.runs == "none" else runs.markers(others, timing.runs)
-            named = timing.time not in (None, ["t"])
-            found[rows] = clocks.candidates(beside if named else others, timing.time), marks
-            if named and timing.time and not found[rows][0]:
-                raise ValueError(
-                    f"no clock of {channel}: {recording.files[slot].lacks(timing.time[0])}"
-                )
+            timed = any(clock.called_time for clock in times)
+            found[rows] = Aids(times, marks, [] if timed else runs.counters(others))
         aids[slot] = found[rows]
-    grouped = any(channel.part for channel in used)
-    if timing.runs not in (None, "none") and not grouped and not any(m for _, m in found.values()):
-        raise ValueError(f"runs= (--runs): {recording.files[slot].lacks(timing.runs or 0)}")
+    marked = any(channel.part for channel in used) or any(a.markers for a in found.values())
+    if timing.runs not in (None, "none") and not marked:
+        raise ValueError(f"runs= (--runs): {file.lacks(timing.runs or 0)}")
     return aids
 
 
 def _streams(
-    recording: Recording, aids: _Aids, loaded: dict[Table, Rows], timing: Timing
+    recording: Recording, aids: dict[Slot, Aids], loaded: dict[Table, Rows], timing: Timing
 ) -> list[Stream]:
     found: dict[object, Stream] = {}
     read: dict[Channel, Clock] = {}
-    named = timing.time not in (None, ["t"])
+    chosen = list(recording.channels.values())
     plausible = {
         clock
-        for clock in {clock for candidates, _ in aids.values() for clock in candidates}
-        if named or clock.called_time or clocks.advances(clock, loaded[clock.table])
+        for clock in {clock for own in aids.values() for clock in own.clocks}
+        if timing.named or clock.called_time or clocks.advances(clock, loaded[clock.table])
     }
     for slot, channel in recording.channels.items():
-        rows, (candidates, markers) = loaded[channel.table], aids[slot]
-        best = clocks.closest(channel, [c for c in candidates if c in plausible], named)
-        for clock in (clock for clock in best if clock not in read):
-            read[clock] = clocks.read(clock, rows, timing.unit_of(clock) or timing.unit, timing.dt)
-        source = clocks.agreed({clock: read[clock] for clock in best}) if best else None
+        rows, near = loaded[channel.table], [c for c in aids[slot].clocks if c in plausible]
+        if timing.named:
+            best = clocks.closest(channel, near, named=True)
+        else:
+            best = clocks.contenders(channel, near, chosen, rows)
+        for c in (c for c in best if c not in read):
+            read[c] = clocks.read(c, rows, timing.unit_of(c) or timing.unit, timing.dt)
+        source = clocks.agreed({c: read[c] for c in best}) if best else None
         if (shared := source or channel.table) not in found:
-            found[shared] = Stream(
-                {},
-                rows,
-                source,
-                read[source] if source else _counted(channel, rows, timing),
-                markers,
-            )
+            clock = read[source] if source else _counted(channel, rows, timing)
+            found[shared] = Stream({}, rows, source, clock, aids[slot])
         found[shared].channels[slot] = channel
-
     first, *others = found.values()
     for other in others:
-        pair = sorted((first, other), key=lambda stream: stream.source is not None)
-        if pair[0].source is None and (
-            pair[1].source or abs(len(first.rows.lines) - len(other.rows.lines)) > 1
-        ):
-            lone, peer = (next(iter(stream.channels.values())) for stream in pair)
-            raise ValueError(
-                f"{lone} has {len(pair[0].rows.lines)} rows and no clock of its own, so it cannot "
-                f"be lined up with the {len(pair[1].rows.lines)} of {peer.name}: name a clock for "
-                "each with time= (--time)"
-            )
+        _check_lined_up(*((other, first) if first.source else (first, other)))
     return [first, *others]
+
+
+def _check_lined_up(lone: Stream, peer: Stream) -> None:
+    """A stream with no clock can only go with another that has none, and about as many rows."""
+    own, others = len(lone.rows.lines), len(peer.rows.lines)
+    if lone.source is None and (peer.source or abs(own - others) > 1):
+        raise ValueError(
+            f"{lone.first} has {own} rows and no clock of its own, so it cannot be lined up with "
+            f"the {others} of {peer.first.name}: name a clock for each with time= (--time)"
+        )
 
 
 def _counted(channel: Channel, rows: Rows, timing: Timing) -> Clock:

@@ -5,11 +5,12 @@ import re
 from typing import Any, NamedTuple
 
 _LENGTH = (
-    r"[kcmµμun]?m|(?:kilo|centi|milli|micro|nano)?met(?:er|re)s?|microns?|inch(?:es)?|in|ft|feet"
+    r"[kdcmµμun]?m|(?:kilo|centi|milli|micro|nano)?met(?:er|re)s?|microns?|inch(?:es)?|in|ft|feet"
+    r"|yd|yards?"
 )
 _ANGLE = (
     r"(?:[mµμu]|milli|micro)?(?:deg(?:rees?)?|rad(?:ians?)?)|[°º˚]|rev(?:olution)?s?|turns"
-    r"|arc(?:min|sec)|grad"
+    r"|rotations|arc(?:min|sec)|grad"
 )
 _PIXELS = r"px|pix(?:els?)?"
 _SECONDS = r"[mµμun]?s(?:ecs?)?|(?:milli|micro|nano)?seconds|millis|micros|minutes|hours|days"
@@ -21,29 +22,36 @@ _WORD = (
 _PLACES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
+        r"(.+?)\s*\[([^\d\]][^\]]*)\](\s*\(.*\))",  # A remark may follow: "x [mm] (raw)".
         # A number in brackets is an index.
         r"(.*?)\s*[(\[{（［](?!\d+[)\]}])([^()\[\]{}（）［］]*)[)\]}）］]([^()\[\]]*)",
-        rf"(.+?)(?:\s+in\s+|\s*/\s*|,?[\s_]|(?-i:(?<=[a-z])(?=[A-Z][a-z])))({_WORD})()",
+        rf"(.+?)(?:\s+in\s+|\s*/\s*|,?[\s_:-]|(?=°)|(?-i:(?<=[a-z])(?=[A-Z][a-z])))({_WORD})()",
         r"(.+?)\s+(?:in|/)\s+(\S+)()",
-        r"(t|.*time.*?)[\s_/](mins?|h|hrs?|hour|day)()",
+        r"(t|.*time.*?|elapsed)(?:[\s_/.-]|(?<=time))(min(?:ute)?s?|h|hrs?|hour|day|weeks?)()",
+        r"(.+?)_(mm|[µμu]m|m?deg|m?rad|revs?)(_(?:\d+|[a-z]{4,}))",  # As in "q_deg_1".
         rf"(?=((?:..)+.?$))({_WORD})()",
     )
 ]
 _ANGLE_NAMES = re.compile(r"theta|phi|ang|θ|φ|q(?![a-z])", re.IGNORECASE)
-_NO_UNIT = ("", "-", "--", "–", "—", "none", "n/a", "na", "nan")
+_NO_UNIT = ("", "-", "--", "–", "—", "none", "n/a", "na", "nan", "1")
 _SPELLINGS = {
     "[º˚]": "°",
     r"\b(?:revs?|rot|rotations?)\b|^r(?=/)": "turn",
     r"\brads\b": "rad",
     "^dps$": "deg/s",
     r"(?:_per_|_|(?<=[a-z]{2})p)(?=s(?:ec)?$)": "/",
-    r"\.$": "",
+    r"\.$| since .*": "",
+    r"[ .·*]?s-1$": "/s",
 }
 _METRIC = ("meter", "radian", "degree", "second")
 _TRUSTED = re.compile(
-    "micron|angstrom|inch|thou|foot|yard|mile|turn|grade|(?:milli)?arc.*|minute|hour|day|.*_per_.*"
+    "micron|angstrom|inch|thou|foot|yard|mile|turn|grade|(?:milli)?arc.*|minute|hour|day|week|.*_per_.*"
 )
 """Pint also knows lengths called rod, link and hand, which a log means otherwise."""
+_DOUBTFUL = re.compile(
+    r"\bgrad|\?|[a-z°] ?[*×] ?1[0e]|(?:\^|\*\*).*(?:\^|\*\*)|\d{10}|.{41}", re.DOTALL
+)
+"""A grad is a degree in German, "rad×1000" may mean mrad, and pint works out towers of powers."""
 _KINDS = {
     "radian": "angle",
     "meter": "length",
@@ -77,6 +85,8 @@ def split(name: str) -> tuple[str, str]:
             return name, ""
         if unit.lower() == "in":
             return name, "in?"
+    if unit.lower() == "rev" and after.startswith("_"):  # Or a revolute joint.
+        return name, "rev?"
     return (before + after).strip(), unit.strip()
 
 
@@ -99,8 +109,7 @@ def parse(text: str) -> Unit:
         return Unit("pixels")
     for spelling, meaning in _SPELLINGS.items():
         text = re.sub(spelling, meaning, text)
-    # A grad is a degree in German, and pint works out any tower of powers that it is given.
-    if re.search(r"\bgrad|\?|(?:\^|\*\*).*(?:\^|\*\*)|\d{10}", text) or len(text) > 40:
+    if _DOUBTFUL.search(text):
         return Unit("other")
     try:
         quantity = _registry().Quantity(text)
@@ -114,8 +123,15 @@ def parse(text: str) -> Unit:
     return Unit(kind, size) if kind and trusted and 0 < abs(size) < 1e9 else Unit("other")
 
 
+def kind_of(cell: str) -> str:
+    """What a cell measures if it holds a known unit, which may be in brackets, or else ""."""
+    return parse(cell.strip("()[] ")).kind.replace("other", "")
+
+
 def parse_rate(text: str) -> Unit:
     """The unit of a velocity, where "mm" and "mms" can only mean mm/s."""
+    if text.strip() == "1/s":  # Radians or turns: it is checked against its position.
+        return Unit("")
     for reading in (text, f"{text}/s", re.sub(r"s(?:ec)?$", "/s", text)):
         if (unit := parse(reading)).kind in ("", "pixels", "angle rate", "length rate"):
             return Unit(unit.kind.removesuffix(" rate"), unit.size)

@@ -4,12 +4,12 @@ import os
 import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from neuroenvs.data.logs.channels import Channel, reading
-from neuroenvs.data.logs.formats import frames, header, text
+from neuroenvs.data.logs.formats import frames, header
 from neuroenvs.data.logs.selection import Name
 from neuroenvs.storage import PathLike
 
@@ -25,14 +25,18 @@ _READERS = {
 _EXTRAS = {"h5py": "hdf5", "rosbags": "ros"}
 
 
+def _imported(name: str) -> Any:
+    """A format's function. Its library is imported only when a file needs it."""
+    return pkgutil.resolve_name(f"{__name__}.{name}")
+
+
 def channels(
     source: Source, wanted: Sequence[Name] = (), place: int = 0
 ) -> tuple[str, list[Channel]]:
     """What messages call a source, and its channels. `wanted` names help to find a header."""
     if isinstance(source, pd.DataFrame | pd.Series):
-        return f"table {place}", frames.channels(
-            f"table {place}", pd.DataFrame(source), source.index
-        )
+        name = f"table {place}"
+        return name, frames.channels(name, pd.DataFrame(source), source.index)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"a log must be a path or a pandas object, got {type(source).__name__}; for arrays, "
@@ -47,11 +51,8 @@ def channels(
     try:
         with reading(path):
             if suffix in _READERS:
-                return str(path), pkgutil.resolve_name(f"{__name__}.{_READERS[suffix]}")(path)
-            workbook = suffix in (".xlsx", ".xlsm")
-            sheets = (
-                pkgutil.resolve_name(f"{__name__}.workbook:sheets") if workbook else text.sheets
-            )
+                return str(path), _imported(_READERS[suffix])(path)
+            sheets = _imported("workbook:sheets" if suffix in (".xlsx", ".xlsm") else "text:sheets")
             return str(path), [c for s in sheets(path) for c in header.channels(s, wanted)]
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get(str(error.name).partition(".")[0])) is None:

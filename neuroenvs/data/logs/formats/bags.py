@@ -17,6 +17,8 @@ _JOINTS = "sensor_msgs/msg/JointState"
 _NUMBERS = re.compile(r"std_msgs/msg/(?:Bool|(?:Float|Int)\d+(?:MultiArray)?)")
 _MOST_NUMBERS = 64
 """A longer array is an image or a scan."""
+_LATEST = np.timedelta64(200, "ms")
+"""A stamp that goes further back begins a new run."""
 
 
 def channels(path: Path) -> list[Channel]:
@@ -35,6 +37,8 @@ def channels(path: Path) -> list[Channel]:
         for connection, received, raw in bag.messages(usable):
             message = bag.deserialize(raw, connection.msgtype)
             check_size(path, total := total + topics[connection.topic].add(message, received))
+    if not topics:
+        raise LogError(f"{path} has no messages in its topics")
     for name, topic in topics.items():
         found += topic.channels(f"{path}, topic {name}", name, len(found))
     return found
@@ -73,11 +77,10 @@ class _Topic:
 
     def channels(self, place: str, topic: str, first: int) -> list[Channel]:
         """The clock, then each field of each joint, numbered from `first`."""
-        stamped = np.count_nonzero(self.stamps) > len(self.stamps) / 2
+        stamped = np.count_nonzero(self.stamps) > len(self.stamps) / 2 and np.ptp(self.stamps) > 0
         stamps = np.asarray(self.stamps if stamped else self.received).astype("M8[ns]")
-        stamps[stamps == np.datetime64(0, "ns")] = np.datetime64(
-            0 if len(stamps) < 2 or stamps[1] < np.datetime64(1, "s") else "NaT", "ns"
-        )
+        if len(stamps) > 1 and stamps[1] >= np.datetime64(1, "s"):  # Or a simulator starts at 0.
+            stamps[stamps == np.datetime64(0, "ns")] = np.datetime64("NaT")
         clocks = {"time": stamps, "received": np.asarray(self.received).astype("M8[ns]")}
         fields = dict.fromkeys(clocks, "") | {leaf: field for leaf, field, *_ in self._columns()}
         leaves = dict(enumerate(fields, first))
@@ -91,15 +94,9 @@ class _Topic:
                     columns[leaf][rows] = np.where(np.isfinite(values), values, np.nan)
             # Publishers that share a topic do not arrive in the order of their stamps.
             late = np.fmax.accumulate(stamps) - stamps
-            order = (
-                np.argsort(stamps, kind="stable")
-                if np.nanmax(late) < np.timedelta64(200, "ms")
-                else np.arange(len(stamps))
-            )
-            return Rows(
-                {i: Column(columns[leaves[i]][order]) for i in numbers},
-                np.arange(1, len(order) + 1),
-            )
+            rows = np.arange(len(stamps))
+            order = np.argsort(stamps, kind="stable") if np.nanmax(late) < _LATEST else rows
+            return Rows({i: Column(columns[leaves[i]][order]) for i in numbers}, rows + 1)
 
         table, path = Table(place, load, "message"), (topic,)
         return [

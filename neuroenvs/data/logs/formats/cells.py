@@ -6,26 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from neuroenvs.data.logs.channels import Column
 
-_EMPTY = (
-    "",
-    "nan",
-    "-nan",
-    "na",
-    "n/a",
-    "#n/a",
-    "null",
-    "none",
-    "nat",
-    "inf",
-    "-inf",
-    "-",
-    "--",
-    "–",
-    "—",
-)
+_EMPTY = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "nat", "inf", "-inf")
+_DASHES = ("-", "--", "–", "—")
 _WORDS = {"true": "1", "false": "0"}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER_LIKE = re.compile(
@@ -54,7 +40,7 @@ def is_value(cell: str) -> bool:
 def tidy(cells: "pd.Series[Any]") -> "pd.Series[str]":
     """Text without padding, and with every way of saying "no value" made empty."""
     cells = cells.astype("string[pyarrow]").fillna("").str.strip().str.replace("−", "-")
-    return cells.mask(cells.str.lower().isin(_EMPTY), "")
+    return cells.mask(cells.str.lower().isin(_EMPTY + _DASHES), "")
 
 
 def decimal_mark(columns: "list[pd.Series[str]]") -> str:
@@ -64,6 +50,12 @@ def decimal_mark(columns: "list[pd.Series[str]]") -> str:
     return "." if any(cells.str.contains(r"\d\.\d").any() for cells in columns) else ","
 
 
+def finite(numbers: NDArray[Any]) -> Column:
+    """Numbers with their infinities made empty."""
+    infinite = np.isinf(numbers)
+    return Column(np.where(infinite, np.nan, numbers) if infinite.any() else numbers)
+
+
 def column(cells: "pd.Series[str]", decimal: str) -> Column:
     """The numbers in tidy cells, and the cells that hold something else."""
     grouping = "[, '\u00a0\u202f]" if decimal == "." else "[. '\u00a0\u202f]"
@@ -71,8 +63,7 @@ def column(cells: "pd.Series[str]", decimal: str) -> Column:
     plain = cells.mask(grouped, cells[grouped].str.replace(grouping, "", regex=True))
     plain = plain.str.replace(decimal, ".").str.lower().replace(_WORDS)
     values = plain.where(plain.str.fullmatch(_NUMBER)).astype("float64[pyarrow]")
-    numbers = values.to_numpy(float, na_value=np.nan)
-    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+    numbers = finite(values.to_numpy(float, na_value=np.nan)).values
     return Column(numbers, cells[np.isnan(numbers) & cells.ne("").to_numpy(bool)])
 
 
@@ -90,9 +81,14 @@ def with_stamps(found: Column) -> Column:
 def _times(stamps: "pd.Series[str]") -> "pd.Series[Any]":
     if "day" in stamps.iloc[-1]:
         return pd.to_timedelta(stamps, errors="coerce")
-    if stamps.str.fullmatch(r"[\d:.]+").all():  # A stopwatch or a time of day.
-        parts = ("0:" + stamps).str.extract(r"(\d+):(\d+):([\d.]+)$").astype(float).to_numpy()
-        seconds = np.unwrap(parts @ [3600, 60, 1], 86_000, period=86_400)  # Past midnight too.
+    if stamps.str.fullmatch(r"[\d:.]+(?: ?[AP]M)?").all():  # A stopwatch or a time of day.
+        parts = ("0:" + stamps).str.extract(r"(\d+):(\d+):([\d.]+)[ APM]*$").astype(float)
+        seconds = parts.to_numpy() @ [3600, 60, 1]
+        period = 86_400 if stamps.iloc[0].count(":") > 1 else 3600
+        if stamps.iloc[0].endswith("M"):
+            seconds = seconds % 43_200 + 43_200 * stamps.str.endswith("PM").to_numpy(bool)
+        if seconds.max() < period:  # It may run past midnight, or past the hour.
+            seconds = np.unwrap(seconds, 0.995 * period, period=period)
         return pd.Series(pd.to_timedelta(seconds, unit="s"), stamps.index)
     # Only differences matter, so the order of day and month does only across midnight.
     with warnings.catch_warnings():

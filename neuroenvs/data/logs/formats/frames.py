@@ -1,5 +1,6 @@
 """Pandas objects and Parquet files. An index may be the clock, or mark the runs."""
 
+import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -14,18 +15,20 @@ from neuroenvs.data.logs.channels import (
     MOST_COLUMNS,
     Channel,
     Column,
+    LogError,
     Rows,
     Table,
     check_size,
     reading,
 )
 from neuroenvs.data.logs.formats import cells
+from neuroenvs.data.logs.runs import side_by_side
 
 
 def column(series: "pd.Series[Any]") -> Column:
     """The values of a series of any type."""
-    if series.dtype == np.float64 and np.isfinite((values := series.to_numpy()).sum()):
-        return Column(values)
+    if series.dtype == np.float64:
+        return cells.finite(series.to_numpy())
     series = series.reset_index(drop=True)
     if isinstance(series.dtype, pd.CategoricalDtype):  # Each text is read once, however long.
         values, text = column(pd.Series(series.cat.categories))
@@ -39,12 +42,14 @@ def column(series: "pd.Series[Any]") -> Column:
     if types.is_integer_dtype(series) and not series.hasnans:
         return Column(series.to_numpy(np.int64))
     if series.dtype.kind in "biuf":
-        values = series.to_numpy(float, na_value=np.nan)
-        return Column(
-            np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
-        )
+        return cells.finite(series.to_numpy(float, na_value=np.nan))
     text = cells.tidy(series)
     return cells.with_stamps(cells.column(text, cells.decimal_mark([text])))
+
+
+def _counts_rows(level: "pd.Series[Any]") -> bool:
+    """Whether a level of an index holds whole numbers that are too small for stamps since 1970."""
+    return types.is_integer_dtype(level) and level.iloc[0] < 1e9
 
 
 def channels(
@@ -57,8 +62,10 @@ def channels(
 
     With `fetch`, which gives a column by its name, the frame's own columns need only a first row.
     """
+    if not len(index):
+        raise LogError(f"{place} has no rows of data")
     levels = [pd.Series(index.get_level_values(i)) for i in range(index.nlevels)]
-    numbered = len(levels) == 1 and levels[0].name is None and types.is_integer_dtype(levels[0])
+    numbered = len(levels) == 1 and levels[0].name is None and _counts_rows(levels[0])
     lines = levels[0].to_numpy(np.int64) if numbered else np.arange(len(index))
     found: list[Channel] = []
     sources: list[tuple[Any, int | None]] = []
@@ -71,22 +78,20 @@ def channels(
             for number in numbers:
                 series, entry = sources[number]
                 if id(series) not in read:
-                    whole = (
-                        series if not fetch or id(series) in map(id, levels) else fetch(series.name)
-                    )
+                    is_level = any(series is level for level in levels)
+                    whole = series if is_level or not fetch else fetch(series.name)
                     read[id(series)] = whole if entry is None else np.stack(whole.to_list())
                 values = read[id(series)]
                 columns[number] = column(values if entry is None else pd.Series(values[:, entry]))
         # An index that starts again shows where frames were joined.
-        return Rows(
-            columns, lines, 1 + np.flatnonzero((np.diff(lines) < 0) & (lines[1:] == lines[0]))
-        )
+        restarts = (np.diff(lines) < 0) & (lines[1:] == lines[0])
+        return Rows(columns, lines, 1 + np.flatnonzero(restarts))
 
     table = Table(place, load)
 
     def add(series: "pd.Series[Any]", name: Any, **details: Any) -> None:
         *path, leaf = map(str, name if isinstance(name, tuple) else [name])
-        first = series.iloc[0] if len(series) else None
+        first = series.iloc[0]
         width = len(first) if isinstance(first, list | np.ndarray) else None
         details = {"timed": series.dtype.kind in "mM"} | details
         for entry in [None] if width is None else range(width if width <= MOST_COLUMNS else 0):
@@ -94,15 +99,20 @@ def channels(
             found.append(Channel(table, len(found), own, tuple(path), vector=vector, **details))
             sources.append((series, entry))
 
-    for level in (level for level in levels if level.name is not None):
-        add(level, level.name, timed=level.dtype.kind in "mMf")
+    def add_level(level: "pd.Series[Any]", unnamed: str) -> None:
+        timed = level.dtype.kind in "mMf" or (level.dtype.kind in "iu" and not _counts_rows(level))
+        add(level, unnamed if level.name is None else level.name, timed=timed)
+
+    # Columns whose names are numbers keep those numbers.
+    leading = [level.name is not None and frame.columns.dtype.kind != "i" for level in levels]
+    for level in itertools.compress(levels, leading):
+        add_level(level, "")
     for name, series in frame.items():
         add(series, name)
-    for i, level in enumerate(levels):
-        if level.name is None and not numbered:
-            outer = i < len(levels) - 1  # As `pandas.concat` makes it from its keys.
-            add(level, "run" if outer else "index", timed=level.dtype.kind in "mMf")
-    return found
+    for level, added in zip(levels, leading, strict=True):
+        if not added and not numbered:  # `pandas.concat` makes an outer level from its keys.
+            add_level(level, "index" if level is levels[-1] else "run")
+    return side_by_side(found)
 
 
 def parquet(path: Path) -> list[Channel]:
@@ -120,9 +130,8 @@ def parquet(path: Path) -> list[Channel]:
         own = [c for c in chunks if f"{c.path_in_schema}.".startswith(f"{name}.")]
         size = sum(max(c.num_values, c.total_uncompressed_size / 8) for c in own)
         check_size(f"{path}: {name}", size)
-        return pyarrow.parquet.read_table(path, columns=[name], read_dictionary=[name])[
-            0
-        ].to_pandas()
+        table = pyarrow.parquet.read_table(path, columns=[name], read_dictionary=[name])
+        return pd.Series(table[0].to_pandas())
 
     def sample(field: Any) -> Any:
         """A value of the column's type, and for a list one of its length."""

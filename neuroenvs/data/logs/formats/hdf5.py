@@ -1,6 +1,7 @@
 """HDF5 files, and MATLAB's version 7.3, which keeps cells and struct arrays as references."""
 
 import itertools
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,20 +21,21 @@ def channels(path: Path) -> list[Channel]:
 
     def read(name: str) -> Any:
         with h5py.File(path, "r") as file:
-            return file[name][()]
+            values, attributes = file[name][()], file[name].attrs
+            # NetCDF packs numbers with these.
+            scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
+        return values if (scale, offset) == (1, 0) else values.astype(float) * scale + offset
 
     def tree(node: Any, above: tuple[Any, ...]) -> Any:
         check_size(path, next(visits), _MOST_NODES, "groups and data sets")
         kind = _text(node.attrs.get("MATLAB_class", ""))
         if isinstance(node, h5py.Group):
             names = [n for n in node if isinstance(node.get(n, getlink=True), h5py.HardLink)]
+            names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
             own = {n: node[n] for n in names if not n.startswith("#") and node[n] not in above}
             fields = {name: tree(child, (*above, node)) for name, child in own.items()}
-            if (
-                kind == "struct"
-                and own
-                and not any("MATLAB_class" in c.attrs for c in own.values())
-            ):
+            cells = own and not any("MATLAB_class" in child.attrs for child in own.values())
+            if kind == "struct" and cells:
                 entries = zip(*fields.values(), strict=True)
                 return [dict(zip(fields, entry, strict=True)) for entry in entries]
             return fields

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroenvs.data.logs import units
-from neuroenvs.data.logs.channels import (
-    Channel,
-    Rows,
-    Table,
-    key,
-)
-from neuroenvs.data.logs.clocks import may_be_clock
+from neuroenvs.data.logs.channels import Channel, Rows, Table, key
 from neuroenvs.data.logs.formats import cells
 from neuroenvs.data.logs.formats.sheet import Body, Sheet
+from neuroenvs.data.logs.runs import side_by_side
 from neuroenvs.data.logs.selection import Name, matches
+
+_MOST_UNDER = 5
+"""Rows between the names and the data."""
+_STAMP_LIKE = re.compile(r"[.,]|\d{10}")
+"""What shows that an index with no name does not count rows."""
 
 
 def _is_data(row: list[str]) -> bool:
@@ -36,64 +36,58 @@ def _header(top: list[list[str]], wanted: Sequence[Name]) -> int:
     start = next((i for i in range(len(top)) if data[i]), 1) if start is None else start
     counts = [sum(bool(matches(row, name)) for name in names) for row in worded]
     if max(counts, default=0):
-        return max(
-            range(len(top)),
-            key=lambda i: (
-                (i <= start, counts[i], -data[i], i if i < start else -i) if counts[i] else ()
-            ),
-        )
+        rows = [i for i, count in enumerate(counts) if count]
+        return max(rows, key=lambda i: (i <= start, counts[i], -data[i], i if i < start else -i))
     rows = [i for i in range(min(start, len(top))) if not data[i] and not _is_units(top[i])]
     return max(rows, key=lambda i: (sum(map(bool, top[i])), i), default=-1)
 
 
 def _known_units(row: list[str]) -> int:
-    return sum(units.parse(cell.strip("()[] ")).kind not in ("", "other") for cell in row)
+    return sum(bool(units.kind_of(cell)) for cell in row)
 
 
 def _is_units(row: list[str]) -> bool:
     return bool(row) and len(row[0]) < 15 and _known_units(row[:1]) > 0
 
 
-def channels(sheet: Sheet, wanted: Sequence[Name]) -> list[Channel]:
-    """The sheet's columns. A clock's name that comes again begins a run or stream at its side."""
-    row = _header(sheet.top, wanted)
-    start = row + 1
-    while 0 < start < min(row + 4, len(sheet.top)) and not any(
-        map(cells.is_value, sheet.top[start])
-    ):
-        start += 1
-    names, body = sheet.top[row] if row >= 0 else [], sheet.top[start:]
-    if sheet.name and not any(cells.is_value(cell) for line in body for cell in line):
-        return []
-    under = [i for i in range(row + 1, start) if any(sheet.top[i])]
-    unit_row = max(under, key=lambda i: (_known_units(sheet.top[i]), i), default=None)
-    stated = [] if unit_row is None else [cell.strip("()[] ") for cell in sheet.top[unit_row]]
-    if not _known_units(stated) and {"time", "t"} & set(map(key, stated)):
-        stated = []  # It is a second row of names.
-    width = max(map(len, [names, *(line for line in body if _is_data(line))]))
-    by_name = any(not str(name).isdigit() for name in wanted[:1])
-    layout = Body(sheet, names, start, unit_row and unit_row - row, stated, by_name)
-    table, found, block = Table(sheet.place, layout.load, "line"), [], 0
+def _has_values(row: list[str]) -> bool:
+    """Whether a row has a value, other than the 1 that stands for no unit in a row of units."""
+    values = set(filter(cells.is_value, row))
+    return bool(values) and not (values == {"1"} and _is_units(row))
 
-    names = names + [""] * (width - len(names))
-    first = next(iter(filter(None, names)), "")
-    again = [re.fullmatch(rf"{re.escape(first)}(\.\d+)?", name) for name in names]
-    sides = sum(map(bool, again)) > 1 and may_be_clock(Channel(table, 0, first))
-    copy, sample = "", next(filter(_is_data, body[1:]), [])
-    for i, name in enumerate(names):
-        if sides and (match := again[i]):
-            block, copy = block + 1, match[1] or ""  # Pandas numbers a repeated name: t.1, q.1.
-        cell = "".join(sample[i : i + 1])
-        index = i == 0 and row >= 0 and not name and bool(re.search(r"[.,]", cell))
-        found.append(
-            Channel(
-                table,
-                i,
-                name.removesuffix(copy),
-                (sheet.name,) * bool(sheet.name),
-                "".join(stated[i : i + 1]),
-                "\n".join(filter(None, [sheet.name, f"block {block}" * sides])),
-                timed=index or cells.is_stamp(cell),
-            )
-        )
-    return found
+
+def _unit_row(top: list[list[str]], row: int, start: int) -> int | None:
+    """The row of units: one between the names and the data, or else just above the names."""
+    under = [i for i in range(row + 1, start) if any(top[i])]
+    best = max(under, key=lambda i: (_known_units(top[i]), i), default=None)
+    if best is None:
+        above = row > 0 and len(top[row - 1]) == len(top[row]) and _is_units(top[row - 1])
+        return row - 1 if above and _known_units(top[row - 1]) > 1 else None
+    names_again = not _known_units(top[best]) and {"time", "t"} & set(map(key, top[best]))
+    return None if names_again else best
+
+
+def channels(sheet: Sheet, wanted: Sequence[Name]) -> list[Channel]:
+    """The sheet's columns."""
+    top, row = sheet.top, _header(sheet.top, wanted)
+    start = row + 1
+    while 0 < start < min(row + 1 + _MOST_UNDER, len(top)) and not _has_values(top[start]):
+        start += 1
+    names, body = top[row] if row >= 0 else [], top[start:]
+    if sheet.name and not any(map(_has_values, body)):
+        return []
+    unit_row = _unit_row(top, row, start)
+    stated = [] if unit_row is None else [cell.strip("()[] ") for cell in top[unit_row]]
+    by_name = any(not str(name).isdigit() for name in wanted[:1])
+    offset = None if unit_row is None else unit_row - row
+    layout = Body(sheet, names, start, offset, stated, by_name)
+    table, path = Table(sheet.place, layout.load, "line"), (sheet.name,) if sheet.name else ()
+
+    width = max(map(len, [names, *filter(_is_data, body)]))
+    sample, found = next(filter(_is_data, body[1:]), []), []
+    for i in range(width):
+        name, unit, cell = ("".join(line[i : i + 1]) for line in (names, stated, sample))
+        index = i == 0 and row >= 0 and not name and bool(_STAMP_LIKE.search(cell))
+        timed = index or cells.is_stamp(cell)
+        found.append(Channel(table, i, name, path, unit, part=sheet.name, timed=timed))
+    return side_by_side(found)

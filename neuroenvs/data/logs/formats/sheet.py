@@ -6,17 +6,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from neuroenvs.arrays import Flags, Integers
 from neuroenvs.data.logs.channels import RUN_WORD, Column, LogError, Rows, check_size, reading
-from neuroenvs.data.logs.formats import cells, frames
+from neuroenvs.data.logs.formats import cells
 
 TOP = 200
 """How many lines at the top may hold a title and the header."""
+MOST_TEXTS = 10_000_000
+"""Chosen cells that hold a date, a label or other text, which cost far more than numbers."""
 _LONGEST_SUMMARY = 20
 _TITLE = rf"\b(?:{RUN_WORD})[ _#:-]*\d"
 _WORD = r"(?:^|[^#0-9A-Za-z.])[^\x00-@\[-`{-\xbf]"
 """A letter that is no part of a number or of a spreadsheet's error."""
+
+
+class Block(NamedTuple):
+    """Some lines of a sheet, and their cells by column: an array of numbers, or else a series."""
+
+    lines: Integers
+    cells: "dict[int, NDArray[Any] | pd.Series[Any]]"
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Block":
+        """From a frame that is indexed by line."""
+        found: dict[Any, Any] = dict(frame.items())
+        found |= {i: own.to_numpy() for i, own in found.items() if own.dtype.kind in "bif"}
+        return cls(frame.index.to_numpy(np.int64), found)
 
 
 class Sheet(NamedTuple):
@@ -26,14 +43,14 @@ class Sheet(NamedTuple):
         name: Its name among the sheets of its file, if there can be several.
         top: The first rows, in which to look for the header.
         blocks: From the numbers of some columns, how many lines to skip and the decimal mark, to
-            the cells of those columns, indexed by line. Lines with no cell at all are left out.
+            the cells of those columns. Lines with no cell at all are left out.
         spaced: Whether only white space parts the cells, so that an empty one moves the others.
     """
 
     place: str
     name: str
     top: list[list[str]]
-    blocks: Callable[[list[int], int, str], Iterator[pd.DataFrame]]
+    blocks: Callable[[list[int], int, str], Iterator[Block]]
     spaced: bool = False
 
 
@@ -50,12 +67,16 @@ class Body:
 
     def load(self, numbers: list[int]) -> Rows:
         """The rows of data, without repeated headers, the titles of runs, and a summary."""
-        place, top = self.sheet.place, self.sheet.top[self.start :]
+        top = self.sheet.top[self.start :]
         labels = [0] * (sum(cells.is_value(row[0]) for row in top if row) > len(top) / 2)
-        with reading(place):
+        with reading(self.sheet.place):
             columns, lines = self._columns(sorted({*numbers, *labels}))
         if not any(len(text) or np.isnan(values[0]) for values, text in columns.values()):
             return Rows(columns, lines)
+        return self._data(columns, lines, numbers)
+
+    def _data(self, columns: dict[int, Column], lines: Integers, numbers: list[int]) -> Rows:
+        """The rows that are data in the columns `numbers`. Other columns may hold labels."""
 
         def where(pattern: str) -> Flags:
             """The rows that have such text in a column of numbers."""
@@ -70,7 +91,7 @@ class Body:
         end = _end(where(_WORD) & np.isnan(columns[min(columns)].values), blank, lines)
         keep = ~between & (np.cumsum(~blank) > 0) & (np.arange(len(lines)) < end)
         if not keep.any():
-            raise LogError(f"{place} has no rows of data")
+            raise LogError(f"{self.sheet.place} has no rows of data")
         below = lines[end:][~blank[end:]]
         notes = [f"dropped {len(below)} rows under the table, from line {n}" for n in below[:1]]
         places = np.cumsum(keep) - 1
@@ -86,30 +107,28 @@ class Body:
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         edges = [named - 1, named] if self.sheet.spaced and self.by_name else [named]
         edges *= named > 1
-        parts: dict[int, list[Column]] = {i: [] for i in numbers}
-        lines, count = [], 0
+        parts, lines = {i: _Growing() for i in numbers}, _Growing()
         wanted, decimal = sorted({*numbers, *edges}), cells.decimal_mark([sample])
         for block in self.sheet.blocks(wanted, self.start, decimal):
-            lines.append(block.index.to_numpy(np.int64))
-            check_size(self.sheet.place, (count := count + len(block)) * len(numbers))
-            block = block.set_axis(range(count - len(block), count))
-            texts = {i: cells.tidy(block[i]) for i in numbers if block[i].dtype.kind not in "biuf"}
-            mark = cells.decimal_mark([sample, *texts.values()]) if texts else decimal
-            for i, part in parts.items():
-                part.append(cells.column(texts[i], mark) if i in texts else frames.column(block[i]))
+            lines.add(Column(block.lines))
+            check_size(self.sheet.place, len(lines) * len(numbers))
+            columns = _block_columns([block.cells[i] for i in numbers], sample, decimal)
+            for part, column in zip(parts.values(), columns, strict=True):
+                part.add(column)
+            words = sum(len(text) for part in parts.values() for text in part.texts)
+            check_size(self.sheet.place, words, MOST_TEXTS, "cells of text")
             for i in edges:
-                self._check_edge(block[i], named, parts[numbers[0]][-1], lines[-1])
-        if not count:
+                self._check_edge(block, i, named, columns[0])
+        if not len(lines):
             raise LogError(f"{self.sheet.place} has no rows of data")
-        return {i: _joined(parts.pop(i)) for i in numbers}, np.concatenate(lines)
+        return {i: part.column() for i, part in parts.items()}, lines.column().values
 
-    def _check_edge(
-        self, edge: "pd.Series[Any]", named: int, data: Column, lines: Integers
-    ) -> None:
+    def _check_edge(self, block: Block, number: int, named: int, data: Column) -> None:
         """A cell too many or too few means that a row's cells are not under their names."""
-        beyond = edge.name == named
-        wrong = cells.tidy(edge).ne("") if beyond and edge.count() else edge.isna() != beyond
-        if len(found := lines[wrong.to_numpy(bool) & ~np.isnan(data.values)]):
+        edge, beyond = block.cells[number], number == named
+        padded = beyond and isinstance(edge, pd.Series)
+        filled = np.asarray(cells.tidy(pd.Series(edge)).ne("") if padded else pd.notna(edge), bool)
+        if len(found := block.lines[(filled == beyond) & ~np.isnan(data.values)]):
             remedy = "" if beyond else ": save it with commas or tabs, or choose columns by number"
             raise LogError(
                 f"{self.sheet.place}, line {found[0]} has {'more' if beyond else 'fewer'} cells "
@@ -132,12 +151,37 @@ class Body:
         return repeats(self.names)
 
 
-def _joined(parts: list[Column]) -> Column:
-    values, texts = (
-        np.concatenate([p.values for p in parts]),
-        [p.text for p in parts if len(p.text)],
-    )
-    return cells.with_stamps(Column(values, pd.concat(texts))) if texts else Column(values)
+def _block_columns(found: list[Any], sample: "pd.Series[str]", decimal: str) -> list[Column]:
+    """The values in a block's cells. Its text may show that `sample` misled about `decimal`."""
+    worded = {i: own for i, own in enumerate(found) if isinstance(own, pd.Series)}
+    texts = {i: cells.tidy(own.reset_index(drop=True)) for i, own in worded.items()}
+    mark = cells.decimal_mark([sample, *texts.values()]) if texts else decimal
+    parsed = {i: cells.column(text, mark) for i, text in texts.items()}
+    return [parsed.get(i) or cells.finite(own) for i, own in enumerate(found)]
+
+
+class _Growing:
+    """A column that grows in place. Joining its blocks at the end would take twice the memory."""
+
+    def __init__(self) -> None:
+        self.values = np.zeros(0, np.int64)
+        self.texts: list[pd.Series[str]] = []
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def add(self, part: Column) -> None:
+        start = len(self)
+        self.values = self.values.astype(np.result_type(self.values, part.values), copy=False)
+        self.values.resize(start + len(part.values), refcheck=False)
+        self.values[start:] = part.values
+        if len(part.text):
+            self.texts.append(part.text.set_axis(part.text.index + start))
+
+    def column(self) -> Column:
+        if not self.texts:
+            return Column(self.values)
+        return cells.with_stamps(Column(self.values, pd.concat(self.texts)))
 
 
 def _flags(lines: Integers, places: list[Any]) -> Flags:

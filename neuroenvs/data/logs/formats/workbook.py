@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 
 from neuroenvs.data.logs.channels import MOST_COLUMNS, check_size
-from neuroenvs.data.logs.formats.sheet import TOP, Sheet
+from neuroenvs.data.logs.formats.sheet import TOP, Block, Sheet
 
 MOST_BYTES = 256 * 2**20
 """In a workbook, after unpacking."""
@@ -43,9 +43,7 @@ def _text(cell: Any) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def _blocks(
-    path: Path, title: str, columns: list[int], skip: int, _: str
-) -> Iterator[pd.DataFrame]:
+def _blocks(path: Path, title: str, columns: list[int], skip: int, _: str) -> Iterator[Block]:
     with closing(_open(path)) as book:
         (sheet := book[title]).reset_dimensions()
         rows = sheet.iter_rows(min_row=skip + 1, max_col=max(columns) + 1, values_only=True)
@@ -55,4 +53,4 @@ def _blocks(
             if row.count(None) < len(row)
         )
         while block := dict(itertools.islice(filled, _BLOCK)):
-            yield pd.DataFrame(list(block.values()), list(block), columns)
+            yield Block.of(pd.DataFrame(list(block.values()), list(block), columns))

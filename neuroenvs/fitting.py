@@ -11,8 +11,10 @@ import torch
 from neuroenvs import arrays
 from neuroenvs.data.splits import Span, split
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
-from neuroenvs.training.job import Job
+from neuroenvs.storage import PathLike
+from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.models import MODELS, examined, suitable
 from neuroenvs.training.optimisers import OPTIMISERS
 from neuroenvs.training.progress import Progress, progress_bar
@@ -30,6 +32,7 @@ def fit(
     model: str = "auto",
     seed: int = 0,
     *,
+    robot: PathLike | None = None,
     validation: float = SETTINGS.validation,
     optimizer: str | None = None,
     epochs: int | None = None,
@@ -45,10 +48,11 @@ def fit(
 
     Args:
         data: What to learn from.
-        model: "auto" is "contact" for data with contact flags or visible impacts, "lagrangian"
-            for other states that are positions and velocities, and "mlp" for the rest.
+        model: "auto" is "contact" for data with contact flags or visible impacts, the better of
+            "lagrangian" and "tree" for other positions and velocities, and "mlp" for the rest.
             If one fails, it tries the next. docs/twins.md lists the others.
         seed: Decides which stretches are held out, the first weights and the order of batches.
+        robot: A URDF or MJCF file, with the geometry of a "tree" and a guess at its inertias.
         validation: The share of the fitted data that only guides choices, in whole stretches.
         optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
         epochs: For the network: passes over the data, or tens of full-batch iterations.
@@ -67,6 +71,10 @@ def fit(
         raise ValueError(
             f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
         )
+    if robot is not None and model not in ("auto", "tree"):
+        raise ValueError(f"robot is only for the model 'tree', not {model!r}")
+    tree = None if robot is None else _robot(robot, data)
+    model = model if tree is None else "tree"
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
     seed = arrays.count("seed", seed, 0)
     validation = arrays.between("validation", validation, 0.01, 0.5)
@@ -74,6 +82,8 @@ def fit(
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
     _check_device(device)
 
+    if tree is not None:  # The file knows which joints turn.
+        data = replace(data, angles=tuple(np.flatnonzero(~np.array(tree.slides)).tolist()))
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     horizon = wanted_horizon(data, spec.space)
     if spec.coordinates and data.contacts is None and model in ("auto", "contact"):
@@ -84,7 +94,7 @@ def fit(
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)
-        job = Job(spec, *parts, rng, report, optimizer, epochs, str(device), restitution)
+        job = Job(spec, *parts, rng, report, optimizer, epochs, str(device), restitution, tree)
         twin, name, interrupted = _best(job, models, spans, horizon)
         idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
         if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
@@ -102,16 +112,23 @@ def fit(
 def _best(
     job: Job, models: dict[str, Spec], spans: list[Span], horizon: int
 ) -> tuple[Twin, str, bool]:
-    """The first model that does not fail in validation, or else the best one, with its name.
+    """The best of the models that were worth trying, with its name.
 
     Also whether the search was interrupted.
     """
     best, least = None, np.full(2, np.inf)
     try:
         for name, spec in models.items():
+            mechanical = MODELS[name].mechanical and not models[next(iter(models))].pairs
+            if least.min() <= (_enough(best, name) if mechanical else LIMITS.next_model):
+                continue
             train = pkgutil.resolve_name(MODELS[name].trainer)
             try:
-                twin, validated = train(replace(job, spec=spec))
+                twin, validated = train(replace(job, spec=spec, optional=len(models) > 1))
+            except NoFitError:
+                if len(models) == 1:
+                    raise
+                continue
             except ValueError as error:
                 if len(models) == 1 or not spec.pairs:
                     raise
@@ -123,16 +140,35 @@ def _best(
             unseen = Trial.of(validated, job.data, spans, horizon, validated.card.noise)
             seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
             shares = np.array([unseen.worst, seen.usual_shares.max(initial=0, where=seen.primary)])
-            if best is None or (shares < least * [LIMITS.next_gain, 1]).all():
+            gain = LIMITS.rival_gain if mechanical else LIMITS.next_gain
+            if best is None or (shares < least * [gain, 1]).all():
                 best, least = (twin, name), shares
-            if least.min() <= LIMITS.next_model:
-                break
     except KeyboardInterrupt:
         if best is None and job.progress.best is None:
             raise
         return *(best or (job.progress.best, name)), True  # type: ignore[return-value]
     assert best is not None
     return *best, False
+
+
+def _enough(best: tuple[Twin, str] | None, name: str) -> float:
+    """The error below which the best mechanism so far needs no rival."""
+    exact = best is not None and best[0].card.noise is None
+    return LIMITS.negligible if exact or name != "tree" else 0.0
+
+
+def _robot(path: PathLike, data: Trajectories) -> Tree:
+    """The file's tree, with a joint for each position."""
+    from neuroenvs.robots.columns import matched
+    from neuroenvs.robots.read import read_robot
+
+    n, m = data.states[0].shape[1] // 2, data.actions[0].shape[1]
+    names = data.origin.states and data.origin.states[:n]
+    tree, columns = matched(read_robot(path), names, data.origin.actions, n, m)
+    if names and columns != sorted(columns):
+        order = ",".join(names[column] for column in columns)
+        raise ValueError(f"the positions must be in the order of {path}, from base to tip: {order}")
+    return tree
 
 
 def _check_device(device: str) -> None:

@@ -21,7 +21,8 @@ from neuroenvs.cli.sources import log_options, read_files
 )
 @options.keywords
 @click.option("--samples", default=5000, help="Steps to record from the built-in system.")
-@click.option("--model", default="auto", help="auto, lagrangian, contact, mlp, shallow, deep, …")
+@click.option("--model", default="auto", help="auto, lagrangian, tree, contact, mlp, …")
+@click.option("--robot", type=options.FILE, help="A URDF or MJCF file of the mechanism.")
 @click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
 @click.option("--epochs", type=int, help="For networks.")
 @click.option("--device", default="cpu", help="Where torch trains networks.")
@@ -45,7 +46,7 @@ def fit(
     from neuroenvs.envs.registration import system_of
     from neuroenvs.envs.survey import survey
 
-    options.check_outputs({"--output": output}, files, "twin")
+    options.check_outputs({"--output": output}, [*files, settings["robot"]], "twin")
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:

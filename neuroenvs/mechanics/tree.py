@@ -78,6 +78,21 @@ class Tree:
             self, values=self.values | {k: np.array(v, float) for k, v in values.items()}
         )
 
+    @property
+    def vector(self) -> Array:
+        """Its values, end to end."""
+        return np.concatenate([value.ravel() for value in self.values.values()])
+
+    def unpacked(self, vectors: Any) -> dict[str, Any]:
+        """Arrays shaped like its values, from vectors (..., P)."""
+        ends = np.cumsum([value.size for value in self.values.values()])
+        parts = zip(self.values.items(), np.split(vectors, ends[:-1], axis=-1), strict=True)
+        return {name: part.reshape(*part.shape[:-1], *value.shape) for (name, value), part in parts}
+
+    def moved(self, change: Array) -> Self:
+        """The tree with this added to its `vector`."""
+        return self.changed(**self.unpacked(self.vector + change))
+
     def equation(self, spec: Spec, **networks: Any) -> RigidTree:
         """Its step, whose parameters are its `values` with "dt" and "tolerance"."""
         dry = bool(self["dry"].any() or self["load"].any())

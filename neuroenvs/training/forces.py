@@ -1,10 +1,10 @@
-"""Training drag and a network for the forces that a Lagrangian twin's terms miss.
+"""Training drag and a network for the forces that a mechanism's own equation misses.
 
 Backpropagation through the integrator would evaluate them some twenty times a step. Instead the
 rollouts are linearised in a force at each step's midpoint, and torch trains on that multi-step
 error with one evaluation a step. Linearising again removes what this neglects.
 
-Symbols: W windows of L steps with R errors each, n coordinates, C coefficients of terms.
+Symbols: W windows of L steps with R errors each, n coordinates, C of its coefficients.
 """
 
 from collections.abc import Callable
@@ -20,18 +20,20 @@ from neuroenvs.data.splits import split
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.mechanics.network import Learned, untrained
 from neuroenvs.mechanics.terms import WAVES
 from neuroenvs.symbolic.tensors import to_array
 from neuroenvs.training.candidates import axis
 from neuroenvs.training.constraints import admissible
 from neuroenvs.training.job import Job
-from neuroenvs.training.search import refine
+from neuroenvs.training.refinement import Shoot, refine
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.shooting import MultipleShooting, T
 from neuroenvs.training.table import Tabled
 from neuroenvs.training.trainable import Trainable
 from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.mechanical import MechanicalTwin
 
 
 class _Linearised(NamedTuple):
@@ -49,14 +51,14 @@ class _Linearised(NamedTuple):
         return size
 
 
-def _linearise(shooting: MultipleShooting) -> _Linearised:
-    twin, windows, table = shooting.twin, shooting.windows, Tabled(shooting.twin)
+def _linearise(shooting: MultipleShooting[Any]) -> _Linearised:
+    twin, windows, table = shooting.twin, shooting.windows, shooting.runner
     count, steps, n, size = len(windows), windows.length, twin.spec.coordinates, twin.spec.bare
     states = np.nan_to_num(table.predict(windows, shooting.starts), posinf=0, neginf=0)
     middle, held = (states[:, :-1] + states[:, 1:]) / 2, np.concatenate(windows.held)
 
     jacobians = table.by_start(np.concatenate(states[:, :-1]), held[:, None])[:, 0]
-    kicks = twin.dt * np.linalg.inv(table.balance(np.concatenate(middle), held)[0])
+    kicks = twin.dt * np.linalg.inv(mass_matrices(twin, np.concatenate(middle)))
     effects = (jacobians + np.eye(size))[..., twin.spec.space.velocities] @ kicks / 2
     slopes = np.zeros((count, steps + 1, size, steps * n))
     for t in range(steps):
@@ -64,7 +66,7 @@ def _linearise(shooting: MultipleShooting) -> _Linearised:
         slopes[:, t + 1, :, t * n : (t + 1) * n] = effects[t::steps]
 
     by_force = (np.nan_to_num(slopes) * shooting.weights[..., None]).reshape(count, -1, steps * n)
-    system = np.concatenate([by_force, shooting.slopes(twin.terms)], axis=2)
+    system = np.concatenate([by_force, shooting.slopes(table)], axis=2)
     system = shooting.without_starts(system)[0]
     inputs = np.concatenate([middle, windows.held[..., : twin.spec.held]], axis=2)
     return _Linearised(inputs, system[..., -1], *np.split(system[..., :-1], [steps * n], axis=2))
@@ -95,7 +97,7 @@ def _drag(job: Job, twin: LagrangianTwin, problem: _Linearised) -> Trainable:
     )
 
 
-def _network(job: Job, twin: LagrangianTwin, problem: _Linearised) -> Trainable:
+def _network(job: Job, twin: MechanicalTwin, problem: _Linearised) -> Trainable:
     """The twin's network, or one that gives no force yet."""
     rows, outputs = np.concatenate(problem.inputs), np.outer([-1, 1], problem.needed)
     hidden, angles = SETTINGS.force_layers, twin.spec.angles
@@ -108,7 +110,7 @@ class Part(NamedTuple):
     """A field of the twin that holds a learned force, and how it is trained."""
 
     name: str
-    module: Callable[[Job, LagrangianTwin, _Linearised], Trainable]
+    module: Callable[[Job, Any, _Linearised], Trainable]
     rounds: int
     polished: bool  # Whether the rounds after the first use L-BFGS.
 
@@ -117,28 +119,28 @@ DRAG = Part("drag", _drag, SETTINGS.drag_rounds, polished=True)
 NETWORK = Part("network", _network, SETTINGS.network_rounds, polished=False)
 
 
-def add_force(job: Job, twin: LagrangianTwin, part: Part, length: int) -> LagrangianTwin:
+def add_force(job: Job, shoot: Shoot, twin: T, part: Part, length: int) -> T:
     """Train a part in rounds, while the validation error over windows of `length` falls."""
-    error = _judged(job, twin, job.validation, length).error
+    error = _judged(shoot, twin, job.validation, length).error
     for count in range(part.rounds):
         if error < SETTINGS.good_enough:
             break
-        trial = _round(job, twin, part, length)
-        trial_error = _judged(job, trial, job.validation, length).error
+        trial = _round(job, shoot, twin, part, length)
+        trial_error = _judged(shoot, trial, job.validation, length).error
         if trial_error > error * (SETTINGS.later_gain if count else SETTINGS.first_gain):
             break
-        if not count and not _carries_over(job, twin, part, length):
+        if not count and not _carries_over(job, shoot, twin, part, length):
             break
         twin, job.progress.best, error = trial, trial, trial_error
     return twin
 
 
-def _judged(job: Job, twin: LagrangianTwin, data: Trajectories, length: int) -> MultipleShooting:
+def _judged(shoot: Shoot, twin: T, data: Trajectories, length: int) -> MultipleShooting[T]:
     windows = Windows.of(data, min(length, SETTINGS.judged_window)).at_most(SETTINGS.judged_steps)
-    return MultipleShooting.of(twin, windows, job.measured)
+    return shoot(twin, windows)
 
 
-def _carries_over(job: Job, twin: LagrangianTwin, part: Part, length: int) -> bool:
+def _carries_over(job: Job, shoot: Shoot, twin: T, part: Part, length: int) -> bool:
     """Whether the part also helps on a run that it saw nothing of.
 
     Stretches of one run share its sensor offsets and its kind of motion, which a network can
@@ -150,23 +152,21 @@ def _carries_over(job: Job, twin: LagrangianTwin, part: Part, length: int) -> bo
     unseen, others = job.data.stretches(runs[1:2]), job.data.stretches(runs[:1] + runs[2:])
     training, spans = split(others, SETTINGS.validation, job.rng)
     validation = others.stretches(spans)
-    trial = _round(replace(job, training=training, validation=validation), twin, part, length)
-    before, after = (_judged(job, each, unseen, length).error for each in (twin, trial))
+    trial = _round(replace(job, training=training, validation=validation), shoot, twin, part, length)
+    before, after = (_judged(shoot, each, unseen, length).error for each in (twin, trial))
     return after < SETTINGS.unseen_gain * before
 
 
-def _round(job: Job, twin: LagrangianTwin, part: Part, length: int) -> LagrangianTwin:
+def _round(job: Job, shoot: Shoot, twin: T, part: Part, length: int) -> T:
     """The twin after one more round of training the part, together with its coefficients."""
     sides = (Windows.of(data, SETTINGS.force_window) for data in (job.training, job.validation))
-    training, validation = (
-        _linearise(MultipleShooting.of(twin, windows.at_most(SETTINGS.force_steps), job.measured))
-        for windows in sides
-    )
+    shootings = [shoot(twin, windows.at_most(SETTINGS.force_steps)) for windows in sides]
+    training, validation = map(_linearise, shootings)
     fresh = getattr(twin, part.name) is None
     module = part.module(job, twin, training).to(job.device).float()
 
     # The coefficients move along directions that change the errors independently and equally.
-    columns = training.by_coefficient.reshape(-1, len(twin.terms))
+    columns = np.concatenate(training.by_coefficient)
     sizes = np.linalg.norm(columns, axis=0) + 1e-100
     _, strengths, axes = np.linalg.svd(columns / sizes, full_matrices=False)
     basis = (axes.T / strengths / sizes[:, None])[:, strengths > SETTINGS.weakest_direction]
@@ -199,11 +199,7 @@ def _round(job: Job, twin: LagrangianTwin, part: Part, length: int) -> Lagrangia
         ),
         batch=batch,
     )
-    coefficients, starts = (
-        twin.coefficients + basis @ to_array(shift),
-        training.inputs[:, 0, : twin.spec.bare],
-    )
     update: dict[str, Any] = {part.name: module.trained()}
-    trial = replace(admissible(twin, twin.terms, coefficients, starts) or twin, **update)
-    job.progress.stage("refining the terms")
-    return refine(job, _judged(job, trial, job.training, length), iterations=1).twin
+    trial = replace(shootings[0].shifted(basis @ to_array(shift)), **update)
+    job.progress.stage("refining the coefficients")
+    return refine(job, _judged(shoot, trial, job.training, length), iterations=1).twin

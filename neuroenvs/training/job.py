@@ -12,11 +12,16 @@ from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
 from neuroenvs.training.optimisers import OPTIMISERS, Descent
 from neuroenvs.training.progress import Progress
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.twin import Twin
+
+
+class NoFitError(ValueError):
+    """A model does not suit the data, which another one may."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Job:
     epochs: int | None = None
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
+    robot: Tree | None = None
+    optional: bool = False  # Whether another model can be tried, so that this one may give up.
 
     @property
     def measured(self) -> Array:

@@ -1,6 +1,7 @@
 """The order of the stages that fit a Lagrangian twin."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from neuroenvs.training.candidates import contact_candidates
 from neuroenvs.training.constraints import normalised, with_terms
 from neuroenvs.training.forces import DRAG, NETWORK, add_force
 from neuroenvs.training.job import Job
-from neuroenvs.training.search import affordable, guess_terms, lengthen, refine
+from neuroenvs.training.refinement import precise, refine, with_noise
+from neuroenvs.training.search import guess_terms, lengthen
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.term_shooting import TermShooting
 from neuroenvs.training.units import Units
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
@@ -41,20 +43,11 @@ def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
         penalties = draft.penalties | contact_candidates(job.spec)
         draft = lengthen(job, gaps.with_gaps(twin, job.data), penalties, job.training)
         twin = draft.shooting.twin
-    length = draft.shooting.windows.length
+    length, shoot = draft.shooting.windows.length, partial(TermShooting.of, measured=job.measured)
     for part in (DRAG, NETWORK):
-        twin = add_force(job, twin, part, length)
-    twin = _with_noise(job, twin)
-    return _precise(job, _on_all_data(job, twin, length)), twin
-
-
-def _with_noise(job: Job, twin: LagrangianTwin) -> LagrangianTwin:
-    """Over a few steps, what the twin cannot explain is the sensors' noise."""
-    windows = Windows.of(job.training, SETTINGS.shortest_window)
-    brief = MultipleShooting.of(
-        twin, windows.at_most(affordable(job, SETTINGS.judged_steps)), job.measured
-    )
-    return twin if brief.exact else replace(twin, card=Card(noise=brief.deviation))
+        twin = add_force(job, shoot, twin, part, length)
+    twin = with_noise(job, shoot, twin)
+    return precise(job, _on_all_data(job, twin, length)), twin
 
 
 def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
@@ -62,19 +55,8 @@ def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
     if twin.networks or length < SETTINGS.shortest_window or twin.tolerance == SETTINGS.precision:
         return twin
     job.progress.stage("refining on all the data")
-    twin = refine(job, MultipleShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
+    twin = refine(job, TermShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
     needed = [k for k, c in enumerate(twin.coefficients) if c]
     return with_terms(twin, [twin.terms[k] for k in needed], twin.coefficients[needed])
 
 
-def _precise(job: Job, twin: LagrangianTwin) -> LagrangianTwin:
-    """Tighten the integrator until a step solves the twin's equations, as its exports do."""
-    steps = Windows.of(job.data, 1).at_most(SETTINGS.judged_steps)
-    x, finest = steps.starts(twin.spec), replace(twin, tolerance=SETTINGS.finest_tolerance)
-    exact = finest.outputs(x, steps.actions)[:, 0, : twin.spec.states]
-    while twin.tolerance > 2 * finest.tolerance:
-        miss = twin.outputs(x, steps.actions)[:, 0, : twin.spec.states] - exact
-        if not np.nansum(miss**2) > SETTINGS.solved**2 * np.nansum((exact - x) ** 2):
-            break
-        twin = replace(twin, tolerance=twin.tolerance / 10)
-    return twin

@@ -8,6 +8,7 @@ import numpy as np
 from neuroenvs.arrays import spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.mechanics.tree import MOST_JOINTS
 from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.training.settings import SETTINGS
 
@@ -27,6 +28,7 @@ class Model(NamedTuple):
 _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
     "lagrangian": Model("neuroenvs.training.mechanical:fit_mechanism"),
+    "tree": Model("neuroenvs.training.trees.fit:fit_tree"),
     "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
     "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
     "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
@@ -59,6 +61,8 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
     """The models to try in turn, with the spec of each. One that was named must suit the data."""
     touched = np.concatenate(data.contacts or [np.zeros((1, 0), bool)]).sum(axis=0) > 0
     mechanical = ["contact", "lagrangian"] if touched.any() else ["lagrangian"]
+    if not touched.any() and max(2, spec.actions) <= spec.coordinates <= MOST_JOINTS:
+        mechanical.insert(int(spec.coordinates <= SETTINGS.tree_first_above), "tree")
     names = [*(mechanical if spec.coordinates else []), "mlp"] if model == "auto" else [model]
     if MODELS[names[0]].contacts and not touched.any():
         raise ValueError(

@@ -10,23 +10,18 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.training.candidates import Penalties, candidates
 from neuroenvs.training.job import Job
 from neuroenvs.training.priors import priors
+from neuroenvs.training.refinement import affordable, refine, tracks
 from neuroenvs.training.regression import first_guess, smoothing_span
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.term_shooting import TermShooting
 from neuroenvs.twins.lagrangian import LagrangianTwin
 
 
 class Draft(NamedTuple):
     """A twin with the longest windows that it has tracked, and the terms that it may still take."""
 
-    shooting: MultipleShooting
+    shooting: TermShooting
     penalties: Penalties
-
-
-def affordable(job: Job, steps: int, coordinates: int = 2) -> int:
-    """What this many steps of so many coordinates cost, in steps of this mechanism."""
-    share = min(1.0, (coordinates / job.spec.coordinates) ** 2)
-    return max(SETTINGS.fewest_steps, round(share * steps))
 
 
 def guess_terms(job: Job, data: Trajectories) -> Draft:
@@ -49,7 +44,7 @@ def _best_guess(
     for prior in priors(job.spec, penalties):
         twin = first_guess(job.spec, data, prior, span)
         job.progress.best = job.progress.best or twin
-        shooting = refine(job, MultipleShooting.of(twin, windows, job.measured))
+        shooting = refine(job, TermShooting.of(twin, windows, job.measured))
         shooting = select_terms(job, shooting, prior.penalties) if prior.core else shooting
         # Positions that collide more often belong to separate bodies than to one chain.
         handicap = 1 if bool(prior.core) != bool(job.spec.pairs) else SETTINGS.unexpected_gain
@@ -70,8 +65,8 @@ def lengthen(job: Job, twin: LagrangianTwin, penalties: Penalties, data: Traject
         windows = Windows.of(data, length)
         if twin.tolerance == SETTINGS.precision and not job.spec.pairs:  # No noise to average.
             windows = windows.at_most(affordable(job, SETTINGS.sample_steps))
-        current = refine(job, MultipleShooting.of(twin, windows, job.measured))
-        if best and not _tracks(current, best):
+        current = refine(job, TermShooting.of(twin, windows, job.measured))
+        if best and not tracks(current, best):
             return Draft(best, penalties)
         best = select_terms(job, current, penalties)
         twin = job.progress.best = best.twin
@@ -80,32 +75,7 @@ def lengthen(job: Job, twin: LagrangianTwin, penalties: Penalties, data: Traject
         length *= SETTINGS.window_growth
 
 
-def _tracks(longer: MultipleShooting, shorter: MultipleShooting) -> bool:
-    """Whether the longer windows' errors are still small, or still no more than noise."""
-    growth = np.exp(
-        np.average(np.log(longer.deviation / shorter.deviation), weights=longer.measured)
-    )
-    return bool(longer.error < SETTINGS.tracking_error or growth < SETTINGS.tracking_growth)
-
-
-def refine(
-    job: Job, shooting: MultipleShooting, iterations: int = SETTINGS.iterations
-) -> MultipleShooting:
-    """Take Levenberg-Marquardt steps while they gain, with a tolerance that suits the error."""
-    for _ in range(iterations):
-        before, shooting = shooting, shooting.stepped()
-        old, new = (each.losses(before.deviation).sum() for each in (before, shooting))
-        decade = 10 ** np.floor(np.log10(shooting.error))
-        tolerance = float(np.clip(decade / 10, SETTINGS.precision, SETTINGS.coarsest_tolerance))
-        if tolerance != shooting.twin.tolerance:
-            shooting = replace(shooting, twin=replace(shooting.twin, tolerance=tolerance))
-        job.progress.advance(shooting.error)
-        if old - new <= SETTINGS.least_gains[shooting.exact] * old:
-            break
-    return shooting
-
-
-def select_terms(job: Job, best: MultipleShooting, penalties: Penalties) -> MultipleShooting:
+def select_terms(job: Job, best: TermShooting, penalties: Penalties) -> TermShooting:
     """Change terms for as long as the change survives refinement."""
     caution, seen = 1.0, {frozenset(best.twin.terms)}
     for _ in range(SETTINGS.searches):

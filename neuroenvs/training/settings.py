@@ -103,6 +103,33 @@ class Settings:
     wall_noise: tuple[float, float] = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
     same_wall: float = 0.8  # The share of flags that two directions have in common.
 
+    # Rigid trees. Lengths are in metres.
+    link_length: float = 0.3  # The usual size of a link and of an offset.
+    acceleration_noise: float = 0.03  # Of the signal, which the low-pass filter may leave,
+    widest_filter: int = 12  # with at most this many steps in half a period of its cut-off.
+    velocity_lag: float = 0.15  # Steps. A velocity that lags by more was filtered, and is not used.
+    search_rows: int = 48  # For each joint, in the search for the geometry.
+    regression_rows: int = 1500
+    random_starts: int = 4
+    search_iterations: int = 40
+    search_sweeps: int = 4  # Over all changes of one joint.
+    search_gain: float = 0.03  # Of one joint's residual, which a change must remove.
+    dry_width: float = 0.03  # The first one, as a share of the joint's RMS speed.
+    stiffest: float = 6.0  # The fastest decay that dry friction may cause, in a step.
+    inertia_weights: tuple[float, float] = (0.3, 4.0)  # Of the prior, without and with a file.
+    positive_weight: float = 0.05  # Of the barrier that keeps friction and rotor inertia positive.
+    snap: float = 0.003  # The width of the peak in the prior at right angles and equal gains.
+    significant: float = 3.0  # Standard deviations that a spring, a bias or a friction must have.
+    least_delay: float = 0.15  # Steps.
+    tree_windows: tuple[int, ...] = (12, 48)
+    tree_steps: int = 6000  # In multiple shooting.
+    tree_iterations: int = 8
+    tree_dampings: tuple[float, ...] = (1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)
+    file_error: float = 0.1  # Of the torques. With more, a file's axes are doubted.
+    no_tree: float = 0.3  # With more, "auto" gives the tree up.
+    tree_first_above: int = 3  # Coordinates. For so many, a sum of terms is slow and seldom right.
+    wrong_file: float = 2.0  # The factor by which other axes must fit better than a file's.
+
     # Drag and the force network. On real logs, gains smaller than these come from the quirks of
     # single runs, and cost far more on other kinds of motion.
     first_gain: float = 0.7  # The factor on the validation error, for a part to be kept,

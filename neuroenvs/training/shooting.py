@@ -1,4 +1,4 @@
-"""Multiple shooting: Levenberg-Marquardt on the multi-step prediction error of a Lagrangian twin.
+"""Multiple shooting: Levenberg-Marquardt on the multi-step prediction error of a mechanism.
 
 A recorded state is noisy, so the start of each window is an unknown too. A Schur complement
 eliminates the starts window by window, which keeps the work in proportion to the data.
@@ -6,57 +6,67 @@ eliminates the starts window by window, which keeps the work in proportion to th
 Symbols: W windows of L steps, n entries of [q, v], R = (L + 1) n errors, C coefficients.
 """
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
-from neuroenvs.mechanics.terms import INPUT, Term
-from neuroenvs.training.candidates import Penalties
-from neuroenvs.training.constraints import admissible, gauge
-from neuroenvs.training.selection import Quadratic, select
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.table import Tabled
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.mechanical import MechanicalTwin
 
+T = TypeVar("T", bound=MechanicalTwin)
 _DEVIATION = 1.25  # Of a normal distribution, over its mean absolute value.
 _STILL = 1e-6  # Of the largest motion. An entry that moves less is taken to move this much.
 _ALL = slice(None)
 
 
+class Runner(Protocol):
+    """A twin that takes bare starts (W, n), and `Windows.held` (W, L, ·) for its actions."""
+
+    def predict(self, windows: Windows, starts: Array) -> Array:
+        """Predictions shaped like `windows.states`."""
+
+    def by_start(self, starts: Array, held: Array) -> Array:
+        """The derivatives (W, L, n, n) of the later states by the first."""
+
+    def by_coefficient(self, starts: Array, held: Array) -> Array:
+        """Those (W, L, n, C) by the unknown numbers of the twin."""
+
+
 @dataclass(frozen=True)
-class MultipleShooting:
+class MultipleShooting(ABC, Generic[T]):
     """A twin, some windows, and the best guess of their start states.
 
     `measured` (n,) is 1 for the entries of the state that were recorded, and near 0 for those
     that were only derived from them.
     """
 
-    twin: LagrangianTwin
+    twin: T
     windows: Windows
     starts: Array
     measured: Array
 
     @classmethod
-    def of(cls, twin: LagrangianTwin, windows: Windows, measured: Array) -> Self:
+    def of(cls, twin: T, windows: Windows, measured: Array, **fields: Any) -> Self:
         """Find the starts, from ever longer beginnings of the windows so as not to lose track."""
         starts, length = windows.states[:, 0], SETTINGS.free_start_steps
         reach = SETTINGS.window_growth * windows.length * (windows.length >= length)
         while length < reach:
-            part = cls(twin, windows.first(length), starts, measured)
+            part = cls(twin, windows.first(length), starts, measured, **fields)
             for _ in range(SETTINGS.start_iterations):
-                part = part.moved(twin, part._normal_equations([])[1][..., -1])
+                part = part.moved(twin, part.reduced(None, 0)[1][..., -1])
             starts, length = part.starts, SETTINGS.window_growth * length
-        return cls(twin, windows, starts, measured)
+        return cls(twin, windows, starts, measured, **fields)
 
     @cached_property
     def errors(self) -> Array:
         """Predictions minus data, (W, L + 1, n). A rollout that diverged has huge ones."""
-        errors = Tabled(self.twin).predict(self.windows, self.starts) - self.windows.states
+        errors = self.runner.predict(self.windows, self.starts) - self.windows.states
         lost = SETTINGS.lost * self.motion
         return np.where(np.abs(errors) < lost, errors, lost)
 
@@ -113,7 +123,7 @@ class MultipleShooting:
         losses: Array = (self.mask * self.measured * terms).sum(axis=(1, 2))
         return losses
 
-    def moved(self, twin: LagrangianTwin, shifts: Array) -> Self:
+    def moved(self, twin: T, shifts: Array) -> Self:
         """With another twin, and with the starts shifted in the windows where that helps."""
         still = replace(self, twin=twin)
         if not shifts.any():
@@ -122,62 +132,18 @@ class MultipleShooting:
         better = shifted.losses(self.deviation) < still.losses(self.deviation)
         return replace(still, starts=np.where(better[:, None], shifted.starts, self.starts))
 
+    @property
+    @abstractmethod
+    def runner(self) -> Runner:
+        """The twin in the form that runs on windows."""
+
+    @abstractmethod
     def stepped(self) -> Self:
         """After one Levenberg-Marquardt step, or unchanged if none lowers the loss."""
-        twin, terms = self.twin, list(self.twin.terms)
-        problem, shifts = self._normal_equations(terms)
-        total, loss = problem.folds.sum(axis=0) + problem.prior, self.losses(self.deviation).sum()
-        for damping in SETTINGS.dampings:
-            damped = total + damping * np.diag(np.diag(total))
-            change = problem.solve_within(damped, [term.one_sided for term in terms])[:-1]
-            trial = self._with(terms, twin.coefficients + change)
-            if trial:
-                moved = self.moved(trial, shifts @ np.append(change, 1 / (1 + damping)))
-                if moved.losses(self.deviation).sum() < loss:
-                    return moved
-        return self
 
-    def proposal(self, penalties: Penalties, caution: float = 1.0) -> LagrangianTwin | None:
-        """The twin with the terms that the linearised problem asks for, if they are other terms."""
-        twin, held = self.twin, self.twin.spec.held
-        fresh = [
-            t
-            for t in penalties
-            if t not in twin.terms and not (twin.network and t.i >= held and t.kind == INPUT)
-        ]
-        terms = [*twin.terms, *fresh]
-        problem, count = self._normal_equations(terms)[0], (self.mask * self.measured).sum()
-        share = caution * max(
-            SETTINGS.term_share / twin.spec.coordinates, 2 * np.log(count) / count
-        )
-        # The linear model cannot be trusted to remove more than most of the loss.
-        floor = max(
-            SETTINGS.loss_floor * problem.folds[:, -1, -1].sum(),
-            count * min(1.0, (SETTINGS.precision / self.error) ** 2),
-        )
-        current = list(range(len(twin.terms)))
-        fixed = {k for k in current if terms[k] in gauge(twin)}
-        penalty = np.array([penalties.get(term, 1.0) for term in terms])
-        for _ in range(SETTINGS.tries):
-            chosen, coefficients = select(problem, current, fixed, penalty, share, floor)
-            if sorted(chosen) == current:
-                return None
-            # Forces that feed the motion without bound are no safe thing to extrapolate.
-            runaway = [
-                k for k, c in zip(chosen, coefficients, strict=True) if c < 0 and terms[k].one_sided
-            ]
-            if not runaway:
-                break
-            penalty[runaway] = np.inf
-        chosen_terms = [terms[k] for k in chosen]
-        for part in (1.0, 0.5, 0.25, 0.0):
-            blend = problem.current[chosen] + part * (coefficients - problem.current[chosen])
-            if trial := self._with(chosen_terms, blend):
-                return trial
-        return None
-
-    def _with(self, terms: list[Term], coefficients: Array) -> LagrangianTwin | None:
-        return admissible(self.twin, terms, coefficients, self.windows.states[:, 0])
+    @abstractmethod
+    def shifted(self, change: Array) -> T:
+        """The twin with the `runner`'s coefficients changed, as far as it stays physical."""
 
     def _chunks(self, columns: int) -> Iterator[tuple[int, slice]]:
         folds = min(SETTINGS.folds, len(self.windows)) if columns else 1
@@ -187,37 +153,25 @@ class MultipleShooting:
             for first in range(edges[fold], edges[fold + 1], size):
                 yield fold, slice(first, min(first + size, edges[fold + 1]))
 
-    def _normal_equations(self, terms: list[Term]) -> tuple[Quadratic, Array]:
-        """The linearised loss in the coefficients of `terms`, which begin with the twin's own.
+    def reduced(self, runner: Runner | None, count: int) -> tuple[Array, Array]:
+        """The linearised loss (folds, C + 1, C + 1) in a runner's `count` coefficients and a 1.
 
         Also the matrices (W, n, C + 1) that turn [δ, 1] into the best shifts of the starts.
         """
-        twin, n = self.twin, len(self.measured)
-        folds = np.zeros((min(SETTINGS.folds, len(self.windows)), len(terms) + 1, len(terms) + 1))
-        shifts = np.zeros((len(self.windows), n, len(terms) + 1))
-        for fold, rows in self._chunks(len(terms)):
-            system, shifts[rows] = self.without_starts(self.slopes(terms, rows), rows)
-            flat = system.reshape(-1, len(terms) + 1)
+        folds = np.zeros((min(SETTINGS.folds, len(self.windows)), count + 1, count + 1))
+        shifts = np.zeros((len(self.windows), len(self.measured), count + 1))
+        for fold, rows in self._chunks(count):
+            system, shifts[rows] = self.without_starts(self.slopes(runner, rows), rows)
+            flat = system.reshape(-1, count + 1)
             folds[fold] += flat.T @ flat
+        return folds, shifts
 
-        # A weak pull holds the scales that the motion does not depend on.
-        current = np.append(twin.coefficients, np.zeros(len(terms)))[: len(terms)]
-        held = gauge(twin)
-        anchors = [(t in held) / (c * c + 1e-200) for t, c in zip(terms, current, strict=True)]
-        prior = (
-            np.diag([*anchors, 0.0])
-            * SETTINGS.gauge_weight
-            * max(folds[:, -1, -1].sum(), self.mask.sum())
-        )
-        return Quadratic(folds, prior, current), shifts
-
-    def slopes(self, terms: Sequence[Term], rows: slice = _ALL) -> Array:
-        """The weighted errors' slopes by coefficient, then the errors: (W, R, C + 1)."""
-        errors, table = self.errors[rows], Tabled(self.twin, terms[len(self.twin.terms) :])
-        system = np.zeros((*errors.shape, len(terms) + 1))
-        if terms:
-            system[:, 1:, :, :-1] = table.by_coefficient(self.starts[rows], self.windows.held[rows])
-        system[..., -1] = errors
+    def slopes(self, runner: Runner | None, rows: slice = _ALL) -> Array:
+        """The weighted errors' slopes by any runner's coefficients, then the errors: (W, R, ·)."""
+        errors, starts = self.errors[rows], self.starts[rows]
+        later = runner.by_coefficient(starts, self.windows.held[rows]) if runner else errors[:, 1:, :, None][..., :0]
+        system = np.zeros((*errors.shape, later.shape[3] + 1))
+        system[:, 1:, :, :-1], system[..., -1] = later, errors
         return self._weighted(system, rows)
 
     def without_starts(self, system: Array, rows: slice = _ALL) -> tuple[Array, Array]:
@@ -225,7 +179,7 @@ class MultipleShooting:
         n, starts = len(self.measured), self.starts[rows]
         if self.windows.length < SETTINGS.free_start_steps:
             return system, np.zeros((len(starts), n, system.shape[2]))
-        later = Tabled(self.twin).by_start(starts, self.windows.held[rows])
+        later = self.runner.by_start(starts, self.windows.held[rows])
         by_start = self._weighted(np.insert(later, 0, np.eye(n), axis=1), rows)
         gram = by_start.swapaxes(1, 2) @ by_start
         gram += np.eye(n) * (1e-9 * gram + 1e-100)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import features
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.tree import TreeTwin
 
 _NUDGE = 1e-5  # Of a coefficient, in finite differences.
 _FEWEST_WINDOWS = 8  # For each number that is fitted to them.
@@ -117,6 +119,28 @@ def folds_agree(evidence: Evidence) -> Iterator[Finding]:
             "The two halves of the data ask for different coefficients, above all for "
             f"{[*names.values()][effects.argmax()]}, and under other actions that changes the "
             f"motion by {share:.0%}. Record more varied motion, and check for drift between runs.",
+        )
+
+
+def fall_is_known(evidence: Evidence) -> Iterator[Finding]:
+    """The trees that the data allows must fall alike with the motors off, in any of its poses."""
+    trial, model = evidence.everywhere, evidence.model
+    if not isinstance(model, TreeTwin) or model.doubts is None:
+        return
+    n, starts = model.spec.coordinates, trial.starts.copy()
+    starts[:, :n] = np.random.default_rng(0).permuted(starts[:, :n], axis=0)
+    starts[:, model.spec.space.past_actions] = 0.0
+    off = np.zeros_like(trial.future.actions)
+    trees = [model.tree, *(model.tree.moved(_NUDGE * doubt) for doubt in model.doubts)]
+    own, *others = (replace(model, tree=tree).outputs(starts, off)[:, -1, :n] for tree in trees)
+    apart = np.sqrt(np.square((others - own) / _NUDGE).mean(axis=0))
+    fall = np.maximum(np.median(np.abs(own - starts[:, :n]), axis=0), trial.motion[:n])
+    if (shares := np.median(apart, axis=0) / fall).max() > LIMITS.doubt:
+        yield Finding(
+            DOUBTFUL,
+            f"The data cannot tell how {evidence.states[shares.argmax()]} would move with the "
+            f"motors off: trees that fit it alike part by {shares.max():.0%} of the motion. Record "
+            "larger and quicker motions of every joint, or give a robot file.",
         )
 
 

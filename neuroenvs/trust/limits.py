@@ -38,8 +38,10 @@ class Limits:
     arx_order: int = 8
     next_model: float = 0.25  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
+    rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried.
 
     # The checks.
+    doubt: float = 0.1  # The share by which the trees that the data allows may fall apart.
     saturated: float = 0.02  # The share of rows at an entry's very highest or lowest value,
     plateaus: int = 2  # in at least this many plateaus that begin at speed.
     independent: float = 0.1  # Of an action's spread, which nothing else may explain,

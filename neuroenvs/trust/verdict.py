@@ -32,6 +32,7 @@ CHECKS_OF_A_FIT = (
     identifiability.excitation,
     identifiability.late_action,
     identifiability.folds_agree,
+    identifiability.fall_is_known,
 )
 """These ask what the data could teach, which is moot for a twin that learned from other data."""
 

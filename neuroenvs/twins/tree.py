@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from neuroenvs import arrays
+from neuroenvs.arrays import Array
 from neuroenvs.mechanics.rigid_tree import RigidTree
 from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre
 from neuroenvs.spaces import Spec
@@ -26,10 +27,16 @@ _NAMED = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeTwin(MechanicalTwin):
-    """Hinges and slides in three dimensions."""
+    """Hinges and slides in three dimensions.
+
+    `doubts` are changes of the tree's values, end to end, that its data would allow as well. They
+    serve the verdict of a fit, and are not saved.
+    """
 
     structure = "tree"
+    FIRST = 2  # Of its `parameters` that is its tree's, after dt and the tolerance.
     tree: Tree
+    doubts: Array | None = None
 
     @property
     def contents(self) -> str:
@@ -48,18 +55,10 @@ class TreeTwin(MechanicalTwin):
         return not (self.tree.slides[angle] or self.tree["stiffness"][angle] or limited)
 
     @cached_property
-    def places(self) -> dict[str, Any]:
-        """Where in `parameters` each entry of the tree's values is."""
-        ends = np.cumsum([np.prod(shape, dtype=int) for _, shape in self.layout])
-        parts = zip(self.layout, np.split(np.arange(ends[-1]), ends[:-1]), strict=True)
-        return {
-            name: part.reshape(shape) for (name, shape), part in parts if name in self.tree.values
-        }
-
-    @cached_property
     def coefficient_names(self) -> dict[int, str]:
+        places = self.tree.unpacked(self.FIRST + np.arange(len(self.tree.vector)))
         return {
-            int(self.places[name][i]): f"the {words} of {self.state_names[i]}"
+            int(places[name][i]): f"the {words} of {self.state_names[i]}"
             for name, words in _NAMED.items()
             for i in np.flatnonzero(self.tree[name])
         }

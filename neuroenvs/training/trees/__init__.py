@@ -1,0 +1,1 @@
+"""Identifying a rigid tree: search for its geometry, regress on torques, then shoot."""

@@ -1,0 +1,165 @@
+"""From a geometry to a whole tree that could be built, by regression on the filtered torques."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.windows import MEMORY
+from neuroenvs.mechanics.tree import Tree, body, inertia_entries, pseudo_inertia
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
+from neuroenvs.training.trees.projection import Guess
+from neuroenvs.training.trees.samples import Samples
+from neuroenvs.training.trees.torques import Torques
+
+_ITERATIONS = 60
+_SHARES = {"rotor": 0.3, "viscous": 0.1, "dry": 0.1, "stiffness": 0.3, "bias": 0.3}
+"""Of a joint's force, which each of these may be expected to give."""
+
+
+def _delay(guess: Guess) -> float:
+    """The steps by which the actions act late, from how the residuals follow their rates."""
+    samples, tree, delays = guess.rows.samples, guess.tree, []
+    forces = guess.torques({k: v[None] for k, v in tree.changed(inertias=guess.inertias.reshape(-1, 10)).values.items()})[0][0]
+    for j, motor in enumerate(tree.motors):
+        if motor >= 0:
+            u = samples.actions[:, :, motor]
+            columns = np.c_[forces[:, j], samples.motion[:, j], samples.signs[:, j], np.ones(len(u))]
+            misses = u - columns @ np.linalg.lstsq(columns, u)[0]
+            delays.append(np.linspace(0, MEMORY, 20 * MEMORY + 1)[np.argmin([np.std(misses @ _lags(d, MEMORY + 1)) for d in np.linspace(0, MEMORY, 20 * MEMORY + 1)])])
+    return float(np.median(delays or [0]))
+
+
+def _lags(delay: float, count: int) -> Array:
+    return np.maximum(0, 1 - np.abs(np.arange(count) - delay))
+
+
+def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree, Prior]:
+    """The guess with inertias that could be built, and its prior. A `robot` keeps its geometry."""
+    tree, n, length = guess.tree, len(guess.tree), SETTINGS.link_length
+    driven, (spans, speeds, accelerations) = np.greater_equal(tree.motors, 0), samples.sizes
+    first = int(driven.argmax())
+    scale = 1 / abs(tree["gains"][first])
+    if robot is not None and driven.any():  # The file's own torques set the scale.
+        own = guess.regressor @ robot["inertias"].ravel()
+        scale = np.linalg.norm(own[first]) / np.linalg.norm(guess.rows.target[first]) or scale
+    gains = scale * tree["gains"]
+    if np.abs(np.log(np.abs(gains[driven]))).max(initial=0) < 0.5 and robot is not None:
+        gains[driven] = np.sign(gains[driven])
+    forces = np.abs(gains) * guess.rows.sizes
+    masses = forces / accelerations / np.where(tree.slides, 1, length**2)
+    inertias = np.array([body(m, np.zeros(3), m * length**2 * 2 / 3 * np.eye(3)) for m in masses])
+    if robot is not None:
+        spectra, axes = np.linalg.eigh(pseudo_inertia(robot["inertias"]))
+        stated = axes * np.abs(spectra)[:, None] @ axes.swapaxes(1, 2)
+        missing = robot["inertias"][:, :1] <= 0
+        inertias = inertia_entries(stated) + np.where(missing, 1, 1e-3) * inertias
+
+    per_unit = {"rotor": accelerations, "viscous": speeds, "stiffness": spans}
+    usual = {name: share * forces / per_unit.get(name, 1) for name, share in _SHARES.items()}
+    delay = _delay(guess)
+    lags = _lags(delay, int(np.ceil(delay)) + 1) if delay > SETTINGS.least_delay else np.ones(1)
+    expected = tree.changed(
+        **usual,
+        inertias=inertias,
+        gains=np.where(driven, gains, 1),
+        load=np.full(n, 0.05),
+        widths=SETTINGS.dry_width * np.sqrt(np.square(samples.motion[..., 1]).mean(axis=0) + 1e-12),
+        lags=lags,
+    )
+    free = expected.unpacked(np.ones(len(expected.vector), bool))
+    free["gravity"][:] = [False, False, any(tree.slides) and robot is None]
+    free["axes"][:], free["offsets"][:] = robot is None, robot is None
+    free["offsets"][np.less(tree.parents, 0)] = False
+    free["gains"][:], free["load"][:], free["lags"][:] = driven, driven, (lags > 0) * (len(lags) > 1)
+    free["gains"][first] &= robot is not None
+    flags = np.concatenate([part.ravel() for part in free.values()])
+    prior = Prior(expected, flags, SETTINGS.inertia_weights[robot is not None])
+
+    start = expected.changed(**{k: 0.1 * usual[k] for k in ("rotor", "viscous", "dry")})
+    start = start.changed(stiffness=np.zeros(n), bias=np.zeros(n), load=0.01 * driven)
+    linear = prior.without(~np.isin(np.arange(len(flags)), prior.places["inertias"]))
+    gram, side = guess.system
+    problem = Quadratic(gram / scale**2, (gram @ inertias.ravel() / scale - side) / scale)
+    return linear.moved(start, linear.step(start, problem, 0.0)), prior
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The residuals of a tree's equations, in units of the actions or else of acceleration."""
+
+    tree: Tree
+    prior: Prior
+    samples: Samples
+
+    def _residuals(self, values: dict[str, Array]) -> Array:
+        """(K, n, B) for K variants."""
+        samples, motors = self.samples, np.array(self.tree.motors)
+        forces, inertias = Torques(self.tree, samples.motion)(values)
+        p, (q, v, a) = {k: x[..., None] for k, x in values.items()}, samples.motion.T
+        held = np.pad(samples.actions, ((0, 0), (0, 0), (0, 1)))[:, : len(self.tree["lags"]), motors]
+        motor = p["gains"] * np.tensordot(values["lags"], held.transpose(1, 2, 0), 1)
+        needed = forces.swapaxes(1, 2) + p["rotor"] * a + p["viscous"] * v + p["stiffness"] * q
+        needed += (p["dry"] + p["load"] * np.abs(motor)) * samples.signs.T - p["bias"] - motor
+        return needed / np.where(motors[:, None] >= 0, p["gains"], inertias[..., None] + p["rotor"])
+
+    @cached_property
+    def residuals(self) -> Array:
+        """(n, B)."""
+        return self._residuals({name: value[None] for name, value in self.tree.values.items()})[0]
+
+    @cached_property
+    def deviation(self) -> Array:
+        """Each joint's typical residual, (n, 1)."""
+        return 1.25 * np.abs(self.residuals).mean(axis=1, keepdims=True) + 1e-12
+
+    @cached_property
+    def _worth(self) -> Array:
+        return 1 / np.array([[overdispersion(row)] for row in self.residuals])
+
+    def loss(self, like: "Regression") -> float:
+        """Minus the log posterior, with Cauchy residuals of the sizes that another has."""
+        terms = np.log1p(np.square(self.residuals / (SETTINGS.outlier * like.deviation)))
+        return float(SETTINGS.outlier**2 / 2 * (like._worth * terms).sum() + self.prior.loss(self.tree))
+
+    @cached_property
+    def problem(self) -> Quadratic:
+        """The data's part of the loss, linearised."""
+        variants, nudges = self.prior.variants(self.tree)
+        outliers = 1 + np.square(self.residuals / (SETTINGS.outlier * self.deviation))
+        rows = self._residuals(variants) * (np.sqrt(self._worth / outliers) / self.deviation)
+        rows = rows.reshape(len(rows), -1)
+        return Quadratic.of((rows[:-1] - rows[-1]) / nudges[:, None], rows[-1])
+
+    def solved(self, report: Callable[[float], None]) -> "Regression":
+        """After Levenberg-Marquardt steps."""
+        best, damping = self, 1e-6
+        for _ in range(_ITERATIONS):
+            problem, loss = best.problem.plus(self.prior.expansion(best.tree)), best.loss(best)
+            while damping < 10:
+                change = self.prior.step(best.tree, problem, damping)
+                trial = replace(best, tree=self.prior.moved(best.tree, change))
+                if trial.loss(best) < loss:
+                    break
+                damping *= 10
+            else:
+                break
+            gain, best, damping = loss - trial.loss(best), trial, max(damping / 10, 1e-10)
+            report(float(np.exp(np.log(best.deviation).mean())))
+            if gain < 0.3 and damping < 1e-4:
+                break
+        return best
+
+
+def regressed(tree: Tree, prior: Prior, samples: Samples, report: Callable[[float], None]) -> Regression:
+    """The best tree, without what the data does not need. The widths of dry friction stay."""
+    widths = np.isin(np.arange(len(prior.free)), prior.places["widths"])
+    found = Regression(tree, prior.without(widths), samples).solved(report)
+    tree, sparse = found.prior.pruned(found.tree, found.problem)
+    found = Regression(tree, sparse, samples).solved(report)
+    free = sparse.free.copy()
+    free[widths] = (tree["dry"] > 0) | (tree["load"] > 0)
+    return replace(found, prior=replace(sparse, free=free))

@@ -1,0 +1,99 @@
+"""Multiple shooting for a rigid tree, under its prior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs.arrays import Array, thinned
+from neuroenvs.data.windows import Windows
+from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
+from neuroenvs.twins.tree import TreeTwin
+
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """The twin, whose coefficients are at these places in its tree's `vector`."""
+
+    twin: TreeTwin
+    places: Any
+
+    def predict(self, windows: Windows, starts: Array) -> Array:
+        later = self.twin.outputs(*self._inputs(starts, windows.held))
+        return np.concatenate([starts[:, None], later[..., : starts.shape[1]]], axis=1)
+
+    def by_start(self, starts: Array, held: Array) -> Array:
+        return self._along(starts, held, np.arange(starts.shape[1]))
+
+    def by_coefficient(self, starts: Array, held: Array) -> Array:
+        spec = self.twin.spec
+        return self._along(starts, held, spec.states + spec.actions + TreeTwin.FIRST + self.places)
+
+    def _along(self, starts: Array, held: Array, directions: Any) -> Array:
+        found = self.twin.sensitivities(*self._inputs(starts, held), directions)
+        return found[:, :, : starts.shape[1]]
+
+    def _inputs(self, starts: Array, held: Array) -> tuple[Array, Array]:
+        spec = self.twin.spec
+        return np.hstack([starts, held[:, 0, spec.actions : spec.held]]), held[..., : spec.actions]
+
+
+@dataclass(frozen=True)
+class TreeShooting(MultipleShooting[TreeTwin]):
+    """The unknowns are the `prior`'s free values. Only the biases move with a network."""
+
+    prior: Prior
+
+    @cached_property
+    def runner(self) -> _Runner:
+        return _Runner(self.twin, self.prior.places["bias"])
+
+    def shifted(self, change: Array) -> TreeTwin:
+        return replace(self.twin, tree=self.twin.tree.changed(bias=self.twin.tree["bias"] + change))
+
+    @cached_property
+    def _worth(self) -> float:
+        """What one error counts for, given how alike those of a window are."""
+        return 1 / overdispersion((self.errors * self.weights).swapaxes(1, 2))
+
+    @cached_property
+    def _system(self) -> tuple[Quadratic, Array]:
+        places = np.flatnonzero(self.prior.free)
+        folds, shifts = self.reduced(_Runner(self.twin, places), len(places))
+        total = self._worth * folds.sum(axis=0)
+        return Quadratic(total[:-1, :-1], total[-1, :-1]), shifts
+
+    @property
+    def problem(self) -> Quadratic:
+        """The data's part of the loss, linearised."""
+        return self._system[0]
+
+    def stepped(self) -> Self:
+        tree, prior = self.twin.tree, self.prior
+        problem = self.problem.plus(prior.expansion(tree))
+
+        def loss(shooting: TreeShooting) -> float:
+            own = self._worth / 2 * shooting.losses(self.deviation).sum()
+            return float(own + prior.loss(shooting.twin.tree))
+
+        for damping in SETTINGS.tree_dampings:
+            change = prior.step(tree, problem, damping)
+            twin = softened(replace(self.twin, tree=prior.moved(tree, change)), self.starts)
+            moved = self.moved(twin, self._system[1] @ np.append(change, 1 / (1 + damping)))
+            if loss(moved) < loss(self):
+                return moved
+        return self
+
+
+def softened(twin: TreeTwin, states: Array) -> TreeTwin:
+    """The twin with dry friction no sharper than its integrator can follow quickly."""
+    tree, masses = twin.tree, mass_matrices(twin, thinned(states, 8))
+    assert masses is not None
+    mobility = np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).mean(axis=0)
+    least = tree["dry"] * mobility * twin.dt / SETTINGS.stiffest
+    return replace(twin, tree=tree.changed(widths=np.maximum(tree["widths"], least)))

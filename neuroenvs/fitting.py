@@ -14,6 +14,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import PathLike
+from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.models import MODELS, examined, suitable
 from neuroenvs.training.optimisers import OPTIMISERS
@@ -140,6 +141,12 @@ def _best(
             unseen = Trial.of(validated, job.data, spans, horizon, validated.card.noise)
             seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
             shares = np.array([unseen.worst, seen.usual_shares.max(initial=0, where=seen.primary)])
+            if (
+                name == "tree"
+                and best is None
+                and action_error(validated, job.validation) < LIMITS.right_forces
+            ):
+                return twin, name, False  # An upright arm cannot be predicted far, however right.
             gain = LIMITS.rival_gain if mechanical else LIMITS.next_gain
             if best is None or (shares < least * [gain, 1]).all():
                 best, least = (twin, name), shares

@@ -6,6 +6,9 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.training.trees.samples import Samples
+from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.twins.twin import Twin
 
 _DIVERGED = 1e10
 
@@ -30,3 +33,17 @@ def step_errors(model: Dynamics, steps: Windows) -> Array:
     """The norm of the error of each single step. It is huge for one that diverged."""
     errors = np.linalg.norm((predict(model, steps) - steps.states)[:, 1], axis=1)
     return np.where(np.isfinite(errors), errors, _DIVERGED)
+
+
+def action_error(twin: Twin, data: Trajectories) -> float:
+    """The error of the actions that `inverse` gives for the filtered motion, over their size.
+
+    It is infinite unless the twin is a mechanism with no contacts and an action for each joint.
+    """
+    spec = twin.spec
+    if not isinstance(twin, MechanicalTwin) or spec.pairs or spec.actions != spec.coordinates:
+        return np.inf
+    samples = Samples.of(data, data.origin.derived_velocities)
+    (q, v, a), u = np.moveaxis(samples.motion, 2, 0), samples.actions[:, 0]
+    misses = twin.inverse(spec.space.join(q, v), a) - u
+    return float(np.nan_to_num(np.linalg.norm(misses) / np.linalg.norm(u), nan=np.inf))

@@ -25,12 +25,10 @@ from neuroenvs.mechanics.network import Learned, untrained
 from neuroenvs.mechanics.terms import WAVES
 from neuroenvs.symbolic.tensors import to_array
 from neuroenvs.training.candidates import axis
-from neuroenvs.training.constraints import admissible
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import Shoot, refine
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting, T
-from neuroenvs.training.table import Tabled
 from neuroenvs.training.trainable import Trainable
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.mechanical import MechanicalTwin
@@ -58,7 +56,8 @@ def _linearise(shooting: MultipleShooting[Any]) -> _Linearised:
     middle, held = (states[:, :-1] + states[:, 1:]) / 2, np.concatenate(windows.held)
 
     jacobians = table.by_start(np.concatenate(states[:, :-1]), held[:, None])[:, 0]
-    kicks = twin.dt * np.linalg.inv(mass_matrices(twin, np.concatenate(middle)))
+    masses: Any = mass_matrices(twin, np.concatenate(middle))
+    kicks = twin.dt * np.linalg.inv(masses)
     effects = (jacobians + np.eye(size))[..., twin.spec.space.velocities] @ kicks / 2
     slopes = np.zeros((count, steps + 1, size, steps * n))
     for t in range(steps):
@@ -152,7 +151,9 @@ def _carries_over(job: Job, shoot: Shoot, twin: T, part: Part, length: int) -> b
     unseen, others = job.data.stretches(runs[1:2]), job.data.stretches(runs[:1] + runs[2:])
     training, spans = split(others, SETTINGS.validation, job.rng)
     validation = others.stretches(spans)
-    trial = _round(replace(job, training=training, validation=validation), shoot, twin, part, length)
+    trial = _round(
+        replace(job, training=training, validation=validation), shoot, twin, part, length
+    )
     before, after = (_judged(shoot, each, unseen, length).error for each in (twin, trial))
     return after < SETTINGS.unseen_gain * before
 

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from neuroenvs.data.windows import Windows
 from neuroenvs.training import gaps
 from neuroenvs.training.candidates import contact_candidates
@@ -16,7 +14,6 @@ from neuroenvs.training.search import guess_terms, lengthen
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.term_shooting import TermShooting
 from neuroenvs.training.units import Units
-from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
 
 
@@ -58,5 +55,3 @@ def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
     twin = refine(job, TermShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
     needed = [k for k, c in enumerate(twin.coefficients) if c]
     return with_terms(twin, [twin.terms[k] for k in needed], twin.coefficients[needed])
-
-

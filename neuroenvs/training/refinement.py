@@ -31,19 +31,17 @@ def tracks(longer: S, shorter: S) -> bool:
     return bool(longer.error < SETTINGS.tracking_error or growth < SETTINGS.tracking_growth)
 
 
-def refine(
-    job: Job, shooting: S, iterations: int = SETTINGS.iterations
-) -> S:
+def refine(job: Job, shooting: S, iterations: int = SETTINGS.iterations) -> S:
     """Take Levenberg-Marquardt steps while they gain, with a tolerance that suits the error."""
     for _ in range(iterations):
         before, shooting = shooting, shooting.stepped()
-        old, new = (each.losses(before.deviation).sum() for each in (before, shooting))
+        settled = shooting.settled(before)
         decade = 10 ** np.floor(np.log10(shooting.error))
         tolerance = float(np.clip(decade / 10, SETTINGS.precision, SETTINGS.coarsest_tolerance))
         if tolerance != shooting.twin.tolerance:
             shooting = replace(shooting, twin=replace(shooting.twin, tolerance=tolerance))
         job.progress.advance(shooting.error)
-        if old - new <= SETTINGS.least_gains[shooting.exact] * old:
+        if settled:
             break
     return shooting
 
@@ -51,9 +49,7 @@ def refine(
 def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
     """Over a few steps, what the twin cannot explain is the sensors' noise."""
     windows = Windows.of(job.training, SETTINGS.shortest_window)
-    brief = shoot(
-        twin, windows.at_most(affordable(job, SETTINGS.judged_steps))
-    )
+    brief = shoot(twin, windows.at_most(affordable(job, SETTINGS.judged_steps)))
     return twin if brief.exact else replace(twin, card=Card(noise=brief.deviation))
 
 

@@ -114,6 +114,8 @@ class Settings:
     search_iterations: int = 40
     search_sweeps: int = 4  # Over all changes of one joint.
     search_gain: float = 0.03  # Of one joint's residual, which a change must remove.
+    oddity: float = 5.0  # What a branch costs, in the log of the prior.
+    alike_gains: float = 0.1
     dry_width: float = 0.03  # The first one, as a share of the joint's RMS speed.
     stiffest: float = 6.0  # The fastest decay that dry friction may cause, in a step.
     inertia_weights: tuple[float, float] = (0.3, 4.0)  # Of the prior, without and with a file.
@@ -121,13 +123,16 @@ class Settings:
     snap: float = 0.003  # The width of the peak in the prior at right angles and equal gains.
     significant: float = 3.0  # Standard deviations that a spring, a bias or a friction must have.
     least_delay: float = 0.15  # Steps.
-    tree_windows: tuple[int, ...] = (12, 48)
-    tree_steps: int = 6000  # In multiple shooting.
+    tree_windows: tuple[tuple[int, int], ...] = ((12, 1500), (48, 6000))  # Lengths and steps.
     tree_iterations: int = 8
+    tree_gain: float = 10.0  # In the log likelihood, of an iteration.
+    force_growth: float = 1.15  # The factor by which shooting may worsen the forces,
+    anchored_share: float = 0.1  # or else its weight beside them.
     tree_dampings: tuple[float, ...] = (1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)
     file_error: float = 0.1  # Of the torques. With more, a file's axes are doubted.
     no_tree: float = 0.3  # With more, "auto" gives the tree up.
     tree_first_above: int = 3  # Coordinates. For so many, a sum of terms is slow and seldom right.
+    axis_error: float = 0.03  # In rad, of a file's axes and of how its base is mounted.
     wrong_file: float = 2.0  # The factor by which other axes must fit better than a file's.
 
     # Drag and the force network. On real logs, gains smaller than these come from the quirks of

@@ -145,6 +145,11 @@ class MultipleShooting(ABC, Generic[T]):
     def shifted(self, change: Array) -> T:
         """The twin with the `runner`'s coefficients changed, as far as it stays physical."""
 
+    def settled(self, before: "MultipleShooting[T]") -> bool:
+        """Whether the step from an earlier state gained too little for another one."""
+        old, new = (each.losses(before.deviation).sum() for each in (before, self))
+        return bool(old - new <= SETTINGS.least_gains[self.exact] * old)
+
     def _chunks(self, columns: int) -> Iterator[tuple[int, slice]]:
         folds = min(SETTINGS.folds, len(self.windows)) if columns else 1
         edges = np.linspace(0, len(self.windows), folds + 1).astype(int)
@@ -169,7 +174,11 @@ class MultipleShooting(ABC, Generic[T]):
     def slopes(self, runner: Runner | None, rows: slice = _ALL) -> Array:
         """The weighted errors' slopes by any runner's coefficients, then the errors: (W, R, ·)."""
         errors, starts = self.errors[rows], self.starts[rows]
-        later = runner.by_coefficient(starts, self.windows.held[rows]) if runner else errors[:, 1:, :, None][..., :0]
+        later = (
+            runner.by_coefficient(starts, self.windows.held[rows])
+            if runner
+            else errors[:, 1:, :, None][..., :0]
+        )
         system = np.zeros((*errors.shape, later.shape[3] + 1))
         system[:, 1:, :, :-1], system[..., -1] = later, errors
         return self._weighted(system, rows)

@@ -39,6 +39,7 @@ class Limits:
     next_model: float = 0.25  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
     rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried.
+    right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 
     # The checks.
     doubt: float = 0.1  # The share by which the trees that the data allows may fall apart.

@@ -9,10 +9,11 @@ import numpy as np
 from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.training.errors import step_errors
+from neuroenvs.training.errors import action_error, step_errors
 from neuroenvs.trust import accuracy, identifiability, plausibility, sensors
-from neuroenvs.trust.evidence import DOUBTFUL, GOOD, VERDICTS, Evidence, Finding
+from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, VERDICTS, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
 AnyTwin = TypeVar("AnyTwin", bound=Twin)
@@ -43,6 +44,8 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
     checks = CHECKS if evidence.fitted is None else CHECKS + CHECKS_OF_A_FIT
     findings = [finding for check in checks for finding in check(evidence)]
     findings += _bounds(twin, evidence.data.stretches(evidence.spans))
+    if isinstance(twin, TreeTwin) and any(finding.verdict != GOOD for finding in findings):
+        findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is None and evidence.unseen.primary.any():
         findings += _untested(twin, evidence)
     findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
@@ -87,6 +90,21 @@ def _bounds(twin: Twin, data: Trajectories) -> Iterator[Finding]:
             GOOD,
             f"{outside:.0%} of these states are outside its training range. Fit on such runs too.",
         )
+
+
+def _beside_forces(twin: Twin, evidence: Evidence, findings: list[Finding]) -> list[Finding]:
+    """A tree whose forces are right has a use under feedback, even if it drifts without."""
+    error = action_error(twin, evidence.data.stretches(evidence.spans))
+    dead = any(finding.verdict == UNUSABLE for finding in sensors.dead_sensor(evidence))
+    if dead or error > LIMITS.right_forces / 2 or evidence.unseen.worst <= LIMITS.good:
+        return findings
+    text = (
+        f"It gives the actions for this motion to within {100 * error:.2g}%, so it serves for "
+        "`inverse` and under feedback. Open loop it drifts, as even small errors of force make a "
+        "slow or upright mechanism do."
+    )
+    milder = (f._replace(verdict=DOUBTFUL) if f.verdict == UNUSABLE else f for f in findings)
+    return [Finding(DOUBTFUL, text), *milder]
 
 
 def _untested(twin: Twin, evidence: Evidence) -> Iterator[Finding]:

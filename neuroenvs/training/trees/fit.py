@@ -14,9 +14,8 @@ from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.refinement import precise, refine, tracks, with_noise
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.trees.geometry import Search
-from neuroenvs.training.trees.prior import Prior
 from neuroenvs.training.trees.projection import Guess
-from neuroenvs.training.trees.regression import first_tree, regressed
+from neuroenvs.training.trees.regression import Regression, regressed
 from neuroenvs.training.trees.samples import Samples, velocities_lag
 from neuroenvs.training.trees.shooting import TreeShooting, softened
 from neuroenvs.twins.tree import TreeTwin
@@ -36,18 +35,23 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     if job.optional and np.median(guess.errors) > SETTINGS.no_tree:
         raise NoFitError("no rigid tree explains the forces")
     job.progress.stage("fitting inertias")
-    found = regressed(*first_tree(guess, samples, robot), samples, job.progress.advance)
-    twin = job.progress.best = _twin(job, found.tree)
-
-    best = _lengthened(job, twin, found.prior, measured)
-    shoot, length = partial(TreeShooting.of, measured=measured, prior=best.prior), best.windows.length
+    found = regressed(guess, samples, robot, job.progress.advance)
+    best = _lengthened(job, found, measured)
+    shoot, length = (
+        partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor),
+        best.windows.length,
+    )
     validated = with_noise(job, shoot, best.twin)
-    if (noise := validated.card.noise) is not None and _growth(best, noise) > SETTINGS.tracking_growth:
+    if (noise := validated.card.noise) is not None and _growth(
+        best, noise
+    ) > SETTINGS.tracking_growth:
         validated = add_force(job, shoot, validated, NETWORK, length)
     twin = validated
     if not twin.networks:
         job.progress.stage("refining on all the data")
-        best = refine(job, shoot(twin, Windows.of(job.data, length).at_most(SETTINGS.tree_steps)), 1)
+        best = refine(
+            job, shoot(twin, Windows.of(job.data, length).at_most(SETTINGS.tree_windows[-1][1])), 1
+        )
         twin = best.twin
     return precise(job, replace(twin, doubts=_doubts(best, job.rng))), validated
 
@@ -63,9 +67,13 @@ def _geometry(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0) > 0).tolist()
     if job.spec.actions > n:
-        raise ValueError(f"a rigid tree has at most one action a joint, not {job.spec.actions} on {n}")
+        raise ValueError(
+            f"a rigid tree has at most one action a joint, not {job.spec.actions} on {n}"
+        )
     movable = job.spec.actions < n
-    motors = tuple([*used, *[-1] * n][:n] if movable else [i if i in used else -1 for i in range(n)])
+    motors = tuple(
+        [*used, *[-1] * n][:n] if movable else [i if i in used else -1 for i in range(n)]
+    )
     if robot is None:
         found = search.run(motors, movable, SETTINGS.no_tree if job.optional else np.inf)
         if n > 1 and np.median(found.errors) > SETTINGS.file_error:
@@ -106,24 +114,38 @@ def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) 
     return softened(TreeTwin(spec, tree, tolerance=tolerance), job.training.states[0])
 
 
-def _lengthened(job: Job, twin: TreeTwin, prior: Prior, measured: Array) -> TreeShooting:
+def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
     """Refine on ever longer windows, for as long as the twin tracks them."""
-    best = None
-    for length in SETTINGS.tree_windows:
+    best, anchor, prior, twin = None, None, found.prior, _twin(job, found.tree)
+    job.progress.best = twin
+
+    def refined(windows: Windows) -> TreeShooting:
+        shooting = TreeShooting.of(twin, windows, measured, prior=prior, anchor=anchor)
+        return refine(job, shooting, SETTINGS.tree_iterations)
+
+    for length, steps in SETTINGS.tree_windows:
         job.progress.stage(f"fitting {length}-step predictions")
-        last = length == SETTINGS.tree_windows[-1]
-        windows = Windows.of(job.training, length).at_most(SETTINGS.tree_steps // (1 if last else 3))
-        current = refine(job, TreeShooting.of(twin, windows, measured, prior=prior), SETTINGS.tree_iterations)
+        current = refined(windows := Windows.of(job.training, length).at_most(steps))
+        growth = replace(found, tree=current.twin.tree).deviation / found.deviation
+        if not anchor and np.exp(np.log(growth).mean()) > SETTINGS.force_growth:
+            anchor = found
+            current = refined(windows)
         if best and not tracks(current, best):
             break
         best, twin = current, current.twin
         job.progress.best = twin
     assert best
+    if best.anchor:
+        return best
     tree, sparse = prior.pruned(best.twin.tree, best.problem)
     if len(tree["lags"]) > 1 and abs(tree["lags"][0] - 1) < SETTINGS.least_delay / 2:
         tree, sparse = tree.changed(lags=[1.0]), sparse.undelayed()
     if not np.array_equal(sparse.free, prior.free):
-        best = refine(job, replace(best, twin=_twin(job, tree, best.twin.tolerance), prior=sparse), SETTINGS.tree_iterations)
+        best = refine(
+            job,
+            replace(best, twin=_twin(job, tree, best.twin.tolerance), prior=sparse),
+            SETTINGS.tree_iterations,
+        )
     return best
 
 
@@ -134,5 +156,7 @@ def _doubts(shooting: TreeShooting, rng: np.random.Generator) -> Array:
     sizes = np.sqrt(np.abs(np.diag(covariance)))
     spectrum, axes = np.linalg.eigh(covariance / np.outer(sizes, sizes))
     doubts = np.zeros((_DRAWS, len(prior.free)))
-    doubts[:, prior.free] = rng.normal(size=(_DRAWS, len(sizes))) * np.sqrt(np.abs(spectrum)) @ axes.T * sizes
+    doubts[:, prior.free] = (
+        rng.normal(size=(_DRAWS, len(sizes))) * np.sqrt(np.abs(spectrum)) @ axes.T * sizes
+    )
     return doubts

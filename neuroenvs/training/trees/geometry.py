@@ -10,6 +10,7 @@ import numpy as np
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.job import NoFitError
 from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.trees.prior import overdispersion
 from neuroenvs.training.trees.projection import Guess, Rows
 from neuroenvs.training.trees.samples import Samples
 
@@ -30,10 +31,11 @@ class Search:
         self.samples = samples.thinned(SETTINGS.search_rows * max(self.n, 4))
         self.rows = functools.cache(functools.partial(Rows, self.samples))
         self.best: Guess | None = None
+        self.count = float(len(self.samples))
 
     def guess(self, tree: Tree) -> Guess:
         """The tree as it is."""
-        return Guess(tree, self.rows(tree.motors), np.ones(self.n))
+        return Guess(tree, self.rows(tree.motors), np.ones(self.n), self.count)
 
     def started(self, motors: tuple[int, ...]) -> Guess:
         """The best chain from some random starts."""
@@ -43,7 +45,13 @@ class Search:
             self.attempt(self._drawn(chain, range(self.n)))
         if self.best is None:
             raise NoFitError("the motion is too slight to find a rigid tree's axes")
+        self.best = self._tempered(self.best)
         return self.best
+
+    def _tempered(self, guess: Guess) -> Guess:
+        """Errors that change slowly, as those of a real arm do, count as fewer samples."""
+        self.count = len(self.samples) / overdispersion(guess.residuals * guess.weights[:, None])
+        return replace(guess, count=self.count)
 
     def run(self, motors: tuple[int, ...], movable: bool, hopeless: float = np.inf) -> Guess:
         """The best tree that can be found, unless every joint's error in a chain is `hopeless`.
@@ -58,19 +66,29 @@ class Search:
             for joint in range(self.n):
                 for change in self._changes(joint, movable):
                     self.attempt(change)
-            if self.best.loss > before.loss - 5 * SETTINGS.search_gain and (sweep or self.best is before):
+            if self.best.loss > before.loss - 5 * SETTINGS.search_gain and (
+                sweep or self.best is before
+            ):
                 break
         return self.best.polished(SETTINGS.search_iterations)
 
     def placed(self, robot: Tree, motors: tuple[int, ...]) -> Guess:
         """A known geometry with its gains fitted. If it has no motors, they go where they fit."""
         actions = [motor for motor in motors if motor >= 0]
-        choices = [robot.motors] if max(robot.motors) >= 0 else [
-            self._in_order(set(joints), actions) for joints in itertools.combinations(range(self.n), len(actions))
-        ]
-        guesses = (self.guess(self._with_motors(robot, choice)) for choice in choices[:_MOST_CHOICES])
+        choices = (
+            [robot.motors]
+            if max(robot.motors) >= 0
+            else [
+                self._in_order(set(joints), actions)
+                for joints in itertools.combinations(range(self.n), len(actions))
+            ]
+        )
+        guesses = (
+            self.guess(self._with_motors(robot, choice)) for choice in choices[:_MOST_CHOICES]
+        )
         polished = (guess.polished(SETTINGS.search_iterations, geometry=False) for guess in guesses)
-        return min(polished, key=lambda guess: guess.loss)
+        best = self._tempered(min(polished, key=lambda guess: guess.loss))
+        return best.polished(SETTINGS.search_iterations, geometry=False)
 
     def _in_order(self, joints: set[int], actions: Iterable[int]) -> tuple[int, ...]:
         remaining = iter(sorted(motor for motor in actions if motor >= 0))
@@ -78,7 +96,11 @@ class Search:
 
     def attempt(self, tree: Tree) -> None:
         """Polish a tree, and keep it if it is clearly the best so far."""
-        beat = self.best.loss - SETTINGS.search_gain if self.best else np.inf
+        beat = (
+            self.best.loss - max(SETTINGS.search_gain, SETTINGS.oddity / self.count)
+            if self.best
+            else np.inf
+        )
         try:
             found = self.guess(tree).polished(SETTINGS.search_iterations, beat)
         except np.linalg.LinAlgError:
@@ -97,7 +119,9 @@ class Search:
     def _with_motors(self, tree: Tree, motors: tuple[int, ...]) -> Tree:
         """With these motors at gain 1, and the inertia of each other joint guessed from them."""
         forces, driven = self.samples.actions[:, 0].std(axis=0), np.greater_equal(motors, 0)
-        usual = np.min(forces[np.array(motors)[driven]] / self.samples.sizes[2, driven], initial=np.inf)
+        usual = np.min(
+            forces[np.array(motors)[driven]] / self.samples.sizes[2, driven], initial=np.inf
+        )
         idle = SETTINGS.link_length**2 * (usual if driven.any() else 1.0)
         return replace(tree, motors=motors).changed(gains=np.where(driven, 1.0, idle))
 

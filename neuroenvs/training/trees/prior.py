@@ -4,7 +4,7 @@ Inertias have the entropic prior of Lee, Wensing and Park, in Geometric Robot Dy
 Identification. It is also a barrier, so that every link is a body that could be built.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -12,11 +12,11 @@ import numpy as np
 import scipy.linalg
 
 from neuroenvs.arrays import Array, Flags, Integers
-from neuroenvs.mechanics.tree import Tree, pseudo_inertia
+from neuroenvs.mechanics.tree import GRAVITY, Tree, pseudo_inertia
 from neuroenvs.training.settings import SETTINGS
 
 POSITIVE = ("rotor", "viscous", "dry", "load", "widths")
-OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous", "rotor")
+OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous")
 """These are zero unless the data needs them."""
 _BASIS = pseudo_inertia(np.eye(10))
 _NUDGE, _TIGHT, _PEAK = 1e-7, 1e-4, 2.0
@@ -40,16 +40,23 @@ class Quadratic(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Attributes:
+    """The density of a tree's values.
+
+    Attributes:
     usual: A tree whose inertias and `POSITIVE` values are the expected ones, and whose
         springs and biases are the sizes that those may have.
     free: Which entries of `vector` are unknown.
-    weight: Of the prior on each inertia. It is one over the square of the relative error.
+    surveyed: Whether the geometry and the inertias of `usual` come from a robot file.
     """
 
     usual: Tree
     free: Flags
-    weight: float
+    surveyed: bool
+
+    @property
+    def weight(self) -> float:
+        """That of the prior on each inertia, which is one over its relative error squared."""
+        return SETTINGS.inertia_weights[self.surveyed]
 
     @cached_property
     def places(self) -> dict[str, Integers]:
@@ -58,12 +65,12 @@ class Prior:
 
     def without(self, fixed: Flags) -> Self:
         """With fewer unknowns."""
-        return type(self)(self.usual, self.free & ~fixed, self.weight)
+        return replace(self, free=self.free & ~fixed)
 
     def undelayed(self) -> Self:
         """For the tree with no delay."""
         free = np.append(np.delete(self.free, self.places["lags"]), False)
-        return type(self)(self.usual.changed(lags=[1.0]), free, self.weight)
+        return replace(self, usual=self.usual.changed(lags=[1.0]), free=free)
 
     def moved(self, tree: Tree, change: Array) -> Tree:
         """The tree with its free values changed."""
@@ -82,7 +89,9 @@ class Prior:
     def sizes(self) -> Array:
         """How large each value may be."""
         masses = self.usual["inertias"][:, :1] * SETTINGS.link_length ** np.r_[0, [1] * 3, [2] * 6]
-        ones = {name: np.ones_like(self.usual[name]) for name in ("axes", "offsets", "gravity", "lags")}
+        ones = {
+            name: np.ones_like(self.usual[name]) for name in ("axes", "offsets", "gravity", "lags")
+        }
         return np.abs(self.usual.changed(inertias=masses, **ones).vector)
 
     def loss(self, tree: Tree) -> float:
@@ -105,7 +114,9 @@ class Prior:
         plain = [(norms - 1) / _TIGHT, values["offsets"] / (2 * length)]
         plain += [(values["lags"].sum(axis=1) - 1) / _TIGHT, (values["lags"] - tree["lags"]) * 3]
         plain += [values[name] / tree[name] for name in ("stiffness", "bias")]
-        plain += [values["gravity"][:, 2] / tree["gravity"][2] - 1 if tree["gravity"][2] else norms * 0]
+        plain += [
+            values["gravity"][:, 2] / tree["gravity"][2] - 1 if tree["gravity"][2] else norms * 0
+        ]
         gains = np.log(np.abs(values["gains"]))
 
         # Builders make axes parallel or square to each other and to gravity, and let them meet.
@@ -117,7 +128,15 @@ class Prior:
         angles = np.where(square, along * [1, 0, 0], across)
         gaps = (values["offsets"] * across).sum(axis=2) * hinges * square[:, 0] / length
         peaked = [np.linalg.norm(angles + 1e-5, axis=2), gaps, gains]
-        flat = [np.hstack([np.reshape(part, (len(axes), -1)) for part in parts]) for parts in (plain, peaked)]
+        if self.surveyed:
+            tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
+            moves = np.concatenate([axes - tree["axes"], tilt[:, None]], axis=1)
+            plain, peaked = [*plain, moves / SETTINGS.axis_error], [moves, gains]
+        peaked += [values["stiffness"] / tree["stiffness"]]
+        flat = [
+            np.hstack([np.reshape(part, (len(axes), -1)) for part in parts])
+            for parts in (plain, peaked)
+        ]
         return flat[0], flat[1] / SETTINGS.snap
 
     @cached_property
@@ -148,7 +167,9 @@ class Prior:
         inverse = np.linalg.inv(pseudo_inertia(values[links]))
         turned = inverse[:, None] @ _BASIS
         gradient[links] = self.weight * np.einsum("nab,kab->nk", self._targets - inverse, _BASIS)
-        hessian[links[..., None], links[:, None]] = self.weight * np.einsum("nkab,nlba->nkl", turned, turned)
+        hessian[links[..., None], links[:, None]] = self.weight * np.einsum(
+            "nkab,nlba->nkl", turned, turned
+        )
         gradient[places] = weights * (1 / usual - 1 / values[places])
         hessian[places, places] = weights / values[places] ** 2
         return Quadratic(hessian[self.free][:, self.free], gradient[self.free])
@@ -156,7 +177,9 @@ class Prior:
     def step(self, tree: Tree, problem: Quadratic, damping: float) -> Array:
         """The change that minimises a quadratic and the barrier, by an interior-point method."""
         start, change = tree.vector, np.zeros(len(problem.gradient))
-        hessian = problem.hessian + np.diag(damping * np.diag(problem.hessian) + self.sizes[self.free] ** -2.0 * 1e-3)
+        hessian = problem.hessian + np.diag(
+            damping * np.diag(problem.hessian) + self.sizes[self.free] ** -2.0 * 1e-3
+        )
 
         def values(change: Array) -> Array:
             moved = start.copy()
@@ -210,12 +233,21 @@ def _solved(matrix: Array, side: Array) -> Array:
     """The solution of a positive definite system whose unknowns differ widely in size."""
     scales = np.diag(matrix) ** -0.5
     scaled = scales[:, None] * matrix * scales + 1e-13 * np.eye(len(matrix))
-    return (scipy.linalg.lu_solve(scipy.linalg.lu_factor(scaled, check_finite=False), (side.T * scales).T, check_finite=False).T * scales).T
+    return (
+        scipy.linalg.lu_solve(
+            scipy.linalg.lu_factor(scaled, check_finite=False),
+            (side.T * scales).T,
+            check_finite=False,
+        ).T
+        * scales
+    ).T
 
 
 def overdispersion(residuals: Array) -> float:
     """How many residuals (..., T) in a row are worth one independent one."""
     length = residuals.shape[-1]
-    spectrum = np.square(np.abs(np.fft.rfft(residuals, 2 * length))).reshape(-1, length + 1).sum(axis=0)
+    spectrum = (
+        np.square(np.abs(np.fft.rfft(residuals, 2 * length))).reshape(-1, length + 1).sum(axis=0)
+    )
     lags = np.fft.irfft(spectrum)[: max(1, length // 2)]
     return float(max(1, 2 * lags[np.cumprod(lags > 0) > 0].sum() / (lags[0] + 1e-300) - 1))

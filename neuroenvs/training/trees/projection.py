@@ -20,7 +20,7 @@ from neuroenvs.training.trees.samples import Samples
 from neuroenvs.training.trees.torques import Torques
 
 _NUDGE, _RIDGE, _FLOOR = 1e-6, 1e-9, 1e-8
-_PULLS = (2.0, 0.5)  # Of the weak prior, on an offset over a link's length and on a log gain.
+_PULLS = (2.0, 0.7)  # Of the weak prior, on an offset over a link's length and on a log gain.
 
 
 class Rows:
@@ -39,7 +39,9 @@ class Rows:
                 own += [a, samples.actions[:, 0, motor] - samples.actions[:, 1, motor]]
             own += [0 * q] * (6 - len(own))
             columns = np.column_stack(own)
-            basis, strengths, _ = np.linalg.svd(columns / (np.linalg.norm(columns, axis=0) + 1e-100), False)
+            basis, strengths, _ = np.linalg.svd(
+                columns / (np.linalg.norm(columns, axis=0) + 1e-100), False
+            )
             bases.append(basis * (strengths > 1e-8))
             targets.append(samples.actions[:, 0, motor] if motor >= 0 else -a)
         self.bases, self.sizes = np.array(bases), np.std(targets, axis=1) + 1e-100
@@ -59,12 +61,14 @@ class Rows:
 class Guess:
     """A geometry, with the inertias that suit it best under some weights on the joints.
 
-    For a joint with no motor, the tree's gain stands for its whole inertia.
+    For a joint with no motor, the tree's gain stands for its whole inertia. The samples are worth
+    `count` independent ones.
     """
 
     tree: Tree
     rows: Rows
     weights: Array
+    count: float
 
     @cached_property
     def torques(self) -> Torques:
@@ -110,13 +114,23 @@ class Guess:
     @property
     def loss(self) -> float:
         """Minus the log likelihood of a sample, with the prior's share."""
-        return float(np.log(self.errors).sum() + self._pulls @ self._pulls / (2 * len(self.rows.samples)))
+        return float(
+            np.log(self.errors).sum()
+            + (self._pulls @ self._pulls / 2 + self._oddities) / self.count
+        )
 
     @cached_property
     def _pulls(self) -> Array:
-        gains = np.log(np.abs(self.tree["gains"])) * np.greater_equal(self.tree.motors, 0)
+        gains, driven = np.log(np.abs(self.tree["gains"])), np.greater_equal(self.tree.motors, 0)
+        gains = (gains - gains @ driven / max(1, driven.sum())) * driven
         offsets = self.tree["offsets"].ravel() / SETTINGS.link_length
         return np.concatenate([np.zeros(offsets.size), offsets / _PULLS[0], gains * _PULLS[1]])
+
+    @property
+    def _oddities(self) -> float:
+        """What the prior charges for branches, and for motors that push backwards."""
+        branches = np.not_equal(self.tree.parents, range(-1, len(self.tree) - 1)).sum()
+        return float(SETTINGS.oddity * (branches + 2 * (self.tree["gains"] < 0).sum()))
 
     def reweighted(self) -> Self:
         """With each joint weighted by its residual, as the loss asks."""
@@ -149,7 +163,10 @@ class Guess:
         slopes = np.zeros((*self.residuals.shape, 7 * n))
         if geometry:
             nudges = _NUDGE * np.eye(6 * n + 1, 6 * n).reshape(-1, 2, n, 3)
-            values = {"axes": tree["axes"] + nudges[:, 0], "offsets": tree["offsets"] + nudges[:, 1]}
+            values = {
+                "axes": tree["axes"] + nudges[:, 0],
+                "offsets": tree["offsets"] + nudges[:, 1],
+            }
             values["inertias"] = np.tile(self.inertias.reshape(n, 10), (len(nudges), 1, 1))
             values["gravity"] = np.tile(tree["gravity"], (len(nudges), 1))
             found = self.rows.projected(*(part[:-1] - part[-1] for part in self.torques(values)))
@@ -158,11 +175,16 @@ class Guess:
         slopes *= self.weights[:, None, None]
         mixed = np.tensordot(self.weights, self.regressor.swapaxes(1, 2) @ slopes, 1)
         flat = slopes.reshape(-1, 7 * n)
-        gram = flat.T @ flat - mixed.T @ scipy.linalg.cho_solve(self._factors, mixed, check_finite=False)
+        gram = flat.T @ flat - mixed.T @ scipy.linalg.cho_solve(
+            self._factors, mixed, check_finite=False
+        )
         driven = np.greater_equal(tree.motors, 0)
-        pulls = np.r_[[0] * 3 * n, [geometry / SETTINGS.link_length / _PULLS[0]] * 3 * n, driven * _PULLS[1]]
+        pulls = np.r_[
+            [0] * 3 * n, [geometry / SETTINGS.link_length / _PULLS[0]] * 3 * n, driven * _PULLS[1]
+        ]
         slope = flat.T @ (self.weights[:, None] * self.residuals).ravel()
-        return gram + np.diag(pulls**2), slope + pulls * self._pulls
+        share = len(self.rows.samples) / self.count
+        return gram + share * np.diag(pulls**2), slope + share * pulls * self._pulls
 
     def _moved(self, step: Array) -> Self:
         tree, n = self.tree, len(self.tree)

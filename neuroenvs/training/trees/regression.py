@@ -16,20 +16,36 @@ from neuroenvs.training.trees.samples import Samples
 from neuroenvs.training.trees.torques import Torques
 
 _ITERATIONS = 60
-_SHARES = {"rotor": 0.3, "viscous": 0.1, "dry": 0.1, "stiffness": 0.3, "bias": 0.3}
+_SHARES = {"rotor": 0.3, "viscous": 0.1, "dry": 0.1, "stiffness": 0.1, "bias": 1.0}
 """Of a joint's force, which each of these may be expected to give."""
 
 
 def _delay(guess: Guess) -> float:
     """The steps by which the actions act late, from how the residuals follow their rates."""
     samples, tree, delays = guess.rows.samples, guess.tree, []
-    forces = guess.torques({k: v[None] for k, v in tree.changed(inertias=guess.inertias.reshape(-1, 10)).values.items()})[0][0]
+    forces = guess.torques(
+        {
+            k: v[None]
+            for k, v in tree.changed(inertias=guess.inertias.reshape(-1, 10)).values.items()
+        }
+    )[0][0]
     for j, motor in enumerate(tree.motors):
         if motor >= 0:
             u = samples.actions[:, :, motor]
-            columns = np.c_[forces[:, j], samples.motion[:, j], samples.signs[:, j], np.ones(len(u))]
+            columns = np.c_[
+                forces[:, j], samples.motion[:, j], samples.signs[:, j], np.ones(len(u))
+            ]
             misses = u - columns @ np.linalg.lstsq(columns, u)[0]
-            delays.append(np.linspace(0, MEMORY, 20 * MEMORY + 1)[np.argmin([np.std(misses @ _lags(d, MEMORY + 1)) for d in np.linspace(0, MEMORY, 20 * MEMORY + 1)])])
+            delays.append(
+                np.linspace(0, MEMORY, 20 * MEMORY + 1)[
+                    np.argmin(
+                        [
+                            np.std(misses @ _lags(d, MEMORY + 1))
+                            for d in np.linspace(0, MEMORY, 20 * MEMORY + 1)
+                        ]
+                    )
+                ]
+            )
     return float(np.median(delays or [0]))
 
 
@@ -47,8 +63,6 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
         own = guess.regressor @ robot["inertias"].ravel()
         scale = np.linalg.norm(own[first]) / np.linalg.norm(guess.rows.target[first]) or scale
     gains = scale * tree["gains"]
-    if np.abs(np.log(np.abs(gains[driven]))).max(initial=0) < 0.5 and robot is not None:
-        gains[driven] = np.sign(gains[driven])
     forces = np.abs(gains) * guess.rows.sizes
     masses = forces / accelerations / np.where(tree.slides, 1, length**2)
     inertias = np.array([body(m, np.zeros(3), m * length**2 * 2 / 3 * np.eye(3)) for m in masses])
@@ -71,13 +85,17 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
         lags=lags,
     )
     free = expected.unpacked(np.ones(len(expected.vector), bool))
-    free["gravity"][:] = [False, False, any(tree.slides) and robot is None]
-    free["axes"][:], free["offsets"][:] = robot is None, robot is None
+    free["gravity"][:] = [False, False, any(tree.slides)] if robot is None else [True, True, False]
+    free["offsets"][:] = robot is None
     free["offsets"][np.less(tree.parents, 0)] = False
-    free["gains"][:], free["load"][:], free["lags"][:] = driven, driven, (lags > 0) * (len(lags) > 1)
+    free["gains"][:], free["load"][:], free["lags"][:] = (
+        driven,
+        driven,
+        (lags > 0) * (len(lags) > 1),
+    )
     free["gains"][first] &= robot is not None
     flags = np.concatenate([part.ravel() for part in free.values()])
-    prior = Prior(expected, flags, SETTINGS.inertia_weights[robot is not None])
+    prior = Prior(expected, flags, robot is not None)
 
     start = expected.changed(**{k: 0.1 * usual[k] for k in ("rotor", "viscous", "dry")})
     start = start.changed(stiffness=np.zeros(n), bias=np.zeros(n), load=0.01 * driven)
@@ -89,21 +107,29 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The residuals of a tree's equations, in units of the actions or else of acceleration."""
+    """The residuals of a tree's equations, in units of the actions or else of acceleration.
+
+    Each counts as `worth` independent ones.
+    """
 
     tree: Tree
     prior: Prior
     samples: Samples
+    worth: float = 1.0
 
     def _residuals(self, values: dict[str, Array]) -> Array:
         """(K, n, B) for K variants."""
         samples, motors = self.samples, np.array(self.tree.motors)
         forces, inertias = Torques(self.tree, samples.motion)(values)
         p, (q, v, a) = {k: x[..., None] for k, x in values.items()}, samples.motion.T
-        held = np.pad(samples.actions, ((0, 0), (0, 0), (0, 1)))[:, : len(self.tree["lags"]), motors]
+        held = np.pad(samples.actions, ((0, 0), (0, 0), (0, 1)))[
+            :, : len(self.tree["lags"]), motors
+        ]
         motor = p["gains"] * np.tensordot(values["lags"], held.transpose(1, 2, 0), 1)
         needed = forces.swapaxes(1, 2) + p["rotor"] * a + p["viscous"] * v + p["stiffness"] * q
-        needed += (p["dry"] + p["load"] * np.abs(motor)) * samples.signs.T - p["bias"] - motor
+        needed += p["dry"] * samples.signs.T - p["bias"]
+        # With the measured force as the load, friction could explain that force by itself.
+        needed += p["load"] * np.abs(needed) * samples.signs.T - motor
         return needed / np.where(motors[:, None] >= 0, p["gains"], inertias[..., None] + p["rotor"])
 
     @cached_property
@@ -116,23 +142,27 @@ class Regression:
         """Each joint's typical residual, (n, 1)."""
         return 1.25 * np.abs(self.residuals).mean(axis=1, keepdims=True) + 1e-12
 
-    @cached_property
-    def _worth(self) -> Array:
-        return 1 / np.array([[overdispersion(row)] for row in self.residuals])
-
     def loss(self, like: "Regression") -> float:
         """Minus the log posterior, with Cauchy residuals of the sizes that another has."""
         terms = np.log1p(np.square(self.residuals / (SETTINGS.outlier * like.deviation)))
-        return float(SETTINGS.outlier**2 / 2 * (like._worth * terms).sum() + self.prior.loss(self.tree))
+        return float(
+            SETTINGS.outlier**2 / 2 * self.worth * terms.sum() + self.prior.loss(self.tree)
+        )
 
     @cached_property
     def problem(self) -> Quadratic:
         """The data's part of the loss, linearised."""
         variants, nudges = self.prior.variants(self.tree)
         outliers = 1 + np.square(self.residuals / (SETTINGS.outlier * self.deviation))
-        rows = self._residuals(variants) * (np.sqrt(self._worth / outliers) / self.deviation)
+        rows = self._residuals(variants) * (np.sqrt(self.worth / outliers) / self.deviation)
         rows = rows.reshape(len(rows), -1)
         return Quadratic.of((rows[:-1] - rows[-1]) / nudges[:, None], rows[-1])
+
+    @property
+    def evidence(self) -> float:
+        """The log posterior, with the residuals' sizes as unknowns too."""
+        spread = self.worth * len(self.samples) * np.log(self.deviation).sum()
+        return -float(spread + self.loss(self))
 
     def solved(self, report: Callable[[float], None]) -> "Regression":
         """After Levenberg-Marquardt steps."""
@@ -154,12 +184,28 @@ class Regression:
         return best
 
 
-def regressed(tree: Tree, prior: Prior, samples: Samples, report: Callable[[float], None]) -> Regression:
-    """The best tree, without what the data does not need. The widths of dry friction stay."""
-    widths = np.isin(np.arange(len(prior.free)), prior.places["widths"])
-    found = Regression(tree, prior.without(widths), samples).solved(report)
-    tree, sparse = found.prior.pruned(found.tree, found.problem)
-    found = Regression(tree, sparse, samples).solved(report)
-    free = sparse.free.copy()
-    free[widths] = (tree["dry"] > 0) | (tree["load"] > 0)
-    return replace(found, prior=replace(sparse, free=free))
+def regressed(
+    guess: Guess, samples: Samples, robot: Tree | None, report: Callable[[float], None]
+) -> Regression:
+    """The best tree, without what the data does not need. The widths of dry friction stay.
+
+    The gain of a light link is poorly known, so if most gains are alike, all start alike too.
+    """
+    gains, driven = guess.tree["gains"], np.greater_equal(guess.tree.motors, 0)
+    guesses, usual = [guess], np.median(gains[driven]) if driven.any() else 1.0
+    alike = np.abs(gains[driven] / usual - 1) < SETTINGS.alike_gains
+    if alike.sum() > max(1, len(alike) / 3) and not alike.all():
+        even = replace(guess, tree=guess.tree.changed(gains=np.where(driven, usual, gains)))
+        guesses.append(even.reweighted())
+    found = []
+    for tree, prior in (first_tree(each, samples, robot) for each in guesses):
+        widths = np.isin(np.arange(len(prior.free)), prior.places["widths"])
+        found.append(Regression(tree, prior.without(widths), samples).solved(report))
+    worth = 1 / overdispersion(found[0].residuals / found[0].deviation)
+    for i, each in enumerate(found):
+        tree, sparse = each.prior.pruned(each.tree, each.problem)
+        found[i] = Regression(tree, sparse, samples, worth).solved(report)
+    best = max(found, key=lambda each: each.evidence)
+    free, tree = best.prior.free.copy(), best.tree
+    free[best.prior.places["widths"]] = (tree["dry"] > 0) | (tree["load"] > 0)
+    return replace(best, prior=replace(best.prior, free=free))

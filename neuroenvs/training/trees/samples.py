@@ -77,7 +77,10 @@ def _low_pass(data: Trajectories, derived: bool) -> Array:
     for span in range(2, min(SETTINGS.widest_filter, (changes.shape[1] - 1) // 4) + 1):
         taps = firwin(4 * span + 1, 1 / span, window="blackman")
         left = noise * np.linalg.norm(np.diff(np.pad(taps, order), order))
-        if np.median(left / ((taps @ changes[:, : len(taps)]).std(axis=0) + 1e-100)) < SETTINGS.acceleration_noise:
+        if (
+            np.median(left / ((taps @ changes[:, : len(taps)]).std(axis=0) + 1e-100))
+            < SETTINGS.acceleration_noise
+        ):
             break
     return taps
 

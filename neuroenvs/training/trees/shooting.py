@@ -12,8 +12,8 @@ from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
+from neuroenvs.training.trees.regression import Regression
 from neuroenvs.twins.tree import TreeTwin
-
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,14 @@ class _Runner:
 
 @dataclass(frozen=True)
 class TreeShooting(MultipleShooting[TreeTwin]):
-    """The unknowns are the `prior`'s free values. Only the biases move with a network."""
+    """The unknowns are the `prior`'s free values. Only the biases move with a network.
+
+    Where a tree misses part of the forces, long predictions gain from a heavier and more sluggish
+    one than the truth. An `anchor` then holds the tree to the forces, and counts for more.
+    """
 
     prior: Prior
+    anchor: Regression | None = None
 
     @cached_property
     def runner(self) -> _Runner:
@@ -59,7 +64,15 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     @cached_property
     def _worth(self) -> float:
         """What one error counts for, given how alike those of a window are."""
-        return 1 / overdispersion((self.errors * self.weights).swapaxes(1, 2))
+        worth = 1 / overdispersion((self.errors * self.weights).swapaxes(1, 2))
+        if self.anchor is None:
+            return worth
+        count = SETTINGS.anchored_share * self.anchor.worth * self.anchor.residuals.size
+        return min(worth, count / (self.mask * self.measured).sum())
+
+    @cached_property
+    def _forces(self) -> Regression | None:
+        return self.anchor and replace(self.anchor, tree=self.twin.tree, prior=self.prior)
 
     @cached_property
     def _system(self) -> tuple[Quadratic, Array]:
@@ -71,7 +84,11 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     @property
     def problem(self) -> Quadratic:
         """The data's part of the loss, linearised."""
-        return self._system[0]
+        return self._system[0].plus(self._forces.problem) if self._forces else self._system[0]
+
+    def settled(self, before: MultipleShooting[TreeTwin]) -> bool:
+        gain = before.losses(before.deviation).sum() - self.losses(before.deviation).sum()
+        return bool(self._worth / 2 * gain < SETTINGS.tree_gain) or self.exact
 
     def stepped(self) -> Self:
         tree, prior = self.twin.tree, self.prior
@@ -79,6 +96,8 @@ class TreeShooting(MultipleShooting[TreeTwin]):
 
         def loss(shooting: TreeShooting) -> float:
             own = self._worth / 2 * shooting.losses(self.deviation).sum()
+            if shooting._forces and self._forces:
+                return float(own + shooting._forces.loss(self._forces))
             return float(own + prior.loss(shooting.twin.tree))
 
         for damping in SETTINGS.tree_dampings:

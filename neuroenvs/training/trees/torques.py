@@ -25,7 +25,9 @@ def _newton_euler(code: LLVM, n: int, by_link: bool) -> None:
         for k in code.range(links.shape[0]):
             states[0], forces[0] = column(*Link.ground(gravities[k])), 0
             for i in code.range(n, rolled=True):
-                rotation, *rest = casadi.vertsplit(states[code.index(joints[i, 0] + 1)], [0, 9, 12, 18, 24])
+                rotation, *rest = casadi.vertsplit(
+                    states[code.index(joints[i, 0] + 1)], [0, 9, 12, 18, 24]
+                )
                 joint = links[k, i, :3], links[k, i, 3:6], joints[i, 1], motion[i]
                 link, screws[i] = Link(rotation.reshape((3, 3)), *rest).child(*joint)
                 states[i + 1] = column(*link)
@@ -49,7 +51,11 @@ class Torques:
     """
 
     def __init__(self, tree: Tree, motion: Array) -> None:
-        self.tree, self.count, self.idle = tree, len(motion), np.flatnonzero(np.less(tree.motors, 0))
+        self.tree, self.count, self.idle = (
+            tree,
+            len(motion),
+            np.flatnonzero(np.less(tree.motors, 0)),
+        )
         probes = np.tile(thinned(motion, _PROBES) * [1, 0, 0], (1 + len(self.idle), 1, 1, 1))
         probes[range(1, len(probes)), :, self.idle, 2] = 1.0
         self.motion = np.concatenate([motion, *probes]) if len(self.idle) else motion
@@ -66,7 +72,11 @@ class Torques:
         """The same for each of the 10 n inertial parameters at 1, and the others at 0."""
         n = len(tree)
         parts = np.zeros((10, n, 16))
-        parts[..., :3], parts[..., 3:6], parts[..., 6:] = tree["axes"], tree["offsets"], np.eye(10)[:, None]
+        parts[..., :3], parts[..., 3:6], parts[..., 6:] = (
+            tree["axes"],
+            tree["offsets"],
+            np.eye(10)[:, None],
+        )
         out = np.empty((10, len(self.motion), n, n))
         self._run(True, parts, np.tile(tree["gravity"], (10, 1)), out)
         out *= carried(tree.parents)

@@ -121,7 +121,7 @@ def _best(
     try:
         for name, spec in models.items():
             mechanical = MODELS[name].mechanical and not models[next(iter(models))].pairs
-            if least.min() <= (_enough(best, name) if mechanical else LIMITS.next_model):
+            if least.min() <= (LIMITS.no_rival if mechanical else LIMITS.next_model):
                 continue
             train = pkgutil.resolve_name(MODELS[name].trainer)
             try:
@@ -156,12 +156,6 @@ def _best(
         return *(best or (job.progress.best, name)), True  # type: ignore[return-value]
     assert best is not None
     return *best, False
-
-
-def _enough(best: tuple[Twin, str] | None, name: str) -> float:
-    """The error below which the best mechanism so far needs no rival."""
-    exact = best is not None and best[0].card.noise is None
-    return LIMITS.negligible if exact or name != "tree" else 0.0
 
 
 def _robot(path: PathLike, data: Trajectories) -> Tree:

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 CASES = {
     f"{kind}{system}": Case(f"{kind}{system}-v0", {})
-    for system in ("Pendulum", "BouncingBall", "Cradle")
+    for system in ("Pendulum", "BouncingBall", "Cradle", "Arm")
     for kind in ("True", "Neuro")
 } | {
     "log": Case("NeuroTwin-v0", {"twin": LOG_TWIN}),

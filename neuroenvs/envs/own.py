@@ -54,7 +54,7 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
     varied = high - low > 1e-9 * np.abs(high)
     scales = np.where(varied, np.maximum(np.abs(low), np.abs(high)), 1.0)
     spans = np.where(varied, (high - low) / 2, 1.0)
-    spans[list(twin.angles)] = 1.0
+    spans[list(spec.angles)] = 1.0
     # At the edge of the data, a velocity costs as much as a position at the edge does.
     weights = spans**-2.0
     positions = np.ones(spec.bare)
@@ -98,7 +98,7 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     spec = twin.spec
     if isinstance(twin, TreeTwin) and picture in (None, "skeleton"):
         return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
-    chain = 0 < spec.coordinates == len(twin.angles)
+    chain = 0 < spec.coordinates == len(spec.angles)
     usual = (
         "traces"
         if not chain or spec.signals

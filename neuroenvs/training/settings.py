@@ -114,7 +114,7 @@ class Settings:
     search_iterations: int = 40
     search_sweeps: int = 4  # Over all changes of one joint.
     search_gain: float = 0.03  # Of one joint's residual, which a change must remove.
-    oddity: float = 5.0  # What a branch costs, in the log of the prior.
+    oddity: float = 12.0  # What a branch costs, in the log of the prior.
     alike_gains: float = 0.1
     dry_width: float = 0.03  # The first one, as a share of the joint's RMS speed.
     stiffest: float = 6.0  # The fastest decay that dry friction may cause, in a step.
@@ -126,11 +126,13 @@ class Settings:
     tree_windows: tuple[tuple[int, int], ...] = ((12, 1500), (48, 6000))  # Lengths and steps.
     tree_iterations: int = 8
     tree_gain: float = 10.0  # In the log likelihood, of an iteration.
+    white: float = 0.6  # What an error is worth, at least, if it is only noise.
     force_growth: float = 1.15  # The factor by which shooting may worsen the forces,
     anchored_share: float = 0.1  # or else its weight beside them.
     tree_dampings: tuple[float, ...] = (1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)
     file_error: float = 0.1  # Of the torques. With more, a file's axes are doubted.
     no_tree: float = 0.3  # With more, "auto" gives the tree up.
+    parallel: float = 0.1  # In rad, between the axes of a planar chain.
     tree_first_above: int = 3  # Coordinates. For so many, a sum of terms is slow and seldom right.
     axis_error: float = 0.03  # In rad, of a file's axes and of how its base is mounted.
     wrong_file: float = 2.0  # The factor by which other axes must fit better than a file's.

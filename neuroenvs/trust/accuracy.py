@@ -13,9 +13,9 @@ from neuroenvs.trust.trial import Trial
 
 _MANY_EPISODES = 5
 _CAUSES = (
-    "Check the columns, their units and their clocks, and that every input is named. If those are "
-    "right, the system has something that this model lacks, such as a hidden state, backlash, "
-    "an impact that was not found, or motion in three dimensions."
+    "Check the columns, their units and their clocks, that joints are in order from base to tip, "
+    "and that every input is named. If those are right, the system has something that this model "
+    "lacks, such as a hidden state, backlash, a closed loop, or an impact that was not found."
 )
 
 

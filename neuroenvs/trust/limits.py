@@ -38,7 +38,8 @@ class Limits:
     arx_order: int = 8
     next_model: float = 0.25  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
-    rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried.
+    rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried
+    no_rival: float = 0.004  # unless the first has a smaller share than this.
     right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 
     # The checks.

@@ -14,7 +14,6 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.drag import Drag
 from neuroenvs.mechanics.inverse import steady_actions
 from neuroenvs.mechanics.network import Architecture, Learned, Perceptron
-from neuroenvs.mechanics.rigid_tree import RigidTree
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import perceptrons
@@ -59,11 +58,6 @@ class MechanicalTwin(Twin, SymbolicDynamics):
     def extras(self) -> str:
         """The `networks`, as the end of `contents`."""
         return ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
-
-    @property
-    def angles(self) -> tuple[int, ...]:
-        slides = self.equation.slides if isinstance(self.equation, RigidTree) else ()
-        return tuple(i for i in self.spec.angles if not any(slides[i : i + 1]))
 
     @property
     def periodic(self) -> tuple[int, ...]:

@@ -31,11 +31,6 @@ class Twin(Dynamics):
     card: Card = field(default_factory=Card, kw_only=True)
 
     @property
-    def angles(self) -> tuple[int, ...]:
-        """The spec's angles, but for any that turned out to be slides."""
-        return self.spec.angles
-
-    @property
     def periodic(self) -> tuple[int, ...]:
         """The angles for which a whole turn makes no difference to the motion."""
         return ()
@@ -93,7 +88,7 @@ class Twin(Dynamics):
     def scales(self) -> Array | None:
         if self.card.origin.system:
             return None
-        (low, high), angles = self.card.state_range, list(self.angles)
+        (low, high), angles = self.card.state_range, list(self.spec.angles)
         scales = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 1.0)
         scales[angles] = np.minimum(scales[angles], 1.0)
         return scales
@@ -142,7 +137,7 @@ class Twin(Dynamics):
             )
         if not spec.coordinates:
             return np.array(rows[-1])
-        angles = [i for i in self.angles if i < rows.shape[1]]
+        angles = [i for i in self.spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
         history = rows[None, -_HISTORY - 1 :], held.reshape(shape)[None, -_HISTORY:]
         last: Array = filtered(self, *history, self.card.noise)[0, -1]

@@ -34,6 +34,8 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     guess, robot = _geometry(job, samples)
     if job.optional and np.median(guess.errors) > SETTINGS.no_tree:
         raise NoFitError("no rigid tree explains the forces")
+    if job.optional and n <= SETTINGS.tree_first_above and _is_planar(guess.tree):
+        raise NoFitError("a planar chain is a sum of terms, which has been tried")
     job.progress.stage("fitting inertias")
     found = regressed(guess, samples, robot, job.progress.advance)
     best = _lengthened(job, found, measured)
@@ -54,6 +56,11 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
         )
         twin = best.twin
     return precise(job, replace(twin, doubts=_doubts(best, job.rng))), validated
+
+
+def _is_planar(tree: Tree) -> bool:
+    across = np.linalg.norm(np.cross(tree["axes"], tree["axes"][0]), axis=1)
+    return not any(tree.slides) and bool(across.max() < SETTINGS.parallel)
 
 
 def _growth(shooting: TreeShooting, noise: Array) -> float:
@@ -126,8 +133,7 @@ def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
     for length, steps in SETTINGS.tree_windows:
         job.progress.stage(f"fitting {length}-step predictions")
         current = refined(windows := Windows.of(job.training, length).at_most(steps))
-        growth = replace(found, tree=current.twin.tree).deviation / found.deviation
-        if not anchor and np.exp(np.log(growth).mean()) > SETTINGS.force_growth:
+        if not anchor and current.strays_from(found):
             anchor = found
             current = refined(windows)
         if best and not tracks(current, best):

@@ -149,7 +149,7 @@ class Prior:
 
     @cached_property
     def _targets(self) -> Array:
-        return np.linalg.inv(pseudo_inertia(self.usual["inertias"]))
+        return np.asarray(np.linalg.inv(pseudo_inertia(self.usual["inertias"])), float)
 
     def _barrier(self, values: Array) -> float:
         places, usual, weights = self._positive

@@ -1,4 +1,4 @@
-"""Positions, velocities, accelerations and actions at the same instants, low-pass filtered alike."""
+"""Positions, velocities, accelerations and actions at the same instants, filtered alike."""
 
 from dataclasses import dataclass, fields
 from typing import Self

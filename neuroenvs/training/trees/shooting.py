@@ -86,6 +86,12 @@ class TreeShooting(MultipleShooting[TreeTwin]):
         """The data's part of the loss, linearised."""
         return self._system[0].plus(self._forces.problem) if self._forces else self._system[0]
 
+    def strays_from(self, start: Regression) -> bool:
+        """Whether it has traded the forces for errors that are still more than noise."""
+        growth = np.log(replace(start, tree=self.twin.tree).deviation / start.deviation).mean()
+        unexplained = self.error > SETTINGS.good_enough and self._worth < SETTINGS.white
+        return bool(unexplained and np.exp(growth) > SETTINGS.force_growth)
+
     def settled(self, before: MultipleShooting[TreeTwin]) -> bool:
         gain = before.losses(before.deviation).sum() - self.losses(before.deviation).sum()
         return bool(self._worth / 2 * gain < SETTINGS.tree_gain) or self.exact

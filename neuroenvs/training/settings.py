@@ -115,6 +115,7 @@ class Settings:
     search_sweeps: int = 4  # Over all changes of one joint.
     search_gain: float = 0.03  # Of one joint's residual, which a change must remove.
     oddity: float = 12.0  # What a branch costs, in the log of the prior.
+    least_evidence: float = 5.0  # And what any change must gain.
     alike_gains: float = 0.1
     dry_width: float = 0.03  # The first one, as a share of the joint's RMS speed.
     stiffest: float = 6.0  # The fastest decay that dry friction may cause, in a step.

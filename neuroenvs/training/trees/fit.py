@@ -47,7 +47,8 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     if (noise := validated.card.noise) is not None and _growth(
         best, noise
     ) > SETTINGS.tracking_growth:
-        validated = add_force(job, shoot, validated, NETWORK, length)
+        prior = best.prior.only("bias", "viscous")  # Each unknown costs a pass of the network.
+        validated = add_force(job, partial(shoot, prior=prior), validated, NETWORK, length)
     twin = validated
     if not twin.networks:
         job.progress.stage("refining on all the data")

@@ -97,7 +97,7 @@ class Search:
     def attempt(self, tree: Tree) -> None:
         """Polish a tree, and keep it if it is clearly the best so far."""
         beat = (
-            self.best.loss - max(SETTINGS.search_gain, SETTINGS.oddity / self.count)
+            self.best.loss - max(SETTINGS.search_gain, SETTINGS.least_evidence / self.count)
             if self.best
             else np.inf
         )

@@ -67,6 +67,11 @@ class Prior:
         """With fewer unknowns."""
         return replace(self, free=self.free & ~fixed)
 
+    def only(self, *names: str) -> Self:
+        """With no unknowns but those among these values."""
+        places = np.concatenate([self.places[name].ravel() for name in names])
+        return self.without(~np.isin(np.arange(len(self.free)), places))
+
     def undelayed(self) -> Self:
         """For the tree with no delay."""
         free = np.append(np.delete(self.free, self.places["lags"]), False)

@@ -16,7 +16,7 @@ import scipy.linalg
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.samples import Samples
+from neuroenvs.training.trees.samples import Samples, floored
 from neuroenvs.training.trees.torques import Torques
 
 _NUDGE, _RIDGE, _FLOOR = 1e-6, 1e-9, 1e-8
@@ -44,7 +44,7 @@ class Rows:
             )
             bases.append(basis * (strengths > 1e-8))
             targets.append(samples.actions[:, 0, motor] if motor >= 0 else -a)
-        self.bases, self.sizes = np.array(bases), np.std(targets, axis=1) + 1e-100
+        self.bases, self.sizes = np.array(bases), floored(np.std(targets, axis=1))
         self.target = self.projected(np.transpose(targets)[None])[:, :, 0]
 
     def projected(self, forces: Array, inertias: Array | None = None) -> Array:

@@ -81,7 +81,7 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
         inertias=inertias,
         gains=np.where(driven, gains, 1),
         load=np.full(n, 0.05),
-        widths=SETTINGS.dry_width * np.sqrt(np.square(samples.motion[..., 1]).mean(axis=0) + 1e-12),
+        widths=SETTINGS.dry_width * speeds,
         lags=lags,
     )
     free = expected.unpacked(np.ones(len(expected.vector), bool))
@@ -99,7 +99,7 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
 
     start = expected.changed(**{k: 0.1 * usual[k] for k in ("rotor", "viscous", "dry")})
     start = start.changed(stiffness=np.zeros(n), bias=np.zeros(n), load=0.01 * driven)
-    linear = prior.without(~np.isin(np.arange(len(flags)), prior.places["inertias"]))
+    linear = prior.only("inertias")
     gram, side = guess.system
     problem = Quadratic(gram / scale**2, (gram @ inertias.ravel() / scale - side) / scale)
     return linear.moved(start, linear.step(start, problem, 0.0)), prior

@@ -14,6 +14,7 @@ from neuroenvs.mechanics.terms import FRICTIONS
 from neuroenvs.training.settings import SETTINGS
 
 _ORDER, _MOST_ROWS = 6, 20_000  # Of the differences that show a sensor's noise, and their rows.
+_STILL = 1e-6  # Of the largest motion.
 _GAIN = np.sqrt(924)  # Of those differences on white noise.
 
 
@@ -61,7 +62,13 @@ class Samples:
     @property
     def sizes(self) -> Array:
         """The spread (3, n) of the positions, the velocities and the accelerations."""
-        return self.motion.std(axis=0).T + 1e-100
+        return floored(self.motion.std(axis=0).T)
+
+
+def floored(sizes: Array) -> Array:
+    """Sizes (..., n), in which that of a joint that stood still is the usual one."""
+    largest = sizes.max(axis=-1, keepdims=True) + 1e-100
+    return np.where(sizes > _STILL * largest, sizes, largest / 10)
 
 
 def _low_pass(data: Trajectories, derived: bool) -> Array:

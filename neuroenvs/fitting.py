@@ -27,6 +27,12 @@ from neuroenvs.trust.trial import Trial, wanted_horizon, whole
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.twin import Twin
 
+_RIVALS = {
+    "tree": (LIMITS.no_rival, LIMITS.rival_gain),
+    "lagrangian": (LIMITS.negligible, LIMITS.rival_gain),
+}
+"""Past which error of the other mechanism each is tried, and the factor by which it must win."""
+
 
 def fit(
     data: Trajectories,
@@ -120,8 +126,9 @@ def _best(
     best, least = None, np.full(2, np.inf)
     try:
         for name, spec in models.items():
-            mechanical = MODELS[name].mechanical and not models[next(iter(models))].pairs
-            if least.min() <= (LIMITS.no_rival if mechanical else LIMITS.next_model):
+            rival = "tree" in models and name in _RIVALS
+            enough, gain = _RIVALS[name] if rival else (LIMITS.next_model, LIMITS.next_gain)
+            if least.min() <= enough:
                 continue
             train = pkgutil.resolve_name(MODELS[name].trainer)
             try:
@@ -135,19 +142,14 @@ def _best(
                     raise
                 warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
                 continue
-            if len(models) == 1:
+            # An upright arm cannot be predicted far, however right its tree is.
+            forces = action_error(validated, job.validation) if name == "tree" and not best else 1
+            if len(models) == 1 or forces < LIMITS.right_forces:
                 return twin, name, False
             # A few odd rows must not decide, so validation and the whole data have to agree.
             unseen = Trial.of(validated, job.data, spans, horizon, validated.card.noise)
             seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
             shares = np.array([unseen.worst, seen.usual_shares.max(initial=0, where=seen.primary)])
-            if (
-                name == "tree"
-                and best is None
-                and action_error(validated, job.validation) < LIMITS.right_forces
-            ):
-                return twin, name, False  # An upright arm cannot be predicted far, however right.
-            gain = LIMITS.rival_gain if mechanical else LIMITS.next_gain
             if best is None or (shares < least * [gain, 1]).all():
                 best, least = (twin, name), shares
     except KeyboardInterrupt:

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 def test_branches_and_gains_are_found_from_currents_alone(tmp_path):
     truth = robot("branched", 0, 4, currents=True, dry=False)
-    twin = fit(truth.log(20))
+    twin = fit(truth.log(20, angles=()))
     assert (twin.card.model, twin.verdict) == ("tree", "good")
     assert twin.tree.parents == tuple(truth.model.body_parentid[1:] - 1)
     np.testing.assert_allclose(twin.tree["gains"], truth.gains / truth.gains[0], rtol=0.03)

@@ -1,6 +1,5 @@
 """The order of the stages that fit a rigid tree."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +9,13 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.tree import MOST_JOINTS, Tree
 from neuroenvs.training.forces import NETWORK, add_force
-from neuroenvs.training.job import Job, NoFitError
+from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import precise, refine, tracks, with_noise
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.geometry import Search
-from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.regression import Regression, regressed
 from neuroenvs.training.trees.samples import Samples, velocities_lag
 from neuroenvs.training.trees.shooting import TreeShooting, softened
+from neuroenvs.training.trees.structure import structure
 from neuroenvs.twins.tree import TreeTwin
 
 _DRAWS = 12  # From the posterior, for the verdict.
@@ -25,94 +23,39 @@ _DRAWS = 12  # From the posterior, for the verdict.
 
 def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     """The twin, and its last form that had not seen the validation data."""
-    n, measured = job.spec.coordinates, job.measured
+    n, m, measured = job.spec.coordinates, job.spec.actions, job.measured
     if n > MOST_JOINTS:
         raise ValueError(f"a rigid tree may have {MOST_JOINTS} joints, and this data has {n}")
+    if m > n:
+        raise ValueError(f"a rigid tree has at most one action for each joint, not {m} for {n}")
     if derived := job.data.origin.derived_velocities or velocities_lag(job.data):
         measured = job.spec.space.join(1.0, SETTINGS.derived_weight)
     samples = Samples.of(job.training, derived)
-    guess, robot = _geometry(job, samples)
-    if job.optional and np.median(guess.errors) > SETTINGS.no_tree:
-        raise NoFitError("no rigid tree explains the forces")
-    if job.optional and n <= SETTINGS.tree_first_above and _is_planar(guess.tree):
-        raise NoFitError("a planar chain is a sum of terms, which has been tried")
+    guess, robot = structure(job, samples)
     job.progress.stage("fitting inertias")
-    found = regressed(guess, samples, robot, job.progress.advance)
-    best = _lengthened(job, found, measured)
-    shoot, length = (
-        partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor),
-        best.windows.length,
-    )
-    validated = with_noise(job, shoot, best.twin)
-    if (noise := validated.card.noise) is not None and _growth(
-        best, noise
-    ) > SETTINGS.tracking_growth:
+    best = _lengthened(job, regressed(guess, samples, robot, job.progress.advance), measured)
+    best = best if best.anchor else _pruned(job, best)
+
+    shoot = partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor)
+    twin, length = with_noise(job, shoot, best.twin), best.windows.length
+    if _has_more_than_noise(best, twin.card.noise):
         prior = best.prior.only("bias", "viscous")  # Each unknown costs a pass of the network.
-        validated = add_force(job, partial(shoot, prior=prior), validated, NETWORK, length)
-    twin = validated
+        twin = add_force(job, partial(shoot, prior=prior), twin, NETWORK, length)
+    final = twin
     if not twin.networks:
         job.progress.stage("refining on all the data")
-        best = refine(
-            job, shoot(twin, Windows.of(job.data, length).at_most(SETTINGS.tree_windows[-1][1])), 1
-        )
-        twin = best.twin
-    return precise(job, replace(twin, doubts=_doubts(best, job.rng))), validated
+        windows = Windows.of(job.data, length).at_most(SETTINGS.tree_windows[-1][1])
+        final = refine(job, shoot(twin, windows), iterations=1).twin
+    doubts = _doubts(best, job.rng)
+    return precise(job, replace(final, doubts=doubts)), twin
 
 
-def _is_planar(tree: Tree) -> bool:
-    across = np.linalg.norm(np.cross(tree["axes"], tree["axes"][0]), axis=1)
-    return not any(tree.slides) and bool(across.max() < SETTINGS.parallel)
-
-
-def _growth(shooting: TreeShooting, noise: Array) -> float:
-    return float(np.exp(np.average(np.log(shooting.deviation / noise), weights=shooting.measured)))
-
-
-def _geometry(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
-    """The axes, and the robot file's tree if they are its own."""
-    job.progress.stage("finding the axes")
-    n, robot = job.spec.coordinates, job.robot
-    search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
-    used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0) > 0).tolist()
-    if job.spec.actions > n:
-        raise ValueError(
-            f"a rigid tree has at most one action a joint, not {job.spec.actions} on {n}"
-        )
-    movable = job.spec.actions < n
-    motors = tuple(
-        [*used, *[-1] * n][:n] if movable else [i if i in used else -1 for i in range(n)]
-    )
-    if robot is None:
-        found = search.run(motors, movable, SETTINGS.no_tree if job.optional else np.inf)
-        if n > 1 and np.median(found.errors) > SETTINGS.file_error:
-            _check_order(job, samples, found)
-        return found, None
-    stated = search.placed(robot, motors)
-    if np.median(stated.errors) < SETTINGS.file_error:
-        return stated, robot
-    search.best = stated.polished(SETTINGS.search_iterations)
-    found = search.run(stated.tree.motors, movable=False)
-    if stated.loss - found.loss < n * np.log(SETTINGS.wrong_file):
-        return stated, robot
-    warnings.warn(
-        "the robot file's geometry does not fit the data, so it was learned instead: check the "
-        "order, the signs and the zeros of the position columns, and how the base is mounted",
-        stacklevel=2,
-    )
-    return replace(found, tree=replace(found.tree, names=robot.names)), None
-
-
-def _check_order(job: Job, samples: Samples, found: Guess) -> None:
-    """Say so if a chain from the last column to the first fits far better."""
-    n, back = len(found.tree), slice(None, None, -1)
-    turned = Samples(samples.motion[:, back], samples.actions, samples.signs[:, back])
-    angles = tuple(n - 1 - i for i in job.spec.angles)
-    other = Search(turned, angles, job.rng, job.progress.advance).started(found.tree.motors[back])
-    if found.loss - other.loss > n * np.log(SETTINGS.wrong_file):
-        warnings.warn(
-            "the positions fit a mechanism far better in reverse: give them from base to tip",
-            stacklevel=2,
-        )
+def _has_more_than_noise(shooting: TreeShooting, noise: Array | None) -> bool:
+    """Whether a network has something to learn. It would only freeze a joint that never moved."""
+    if noise is None or not np.ptp(shooting.windows.states, axis=(0, 1)).all():
+        return False
+    growth = np.average(np.log(shooting.deviation / noise), weights=shooting.measured)
+    return bool(np.exp(growth) > SETTINGS.tracking_growth)
 
 
 def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) -> TreeTwin:
@@ -142,18 +85,18 @@ def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
         best, twin = current, current.twin
         job.progress.best = twin
     assert best
-    if best.anchor:
-        return best
-    tree, sparse = prior.pruned(best.twin.tree, best.problem)
-    if len(tree["lags"]) > 1 and abs(tree["lags"][0] - 1) < SETTINGS.least_delay / 2:
-        tree, sparse = tree.changed(lags=[1.0]), sparse.undelayed()
-    if not np.array_equal(sparse.free, prior.free):
-        best = refine(
-            job,
-            replace(best, twin=_twin(job, tree, best.twin.tolerance), prior=sparse),
-            SETTINGS.tree_iterations,
-        )
     return best
+
+
+def _pruned(job: Job, best: TreeShooting) -> TreeShooting:
+    """Without the forces and the delay that the data does not need."""
+    tree, prior = best.prior.pruned(best.twin.tree, best.problem)
+    if len(tree["lags"]) > 1 and abs(tree["lags"][0] - 1) < SETTINGS.least_delay / 2:
+        tree, prior = tree.changed(lags=[1.0]), prior.undelayed()
+    if np.array_equal(prior.free, best.prior.free):
+        return best
+    sparse = replace(best, twin=_twin(job, tree, best.twin.tolerance), prior=prior)
+    return refine(job, sparse, SETTINGS.tree_iterations)
 
 
 def _doubts(shooting: TreeShooting, rng: np.random.Generator) -> Array:
@@ -162,8 +105,7 @@ def _doubts(shooting: TreeShooting, rng: np.random.Generator) -> Array:
     covariance = prior.covariance(tree, shooting.problem.plus(prior.expansion(tree)))
     sizes = np.sqrt(np.abs(np.diag(covariance)))
     spectrum, axes = np.linalg.eigh(covariance / np.outer(sizes, sizes))
+    draws = rng.normal(size=(_DRAWS, len(sizes))) * np.sqrt(np.abs(spectrum))
     doubts = np.zeros((_DRAWS, len(prior.free)))
-    doubts[:, prior.free] = (
-        rng.normal(size=(_DRAWS, len(sizes))) * np.sqrt(np.abs(spectrum)) @ axes.T * sizes
-    )
+    doubts[:, prior.free] = draws @ axes.T * sizes
     return doubts

@@ -18,7 +18,7 @@ _MOST_CHOICES = 100  # Of joints for the motors.
 
 
 class Search:
-    """Keeps the `best` guess. A joint that is not among the `angles` slides, and any other may."""
+    """Keeps the `best` guess. The `angles` only say which joints to try as hinges first."""
 
     def __init__(
         self,
@@ -27,7 +27,8 @@ class Search:
         rng: np.random.Generator,
         report: Callable[[float], None],
     ) -> None:
-        self.n, self.angles, self.rng, self.report = samples.motion.shape[1], angles, rng, report
+        self.n, self.rng, self.report = samples.motion.shape[1], rng, report
+        self.angles = angles or range(self.n)  # Data from arrays often names none.
         self.samples = samples.thinned(SETTINGS.search_rows * max(self.n, 4))
         self.rows = functools.cache(functools.partial(Rows, self.samples))
         self.best: Guess | None = None
@@ -66,26 +67,17 @@ class Search:
             for joint in range(self.n):
                 for change in self._changes(joint, movable):
                     self.attempt(change)
-            if self.best.loss > before.loss - 5 * SETTINGS.search_gain and (
-                sweep or self.best is before
-            ):
+            slight = before.loss - self.best.loss < 5 * SETTINGS.search_gain
+            if self.best is before or (sweep and slight):
                 break
         return self.best.polished(SETTINGS.search_iterations)
 
     def placed(self, robot: Tree, motors: tuple[int, ...]) -> Guess:
         """A known geometry with its gains fitted. If it has no motors, they go where they fit."""
-        actions = [motor for motor in motors if motor >= 0]
-        choices = (
-            [robot.motors]
-            if max(robot.motors) >= 0
-            else [
-                self._in_order(set(joints), actions)
-                for joints in itertools.combinations(range(self.n), len(actions))
-            ]
-        )
-        guesses = (
-            self.guess(self._with_motors(robot, choice)) for choice in choices[:_MOST_CHOICES]
-        )
+        driven = itertools.combinations(range(self.n), sum(motor >= 0 for motor in motors))
+        choices = [self._in_order(set(joints), motors) for joints in driven][:_MOST_CHOICES]
+        choices = [robot.motors] if max(robot.motors) >= 0 else choices
+        guesses = (self.guess(self._with_motors(robot, choice)) for choice in choices)
         polished = (guess.polished(SETTINGS.search_iterations, geometry=False) for guess in guesses)
         best = self._tempered(min(polished, key=lambda guess: guess.loss))
         return best.polished(SETTINGS.search_iterations, geometry=False)
@@ -96,11 +88,8 @@ class Search:
 
     def attempt(self, tree: Tree) -> None:
         """Polish a tree, and keep it if it is clearly the best so far."""
-        beat = (
-            self.best.loss - max(SETTINGS.search_gain, SETTINGS.least_evidence / self.count)
-            if self.best
-            else np.inf
-        )
+        margin = max(SETTINGS.search_gain, SETTINGS.least_evidence / self.count)
+        beat = self.best.loss - margin if self.best else np.inf
         try:
             found = self.guess(tree).polished(SETTINGS.search_iterations, beat)
         except np.linalg.LinAlgError:
@@ -146,7 +135,7 @@ class Search:
             if parent != tree().parents[joint]:
                 yield changed("parents", parent)
         turns = np.ptp(self.samples.motion[:, joint, 0]) > 2 * np.pi
-        if joint in self.angles and not turns:
+        if tree().slides[joint] or not turns:
             yield changed("slides", not tree().slides[joint])
             yield self._drawn(changed("slides", not tree().slides[joint]), range(joint, self.n))
         yield flipped("axes")

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.linalg
 
 from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.mechanics.tree import GRAVITY, Tree, pseudo_inertia
@@ -20,7 +19,8 @@ OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous")
 """These are zero unless the data needs them."""
 _BASIS = pseudo_inertia(np.eye(10))
 _NUDGE, _TIGHT, _PEAK = 1e-7, 1e-4, 2.0
-_BARRIERS, _NEWTON_STEPS = (1e4, 1e3, 100, 10, 1), 15
+_BARRIERS, _NEWTON_STEPS, _HALVINGS = (1e4, 1e3, 100, 10, 1), 15, 40
+_RIDGE, _SETTLED = 1e-3, 0.003
 
 
 class Quadratic(NamedTuple):
@@ -119,9 +119,8 @@ class Prior:
         plain = [(norms - 1) / _TIGHT, values["offsets"] / (2 * length)]
         plain += [(values["lags"].sum(axis=1) - 1) / _TIGHT, (values["lags"] - tree["lags"]) * 3]
         plain += [values[name] / tree[name] for name in ("stiffness", "bias")]
-        plain += [
-            values["gravity"][:, 2] / tree["gravity"][2] - 1 if tree["gravity"][2] else norms * 0
-        ]
+        tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
+        plain += [tilt]
         gains = np.log(np.abs(values["gains"]))
 
         # Builders make axes parallel or square to each other and to gravity, and let them meet.
@@ -134,15 +133,10 @@ class Prior:
         gaps = (values["offsets"] * across).sum(axis=2) * hinges * square[:, 0] / length
         peaked = [np.linalg.norm(angles + 1e-5, axis=2), gaps, gains]
         if self.surveyed:
-            tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
             moves = np.concatenate([axes - tree["axes"], tilt[:, None]], axis=1)
             plain, peaked = [*plain, moves / SETTINGS.axis_error], [moves, gains]
         peaked += [values["stiffness"] / tree["stiffness"]]
-        flat = [
-            np.hstack([np.reshape(part, (len(axes), -1)) for part in parts])
-            for parts in (plain, peaked)
-        ]
-        return flat[0], flat[1] / SETTINGS.snap
+        return _rows(plain), _rows(peaked) / SETTINGS.snap
 
     @cached_property
     def _positive(self) -> tuple[Integers, Array, Array]:
@@ -182,9 +176,8 @@ class Prior:
     def step(self, tree: Tree, problem: Quadratic, damping: float) -> Array:
         """The change that minimises a quadratic and the barrier, by an interior-point method."""
         start, change = tree.vector, np.zeros(len(problem.gradient))
-        hessian = problem.hessian + np.diag(
-            damping * np.diag(problem.hessian) + self.sizes[self.free] ** -2.0 * 1e-3
-        )
+        ridge = damping * np.diag(problem.hessian) + _RIDGE / self.sizes[self.free] ** 2
+        hessian = problem.hessian + np.diag(ridge)
 
         def values(change: Array) -> Array:
             moved = start.copy()
@@ -201,10 +194,9 @@ class Prior:
                 slope = hessian @ change + problem.gradient + weight * barrier.gradient
                 newton = -_solved(hessian + weight * barrier.hessian, slope)
                 before = loss(change, weight)
-                while not loss(change + newton, weight) <= before and np.abs(newton).max() > 1e-15:
-                    newton /= 2
-                change = change + newton * (np.abs(newton).max() > 1e-15)
-                if before - loss(change, weight) < 0.003 * weight:
+                trials = (change + newton / 2**k for k in range(_HALVINGS))
+                change = next((trial for trial in trials if loss(trial, weight) <= before), change)
+                if before - loss(change, weight) < _SETTLED * weight:
                     break
         return change
 
@@ -238,21 +230,16 @@ def _solved(matrix: Array, side: Array) -> Array:
     """The solution of a positive definite system whose unknowns differ widely in size."""
     scales = np.diag(matrix) ** -0.5
     scaled = scales[:, None] * matrix * scales + 1e-13 * np.eye(len(matrix))
-    return (
-        scipy.linalg.lu_solve(
-            scipy.linalg.lu_factor(scaled, check_finite=False),
-            (side.T * scales).T,
-            check_finite=False,
-        ).T
-        * scales
-    ).T
+    return (np.linalg.solve(scaled, (side.T * scales).T).T * scales).T
+
+
+def _rows(parts: list[Array]) -> Array:
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
 def overdispersion(residuals: Array) -> float:
     """How many residuals (..., T) in a row are worth one independent one."""
     length = residuals.shape[-1]
-    spectrum = (
-        np.square(np.abs(np.fft.rfft(residuals, 2 * length))).reshape(-1, length + 1).sum(axis=0)
-    )
-    lags = np.fft.irfft(spectrum)[: max(1, length // 2)]
+    spectra = np.fft.rfft(residuals.reshape(-1, length), 2 * length)
+    lags = np.fft.irfft(np.square(np.abs(spectra)).sum(axis=0))[: max(1, length // 2)]
     return float(max(1, 2 * lags[np.cumprod(lags > 0) > 0].sum() / (lags[0] + 1e-300) - 1))

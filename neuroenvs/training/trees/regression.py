@@ -1,4 +1,4 @@
-"""From a geometry to a whole tree that could be built, by regression on the filtered torques."""
+"""Fitting all of a tree's values under its prior, by regression on the filtered torques."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,102 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.windows import MEMORY
-from neuroenvs.mechanics.tree import Tree, body, inertia_entries, pseudo_inertia
+from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
 from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.samples import Samples
+from neuroenvs.training.trees.start import first_tree
 from neuroenvs.training.trees.torques import Torques
 
 _ITERATIONS = 60
-_SHARES = {"rotor": 0.3, "viscous": 0.1, "dry": 0.1, "stiffness": 0.1, "bias": 1.0}
-"""Of a joint's force, which each of these may be expected to give."""
-
-
-def _delay(guess: Guess) -> float:
-    """The steps by which the actions act late, from how the residuals follow their rates."""
-    samples, tree, delays = guess.rows.samples, guess.tree, []
-    forces = guess.torques(
-        {
-            k: v[None]
-            for k, v in tree.changed(inertias=guess.inertias.reshape(-1, 10)).values.items()
-        }
-    )[0][0]
-    for j, motor in enumerate(tree.motors):
-        if motor >= 0:
-            u = samples.actions[:, :, motor]
-            columns = np.c_[
-                forces[:, j], samples.motion[:, j], samples.signs[:, j], np.ones(len(u))
-            ]
-            misses = u - columns @ np.linalg.lstsq(columns, u)[0]
-            delays.append(
-                np.linspace(0, MEMORY, 20 * MEMORY + 1)[
-                    np.argmin(
-                        [
-                            np.std(misses @ _lags(d, MEMORY + 1))
-                            for d in np.linspace(0, MEMORY, 20 * MEMORY + 1)
-                        ]
-                    )
-                ]
-            )
-    return float(np.median(delays or [0]))
-
-
-def _lags(delay: float, count: int) -> Array:
-    return np.maximum(0, 1 - np.abs(np.arange(count) - delay))
-
-
-def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree, Prior]:
-    """The guess with inertias that could be built, and its prior. A `robot` keeps its geometry."""
-    tree, n, length = guess.tree, len(guess.tree), SETTINGS.link_length
-    driven, (spans, speeds, accelerations) = np.greater_equal(tree.motors, 0), samples.sizes
-    first = int(driven.argmax())
-    scale = 1 / abs(tree["gains"][first])
-    if robot is not None and driven.any():  # The file's own torques set the scale.
-        own = guess.regressor @ robot["inertias"].ravel()
-        scale = np.linalg.norm(own[first]) / np.linalg.norm(guess.rows.target[first]) or scale
-    gains = scale * tree["gains"]
-    forces = np.abs(gains) * guess.rows.sizes
-    masses = forces / accelerations / np.where(tree.slides, 1, length**2)
-    inertias = np.array([body(m, np.zeros(3), m * length**2 * 2 / 3 * np.eye(3)) for m in masses])
-    if robot is not None:
-        spectra, axes = np.linalg.eigh(pseudo_inertia(robot["inertias"]))
-        stated = axes * np.abs(spectra)[:, None] @ axes.swapaxes(1, 2)
-        missing = robot["inertias"][:, :1] <= 0
-        inertias = inertia_entries(stated) + np.where(missing, 1, 1e-3) * inertias
-
-    per_unit = {"rotor": accelerations, "viscous": speeds, "stiffness": spans}
-    usual = {name: share * forces / per_unit.get(name, 1) for name, share in _SHARES.items()}
-    delay = _delay(guess)
-    lags = _lags(delay, int(np.ceil(delay)) + 1) if delay > SETTINGS.least_delay else np.ones(1)
-    expected = tree.changed(
-        **usual,
-        inertias=inertias,
-        gains=np.where(driven, gains, 1),
-        load=np.full(n, 0.05),
-        widths=SETTINGS.dry_width * speeds,
-        lags=lags,
-    )
-    free = expected.unpacked(np.ones(len(expected.vector), bool))
-    free["gravity"][:] = [False, False, any(tree.slides)] if robot is None else [True, True, False]
-    free["offsets"][:] = robot is None
-    free["offsets"][np.less(tree.parents, 0)] = False
-    free["gains"][:], free["load"][:], free["lags"][:] = (
-        driven,
-        driven,
-        (lags > 0) * (len(lags) > 1),
-    )
-    free["gains"][first] &= robot is not None
-    flags = np.concatenate([part.ravel() for part in free.values()])
-    prior = Prior(expected, flags, robot is not None)
-
-    start = expected.changed(**{k: 0.1 * usual[k] for k in ("rotor", "viscous", "dry")})
-    start = start.changed(stiffness=np.zeros(n), bias=np.zeros(n), load=0.01 * driven)
-    linear = prior.only("inertias")
-    gram, side = guess.system
-    problem = Quadratic(gram / scale**2, (gram @ inertias.ravel() / scale - side) / scale)
-    return linear.moved(start, linear.step(start, problem, 0.0)), prior
 
 
 @dataclass(frozen=True, eq=False)

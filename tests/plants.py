@@ -7,12 +7,14 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 from scipy.signal import lfilter
 
 import neuroenvs
+from tests.robots import Robot, robot
 
 HISTORY = 50
 
@@ -276,6 +278,23 @@ def single_steps(rng):
     return replace(plant, single_steps=True, speeds=True, noise=0.0)
 
 
+def robot_currents(rng):
+    """An arm or a branched tree whose actions have unknown gains, from a log that may be short."""
+    kind, joints = rng.choice(["arm", "branched"]), int(rng.integers(3, 6))
+    return _Robot(robot(kind, int(rng.integers(10**6)), joints, currents=True), rng.choice([4, 20]))
+
+
+class _Robot(NamedTuple):
+    truth: Robot
+    seconds: float
+
+    def data(self, rng):
+        return self.truth.log(self.seconds, int(rng.integers(10**6)))
+
+    def error(self, twin, rng):
+        return max(self.truth.drift(twin, int(rng.integers(10**6)), share) for share in (0.0, 1.0))
+
+
 FAMILIES = {
     family.__name__: family
     for family in (
@@ -292,5 +311,6 @@ FAMILIES = {
         shifted_clock,
         short_log,
         single_steps,
+        robot_currents,
     )
 }

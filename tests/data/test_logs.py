@@ -444,3 +444,9 @@ def test_blocks_may_differ_in_the_type_of_a_column(tmp_path, monkeypatch):
     FRAME.assign(u=cells).to_csv(tmp_path / "log.csv", index=False)
     monkeypatch.setattr(text, "_BLOCK", 500)
     np.testing.assert_allclose(read(tmp_path / "log.csv").actions[0][:, 0], [1] * 80 + [2.5] * 119)
+
+
+def test_a_lone_capital_t_beside_dt_is_doubted_and_a_cells_format_is_no_unit():
+    with pytest.warns(UserWarning, match="T is taken for the clock"):
+        assert_is_the_swing(read(FRAME.rename(columns={"t": "T"}), dt=DT))
+    assert_is_the_swing(read(FRAME.rename(columns={"t": "Time (hh:mm:ss)"})))

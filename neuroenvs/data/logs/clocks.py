@@ -126,6 +126,9 @@ def read(channel: Channel, rows: Rows, unit: str | None, dt: float | None) -> Cl
             warnings.warn(f"{channel} holds times, so {_OPTION} does not apply", stacklevel=2)
         second, zero = np.timedelta64(1, "s"), np.zeros((), stamps.dtype)
         return Clock(float((known[0] - zero) / second), (stamps - known[0]) / second, "s")
+    if channel.leaf == "T" and dt and not unit:
+        doubt = "is taken for the clock: if it is none, give time=None (--time none)"
+        warnings.warn(f"{channel} {doubt}", stacklevel=2)
     if stamps.dtype.kind == "u":
         stamps, known = stamps.astype(np.int64), known.astype(np.int64)
     unit = unit or (channel.unit if units.parse(channel.unit).kind else None)

@@ -101,7 +101,7 @@ def _registry() -> Any:
 def parse(text: str) -> Unit:
     """The meaning of a unit as people write it, which may have a factor: "turn/4096"."""
     text = text.strip() if text.strip() == "Nm" else text.strip().lower()
-    if text in _NO_UNIT:
+    if text in _NO_UNIT or re.fullmatch(r"(?:h+:)?m+:s+[.0f]*", text):  # Or a cell's format.
         return Unit("")
     if text in _SI:
         return Unit(_SI[text])

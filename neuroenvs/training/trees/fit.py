@@ -44,8 +44,9 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     final = twin
     if not twin.networks:
         job.progress.stage("refining on all the data")
-        windows = Windows.of(job.data, length).at_most(SETTINGS.tree_windows[-1][1])
-        final = refine(job, shoot(twin, windows), iterations=1).twin
+        windows = Windows.of(job.data, length).at_most(len(best.windows) * length * 4 // 3)
+        anchor = best.anchor and replace(best.anchor, samples=Samples.of(job.data, derived))
+        final = refine(job, shoot(twin, windows, anchor=anchor), iterations=1).twin
     doubts = _doubts(best, job.rng)
     return precise(job, replace(final, doubts=doubts)), twin
 
@@ -62,7 +63,7 @@ def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) 
     past = (len(tree["lags"]) - 1) * job.spec.actions
     angles = tuple(i for i in job.spec.angles if not tree.slides[i])
     spec = replace(job.spec, states=job.spec.bare + past, angles=angles)
-    return softened(TreeTwin(spec, tree, tolerance=tolerance), job.training.states[0])
+    return softened(TreeTwin(spec, tree, tolerance=tolerance), *job.training.transitions()[:2])
 
 
 def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
@@ -84,6 +85,8 @@ def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
             break
         best, twin = current, current.twin
         job.progress.best = twin
+        if anchor and best.error > SETTINGS.drifting:
+            break
     assert best
     return best
 

@@ -20,6 +20,7 @@ OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous")
 _BASIS = pseudo_inertia(np.eye(10))
 _NUDGE, _TIGHT, _PEAK = 1e-7, 1e-4, 2.0
 _BARRIERS, _NEWTON_STEPS, _HALVINGS = (1e4, 1e3, 100, 10, 1), 15, 40
+_MOST_LOAD = 0.15  # Past this the density falls steeply. At 1 a joint would lock itself.
 _RIDGE, _SETTLED = 1e-3, 0.003
 
 
@@ -120,7 +121,7 @@ class Prior:
         plain += [(values["lags"].sum(axis=1) - 1) / _TIGHT, (values["lags"] - tree["lags"]) * 3]
         plain += [values[name] / tree[name] for name in ("stiffness", "bias")]
         tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
-        plain += [tilt]
+        plain += [tilt, np.square(values["load"] / _MOST_LOAD)]
         gains = np.log(np.abs(values["gains"]))
 
         # Builders make axes parallel or square to each other and to gravity, and let them meet.

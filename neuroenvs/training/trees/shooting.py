@@ -108,17 +108,22 @@ class TreeShooting(MultipleShooting[TreeTwin]):
 
         for damping in SETTINGS.tree_dampings:
             change = prior.step(tree, problem, damping)
-            twin = softened(replace(self.twin, tree=prior.moved(tree, change)), self.starts)
+            twin = replace(self.twin, tree=prior.moved(tree, change))
+            twin = softened(twin, self.starts, self.windows.actions[:, 0])
             moved = self.moved(twin, self._system[1] @ np.append(change, 1 / (1 + damping)))
             if loss(moved) < loss(self):
                 return moved
         return self
 
 
-def softened(twin: TreeTwin, states: Array) -> TreeTwin:
-    """The twin with dry friction no sharper than its integrator can follow quickly."""
+def softened(twin: TreeTwin, states: Array, actions: Array) -> TreeTwin:
+    """The twin with no friction so sharp, for its inertia, that a step would need many substeps."""
     tree, masses = twin.tree, mass_matrices(twin, thinned(states, 8))
     assert masses is not None
-    mobility = np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).mean(axis=0)
-    least = tree["dry"] * mobility * twin.dt / SETTINGS.stiffest
-    return replace(twin, tree=tree.changed(widths=np.maximum(tree["widths"], least)))
+    inertia = 1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).max(axis=0)
+    time = twin.dt / SETTINGS.stiffest
+    added = np.maximum(tree["viscous"] * time - inertia, 0)
+    motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
+    least = (tree["dry"] + tree["load"] * motors) * time / (inertia + added)
+    changes = {"rotor": tree["rotor"] + added, "widths": np.maximum(tree["widths"], least)}
+    return replace(twin, tree=tree.changed(**changes))

@@ -131,6 +131,7 @@ class Settings:
     force_growth: float = 1.15  # The factor by which shooting may worsen the forces,
     anchored_share: float = 0.1  # or else its weight beside them.
     drifting: float = 0.015  # An error past which longer windows would then add nothing.
+    small_force_error: float = 0.04  # Of the actions, which then leaves no room for a network.
     tree_dampings: tuple[float, ...] = (1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)
     file_error: float = 0.1  # Of the torques. With more, a file's axes are doubted.
     no_tree: float = 0.3  # With more, "auto" gives the tree up.

@@ -8,6 +8,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.tree import MOST_JOINTS, Tree
+from neuroenvs.training.errors import action_error
 from neuroenvs.training.forces import NETWORK, add_force
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import precise, refine, tracks, with_noise
@@ -39,8 +40,7 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     shoot = partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor)
     twin, length = with_noise(job, shoot, best.twin), best.windows.length
     if _has_more_than_noise(best, twin.card.noise):
-        prior = best.prior.only("bias", "viscous")  # Each unknown costs a pass of the network.
-        twin = add_force(job, partial(shoot, prior=prior), twin, NETWORK, length)
+        twin = _with_network(job, twin, best)
     final = twin
     if not twin.networks:
         job.progress.stage("refining on all the data")
@@ -49,6 +49,18 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
         final = refine(job, shoot(twin, windows, anchor=anchor), iterations=1).twin
     doubts = _doubts(best, job.rng)
     return precise(job, replace(final, doubts=doubts)), twin
+
+
+def _with_network(job: Job, twin: TreeTwin, best: TreeShooting) -> TreeTwin:
+    """With a force network, if that helps. Beside an anchor, it must mend the forces too."""
+    before = action_error(twin, job.validation) if best.anchor else np.inf
+    if before < SETTINGS.small_force_error:
+        return twin
+    prior = best.prior.only("bias", "viscous")  # Each unknown costs a pass of the network.
+    shoot = partial(TreeShooting.of, measured=best.measured, prior=prior, anchor=best.anchor)
+    trial = add_force(job, shoot, twin, NETWORK, best.windows.length)
+    mends = trial is twin or action_error(trial, job.validation) <= SETTINGS.first_gain * before
+    return trial if mends else twin
 
 
 def _has_more_than_noise(shooting: TreeShooting, noise: Array | None) -> bool:

@@ -6,7 +6,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.training.trees.samples import Samples
+from neuroenvs.training.trees.samples import Samples, velocities_lag
 from neuroenvs.twins.mechanical import MechanicalTwin
 from neuroenvs.twins.twin import Twin
 
@@ -43,7 +43,7 @@ def action_error(twin: Twin, data: Trajectories) -> float:
     spec = twin.spec
     if not isinstance(twin, MechanicalTwin) or spec.pairs or spec.actions != spec.coordinates:
         return np.inf
-    samples = Samples.of(data, data.origin.derived_velocities)
+    samples = Samples.of(data, data.origin.derived_velocities or velocities_lag(data))
     (q, v, a), u = np.moveaxis(samples.motion, 2, 0), samples.actions[:, 0]
     misses = twin.inverse(spec.space.join(q, v), a) - u
     return float(np.nan_to_num(np.linalg.norm(misses) / np.linalg.norm(u), nan=np.inf))

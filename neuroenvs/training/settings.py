@@ -116,7 +116,9 @@ class Settings:
     search_gain: float = 0.03  # Of one joint's residual, which a change must remove.
     oddity: float = 12.0  # What a branch costs, in the log of the prior.
     least_evidence: float = 5.0  # And what any change must gain.
-    alike_gains: float = 0.1
+    alike_gains: float = 0.15  # The share by which gains may differ and yet be equal,
+    odd_gains: float = 1.4  # and the factor by which unequal ones must beat them on a real arm.
+    file_scale: float = 0.4  # Actions are torques if a file explains them to this logarithm.
     dry_width: float = 0.03  # The first one, as a share of the joint's RMS speed.
     stiffest: float = 6.0  # The fastest decay that dry friction may cause, in a step.
     inertia_weights: tuple[float, float] = (0.3, 4.0)  # Of the prior, without and with a file.
@@ -131,7 +133,7 @@ class Settings:
     force_growth: float = 1.15  # The factor by which shooting may worsen the forces,
     anchored_share: float = 0.1  # or else its weight beside them.
     drifting: float = 0.015  # An error past which longer windows would then add nothing.
-    small_force_error: float = 0.04  # Of the actions, which then leaves no room for a network.
+    small_force_error: float = 0.06  # Of the actions, which then leaves no room for a network.
     tree_dampings: tuple[float, ...] = (1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)
     file_error: float = 0.1  # Of the torques. With more, a file's axes are doubted.
     no_tree: float = 0.3  # With more, "auto" gives the tree up.

@@ -54,7 +54,7 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
 def _with_network(job: Job, twin: TreeTwin, best: TreeShooting) -> TreeTwin:
     """With a force network, if that helps. Beside an anchor, it must mend the forces too."""
     before = action_error(twin, job.validation) if best.anchor else np.inf
-    if before < SETTINGS.small_force_error:
+    if before < SETTINGS.small_force_error and best.error > SETTINGS.drifting:
         return twin
     prior = best.prior.only("bias", "viscous")  # Each unknown costs a pass of the network.
     shoot = partial(TreeShooting.of, measured=best.measured, prior=prior, anchor=best.anchor)

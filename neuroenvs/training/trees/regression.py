@@ -102,23 +102,28 @@ def regressed(
 ) -> Regression:
     """The best tree, without what the data does not need. The widths of dry friction stay.
 
-    The gain of a light link is poorly known, so if most gains are alike, all start alike too.
+    The gain of a light link is poorly known, so if most gains are alike, equal ones are tried too.
     """
     gains, driven = guess.tree["gains"], np.greater_equal(guess.tree.motors, 0)
-    guesses, usual = [guess], np.median(gains[driven]) if driven.any() else 1.0
+    guesses, usual = [guess], gains[(driven * guess.rows.sizes).argmax()]
     alike = np.abs(gains[driven] / usual - 1) < SETTINGS.alike_gains
-    if alike.sum() > max(1, len(alike) / 3) and not alike.all():
+    if alike.sum() > max(1, len(alike) / 3):
         even = replace(guess, tree=guess.tree.changed(gains=np.where(driven, usual, gains)))
         guesses.append(even.reweighted())
     found = []
-    for tree, prior in (first_tree(each, samples, robot) for each in guesses):
-        widths = np.isin(np.arange(len(prior.free)), prior.places["widths"])
-        found.append(Regression(tree, prior.without(widths), samples).solved(report))
+    for i, (tree, prior) in enumerate(first_tree(each, samples, robot) for each in guesses):
+        fixed = [prior.places[name] for name in ("widths", "gains")[: 1 + i]]
+        prior = prior.without(np.isin(np.arange(len(prior.free)), fixed))
+        found.append(Regression(tree, prior, samples).solved(report))
     worth = 1 / overdispersion(found[0].residuals / found[0].deviation)
     for i, each in enumerate(found):
         tree, sparse = each.prior.pruned(each.tree, each.problem)
         found[i] = Regression(tree, sparse, samples, worth).solved(report)
     best = max(found, key=lambda each: each.evidence)
+    # Where errors are no noise, an odd gain lets a light link stand in for them.
+    sizes = [np.linalg.norm(each.residuals[driven]) for each in found]
+    if worth < SETTINGS.white / 2 and sizes[-1] < SETTINGS.odd_gains * sizes[0]:
+        best = found[-1]
     free, tree = best.prior.free.copy(), best.tree
     free[best.prior.places["widths"]] = (tree["dry"] > 0) | (tree["load"] > 0)
     return replace(best, prior=replace(best.prior, free=free))

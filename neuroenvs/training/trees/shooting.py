@@ -13,6 +13,7 @@ from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
 from neuroenvs.training.trees.regression import Regression
+from neuroenvs.training.trees.samples import floored
 from neuroenvs.twins.tree import TreeTwin
 
 
@@ -122,8 +123,10 @@ def softened(twin: TreeTwin, states: Array, actions: Array) -> TreeTwin:
     assert masses is not None
     inertia = 1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).max(axis=0)
     time = twin.dt / SETTINGS.stiffest
-    added = np.maximum(tree["viscous"] * time - inertia, 0)
     motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
-    least = (tree["dry"] + tree["load"] * motors) * time / (inertia + added)
+    dry, speeds = tree["dry"] + tree["load"] * motors, states[:, twin.spec.space.velocities]
+    widest = np.maximum(tree["widths"], 2 * SETTINGS.dry_width * floored(speeds.std(axis=0)))
+    added = np.maximum(np.maximum(tree["viscous"], dry / widest) * time - inertia, 0)
+    least = dry * time / (inertia + added)
     changes = {"rotor": tree["rotor"] + added, "widths": np.maximum(tree["widths"], least)}
     return replace(twin, tree=tree.changed(**changes))

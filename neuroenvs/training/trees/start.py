@@ -19,11 +19,13 @@ _DELAYS = np.linspace(0, MEMORY, 20 * MEMORY + 1)
 def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree, Prior]:
     """The guess with inertias that could be built, and its prior. A `robot` keeps its geometry."""
     driven = np.greater_equal(guess.tree.motors, 0)
-    first = int(driven.argmax())
-    scale = 1 / abs(guess.tree["gains"][first])
+    scale = 1 / abs(guess.tree["gains"][driven.argmax()])
     if robot is not None and driven.any():  # The file's own torques set the scale.
-        own = guess.regressor[first] @ robot["inertias"].ravel()
-        scale = np.linalg.norm(own) / np.linalg.norm(guess.rows.target[first]) or scale
+        joint = (driven * guess.rows.sizes * np.linalg.norm(guess.rows.target, axis=1)).argmax()
+        own = guess.regressor[joint] @ robot["inertias"].ravel()
+        scale = np.linalg.norm(own) / np.linalg.norm(guess.rows.target[joint]) or scale
+        if abs(np.log(abs(scale * guess.tree["gains"][joint]))) < SETTINGS.file_scale:
+            scale = 1 / abs(guess.tree["gains"][joint])
     usual = _usual(guess, scale * guess.tree["gains"], samples, robot)
     prior = Prior(usual, _unknowns(usual, robot is not None), robot is not None)
 

@@ -8,6 +8,6 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.
 
 
 def blocks(page):
-    """The language and the text of each code block. A console block needs the reader's files."""
+    """The language and the text of each code block. Console ones need the reader's files."""
     found = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    return [block for block in found if block[0] != "console"]
+    return [block for block in found if block[0] not in ("console", "pycon")]

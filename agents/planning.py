@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from neuroenvs import arrays
 from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
+from neuroenvs.agents.starts import first_start
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
 from neuroenvs.tasks.cost import Cost, checked
@@ -133,7 +134,7 @@ def plan(
         best = search(
             planner,
             problem,
-            np.zeros((steps, spec.actions)),
+            first_start(problem, goal),
             budget,
             rng,
             restarts,

@@ -1,12 +1,38 @@
-"""Random sequences of actions for a planner to start from."""
+"""Sequences of actions for a planner to start from."""
 
 import numpy as np
 
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.problem import Problem
 from neuroenvs.arrays import Array
+from neuroenvs.twins.tree import TreeTwin
 
 _CANDIDATES = 32
+_BANDWIDTH = 0.15  # Of the computed-torque controller, in radians a step.
+
+
+def first_start(problem: Problem, goal: Array | None) -> Array:
+    """No action, or for a fully driven tree, computed torque along a cubic path to the goal.
+
+    With no action an upright arm falls, and a planner seldom finds its way back from that.
+    """
+    model, spec, actions = problem.model, problem.model.spec, np.zeros(problem.bounds.shape[1:])
+    if goal is None or not isinstance(model, TreeTwin) or min(model.tree.motors) < 0:
+        return actions
+    from scipy.interpolate import CubicHermiteSpline  # Slow to import.
+
+    x, space, rate = problem.start, spec.space, _BANDWIDTH / spec.dt
+    ends = np.array([x[space.bare], goal])
+    times = [0, len(actions) * spec.dt]
+    path = CubicHermiteSpline(times, ends[:, space.positions], ends[:, space.velocities])
+    for t in range(len(actions)):
+        q, v, a = (path(t * spec.dt, order) for order in range(3))
+        wanted = a + rate**2 * (q - x[space.positions]) + 2 * rate * (v - x[space.velocities])
+        actions[t] = np.clip(model.inverse(x, wanted), *problem.bounds[:, t])
+        x = model.outputs(x[None], actions[None, t : t + 1])[0, 0]
+        if not np.isfinite(x).all():
+            break
+    return actions
 
 
 def random_start(problem: Problem, rng: np.random.Generator) -> Array:

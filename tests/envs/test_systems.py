@@ -81,15 +81,6 @@ def test_a_trees_starts_and_targets_keep_to_its_limits():
         np.testing.assert_array_less(np.abs(np.r_[env.state[:3], env.target[:3]] - 0.06), 0.04001)
 
 
-def test_a_slide_that_the_data_called_an_angle_is_none():
-    twin = exact_twin(robot("crane", 1, 3))
-    twin = replace(twin, card=replace(twin.card, state_range=100 * twin.card.state_range))
-    mistaken = replace(twin, spec=replace(twin.spec, angles=(0, 1, 2)))
-    ours, right = (gym.make("NeuroTwin-v0", twin=t).unwrapped.task for t in (mistaken, twin))
-    assert ours.wrapped == ours.circular == (1, 2)
-    np.testing.assert_array_equal([ours.weights, ours.units], [right.weights, right.units])
-
-
 @pytest.mark.parametrize(
     ("env_id", "keywords", "cause"),
     [

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import neuroenvs
+from neuroenvs.agents import plan
 from neuroenvs.cli.main import main
 from neuroenvs.mechanics.tree import pseudo_inertia
 from tests.cases import fit
 from tests.robots import robot
+from tests.trees import exact_twin
 
 pytestmark = pytest.mark.slow
 
@@ -96,3 +98,10 @@ def test_what_no_tree_can_be_is_refused():
         fit(data, "tree")
     with pytest.raises(ValueError, match="only for the model 'tree'"):
         fit(data, "mlp", robot="arm.urdf")
+
+
+def test_a_plan_for_an_upright_arm_starts_from_computed_torque():
+    truth = robot("arm", 0, 4, dry=False)
+    goal = np.r_[np.full(4, 0.4), np.zeros(4)]
+    found = plan(exact_twin(truth), np.zeros(8), goal, steps=100, iterations=1, restarts=0)
+    np.testing.assert_allclose(truth.rollout(np.zeros(8), found.actions)[-1], goal, atol=0.1)

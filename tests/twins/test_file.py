@@ -11,7 +11,7 @@ from safetensors import safe_open
 
 import neuroenvs
 from neuroenvs import storage
-from tests.cases import FORMATS, LOG_TWIN
+from tests.cases import CLONE, FORMATS, LOG_TWIN
 
 STORED = sorted(FORMATS.glob("*/*.safetensors"))
 
@@ -81,7 +81,7 @@ def test_any_flipped_bit_is_noticed_or_changes_nothing(tmp_path_factory, place, 
 
 
 def test_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
-    (path := tmp_path / "twin.safetensors").write_text("old")
+    (path := tmp_path / "twin.safetensors").write_bytes(old := Path(CLONE).read_bytes())
 
     def interrupted(file, content):
         file.write_text("half")
@@ -90,4 +90,4 @@ def test_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         neuroenvs.load(LOG_TWIN).save(path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(path.name, "old")]
+    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [(path.name, old)]

@@ -225,7 +225,7 @@ def horizon(_: argparse.Namespace) -> None:
     )
 
 
-def arm(_: argparse.Namespace) -> None:
+def arm(parsed: argparse.Namespace) -> None:
     env: Any = gym.make("TrueArm-v0", target="random").unwrapped
 
     def run(agent: MPCAgent, seed: int, steps: int = 150) -> tuple[float, list[float]]:
@@ -250,9 +250,18 @@ def arm(_: argparse.Namespace) -> None:
     heads = ["the arm, dt = 20 ms", "within 0.01 rad, of 20", "worst miss", "steps within dt, %"]
     table(
         [*heads, "median, ms", "99th percentile, ms", "first step, ms"],
-        map(row, ("auto", "shooting", "mppi")),
+        map(row, parsed.methods),
     )
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, tasks, gap, solvers, steps, horizon, arm)
+    run_parts(
+        __doc__,
+        tasks,
+        gap,
+        solvers,
+        steps,
+        horizon,
+        arm,
+        methods={"nargs": "+", "default": ["auto"]},
+    )

@@ -123,7 +123,7 @@ class _Simulator:
         return np.array(list(map(self.robot.rollout, starts, actions)))
 
 
-def _sysid(spec: Any, data: neuroenvs.Trajectories, length: int) -> str:
+def _sysid(spec: Any, data: neuroenvs.Trajectories, length: int, iterations: int) -> str:
     """All inertias, from windows of the log, with one step of RK4 for each row."""
     spec, (x,), (u,), parameters = spec.copy(), data.states, data.actions, sysid.ParameterDict()
     spec.option.timestep = DT
@@ -147,7 +147,7 @@ def _sysid(spec: Any, data: neuroenvs.Trajectories, length: int) -> str:
         ],
     )
     residuals = sysid.build_residual_fn(models_sequences=[sequences])
-    best = sysid.optimize(parameters, residuals, "mujoco", verbose=False, max_iters=20)[0]
+    best = sysid.optimize(parameters, residuals, "mujoco", verbose=False, max_iters=iterations)[0]
     found = sysid.apply_param_modifiers_spec(best, spec) or spec
     found.option.timestep = DT / SUBSTEPS
     found.compile()
@@ -167,7 +167,7 @@ def wrong_file(parsed: argparse.Namespace) -> None:
     rows = [["the file", 100 * truth.drift(_Simulator(spec.to_xml(), truth.gains)), 0.0]]
     rows.append(["twin", 100 * truth.drift(twin), seconds])
     for length in parsed.windows:
-        xml, seconds = timed(_sysid, spec, data, length)
+        xml, seconds = timed(_sysid, spec, data, length, parsed.iterations)
         rows.append(
             [f"sysid, {length} steps", 100 * truth.drift(_Simulator(xml, truth.gains)), seconds]
         )
@@ -219,5 +219,6 @@ if __name__ == "__main__":
         seeds={"type": int, "default": 4},
         workers={"type": int, "default": 2},
         windows={"type": int, "nargs": "*", "default": [25]},
+        iterations={"type": int, "default": 5},
         data={"type": Path, "help": "the folder of recordings"},
     )

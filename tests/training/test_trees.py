@@ -32,6 +32,13 @@ def test_branches_and_gains_are_found_from_currents_alone(tmp_path):
     assert f"q{len(twin.tree)} turns about" in again.equations()
 
 
+def test_springs_are_learned_and_only_where_they_are():
+    truth = robot("leg", 0, 3, dry=False)
+    truth.model.jnt_stiffness[:] = [0.5, 0.0, 0.1]
+    twin = fit(truth.log(20), "tree")
+    np.testing.assert_allclose(twin.tree["stiffness"], [0.5, 0.0, 0.1], rtol=0.05)
+
+
 def test_slides_and_joints_with_no_motor_are_found():
     truth = robot("crane", 0, 3, dry=False)
     twin = fit(truth.log(20, angles=range(3)), "tree")

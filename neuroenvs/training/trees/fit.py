@@ -80,10 +80,12 @@ def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) 
 
 def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
     """Refine on ever longer windows, for as long as the twin tracks them."""
-    best, anchor, prior, twin = None, None, found.prior, _twin(job, found.tree)
+    best, anchor, twin = None, None, _twin(job, found.tree)
     job.progress.best = twin
 
     def refined(windows: Windows) -> TreeShooting:
+        # In a regression, a spring too easily stands in for a real arm's errors.
+        prior = found.prior if anchor else found.prior.with_springs()
         shooting = TreeShooting.of(twin, windows, measured, prior=prior, anchor=anchor)
         return refine(job, shooting, SETTINGS.tree_iterations)
 

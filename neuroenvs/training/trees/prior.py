@@ -48,11 +48,13 @@ class Prior:
         springs and biases are the sizes that those may have.
     free: Which entries of `vector` are unknown.
     surveyed: Whether the geometry and the inertias of `usual` come from a robot file.
+        sprung: Whether springs are as likely as none. Otherwise they have to be very plain.
     """
 
     usual: Tree
     free: Flags
     surveyed: bool
+    sprung: bool = False
 
     @property
     def weight(self) -> float:
@@ -72,6 +74,12 @@ class Prior:
         """With no unknowns but those among these values."""
         places = np.concatenate([self.places[name].ravel() for name in names])
         return self.without(~np.isin(np.arange(len(self.free)), places))
+
+    def with_springs(self) -> Self:
+        """With a spring and a constant force as unknowns of every joint."""
+        free = self.free.copy()
+        free[self.places["stiffness"]] = free[self.places["bias"]] = True
+        return replace(self, free=free, sprung=True)
 
     def undelayed(self) -> Self:
         """For the tree with no delay."""
@@ -136,7 +144,7 @@ class Prior:
         if self.surveyed:
             moves = np.concatenate([axes - tree["axes"], tilt[:, None]], axis=1)
             plain, peaked = [*plain, moves / SETTINGS.axis_error], [moves, gains]
-        peaked += [values["stiffness"] / tree["stiffness"]]
+        peaked += [] if self.sprung else [values["stiffness"] / tree["stiffness"]]
         return _rows(plain), _rows(peaked) / SETTINGS.snap
 
     @cached_property

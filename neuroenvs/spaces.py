@@ -26,7 +26,8 @@ class StateSpace:
         others: The number of measured entries that are not mechanical.
         angles: The indices of the entries that are angles.
         past: The number of hidden entries that hold past actions, the latest first.
-        latent: The number of hidden entries after those.
+        latent: The number of hidden entries after those. Each is scaled to a spread of about 1,
+            and 0 is the best guess at it.
         free_base: Whether the positions begin with [x, y, z, qw, qx, qy, qz], as in MuJoCo. The
             velocities then begin with v in world axes and ω in body axes.
     """
@@ -58,6 +59,16 @@ class StateSpace:
         """Where the past actions are."""
         return slice(self.bare.stop, self.bare.stop + self.past)
 
+    @cached_property
+    def latents(self) -> slice:
+        """Where the hidden entries after those are."""
+        return slice(self.past_actions.stop, self.size)
+
+    @cached_property
+    def unknown(self) -> list[int]:
+        """The entries that an estimate has to find, which are all but the past actions."""
+        return [*range(self.bare.stop), *range(self.past_actions.stop, self.size)]
+
     @property
     def size(self) -> int:
         """The number of entries in a full state."""
@@ -78,6 +89,13 @@ class StateSpace:
         full[..., self.bare] = x
         if action is not None and self.past:
             full[..., self.past_actions] = np.tile(action, self.past // action.shape[-1])
+        return full
+
+    def with_past(self, x: Array, past: Array) -> Array:
+        """Full states, from bare ones or the `unknown` entries, and from enough past actions."""
+        full = np.zeros((*x.shape[:-1], self.size))
+        full[..., self.unknown[: x.shape[-1]]] = x
+        full[..., self.past_actions] = past[..., : self.past]
         return full
 
     def difference(self, x: Array, origin: Array, wrapped: Sequence[int] = ()) -> Array:
@@ -110,13 +128,16 @@ class Spec:
     """The sizes and meaning of a system's state.
 
     Attributes:
-        states: n. A mechanical state is the positions, the velocities, then any past actions.
+        states: n. The measured entries come first, then any past actions, then `latent` ones.
         actions: m, which may be 0.
         dt: Seconds for which one action is held.
         coordinates: The number of positions, or 0 if the state is not mechanical.
         angles: The indices of the state entries that are angles.
         signals: k, the outputs of a step that are not state: a flag for each contact pair of a
             mechanism, or a clone's reward and termination.
+        latent: The number of entries that no sensor shows, apart from past actions.
+        past: The number of entries that hold past actions, if the state is not mechanical. In a
+            mechanical one, they are those that are left over.
     """
 
     states: int
@@ -125,17 +146,19 @@ class Spec:
     coordinates: int = 0
     angles: tuple[int, ...] = ()
     signals: int = 0
+    latent: int = 0
+    past: int = 0
 
     @cached_property
     def space(self) -> StateSpace:
         """The parts of the state."""
-        rest = self.states - 2 * self.coordinates
-        others, past = (0, rest) if self.coordinates else (rest, 0)
-        return StateSpace(self.coordinates, others, self.angles, past)
+        rest = self.states - 2 * self.coordinates - self.latent
+        past = rest if self.coordinates else self.past
+        return StateSpace(self.coordinates, rest - past, self.angles, past, self.latent)
 
     @property
     def bare(self) -> int:
-        """The size of a state without its past actions."""
+        """The size of a state without its hidden entries."""
         return self.space.bare.stop
 
     @property

@@ -108,10 +108,9 @@ class Windows:
             states, self.actions[:, :steps], self.past, valid, self.contacts[:, :steps]
         )
 
-    def starts(self, spec: Spec, bare: Array | None = None) -> Array:
-        """Full start states (W, spec.states), from the recorded or the given bare ones."""
-        bare = self.states[:, 0] if bare is None else bare
-        return np.hstack([bare, self.past[:, : spec.states - bare.shape[1]]])
+    def starts(self, spec: Spec, found: Array | None = None) -> Array:
+        """Full start states (W, spec.states), from the recorded ones or from estimates."""
+        return spec.space.with_past(self.states[:, 0] if found is None else found, self.past)
 
     def spread(self, steps: int) -> Integers:
         """The indices of evenly spread windows that hold no more than about this many steps."""

@@ -26,9 +26,9 @@ from neuroenvs.mechanics.terms import WAVES
 from neuroenvs.symbolic.tensors import to_array
 from neuroenvs.training.candidates import axis
 from neuroenvs.training.job import Job
-from neuroenvs.training.refinement import Shoot, refine
+from neuroenvs.training.refinement import Shoot, T, refine
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.shooting import MultipleShooting, T
+from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.trainable import Trainable
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.mechanical import MechanicalTwin

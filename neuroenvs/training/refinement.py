@@ -9,9 +9,11 @@ import numpy as np
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.job import Job
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.shooting import MultipleShooting, T
+from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.twins.card import Card
+from neuroenvs.twins.mechanical import MechanicalTwin
 
+T = TypeVar("T", bound=MechanicalTwin)
 S = TypeVar("S", bound=MultipleShooting[Any])
 Shoot: TypeAlias = Callable[[Any, Windows], MultipleShooting[Any]]
 """Sets up multiple shooting for a twin of one kind."""

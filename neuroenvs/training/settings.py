@@ -163,6 +163,19 @@ class Settings:
     judged_window: int = 128  # The longest on which a part is judged,
     judged_steps: int = 20_000  # and the most steps.
 
+    # Levenberg-Marquardt on the weights of networks.
+    damping_factors: tuple[float, float] = (
+        0.3,
+        4.0,
+    )  # After a step that gains, and one that fails.
+    damping_range: tuple[float, float] = (1e-12, 1e4)
+
+    # Neural mechanisms.
+
+    # Hidden state in a mechanism.
+
+    # State-space models.
+
     # Networks that predict a step outright, and the card.
     mlp_layers: tuple[int, ...] = (128, 128, 128)
     mlp_updates: int = 15_000  # Of Adam, whatever the size of the data.

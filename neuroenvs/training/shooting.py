@@ -1,9 +1,9 @@
-"""Multiple shooting: Levenberg-Marquardt on the multi-step prediction error of a mechanism.
+"""Multiple shooting: Levenberg-Marquardt on the multi-step prediction error of a twin.
 
 A recorded state is noisy, so the start of each window is an unknown too. A Schur complement
 eliminates the starts window by window, which keeps the work in proportion to the data.
 
-Symbols: W windows of L steps, n entries of [q, v], R = (L + 1) n errors, C coefficients.
+Symbols: W windows of L steps, n entries of a bare state, R = (L + 1) n errors, C coefficients.
 """
 
 from abc import ABC, abstractmethod
@@ -17,22 +17,22 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.twins.twin import Twin
 
-T = TypeVar("T", bound=MechanicalTwin)
+T = TypeVar("T", bound=Twin)
 _DEVIATION = 1.25  # Of a normal distribution, over its mean absolute value.
 _STILL = 1e-6  # Of the largest motion. An entry that moves less is taken to move this much.
 _ALL = slice(None)
 
 
 class Runner(Protocol):
-    """A twin that takes bare starts (W, n), and `Windows.held` (W, L, ·) for its actions."""
+    """A twin that takes `Windows.held` (W, L, ·) for its actions. Starts have no past actions."""
 
     def predict(self, windows: Windows, starts: Array) -> Array:
         """Predictions shaped like `windows.states`."""
 
     def by_start(self, starts: Array, held: Array) -> Array:
-        """The derivatives (W, L, n, n) of the later states by the first."""
+        """The derivatives (W, L, n, ·) of the later bare states by the start."""
 
     def by_coefficient(self, starts: Array, held: Array) -> Array:
         """Those (W, L, n, C) by the unknown numbers of the twin."""
@@ -54,7 +54,8 @@ class MultipleShooting(ABC, Generic[T]):
     @classmethod
     def of(cls, twin: T, windows: Windows, measured: Array, **fields: Any) -> Self:
         """Find the starts, from ever longer beginnings of the windows so as not to lose track."""
-        starts, length = windows.states[:, 0], SETTINGS.free_start_steps
+        starts = np.pad(windows.states[:, 0], ((0, 0), (0, twin.spec.latent)))
+        length = SETTINGS.free_start_steps
         reach = SETTINGS.window_growth * windows.length * (windows.length >= length)
         while length < reach:
             part = cls(twin, windows.first(length), starts, measured, **fields)
@@ -116,12 +117,15 @@ class MultipleShooting(ABC, Generic[T]):
         return np.sqrt(self.mask * self.measured / outlier) / self.deviation
 
     def losses(self, deviation: Array) -> Array:
-        """Each window's Cauchy loss: the squared error over `deviation`, while that is small."""
+        """Each window's Cauchy loss: the squared error over `deviation`, while that is small.
+
+        The latent entries of a start have a standard normal prior.
+        """
         terms = SETTINGS.outlier**2 * np.log1p(
             np.square(self.errors / (SETTINGS.outlier * deviation))
         )
-        losses: Array = (self.mask * self.measured * terms).sum(axis=(1, 2))
-        return losses
+        latents = np.square(self.starts[:, len(self.measured) :]).sum(axis=1)
+        return (self.mask * self.measured * terms).sum(axis=(1, 2)) + latents
 
     def moved(self, twin: T, shifts: Array) -> Self:
         """With another twin, and with the starts shifted in the windows where that helps."""
@@ -164,7 +168,7 @@ class MultipleShooting(ABC, Generic[T]):
         Also the matrices (W, n, C + 1) that turn [δ, 1] into the best shifts of the starts.
         """
         folds = np.zeros((min(SETTINGS.folds, len(self.windows)), count + 1, count + 1))
-        shifts = np.zeros((len(self.windows), len(self.measured), count + 1))
+        shifts = np.zeros((*self.starts.shape, count + 1))
         for fold, rows in self._chunks(count):
             system, shifts[rows] = self.without_starts(self.slopes(runner, rows), rows)
             flat = system.reshape(-1, count + 1)
@@ -184,14 +188,21 @@ class MultipleShooting(ABC, Generic[T]):
         return self._weighted(system, rows)
 
     def without_starts(self, system: Array, rows: slice = _ALL) -> tuple[Array, Array]:
-        """What is left of columns (W, R, ·) once the starts have shifted, and those shifts."""
-        n, starts = len(self.measured), self.starts[rows]
+        """What is left of columns (W, R, ·) once the starts have shifted, and those shifts.
+
+        The last column is the errors.
+        """
+        (n, size), starts = (len(self.measured), self.starts.shape[1]), self.starts[rows]
         if self.windows.length < SETTINGS.free_start_steps:
-            return system, np.zeros((len(starts), n, system.shape[2]))
+            return system, np.zeros((*starts.shape, system.shape[2]))
         later = self.runner.by_start(starts, self.windows.held[rows])
-        by_start = self._weighted(np.insert(later, 0, np.eye(n), axis=1), rows)
+        by_start = self._weighted(np.insert(later, 0, np.eye(n, size), axis=1), rows)
+        if size > n:  # The prior adds a row for each latent entry.
+            by_start = np.hstack([by_start, np.tile(np.eye(size)[n:], (len(starts), 1, 1))])
+            system = np.pad(system, ((0, 0), (0, size - n), (0, 0)))
+            system[:, n - size :, -1] = starts[:, n:]
         gram = by_start.swapaxes(1, 2) @ by_start
-        gram += np.eye(n) * (1e-9 * gram + 1e-100)
+        gram += np.eye(size) * (1e-9 * gram + 1e-100)
         shifts: Any = -np.linalg.solve(gram, by_start.swapaxes(1, 2) @ system)
         return system + by_start @ shifts, shifts
 

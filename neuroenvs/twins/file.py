@@ -67,7 +67,10 @@ def _spec(fields: dict[str, Any]) -> Spec:
         arrays.count("coordinates", fields["coordinates"], 0, min(n // 2, _MOST_COORDINATES)),
         tuple(arrays.count("angles", i, 0, n - 1) for i in fields["angles"]),
         arrays.count("signals", fields["signals"], 0, _MOST_COORDINATES),
+        *(arrays.count(name, fields.get(name, 0), 0, n - 1) for name in ("latent", "past")),
     )
+    if min(spec.space.past, spec.space.others) < 0 or not spec.bare:
+        raise ValueError(f"{n} states are too few for their hidden entries")
     if spec.space.past and (not spec.actions or spec.space.past % spec.actions):
         raise ValueError(f"{n} states cannot be [q, v] and whole past actions")
     return spec

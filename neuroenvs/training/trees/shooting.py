@@ -2,46 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from neuroenvs.arrays import Array, thinned
-from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.training.runner import KernelRunner
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
 from neuroenvs.training.trees.regression import Regression
 from neuroenvs.training.trees.samples import floored
 from neuroenvs.twins.tree import TreeTwin
-
-
-@dataclass(frozen=True)
-class _Runner:
-    """The twin, whose coefficients are at these places in its tree's `vector`."""
-
-    twin: TreeTwin
-    places: Any
-
-    def predict(self, windows: Windows, starts: Array) -> Array:
-        later = self.twin.outputs(*self._inputs(starts, windows.held))
-        return np.concatenate([starts[:, None], later[..., : starts.shape[1]]], axis=1)
-
-    def by_start(self, starts: Array, held: Array) -> Array:
-        return self._along(starts, held, np.arange(starts.shape[1]))
-
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
-        spec = self.twin.spec
-        return self._along(starts, held, spec.states + spec.actions + TreeTwin.FIRST + self.places)
-
-    def _along(self, starts: Array, held: Array, directions: Any) -> Array:
-        found = self.twin.sensitivities(*self._inputs(starts, held), directions)
-        return found[:, :, : starts.shape[1]]
-
-    def _inputs(self, starts: Array, held: Array) -> tuple[Array, Array]:
-        spec = self.twin.spec
-        return np.hstack([starts, held[:, 0, spec.actions : spec.held]]), held[..., : spec.actions]
 
 
 @dataclass(frozen=True)
@@ -56,8 +29,8 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     anchor: Regression | None = None
 
     @cached_property
-    def runner(self) -> _Runner:
-        return _Runner(self.twin, self.prior.places["bias"])
+    def runner(self) -> KernelRunner:
+        return KernelRunner(self.twin, TreeTwin.FIRST + self.prior.places["bias"])
 
     def shifted(self, change: Array) -> TreeTwin:
         return replace(self.twin, tree=self.twin.tree.changed(bias=self.twin.tree["bias"] + change))
@@ -78,7 +51,7 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     @cached_property
     def _system(self) -> tuple[Quadratic, Array]:
         places = np.flatnonzero(self.prior.free)
-        folds, shifts = self.reduced(_Runner(self.twin, places), len(places))
+        folds, shifts = self.reduced(KernelRunner(self.twin, TreeTwin.FIRST + places), len(places))
         total = self._worth * folds.sum(axis=0)
         return Quadratic(total[:-1, :-1], total[-1, :-1]), shifts
 

@@ -29,6 +29,7 @@ _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
     "lagrangian": Model("neuroenvs.training.mechanical:fit_mechanism"),
     "tree": Model("neuroenvs.training.trees.fit:fit_tree"),
+    "neural": Model("neuroenvs.training.neural:fit_neural"),
     "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
     "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
     "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),

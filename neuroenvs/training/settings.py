@@ -171,6 +171,22 @@ class Settings:
     damping_range: tuple[float, float] = (1e-12, 1e4)
 
     # Neural mechanisms.
+    neural_hidden: tuple[int, int, int] = (4, 8, 44)  # Gated units: at first, added, and at most.
+    neural_rows: int = 2  # Of the mass matrix's factor, for each coordinate.
+    neural_drags: tuple[int, int] = (3, 6)  # Units for each coordinate: added, and at most.
+    neural_most_weights: int = 5000  # The normal equations hold their square.
+    neural_faint: float = 0.3  # The size of the first weights of an output.
+    neural_sharpness: tuple[float, float] = (5.0, 50.0)  # Of dry friction: the first and the most.
+    neural_steps: tuple[int, int] = (6000, 3)  # That are trained on, with so many coordinates.
+    neural_window: int = 16  # Steps, for noisy data,
+    neural_longest_window: int = 64  # and in the end.
+    neural_damping: float = 1e-2  # The first one.
+    neural_tries: int = 12  # Dampings, before an iteration gives up.
+    neural_leap: float = 4.0  # The factor by which an iteration may raise the largest acceleration.
+    neural_patience: tuple[int, float] = (6, 0.93)  # Iterations, and their factor on the error.
+    neural_gain: float = 0.85  # The factor on the held-out error, for a larger network to be kept.
+    neural_enough: float = 3e-5  # An error that needs no more training.
+    neural_work: float = 2e13  # Products in all the normal equations: some minutes on one core.
 
     # Hidden state in a mechanism.
 

@@ -16,6 +16,7 @@ from neuroenvs.twins.twin import Twin
 _STRUCTURES = {
     "lagrangian": "neuroenvs.twins.lagrangian:LagrangianTwin",
     "tree": "neuroenvs.twins.tree:TreeTwin",
+    "neural": "neuroenvs.twins.neural:NeuralTwin",
     "direct": "neuroenvs.twins.direct:DirectTwin",
     "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }

@@ -1,0 +1,234 @@
+"""A mechanism whose mass matrix, potential, dissipation and input map come from one network.
+
+The network's features f are 1, the sine and cosine of each angle, and some plain coordinates. A
+hidden layer of gated units h = (W f) tanh(G f) follows, and every output is linear in [f, h]:
+
+- a tall factor A(q) of the mass matrix M = AᵀA + εI, which is therefore positive definite;
+- the potential V(q);
+- the levers a(q) and the wind b(q) of drag units, which resist s = a·v + b as `Drag` does;
+- the input map B(q).
+
+The joints also have viscous and dry friction, which can only take energy out. Lagrange's equations
+need Ȧ, from one forward tangent, and the gradient of ½|A v|² − V, from one reverse pass.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import casadi
+
+from neuroenvs.arrays import Array
+from neuroenvs.compiled.linalg import factorised, solution
+from neuroenvs.compiled.ode import equal_substeps
+from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.spaces import StateSpace
+from neuroenvs.symbolic.code import Algebra, Code
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number, column
+from neuroenvs.symbolic.variables import Variable
+
+LEAST_MASS = 1e-3
+"""ε, in units in which an untrained M is about the identity."""
+
+GATE = 4.0
+"""Where a gate saturates. Well below it, a unit is the product of two sums of features."""
+
+
+class _Signals(NamedTuple):
+    values: Any  # [f, h].
+    rates: Any  # Their derivatives in time.
+    gradient: Callable[[Any], Any]  # From weights on the values to that sum's gradient by q.
+
+
+@dataclass(frozen=True)
+class LagrangianNetwork:
+    """The sizes of the network. It gives v̇ from [q, v] and the held actions.
+
+    Attributes:
+        held: The number of actions, with any past ones.
+        plain: The coordinates that are features themselves. Any other is a periodic angle.
+        hidden: The number of gated units.
+        rows: The number of rows of A.
+        drags: The number of drag units.
+        steered: Whether the input map depends on q.
+    """
+
+    coordinates: int
+    held: int
+    angles: tuple[int, ...]
+    plain: tuple[int, ...]
+    hidden: int
+    rows: int
+    drags: int = 0
+    steered: bool = False
+
+    @property
+    def features(self) -> int:
+        """The size of f."""
+        return 1 + 2 * len(self.angles) + len(self.plain)
+
+    def layers(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of the trained weights. Outputs lie in blocks, one for each coordinate."""
+        n, signals = self.coordinates, self.features + self.hidden
+        shapes: dict[str, tuple[int, ...]] = {
+            "values": (self.hidden, self.features),
+            "gates": (self.hidden, self.features),
+            "factor": (n * self.rows, signals),
+            "potential": (signals,),
+            "viscous": (n, n),
+            "dry": (n,),
+            "sharpness": (n,),
+        }
+        if self.held:
+            shapes["inputs"] = n * self.held, signals if self.steered else 1
+        if self.drags:
+            shapes |= {"levers": ((n + 1) * self.drags, signals), "linear": (self.drags,)}
+        return {f"neural.{name}": shape for name, shape in shapes.items()}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The `layers`, and the scales that bring the data to a size near 1."""
+        n = self.coordinates
+        scales = {"centre": n, "per_length": n, "per_speed": n, "per_action": self.held, "pace": 1}
+        return self.layers() | {f"neural.{name}": (size,) for name, size in scales.items() if size}
+
+    def __call__(self, algebra: Algebra, inputs: Any, p: Parameters) -> Any:
+        space = StateSpace(self.coordinates)
+        parts = inputs[space.positions], inputs[space.velocities], inputs[space.size :]
+        lower, force = self.balance(algebra, *parts, p)
+        return algebra.call(_solver(self.coordinates), algebra.join(*lower, force))
+
+    def balance(
+        self, algebra: Algebra, q: Any, v: Any, held: Any, p: Parameters
+    ) -> tuple[list[Any], Any]:
+        """The entries of M's lower triangle, row by row, and f with the Coriolis force in it."""
+        n, per_speed = self.coordinates, p["neural.per_speed"][:]
+        signals, speeds = self._signals(algebra, q, v, p), v * per_speed
+        factor, change = (
+            _blocks(algebra.layer(p["neural.factor"], part), n, self.rows) for part in signals[:2]
+        )
+        momenta, swing = (_combined(columns, speeds) for columns in (factor, change))
+        outer = algebra.join(*(momenta * speeds[i : i + 1] for i in range(n)))
+        energies = algebra.layer(p["neural.factor"].T, outer)[:] - p["neural.potential"][:]
+        inertial = _projected(algebra, change, momenta) + _projected(algebra, factor, swing)
+        applied = self._applied(algebra, signals.values, speeds, held, p) * p["neural.pace"][:]
+
+        scales = _blocks(per_speed, n, 1)
+        lower = [
+            (algebra.total(factor[i] * factor[j]) + LEAST_MASS * (i == j)) * (scales[i] * scales[j])
+            for i in range(n)
+            for j in range(i + 1)
+        ]
+        return lower, signals.gradient(energies) + (applied - inertial) * per_speed
+
+    def _signals(self, algebra: Algebra, q: Any, v: Any, p: Parameters) -> _Signals:
+        n, per_length, zero = self.coordinates, p["neural.per_length"][:], 0 * q[:1]
+        scaled = (q - p["neural.centre"][:]) * per_length
+        slopes = []  # For each feature but the first: its coordinate, its value and its slope.
+        for i in self.angles:
+            sine, cosine = algebra.sin(q[i : i + 1]), algebra.cos(q[i : i + 1])
+            slopes += [(i, sine, cosine), (i, cosine, -sine)]
+        slopes += [(i, scaled[i : i + 1], per_length[i : i + 1]) for i in self.plain]
+        features = algebra.join(1 + zero, *(value for _, value, _ in slopes))
+        rates = algebra.join(zero, *(slope * v[i : i + 1] for i, _, slope in slopes))
+
+        values, gates = p["neural.values"], p["neural.gates"]
+        level = algebra.layer(values, features)[:]
+        opening = algebra.layer(gates, features, None, lambda z: algebra.tanh(z * (1 / GATE)))[:]
+        by_level, by_gate = GATE * opening, level * (1 - opening * opening)
+        hidden_rates = (
+            by_level * algebra.layer(values, rates)[:] + by_gate * algebra.layer(gates, rates)[:]
+        )
+
+        def gradient(weights: Any) -> Any:
+            direct, hidden = weights[: self.features], weights[self.features :]
+            total = direct + algebra.layer(values.T, hidden * by_level)[:]
+            total = total + algebra.layer(gates.T, hidden * by_gate)[:]
+            parts = [zero] * n
+            for k, (i, _, slope) in enumerate(slopes, 1):
+                parts[i] = parts[i] + slope * total[k : k + 1]
+            return algebra.join(*parts)
+
+        both = algebra.join(features, level * by_level), algebra.join(rates, hidden_rates)
+        return _Signals(*both, gradient)
+
+    def _applied(
+        self, algebra: Algebra, signals: Any, speeds: Any, held: Any, p: Parameters
+    ) -> Any:
+        """The forces of friction, of the actions and of drag, in the network's units."""
+        n, viscous = self.coordinates, p["neural.viscous"]
+        force = -algebra.layer(viscous.T, algebra.layer(viscous, speeds))[:]
+        force = force - p["neural.dry"][:] ** 2 * algebra.tanh(
+            p["neural.sharpness"][:] ** 2 * speeds
+        )
+        if self.held:
+            gains = algebra.layer(p["neural.inputs"], signals if self.steered else signals[:1])
+            actions = held[: self.held] * p["neural.per_action"][:]
+            force = force + _projected(algebra, _blocks(gains, n, self.held), actions)
+        if self.drags:
+            *levers, wind = _blocks(algebra.layer(p["neural.levers"], signals), n + 1, self.drags)
+            flow = _combined(levers, speeds) + wind
+            pushes = (algebra.abs(flow) + p["neural.linear"][:] ** 2) * flow
+            force = force - _projected(algebra, levers, pushes)
+        return force
+
+
+@dataclass(frozen=True)
+class NeuralMechanism(Mechanism):
+    """The step of a `LagrangianNetwork`."""
+
+    network: LagrangianNetwork
+
+    def motion(
+        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        lower, force = self.network.balance(code, q, v, u, p)
+        return _triangle(lower, self.spec.coordinates), force
+
+    def unrolled(
+        self, algebra: Algebra, values: Mapping[str, Array], substeps: int
+    ) -> Callable[[Parameters, Any, Any], Any]:
+        spec, space = self.spec, self.spec.space
+        if self.networks or spec.states > spec.bare:
+            return super().unrolled(algebra, values, substeps)
+
+        def step(p: Parameters, x: Any, u: Any) -> Any:  # The layers stay matrix products.
+            def rate(y: Any) -> Any:
+                acceleration = self.network(algebra, algebra.join(y, u), p)
+                return algebra.join(y[space.velocities], acceleration)
+
+            return equal_substeps(rate, x, spec.dt, substeps)
+
+        return step
+
+
+def _blocks(outputs: Any, count: int, size: int) -> list[Any]:
+    return [outputs[i * size : (i + 1) * size] for i in range(count)]
+
+
+def _combined(columns: list[Any], weights: Any) -> Any:
+    """A matrix, given by its columns, times a vector."""
+    first, *others = (part * weights[i : i + 1] for i, part in enumerate(columns))
+    return sum(others, first)
+
+
+def _projected(algebra: Algebra, columns: list[Any], vector: Any) -> Any:
+    """The transpose of such a matrix times a vector."""
+    return algebra.join(*(algebra.total(part * vector) for part in columns))
+
+
+def _triangle(entries: list[Number], n: int) -> Number:
+    matrix, remaining = casadi.SX.zeros(n, n), iter(entries)
+    for i in range(n):
+        for j in range(i + 1):
+            matrix[i, j] = next(remaining)
+    return matrix
+
+
+@functools.cache
+def _solver(n: int) -> casadi.Function:
+    """M⁻¹ f, from one column of M's lower triangle and f."""
+    lower, force = casadi.SX.sym("mass", n * (n + 1) // 2), casadi.SX.sym("force", n)
+    factors = factorised(Code(), _triangle(casadi.vertsplit(lower), n))
+    return casadi.Function("solve", [column(lower, force)], [solution(factors, force)])

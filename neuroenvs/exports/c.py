@@ -15,13 +15,15 @@ _FILE = """\
 /* A twin, written by `neuroenvs export`. It needs only <math.h>, allocates nothing and keeps no
    state. Do not compile it with -ffast-math. A step that diverges gives NaN.
 
-   x and next have TWIN_STATES entries, u has TWIN_ACTIONS, and next may be x. The last
-   TWIN_PAST entries of a state are past actions, the latest first: start them at zero. */
+   x and next have TWIN_STATES entries, u has TWIN_ACTIONS, and next may be x. A state ends
+   with TWIN_PAST past actions, the latest first, and then TWIN_LATENT entries that no sensor
+   shows: start them all at zero. */
 
 #include <math.h>
 
 #define TWIN_STATES {spec.states}
 #define TWIN_PAST {spec.space.past}
+#define TWIN_LATENT {spec.latent}
 #define TWIN_ACTIONS {spec.actions}
 #define TWIN_SIGNALS {spec.signals}
 #define TWIN_DT {spec.dt!r}
@@ -54,7 +56,8 @@ void twin_jacobians(const double *x, const double *u, double *A, double *B) {{
 
 _INVERSE = """
 /* The steady action that gives the joints this acceleration, or comes nearest by least squares.
-   It reads only the positions and velocities in x. Contacts exert no force, and u has no limits. */
+   It reads only the positions and velocities in x, and takes any hidden state to have settled.
+   Contacts exert no force, and u has no limits. */
 void twin_inverse(const double *x, const double *acceleration, double *u) {{
   (void)x, (void)acceleration, (void)u;
 {body}

@@ -26,7 +26,8 @@ def steady_action(
 ) -> Number:
     """The action, also held in the past, whose v̇ at x = [q, v] is nearest to the wanted one.
 
-    The code must be of order 1. Contacts exert no force, and an action with no effect is zero.
+    The code must be of order 1. Contacts exert no force, hidden state has settled to the wanted
+    motion, and an action with no effect is zero.
     """
     spec, m = mechanism.spec, mechanism.spec.actions
     u, step, trial, newton = (code.array(m, value=0, plain=True) for _ in range(4))
@@ -40,6 +41,7 @@ def steady_action(
             steady = column(*[replace(trial, seed=0).value] * (spec.held // m))
             state, held = x.value, code.array(spec.held, value=steady)
             extra = mechanism.network_force(code, state, held, p)
+            extra += mechanism.steady_force(state, wanted.value, held, p)
             miss.value = wanted.value - mechanism.acceleration(code, state, held, p, extra)
             slopes[j] = -miss.tangent().value
         for i in code.range(m):

@@ -1,7 +1,7 @@
-"""The step of any mechanism M(q) v̇ = f(q, v, u), with delayed actions and contacts."""
+"""The step of any mechanism M(q) v̇ = f(q, v, u), with delays, hidden state and contacts."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Collisions, Contacts
 from neuroenvs.compiled.linalg import factorised, solution
 from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
+from neuroenvs.mechanics.hidden import Element, Joint
 from neuroenvs.mechanics.network import Architecture
 from neuroenvs.symbolic.code import Algebra, Code, Generator
 from neuroenvs.symbolic.equation import Equation, Parameters, constants
@@ -23,6 +24,7 @@ class Mechanism(Equation):
     """A subclass defines `motion`. Its parameters include "dt" and the integrator's "tolerance"."""
 
     networks: tuple[Architecture, ...] = field(default=(), kw_only=True)
+    hidden: tuple[Element, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def motion(
@@ -41,6 +43,41 @@ class Mechanism(Equation):
         space = self.spec.space
         mass, force = self.motion(code, x[space.positions], x[space.velocities], held, p)
         return solution(factorised(code, mass), force + extra)
+
+    def rate(self, code: Code, y: Number, held: Variable, p: Parameters, extra: Number) -> Number:
+        """ẏ at y = [q, v, latent entries], under an `extra` force."""
+        x, first, acting = y[: self.spec.bare], self.spec.bare, held
+        if self.hidden:
+            acting = code.array(self.spec.held, value=held.value)
+        attached = []
+        for element, at, (c, centre, spread) in self._attached(x, held, p):
+            z = centre + spread * y[first : (first := first + len(element.states))]
+            extra = extra + self._at_joint(element, element.force(at, z, c))
+            if (action := element.action(at, z)) is not at.u:
+                acting[element.entry] = action
+            attached.append((element, at, z, c, spread))
+        a = self.acceleration(code, x, acting, p, extra)
+        latent = (each.rate(at, a[each.joint], z, c) / size for each, at, z, c, size in attached)
+        return column(x[self.spec.space.velocities], a, *latent)
+
+    def steady_force(self, x: Number, a: Number, held: Variable, p: Parameters) -> Number:
+        """The force of the `hidden` elements, once they have settled to the acceleration a."""
+        return sum(
+            self._at_joint(element, element.steady_force(at, a[element.joint], c))
+            for element, at, (c, _, _) in self._attached(x, held, p)
+        )
+
+    def _attached(
+        self, x: Number, held: Variable, p: Parameters
+    ) -> Iterator[tuple[Element, Joint, Any]]:
+        q, v = x[self.spec.space.positions], x[self.spec.space.velocities]
+        for element in self.hidden:
+            u = held[element.entry] if self.spec.actions else 0
+            at = Joint(q[element.joint], v[element.joint], u)
+            yield element, at, element.unpacked(p[element.name].value)
+
+    def _at_joint(self, element: Element, force: Number) -> Number:
+        return column(*(force if i == element.joint else 0 for i in range(self.spec.coordinates)))
 
     def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
         """The part of f that comes from dense layers, which stay loops or matrix products."""
@@ -68,12 +105,15 @@ class Mechanism(Equation):
             return factorised(code, mass), force
 
         def rate(y: Number) -> Number:
-            extra = self.network_force(code, y, held, p)
-            return column(y[space.velocities], self.acceleration(code, y, held, p, extra))
+            return self.rate(code, y, held, p, self.network_force(code, y[space.bare], held, p))
 
         if spec.pairs:
             contacts, flags = self.contacts(code, p), x.view(slice(spec.states, None))
             Collisions(code, space, equation, contacts, state, flags).advance(dt, tolerance)
+        elif self.hidden:
+            moving = code.array(len(space.unknown), value=column(state.value, x[space.latents]))
+            integrate(Stepper(code, rate, moving, dt, tolerance))
+            state.value, x[space.latents] = moving[space.bare], moving[spec.bare :]
         else:
             integrate(Stepper(code, rate, state, dt, tolerance))
 
@@ -86,22 +126,22 @@ class Mechanism(Equation):
                 "it has contacts, so its step is a search for impacts and not one smooth "
                 "expression: use its `linearize`, `as_torch` or the C export"
             )
-        sizes = spec.bare, spec.held, spec.coordinates
+        sizes = len(space.unknown), spec.held, spec.coordinates
         y, held, extra = (casadi.SX.sym("input", size) for size in sizes)
         inputs = y, code.array(spec.held, value=held), constants(code, values), extra
-        slope = column(y[space.velocities], self.acceleration(code, *inputs))
+        slope = self.rate(code, *inputs)
         rate = casadi.Function("rate", [column(y, held, extra)], [slope], {"cse": True})
 
         def step(p: Parameters, x: Any, u: Any) -> Any:
             held = algebra.join(u, x[space.past_actions])
 
             def slope_at(y: Any) -> Any:
-                return algebra.call(
-                    rate, algebra.join(y, held, self.network_force(algebra, y, held, p))
-                )
+                extra = self.network_force(algebra, y[space.bare], held, p)
+                return algebra.call(rate, algebra.join(y, held, extra))
 
-            after = equal_substeps(slope_at, x[space.bare], spec.dt, substeps)
-            return algebra.join(after, held[: space.past])
+            start = algebra.join(x[space.bare], x[space.latents])
+            after = equal_substeps(slope_at, start, spec.dt, substeps)
+            return algebra.join(after[space.bare], held[: space.past], after[spec.bare :])
 
         return step
 

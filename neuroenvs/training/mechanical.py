@@ -5,9 +5,10 @@ from functools import partial
 
 from neuroenvs.data.windows import Windows
 from neuroenvs.training import gaps
-from neuroenvs.training.candidates import contact_candidates
+from neuroenvs.training.candidates import Penalties, contact_candidates
 from neuroenvs.training.constraints import normalised, with_terms
 from neuroenvs.training.forces import DRAG, NETWORK, add_force
+from neuroenvs.training.hidden import add_hidden, forecast_error, on_all_data, shoot, unexplained
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import precise, refine, with_noise
 from neuroenvs.training.search import guess_terms, lengthen
@@ -40,15 +41,32 @@ def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
         penalties = draft.penalties | contact_candidates(job.spec)
         draft = lengthen(job, gaps.with_gaps(twin, job.data), penalties, job.training)
         twin = draft.shooting.twin
-    length, shoot = draft.shooting.windows.length, partial(TermShooting.of, measured=job.measured)
-    for part in (DRAG, NETWORK):
-        twin = add_force(job, shoot, twin, part, length)
-    twin = with_noise(job, shoot, twin)
+    length = draft.shooting.windows.length
+    twin = job.progress.best = _beyond_terms(job, twin, draft.penalties, length)
+    twin = with_noise(job, partial(shoot, job), twin)
     return precise(job, _on_all_data(job, twin, length)), twin
+
+
+def _beyond_terms(
+    job: Job, twin: LagrangianTwin, penalties: Penalties, length: int
+) -> LagrangianTwin:
+    """The twin with hidden elements or with learned forces, whichever forecasts better."""
+    hidden = add_hidden(job, twin, penalties)
+    if hidden.hidden and not unexplained(job, hidden):
+        return hidden
+    for part in (DRAG, NETWORK):
+        twin = add_force(job, partial(shoot, job), twin, part, length)
+    if not hidden.hidden:
+        return twin
+    # As against the terms alone, a network has to win clearly.
+    beaten = forecast_error(job, twin) < SETTINGS.first_gain * forecast_error(job, hidden)
+    return twin if twin.networks and beaten else hidden
 
 
 def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
     """Refine once more, with the validation data too: a few coefficients need no check."""
+    if twin.hidden:
+        return on_all_data(job, twin)
     if twin.networks or length < SETTINGS.shortest_window or twin.tolerance == SETTINGS.precision:
         return twin
     job.progress.stage("refining on all the data")

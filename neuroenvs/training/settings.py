@@ -189,8 +189,51 @@ class Settings:
     neural_work: float = 2e13  # Products in all the normal equations: some minutes on one core.
 
     # Hidden state in a mechanism.
+    hidden_up_to: int = 3  # Coordinates.
+    hidden_windows: tuple[int, ...] = (32, 128)  # The first on which errors outgrow the noise,
+    hidden_growth: float = 1.5  # by this factor, is where elements are tried.
+    hidden_floor: float = 5e-4  # An error that needs no element.
+    hidden_steps: tuple[int, int] = (800, 4000)  # For trying an element, and for refining it.
+    hidden_rounds: tuple[tuple[int, int], ...] = ((3, 5), (6, 2))  # Iterations, and starts kept.
+    hidden_promise: float = 0.8  # The factor on the training error, for an element to go on,
+    hidden_gain: float = 0.7  # and on the error of held-out forecasts, for it to be kept.
+    most_elements: int = 3
+    hidden_term_gain: float = 0.01  # Of the error, which each of their terms must remove.
+    lag_starts: tuple[float, ...] = (2.0, 10.0)  # Time constants, in steps.
+    elastic_starts: tuple[float, ...] = (0.12, 0.3, 0.75)  # Natural frequencies, in rad a step.
+    elastic_damping: float = 0.1  # The first damping ratio.
+    slip_starts: tuple[float, ...] = (0.5, 4.0)  # In steps at the joint's RMS speed.
+    friction_start: float = 0.1  # Of the force that would give the joint's accelerations.
+    log_step: float = 1.0  # The most by which the logarithm of a positive constant moves at once.
+    fastest_mode: float = 12.0  # In rad a step. Anything faster is too stiff, and cannot be seen.
+    stiffness_probes: int = 32  # States at which that is checked.
 
     # State-space models.
+    hankel_lags: int = 20  # Steps of the past and of the future, in subspace identification.
+    hankel_rows: int = 6000
+    no_effect: float = 0.02  # Of its largest early effect. An action that has less is still late.
+    plateau: float = 0.02  # The share of rows at an output's extreme value that makes it a limit.
+    state_room: float = 10.0  # Ranges of the data past which an entry cannot go otherwise.
+    most_latent: int = 8
+    orders_ahead: int = 2  # That are tried past the best one.
+    state_units: tuple[int, int] = (8, 32)  # The first number and the largest.
+    new_state_rate: float = 0.2  # In a step, of the lag that a new hidden entry starts as.
+    state_windows: tuple[int, int, int] = (32, 256, 2048)  # At first, as a rule, and at last.
+    search_steps: int = 8000  # That are trained on during the search,
+    final_steps: int = 40_000  # and at the end.
+    first_damping: float = 1e-4
+    weight_decay: float = 1.0  # The precision of a weight's prior.
+    round_iterations: int = 5  # Between looks at the validation data.
+    linear_iterations: int = 15
+    network_iterations: int = 80
+    final_iterations: int = 8
+    round_gain: float = 0.99  # The factor on the error, for a round to count as a gain.
+    patience: int = 4  # Rounds with no gain in validation.
+    overfit: float = 1.02  # A round that raises the validation error by this factor is not kept.
+    growth_gain: float = 0.95  # The factor on that error, for a larger model to be kept.
+    long_allowance: float = 1.1  # And for the one that was trained on the longest windows.
+    only_noise: float = 0.8  # An error that is worth this much is white, so the search ends.
+    least_doubt: float = 0.01  # Of the guess at a hidden entry.
 
     # Networks that predict a step outright, and the card.
     mlp_layers: tuple[int, ...] = (128, 128, 128)

@@ -86,6 +86,11 @@ class Units:
             inputs = np.append(inputs, np.ones(len(network.architecture.angles)))
             forces = {"output_centre": gain / sizes, "output_spread": gain / sizes}
             parts["network"] = _scaled(network, "network", centre=inputs, spread=inputs, **forces)
+        for element, values in twin.hidden.items():
+            size, action = sizes[element.joint], np.resize(self.actions, element.entry + 1)[-1]
+            powers = np.array([quantity[1:] for quantity in element.quantities])
+            units = np.prod(np.array([gain / size, size, action or 1.0]) ** powers, axis=1)
+            parts.setdefault("hidden", {})[element] = values * units
         card = Card(noise=None if twin.card.noise is None else twin.card.noise * self.states)
         return replace(
             twin, terms=tuple(terms), coefficients=twin.coefficients * factors, card=card, **parts

@@ -33,7 +33,7 @@ class LagrangianTwin(MechanicalTwin):
 
     @cached_property
     def equation(self) -> TermSum:
-        return TermSum(self.spec, self.terms, networks=self.architectures)
+        return TermSum(self.spec, self.terms, networks=self.architectures, hidden=(*self.hidden,))
 
     @cached_property
     def values(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +13,12 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.drag import Drag
+from neuroenvs.mechanics.hidden import Element
 from neuroenvs.mechanics.inverse import steady_actions
 from neuroenvs.mechanics.network import Architecture, Learned, Perceptron
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
-from neuroenvs.twins import perceptrons
+from neuroenvs.twins import elements, perceptrons
 from neuroenvs.twins.twin import Twin
 
 
@@ -25,11 +27,13 @@ class MechanicalTwin(Twin, SymbolicDynamics):
     """A `Mechanism`, integrated to a relative `tolerance`.
 
     `drag` adds dissipation, and `network` any force from [q, v] and the current and past actions.
+    `hidden` has the values of each element whose state is among the latent entries, in order.
     """
 
     tolerance: float = field(kw_only=True)
     drag: Learned[Drag] | None = field(default=None, kw_only=True)
     network: Learned[Perceptron] | None = field(default=None, kw_only=True)
+    hidden: Mapping[Element, Array] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def repeats(self, angle: int) -> bool:
@@ -47,8 +51,9 @@ class MechanicalTwin(Twin, SymbolicDynamics):
 
     @property
     def weights(self) -> dict[str, Array]:
-        """The weights of the `networks`."""
-        return {name: value for part in self.networks for name, value in part.weights.items()}
+        """The values of the `hidden` elements, and the weights of the `networks`."""
+        own = {element.name: values for element, values in self.hidden.items()}
+        return own | {name: value for part in self.networks for name, value in part.weights.items()}
 
     @property
     def has_network(self) -> bool:
@@ -56,13 +61,15 @@ class MechanicalTwin(Twin, SymbolicDynamics):
 
     @property
     def extras(self) -> str:
-        """The `networks`, as the end of `contents`."""
-        return ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
+        """The `hidden` elements and the `networks`, as the end of `contents`."""
+        hidden = "".join(f", {elements.worded(each.title, each, self)}" for each in self.hidden)
+        return hidden + ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
 
     @property
     def periodic(self) -> tuple[int, ...]:
         angles = self.network.architecture.angles if self.network else self.spec.angles
-        return tuple(filter(self.repeats, angles))
+        anchored = {e.joint for e, own in self.hidden.items() if not e.repeats(e.unpacked(own)[0])}
+        return tuple(i for i in angles if self.repeats(i) and i not in anchored)
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
         spec, wanted = self.spec, arrays.finite("acceleration", acceleration)
@@ -82,10 +89,11 @@ class MechanicalTwin(Twin, SymbolicDynamics):
         return actions.reshape(*shape, m)
 
     def network_lines(self) -> list[str]:
-        """The `networks`, as the end of `equations`."""
+        """The `hidden` elements and the `networks`, as the end of `equations`."""
         drag = self.drag and f"drag from {self.drag.architecture.units} learned units"
         network = self.network and f"the force of {perceptrons.describe(self.network)}"
-        return [f"f also has {text}" for text in (drag, network) if text]
+        hidden = elements.describe(self.hidden, self)
+        return hidden + [f"f also has {text}" for text in (drag, network) if text]
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:
         drag = self.drag and self.drag.architecture
@@ -93,6 +101,7 @@ class MechanicalTwin(Twin, SymbolicDynamics):
             "tolerance": self.tolerance,
             "drag": drag and {"directions": drag.directions, "units": drag.units},
             "network": self.network and perceptrons.record(self.network),
+            "hidden": elements.record(self.hidden),
         }
         return architecture, self.weights
 
@@ -104,9 +113,10 @@ class MechanicalTwin(Twin, SymbolicDynamics):
             directions = tuple(checked_direction(weights, n) for weights in fields["directions"])
             drag = Learned(Drag(n, directions, arrays.count("units", fields["units"])), tensors)
         if fields := architecture["network"]:
-            network = perceptrons.restore(fields, tensors, spec.states + spec.actions, n)
+            network = perceptrons.restore(fields, tensors, spec.bare + spec.held, n)
         tolerance = arrays.positive("tolerance", architecture["tolerance"])
-        return {"tolerance": tolerance, "drag": drag, "network": network}
+        hidden = elements.restore(architecture.get("hidden", ()), tensors, spec)
+        return {"tolerance": tolerance, "drag": drag, "network": network, "hidden": hidden}
 
 
 def checked_direction(weights: Any, n: int) -> tuple[int, ...]:

@@ -44,7 +44,7 @@ class TreeTwin(MechanicalTwin):
 
     @cached_property
     def equation(self) -> RigidTree:
-        return self.tree.equation(self.spec, networks=self.architectures)
+        return self.tree.equation(self.spec, networks=self.architectures, hidden=(*self.hidden,))
 
     @cached_property
     def values(self) -> dict[str, Any]:

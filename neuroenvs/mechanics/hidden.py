@@ -1,0 +1,207 @@
+"""Parts of a mechanism with a state that no sensor shows. Each is a small ODE at one joint.
+
+An element's values are its constants, then the centre and the spread of each entry of its state.
+The latent entries of a mechanism's state are those entries, less the centre and over the spread.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple
+
+import casadi
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.symbolic.graph import Number, column, where
+
+POSITIVE, NONNEGATIVE, SIGNED = "positive", "nonnegative", "signed"
+
+_ROUNDING = 0.05  # Of the play, over which the edges of a dead zone are smoothed.
+_TINY = 1e-24  # Keeps the slope of a dead zone with no width finite.
+_NEWTON_STEPS = 24  # For a steady deflection.
+
+
+class Quantity(NamedTuple):
+    """A number's sign, and the powers of force, length and action in its unit."""
+
+    sign: str
+    force: int = 0
+    length: int = 0
+    action: int = 0
+
+
+class Joint(NamedTuple):
+    """What an element sees: its joint's position and velocity, and its action."""
+
+    q: Number
+    v: Number
+    u: Number
+
+
+@dataclass(frozen=True)
+class Element(ABC):
+    """It acts on a `joint`, and sees one `entry` of the current action followed by past ones."""
+
+    joint: int = 0
+    entry: int = 0
+
+    kind: ClassVar[str]
+    title: ClassVar[str]
+    law: ClassVar[tuple[str, ...]]  # As `equations` prints it.
+    constants: ClassVar[dict[str, Quantity]]
+    states: ClassVar[tuple[Quantity, ...]]
+
+    @property
+    def name(self) -> str:
+        """That of its values among a mechanism's parameters."""
+        return f"hidden.{self.kind}.{self.joint}.{self.entry}"
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        """What each of its values is."""
+        spreads = [state._replace(sign=POSITIVE) for state in self.states]
+        return [*self.constants.values(), *self.states, *spreads]
+
+    def values(self, spread: float | Sequence[float], **constants: float) -> Array:
+        """Its values, where the centres and any constants that are not given are 0."""
+        centres = np.zeros(len(self.states))
+        own = [constants.get(name, 0.0) for name in self.constants]
+        return np.concatenate([own, centres, centres + spread])
+
+    def unpacked(self, values: Any) -> tuple[SimpleNamespace, Any, Any]:
+        """The constants by name, the centres and the spreads."""
+        count, size = len(self.constants), len(self.states)
+        named = SimpleNamespace(**{name: values[k] for k, name in enumerate(self.constants)})
+        return named, values[count : count + size], values[count + size :]
+
+    def action(self, at: Joint, z: Number) -> Number:
+        """What the mechanism gets in place of the action, when the element's state is z."""
+        return at.u
+
+    def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
+        """Its force on the joint."""
+        return 0
+
+    def steady_force(self, at: Joint, acceleration: Number, c: SimpleNamespace) -> Number:
+        """That force, once its state has settled to the joint's motion."""
+        return 0
+
+    @abstractmethod
+    def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
+        """ż."""
+
+    def repeats(self, c: SimpleNamespace) -> bool:
+        """Whether it acts alike after a whole turn of its joint."""
+        return True
+
+
+class Lag(Element):
+    """A first-order lag between an action and its effect. Its state is the action that acts."""
+
+    kind, title = "lag", "a lag in {u}"
+    law = ("a acts in place of {u}, with a' = ({u} - a) / time_constant",)
+    constants: ClassVar = {"time_constant": Quantity(POSITIVE)}
+    states = (Quantity(SIGNED, action=1),)
+
+    def action(self, at: Joint, z: Number) -> Number:
+        return z
+
+    def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
+        return (at.u - z) / c.time_constant
+
+
+class Dahl(Element):
+    """Dahl's friction with memory. Its state is the share of the sliding force that acts."""
+
+    kind, title = "dahl", "friction with memory at {q}"
+    law = ("f[{q}] also has -level * z, with z' = ({v} - abs({v}) * z) / slip",)
+    constants: ClassVar = {
+        "level": Quantity(POSITIVE, force=1),
+        "slip": Quantity(POSITIVE, length=1),
+    }
+    states = (Quantity(SIGNED),)
+
+    def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
+        return -c.level * z
+
+    def steady_force(self, at: Joint, acceleration: Number, c: SimpleNamespace) -> Number:
+        return -c.level * _sign(at.v)
+
+    def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
+        return (at.v - casadi.fabs(at.v) * z) / c.slip
+
+
+class Elastic(Element):
+    """An inertia with no sensor, behind a spring that may harden and may have backlash.
+
+    It may be a load or the motor. Its state is the spring's deflection, and the rate of that.
+    """
+
+    kind, title = "elastic", "an inertia behind a spring at {q}"
+    law = (
+        "f[{q}] also has s = stiffness * e + hardening * e^3 + damping * d'",
+        "d = p - {q}, and e is d less a dead zone of +-play",
+        "inertia * p'' = gain * {u} - s - viscous * p' - anchor * p - sine * sin(p) "
+        "- cosine * cos(p)",
+    )
+    constants: ClassVar = {
+        "inertia": Quantity(POSITIVE, 1, -1),
+        "stiffness": Quantity(POSITIVE, 1, -1),
+        "hardening": Quantity(NONNEGATIVE, 1, -3),
+        "damping": Quantity(NONNEGATIVE, 1, -1),
+        "play": Quantity(NONNEGATIVE, length=1),
+        "gain": Quantity(SIGNED, force=1, action=-1),
+        "viscous": Quantity(NONNEGATIVE, 1, -1),
+        "anchor": Quantity(NONNEGATIVE, 1, -1),
+        "sine": Quantity(SIGNED, force=1),
+        "cosine": Quantity(SIGNED, force=1),
+    }
+    states = (Quantity(SIGNED, length=1),) * 2
+
+    def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
+        above, below = (
+            casadi.sqrt((z[0] + edge) ** 2 + (_ROUNDING * edge) ** 2 + _TINY)
+            for edge in (c.play, -c.play)
+        )
+        return _spring(z[0] - (above - below) / 2, c) + c.damping * z[1]
+
+    def steady_force(self, at: Joint, acceleration: Number, c: SimpleNamespace) -> Number:
+        """The inertia moves with the joint, and Newton's method finds the deflection."""
+
+        def passed_on(deflection: Number) -> Number:
+            return _applied(at.q + deflection, at.v, at.u, c) - c.inertia * acceleration
+
+        gap, stretch = c.play * _sign(passed_on(0)), 0
+        for _ in range(_NEWTON_STEPS):
+            p = at.q + gap + stretch
+            ground = c.anchor + c.sine * casadi.cos(p) - c.cosine * casadi.sin(p)
+            slope = c.stiffness + 3 * c.hardening * stretch**2
+            miss = passed_on(gap + stretch) - _spring(stretch, c)
+            stretch += miss / casadi.fmax(slope + ground, slope / 2)
+        return _spring(stretch, c)
+
+    def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
+        net = _applied(at.q + z[0], at.v + z[1], at.u, c) - self.force(at, z, c)
+        return column(z[1], net / c.inertia - acceleration)
+
+    def repeats(self, c: SimpleNamespace) -> bool:
+        return not c.anchor
+
+
+def _sign(x: Number) -> Number:
+    return where(x > 0, 1, where(x < 0, -1, 0))
+
+
+def _spring(stretch: Number, c: SimpleNamespace) -> Number:
+    return c.stiffness * stretch + c.hardening * stretch**3
+
+
+def _applied(p: Number, speed: Number, u: Number, c: SimpleNamespace) -> Number:
+    """The force on a hidden inertia, but for that of its spring."""
+    weight = c.sine * casadi.sin(p) + c.cosine * casadi.cos(p)
+    return c.gain * u - c.viscous * speed - c.anchor * p - weight
+
+
+ELEMENTS: dict[str, type[Element]] = {"lag": Lag, "dahl": Dahl, "elastic": Elastic}

@@ -1,0 +1,87 @@
+"""First guesses at hidden elements, spread over time scales."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from neuroenvs.arrays import Array, spread
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.mechanics.hidden import Dahl, Elastic, Element, Lag
+from neuroenvs.mechanics.terms import FRICTION, INPUT, Term
+from neuroenvs.training.candidates import axis
+from neuroenvs.training.hidden_shooting import with_hidden
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.twins.lagrangian import LagrangianTwin
+
+Sum = dict[Term, float]
+
+
+def first_guesses(twin: LagrangianTwin, data: Trajectories) -> Iterator[LagrangianTwin]:
+    """The twin with one more element, for each kind, place and time scale.
+
+    A fit that hidden state has misled has delays and dry friction in its place, which go out.
+    """
+    spec, (states, actions, _) = twin.spec, data.transitions()
+    terms = dict(zip(twin.terms, twin.coefficients.tolist(), strict=True))
+    speeds = spread(states[:, spec.space.velocities])
+    taken = {(type(element), element.joint) for element in twin.hidden}
+    lagging = {element.entry % spec.actions for element in twin.hidden if isinstance(element, Lag)}
+
+    def guess(changed: Sum, added: Mapping[Element, Array]) -> LagrangianTwin:
+        other = replace(twin, terms=tuple(changed), coefficients=np.array([*changed.values()]))
+        return with_hidden(other, {**twin.hidden, **added})
+
+    for j in sorted(set(range(spec.actions)) - lagging):
+        used = [t.i for t, c in terms.items() if c and t.kind == INPUT and t.i % spec.actions == j]
+        for entry, steps in product(sorted({j, min(used)}) if used else (), SETTINGS.lag_starts):
+            lag = Lag(entry=entry)
+            values = lag.values(spread(actions)[j], time_constant=steps * spec.dt)
+            yield guess(_gathered(terms, entry, spec.actions), {lag: values})
+
+    for joint, speed in enumerate(speeds):
+        own = axis(spec.coordinates, joint)
+        mass = next(c for term, c in terms.items() if term.is_inertia and term.i == joint)
+        if (Dahl, joint) not in taken:
+            dry = [t for t in terms if t[:3] == (FRICTION, "dry", own)]
+            usual = mass * speed**2 / spread(states)[joint]
+            level = max(sum(terms[t] for t in dry), SETTINGS.friction_start * usual)
+            for steps in SETTINGS.slip_starts:
+                values = Dahl().values(1.0, level=level, slip=steps * speed * spec.dt)
+                yield guess(terms | dict.fromkeys(dry, 0.0), {Dahl(joint): values})
+        if (Elastic, joint) not in taken:
+            prompt = terms
+            for j in sorted(set(range(spec.actions)) - lagging):
+                prompt = _gathered(prompt, j, spec.actions)
+            for changed, added in _elastic(prompt, joint, own, mass, speed, spec.dt):
+                yield guess(changed, added)
+
+
+def _gathered(terms: Sum, entry: int, actions: int) -> Sum:
+    """The terms with the whole effect of one action at the delay of this entry."""
+    gathered = dict(terms)
+    for term, c in terms.items():
+        if term.kind == INPUT and term.i != entry and (term.i - entry) % actions == 0:
+            moved = term._replace(i=entry)
+            gathered[term], gathered[moved] = 0.0, gathered.get(moved, 0.0) + c
+    return gathered
+
+
+def _elastic(
+    terms: Sum, joint: int, own: tuple[int, ...], mass: float, speed: float, dt: float
+) -> Iterator[tuple[Sum, dict[Element, Array]]]:
+    """Another such inertia as the joint's, as a load and as the motor."""
+    inputs = [term for term in terms if (term.kind, term.direction) == (INPUT, own)]
+    motor = max(inputs, key=lambda term: (abs(terms[term]), term.i == joint), default=None)
+    element = Elastic(joint, motor.i if motor else 0)
+    for turn, driven in product(SETTINGS.elastic_starts, (False, True)[: 1 + bool(motor)]):
+        rate = turn / dt
+        values = element.values(
+            [speed / rate, speed],
+            inertia=mass,
+            stiffness=mass * rate**2 / 2,
+            damping=SETTINGS.elastic_damping * mass * rate,
+            gain=2 * terms[motor] if motor and driven else 0.0,
+        )
+        yield terms | ({motor: 0.0} if motor and driven else {}), {element: values}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from neuroenvs.cli import options
-from neuroenvs.cli.sources import log_options, read_files
+from neuroenvs.cli.sources import log_options, measured_roles, read_files
 
 if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
@@ -21,25 +21,26 @@ if TYPE_CHECKING:
     "-o",
     "--plot",
     type=options.FILE,
-    help="Write a picture of the chosen signals.  [default: with --positions, inspect.png]",
+    help="Write a picture of the chosen signals.  [default: with columns, inspect.png]",
 )
 @log_options
 def inspect(files: tuple[Path, ...], plot: Path | None, log: dict[str, Any]) -> None:
     """List what logs hold, and show how they will be read.
 
     It prints each column or topic with its unit, rate and runs, and the fit command to go on with.
-    Without --positions, the columns are guessed from their names.
+    Without --positions or --outputs, the columns are guessed from their names.
     """
     from neuroenvs import storage
     from neuroenvs.render.plots import check_picture_path, write_picture
 
-    chosen = "positions" in log
+    chosen = measured_roles(log)
     plot = plot or (storage.unused(Path("inspect.png"), "new") if chosen else None)
     options.check_outputs({"--plot": plot}, files)
     check_picture_path(plot)
-    log = {role: names for role, names in _list(files, log).items() if not chosen} | log
+    guessed = _list(files, log)
+    log = log if chosen else guessed | log
     try:
-        data = read_files(files, log) if "positions" in log else None
+        data = read_files(files, log) if measured_roles(log) else None
     except ValueError as error:
         if chosen:
             raise
@@ -51,7 +52,7 @@ def inspect(files: tuple[Path, ...], plot: Path | None, log: dict[str, Any]) -> 
     elif plot:
         options.ignored(["plot"], "until columns are chosen that can be read")
     click.echo("go on with:" if chosen else "check these columns, then go on with:")
-    click.echo(_command(files, {"positions": ["COLUMNS"]} | log))
+    click.echo(_command(files, log if chosen else {"positions": ["COLUMNS"]} | log))
 
 
 def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, list[str]]:
@@ -62,9 +63,10 @@ def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, list[str]]:
 
     time = [] if log.get("time") == ["none"] else log.get("time")
     timing = Timing(time, *map(log.get, ("time_unit", "dt", "runs", "units")))  # type: ignore[arg-type]
+    measured = log.get("positions", []) + log.get("outputs", [])
     everything: dict[str, survey.Entry] = {}
     for path in files:
-        file = File.of(*formats.channels(path, log.get("positions", [])), timing.runs)
+        file = File.of(*formats.channels(path, measured), timing.runs)
         entries = list(survey.entries(file, timing))
         rows = [("number", "column", "unit", "")]
         rows += [(str(c.number), c.title, c.unit, text) for c, text in entries]
@@ -81,12 +83,15 @@ def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, list[str]]:
 def _figure(data: "Trajectories") -> Any:
     from neuroenvs.render.plots import episodes
 
-    names, n = data.origin.states or [], data.states[0].shape[1] // 2
+    names, log = data.origin.states or [], data.origin.log or {}
+    n = (data.states[0].shape[1] - len(data.origin.outputs)) // 2
     states = [f"{name} (rad)" if i in data.angles else name for i, name in enumerate(names)]
-    rates = "velocities" + ", derived" * data.origin.derived_velocities
+    rates = "velocities" + ", derived" * (bool(log) and not log["velocities"])
+    parts = {"positions": slice(n), rates: slice(n, 2 * n), "outputs": slice(2 * n, None)}
     panels: dict[str, Any] = {
-        "positions": (states[:n], [x[:, :n] for x in data.states]),
-        rates: (states[n:], [x[:, n:] for x in data.states]),
+        title: (states[part], [x[:, part] for x in data.states])
+        for title, part in parts.items()
+        if states[part]
     }
     if data.origin.actions:
         panels["actions"] = (data.origin.actions, data.actions)

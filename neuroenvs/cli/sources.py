@@ -39,6 +39,9 @@ LOG_OPTIONS = {
         "A log's position columns: names, patterns or numbers from 0, as q1,q2 or 'q*'.",
     ),
     "velocities": _columns("--velocities", "Its velocity columns.  [default: derived]"),
+    "outputs": _columns(
+        "--outputs", "Its plain measurements, such as temperatures, which get no velocity."
+    ),
     "actions": _columns("--actions", "Its action columns."),
     "contacts": _columns("--contacts", "Its contact columns.  [default: impacts are looked for]"),
     "time": _columns("--time", "Its clock, one for each stream, or none.  [default: looked for]"),
@@ -56,7 +59,7 @@ LOG_OPTIONS = {
         help="A column's unit, such as x=mm or 'q*=turn/4096'. May be repeated.",
     ),
     "angles": _columns(
-        "--angles", "Which positions are angles, or none.  [default: all but lengths]"
+        "--angles", "Which columns are angles, or none.  [default: positions but lengths]"
     ),
     "degrees": click.option(
         "--degrees/--radians", default=None, help="The unit of angles.  [default: from the header]"
@@ -77,6 +80,13 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
     )
 
 
+def measured_roles(log: dict[str, Any]) -> set[str]:
+    """Which of positions and outputs these options name columns for."""
+    from neuroenvs.data.logs.selection import MEASURED
+
+    return {role for role in MEASURED if log.get(role)}
+
+
 def read_files(
     files: Sequence[Path], log: dict[str, Any], defaults: dict[str, Any] | None = None
 ) -> "Trajectories":
@@ -90,11 +100,12 @@ def read_files(
         return functools.reduce(operator.add, map(Trajectories.load, files))
     if saved:
         raise ValueError(f"give either logs or saved data sets such as {saved[0]}, not both")
-    settings = (defaults or {}) | ({"units": None} if "positions" in log else {}) | log
-    if "positions" not in settings:
+    renamed = measured_roles(log) >= measured_roles(defaults or {})
+    settings = (defaults or {}) | ({"units": None} if renamed else {}) | log
+    if not measured_roles(settings):
         raise ValueError(
-            "--positions is needed, to name the position columns of a log: `neuroenvs inspect` "
-            "lists them"
+            "--positions is needed, to name the position columns of a log, or --outputs for plain "
+            "measurements: `neuroenvs inspect` lists the columns"
         )
     if "angles" in log:
         settings["angles"] = [name for name in log["angles"] if name != "none"]

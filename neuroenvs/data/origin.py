@@ -12,10 +12,11 @@ class Origin:
     Attributes:
         system: The built-in system that gave the data.
         physics: Its parameters, as keywords of `gym.make`.
-        log: The arguments with which `read_log` read the data.
+        log: The arguments with which `read_log` read the data. Older files lack "outputs".
         states: The names of the entries of a bare state.
         actions: The names of the actions.
-        derived_velocities: Whether the velocities were worked out from the positions.
+        derived_velocities: Whether a state is positions, then velocities worked out from them,
+            and nothing else.
         report: What the reader understood and dropped.
     """
 
@@ -31,6 +32,11 @@ class Origin:
     def of(cls, source: Mapping[str, Any]) -> Self:
         """The known entries of a source."""
         return cls(**{f.name: source[f.name] for f in fields(cls) if f.name in source})
+
+    @property
+    def outputs(self) -> list[str | int]:
+        """The columns of a log that were read as plain measurements. They end a bare state."""
+        return (self.log or {}).get("outputs", [])
 
     def source(self) -> dict[str, Any]:
         """The entries that say something, as JSON values."""

@@ -106,3 +106,24 @@ def test_inspect_lists_a_file_and_its_command_runs(run):
     (command,) = (line for line in said.splitlines() if line.startswith("neuroenvs fit"))
     assert "wrote" in run(command.removeprefix("neuroenvs") + " --model mlp --epochs 1")
     assert neuroenvs.load("twin.safetensors").state_names[:2] == ["angle, left", "angle right"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [("--outputs q1,q2", ["q1", "q2"]), ("--positions q1 --outputs q2", ["q1", "q1_dot", "q2"])],
+)
+def test_outputs_are_plotted_fitted_and_remembered(run, columns, names):
+    Path("short.csv").write_text("\n".join(Path("run1.csv").read_text().splitlines()[:400]))
+    command = f"fit short.csv {columns} --actions tau1,tau2"
+    said = run(command.replace("fit", "inspect"))
+    assert "wrote inspect.png" in said
+    assert f"neuroenvs {command} -o twin.safetensors" in said
+    assert "wrote" in run(f"{command} --model mlp --epochs 1")
+    assert neuroenvs.load("twin.safetensors").state_names == names
+    said = run("evaluate twin.safetensors short.csv --horizon 5")
+    assert not said.startswith("failed")
+    assert "q2 is a plain measurement" in said
+
+
+def test_a_log_needs_positions_or_outputs(run):
+    assert "or --outputs" in run("fit run1.csv --actions tau1")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from neuroenvs import read_log
 from neuroenvs.data.logs.formats import text
+from neuroenvs.data.origin import Origin
 
 DT, TIMES = 0.02, 0.02 * np.arange(200)
 
@@ -450,3 +451,65 @@ def test_a_lone_capital_t_beside_dt_is_doubted_and_a_cells_format_is_no_unit():
     with pytest.warns(UserWarning, match="T is taken for the clock"):
         assert_is_the_swing(read(FRAME.rename(columns={"t": "T"}), dt=DT))
     assert_is_the_swing(read(FRAME.rename(columns={"t": "Time (hh:mm:ss)"})))
+
+
+HEATER = pd.DataFrame({"t": TIMES, "y": 60 + 10 * swing(TIMES), "u": drive(TIMES)})
+
+
+@pytest.mark.parametrize(
+    ("header", "factor"),
+    [("y", 1), ("y (°C)", 1), ("y [V]", 1), ("y (deg)", 1), ("y (mM)", 1), ("y (mm)", 1e-3)],
+)
+def test_an_output_keeps_its_numbers_unless_it_is_a_length(header, factor):
+    data = read_log(HEATER.rename(columns={"y": header}), outputs="y", actions="u")
+    np.testing.assert_allclose(data.states[0], factor * HEATER[["y"]], rtol=1e-12)
+    assert (data.angles, data.origin.states, data.origin.outputs) == ((), ["y"], ["y"])
+    assert not data.origin.derived_velocities
+    assert "y is a plain measurement" in data.report
+    assert "velocities" not in data.report
+
+
+@pytest.mark.parametrize("velocities", [None, "v"])
+def test_outputs_follow_the_velocities_and_are_remembered(velocities):
+    heading = (np.degrees(swing(TIMES)) + 180) % 360 - 180
+    log = FRAME.assign(v=8 * np.cos(2 * TIMES), y=HEATER.y, **{"heading (deg)": heading})
+    data = read_log(log, "q", velocities, outputs=["y", "heading"], angles=["q", "heading"])
+    expected = log[["q", "v", "y", "q"]]
+    np.testing.assert_allclose(data.states[0], expected, atol=1e-3)
+    assert data.origin.states == ["q", velocities or "q_dot", "y", "heading"]
+    assert data.angles == (0, 3)
+    assert not data.origin.derived_velocities
+    again = read_log(log, **data.origin.log)
+    np.testing.assert_array_equal(again.states, data.states)
+    assert again.angles == data.angles
+    assert read_log(log, "q", velocities, outputs="heading").angles == (0,)
+
+
+def test_outputs_are_bridged_resampled_and_split_into_runs():
+    holed = HEATER.assign(y=HEATER.y.mask(HEATER.index == 50))
+    data = read_log(pd.concat([holed, HEATER]), outputs="y", actions="u", dt=2 * DT)
+    np.testing.assert_allclose(data.states, [HEATER[["y"]][::2]] * 2, atol=1e-3)
+    assert "bridged 1 empty cells in y" in data.report
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"actions": "u"}, "positions or outputs must name"),
+        ({"positions": "y", "outputs": "y"}, "both as a position and as an output"),
+        ({"outputs": "y", "velocities": "u"}, "one column per position"),
+        ({"outputs": "y", "angles": ["u"]}, "among the outputs"),
+        ({"outputs": "y"}, "is in °F, but"),
+    ],
+)
+def test_outputs_that_cannot_be_read_are_refused(keywords, cause):
+    logs = [HEATER.rename(columns={"y": header}) for header in ("y (°C)", "y (°F)")]
+    with pytest.raises(ValueError, match=cause):
+        read_log(logs, **keywords)
+
+
+def test_settings_saved_without_outputs_still_read_a_log():
+    log = read(FRAME).origin.log
+    assert not log.pop("outputs")
+    assert not Origin(log=log).outputs
+    assert_is_the_swing(read_log(FRAME, **log))

@@ -16,18 +16,19 @@ from neuroenvs.data.logs import formats, selection
 from neuroenvs.data.logs.channels import MOST_VALUES, Channel
 from neuroenvs.data.logs.recording import Converter, Run
 from neuroenvs.data.logs.resampling import grids, means, natural_dt, sampled
-from neuroenvs.data.logs.selection import File, Name, Recording, matches
+from neuroenvs.data.logs.selection import MEASURED, File, Name, Recording, Slot, matches
 from neuroenvs.data.logs.streams import Timing, streams
 from neuroenvs.data.logs.units import parse
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
 
 Columns: TypeAlias = Sequence[Name] | Name | None
+_ROLES = ("positions", "velocities", "outputs", "actions", "contacts")
 
 
 def read_log(
     paths: formats.Source | Sequence[formats.Source],
-    positions: Columns,
+    positions: Columns = None,
     velocities: Columns = None,
     actions: Columns = None,
     time: Columns = "auto",
@@ -35,6 +36,7 @@ def read_log(
     angles: Sequence[Name] | None = None,
     degrees: bool | None = None,
     *,
+    outputs: Columns = None,
     contacts: Columns = None,
     time_unit: str | None = None,
     units: Mapping[Name, str] | None = None,
@@ -44,18 +46,20 @@ def read_log(
 
     A column is a name, in any case and with or without its unit, a pattern such as "q*", the name
     of a matrix, or a number from 0. docs/logs.md has the formats, the rules and the limits.
+    A state is the positions, their velocities, then the outputs.
 
     Args:
         paths: Files, ROS 2 bag folders or pandas objects.
-        positions: The columns of the coordinates.
+        positions: The columns of a mechanism's coordinates.
         velocities: A column for each position. Without them, velocities are derived.
         actions: The columns of the inputs. A row's value is held until the next row.
         time: The clock, or one for each stream. By default it is looked for. With None, or if
             there is none, rows are `dt` apart.
         dt: The step of the result. The default is the first run's usual step.
-        angles: Which positions are angles, by name or by their place in `positions`. The default
-            is all whose unit is not a length.
+        angles: Which columns are angles, by name or by their place in `positions` followed by
+            `outputs`. The default is all positions whose unit is not a length.
         degrees: Whether angles are in degrees. The default goes by the header.
+        outputs: The columns of plain measurements, such as temperatures, which get no velocity.
         contacts: Columns that are not zero while a pair touches.
         time_unit: The unit of the clocks. The default goes by the header and the steps.
         units: Units for columns whose header has none or a wrong one: {"q*": "turn/4096"}.
@@ -64,10 +68,15 @@ def read_log(
     """
     single = isinstance(paths, str | os.PathLike | pd.DataFrame | pd.Series)
     sources: Any = [paths] if single else list(paths)  # type: ignore[arg-type]
-    given = {"positions": positions, "velocities": velocities, "actions": actions}
-    roles = {role: _listed(names) for role, names in (given | {"contacts": contacts}).items()}
-    if not sources or not roles["positions"]:
-        raise ValueError("paths and positions must each name at least one")
+    given = (positions, velocities, outputs, actions, contacts)
+    roles = dict(zip(_ROLES, map(_listed, given), strict=True))
+    if not sources:
+        raise ValueError("paths must name at least one log")
+    if not any(roles[role] for role in MEASURED):
+        raise ValueError(
+            "positions or outputs must name at least one column: positions for the coordinates of "
+            "a mechanism, outputs for plain measurements"
+        )
     if time_unit is not None and parse(str(time_unit)).kind != "time":
         raise ValueError(f"time_unit must be a unit of time, such as 'ms', got {time_unit!r}")
     units = {} if units is None else units
@@ -91,7 +100,10 @@ def read_log(
     chosen = {
         role: [c for slot, c in recordings[0].channels.items() if slot[0] == role] for role in roles
     }
-    converter = Converter(timing, _places(angles, chosen["positions"]), degrees)
+    measured = {slot: c for slot, c in recordings[0].channels.items() if slot[0] in MEASURED}
+    if both := [channel for channel in chosen["outputs"] if channel in chosen["positions"]]:
+        raise ValueError(f"{both[0]} is named both as a position and as an output: choose one")
+    converter = Converter(timing, _slots(angles, measured), degrees)
     data = _resampled(recordings, converter)
     _warn_of_idle_options(converter, chosen)
 
@@ -99,7 +111,7 @@ def read_log(
     settings = {
         "time": "auto" if clocks is None else clocks or None,
         "time_unit": time_unit,
-        "angles": converter.angles,
+        "angles": [list(measured).index(slot) for slot in converter.angles],
         "degrees": degrees,
         "runs": runs,
         "units": {str(name): unit for name, unit in units.items()},
@@ -107,9 +119,9 @@ def read_log(
     rates = names["velocities"] or [f"{name}_dot" for name in names["positions"]]
     origin = Origin(
         log=roles | settings,
-        states=names["positions"] + rates,
+        states=names["positions"] + rates + names["outputs"],
         actions=names["actions"],
-        derived_velocities=not roles["velocities"],
+        derived_velocities=not roles["velocities"] and not roles["outputs"],
         report=[note.removeprefix(folder) for note in converter.notes],
     )
     data.source.update(origin.source())
@@ -131,22 +143,21 @@ def _listed(columns: Any) -> list[Name]:
     ]
 
 
-def _places(angles: Sequence[Name] | None, positions: list[Channel]) -> list[int] | None:
-    """The places among the positions that `angles` names."""
+def _slots(angles: Sequence[Name] | None, measured: dict[Slot, Channel]) -> list[Slot] | None:
+    """The positions and outputs that `angles` names."""
     if angles is None:
         return None
-    places = []
+    places, channels = [], list(measured.values())
     for name in _listed(angles):
-        if str(name).isdigit() and not any(name == channel.leaf for channel in positions):
-            places.append(arrays.count("each of angles", int(name), 0, len(positions) - 1))
-        elif found := matches(positions, name):
-            places += map(positions.index, found)
+        if str(name).isdigit() and not any(name == channel.leaf for channel in channels):
+            places.append(arrays.count("each of angles", int(name), 0, len(channels) - 1))
+        elif found := matches(channels, name):
+            places += map(channels.index, found)
         else:
-            labels = [channel.label for channel in positions]
-            raise ValueError(
-                f"angles (--angles) must be among the positions {labels}, got {name!r}"
-            )
-    return places
+            labels = [channel.label for channel in channels]
+            roles = " and ".join(dict.fromkeys(role for role, _ in measured))
+            raise ValueError(f"angles (--angles) must be among the {roles} {labels}, got {name!r}")
+    return [list(measured)[place] for place in places]
 
 
 def _names(chosen: dict[str, list[Channel]]) -> dict[str, list[str]]:
@@ -174,10 +185,11 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
     """The episodes of all recordings, at `dt` or else at the first one's usual step."""
     dt, episodes = converter.timing.dt, []
     totals: dict[str, tuple[Channel, Counter[str]]] = {}
+    first = next(iter(recordings[0].channels))
     found = map(converter.runs, streams(recordings, converter.timing))
     for recording, runs in zip(recordings, found, strict=True):
-        dt = dt or natural_dt(float(np.median([run["positions", 0].step for run in runs])))
-        channel = recording.channels["positions", 0]
+        dt = dt or natural_dt(float(np.median([run[first].step for run in runs])))
+        channel = recording.channels[first]
         own = [episode for run in runs for episode in _episodes(channel, run, dt)]
         if not own:
             apart = len({c.table for c in recording.channels.values()}) > 1
@@ -190,34 +202,37 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
         _, total = totals.setdefault(channel.table.place, (channel, Counter()))
         total.update(steps=steps, episodes=len(own), runs=len(runs))
 
-    roles = {role for role, _ in recordings[0].channels}
+    roles = Counter(role for role, _ in recordings[0].channels)
+    derived = roles["positions"] > roles["velocities"]
     for channel, total in totals.values():
         if "actions" not in roles:
             converter.note(channel, "no actions were named, so the motion is taken to be unforced")
         text = f"{total['steps']} steps of {dt:g} s in {total['episodes']} episode(s)"
         text += f" of {total['runs']} runs" if total["runs"] > 1 else ""
-        converter.note(channel, text + ", with derived velocities" * ("velocities" not in roles))
+        converter.note(channel, text + ", with derived velocities" * derived)
     assert dt is not None
     states, held, touched = map(list, zip(*episodes, strict=True))
     contacts = [np.abs(flags) > 1e-6 for flags in touched] if "contacts" in roles else None
-    return Trajectories(states, held, dt, tuple(converter.angles), contacts)
+    angles = (k + 2 * roles["positions"] * (role == "outputs") for role, k in converter.angles)
+    return Trajectories(states, held, dt, tuple(angles), contacts)
 
 
 def _episodes(channel: Channel, run: Run, dt: float) -> list[tuple[Array, Array, Array]]:
     """The states, the mean actions and the mean contact flags of each stretch of a run."""
-    positions, velocities, actions, contacts = (
-        [run[role, k] for k in range(sum(slot[0] == role for slot in run))]
-        for role in ("positions", "velocities", "actions", "contacts")
+    positions, velocities, outputs, actions, contacts = (
+        [run[role, k] for k in range(sum(slot[0] == role for slot in run))] for role in _ROLES
     )
-    n, rows = len(positions), len(positions[0].times) * positions[0].step / dt
-    if rows * (2 * n + len(actions)) > MOST_VALUES:
+    n, measured = len(positions), positions + velocities + outputs
+    rows = len(measured[0].times) * measured[0].step / dt
+    if rows * (2 * n + len(outputs) + len(actions)) > MOST_VALUES:
         raise ValueError(
             f"dt={dt:g} would give {rows:.2g} steps from {channel.table.place}, over the size "
             f"limit of {MOST_VALUES:,} values"
         )
     episodes = []
-    for grid in grids(positions + velocities, actions, dt):
-        states = sampled(positions + velocities, grid, spare=n - len(velocities))
+    for grid in grids(measured, actions, dt):
+        states = sampled(positions + velocities, grid, spare=n - len(velocities) + len(outputs))
+        states[:, 2 * n :] = sampled(outputs, grid)
         for k, position in enumerate([] if velocities else positions):
             states[:, n + k] = position.rates(grid, states[:, k])
         episodes.append((states, means(actions, grid), means(contacts, grid)))

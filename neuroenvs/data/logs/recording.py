@@ -9,7 +9,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.logs import conversion, resampling, units
 from neuroenvs.data.logs.channels import Channel
 from neuroenvs.data.logs.resampling import Signal
-from neuroenvs.data.logs.selection import Slot
+from neuroenvs.data.logs.selection import MEASURED, Slot
 from neuroenvs.data.logs.streams import Stream, Timing
 from neuroenvs.data.logs.units import Unit
 
@@ -23,15 +23,15 @@ class Converter:
     """Turns each recording into runs. The first decides which positions are angles.
 
     Attributes:
-        given: Which positions the user says are angles.
+        given: Which positions and outputs the user says are angles.
         angles: Which are.
         notes: What was understood and dropped, each line once and in order.
     """
 
     timing: Timing
-    given: list[int] | None
+    given: list[Slot] | None
     degrees: bool | None
-    angles: list[int] = field(default_factory=list)
+    angles: list[Slot] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     _first: dict[Slot, Channel] = field(default_factory=dict)
 
@@ -68,17 +68,19 @@ class Converter:
     def _scales(self, channels: dict[Slot, Channel]) -> dict[Slot, Unit]:
         scales, first = {}, not self._first
         self._first = self._first or channels
-        for (role, k), channel in channels.items():
-            if role != "positions":
+        for slot, channel in channels.items():
+            role, k = slot
+            if role not in MEASURED:
                 continue
-            text, velocity = self._unit(channel), channels.get(("velocities", k))
-            angle = None if self.given is None else k in self.given
+            text, plain = self._unit(channel), role == "outputs"
+            velocity = None if plain else channels.get(("velocities", k))
+            angle = slot in (self.given or []) if plain or self.given is not None else None
             if angle is None and not units.parse(text).kind:
                 slides = velocity and units.parse_rate(self._unit(velocity)).kind == "length"
-                angle = (False if slides else None) if first else k in self.angles
+                angle = (False if slides else None) if first else slot in self.angles
             degrees = None if self.timing.unit_of(channel) else self.degrees
-            unit = scales[role, k] = conversion.position_unit(channel, text, angle, degrees)
-            self.angles += [k] * (first and unit.kind == "angle")
+            unit = scales[slot] = conversion.position_unit(channel, text, angle, degrees)
+            self.angles += [slot] * (first and unit.kind == "angle")
             if velocity:
                 speed = self._unit(velocity)
                 scales["velocities", k] = conversion.velocity_unit(velocity, speed, unit, degrees)
@@ -92,8 +94,8 @@ class Converter:
         own, stated = map(units.parse, texts), [text for text in texts if units.parse(text).kind]
         lengths = {unit.size for unit in own if unit.kind == "length"}
         if (
-            (slot[0] == "positions" and (scale.kind == "angle") != (slot[1] in self.angles))
-            or (len(stated) == 1 and lengths - {1} and slot[0] == "positions")
+            (slot[0] in MEASURED and (scale.kind == "angle") != (slot in self.angles))
+            or (len(stated) == 1 and lengths - {1} and slot[0] in MEASURED)
             or (not scale.kind and len({_letters(text) for text in stated}) > 1)
         ):
             raise ValueError(
@@ -106,11 +108,11 @@ class Converter:
         times = clock.seconds if clock.origin == origin else clock.seconds + (clock.origin - origin)
         columns = {slot: self._values(stream, slot) for slot in stream.channels}
         longest = max(spans, key=lambda span: len(times[span]))
-        for slot in (slot for slot in columns if slot[0] == "positions"):
-            self._explain(stream.channels[slot], columns[slot][longest], scales[slot])
+        for slot in (slot for slot in columns if slot[0] in MEASURED):
+            self._explain(stream.channels[slot], slot[0], columns[slot][longest], scales[slot])
         for slot in (slot for slot in columns if slot in scales and scales[slot].size != 1):
             columns[slot] = columns[slot] * scales[slot].size
-        turning = [slot for slot in columns if slot[0] == "positions" and slot[1] in self.angles]
+        turning = [slot for slot in columns if slot in self.angles]
         runs = []
         for span in spans:
             parts = {slot: values[span] for slot, values in columns.items()}
@@ -161,19 +163,20 @@ class Converter:
             return
         label = channel.label
         if empty := timed[known[0] : known[-1] + 1].sum() - len(known):
-            measured = slot[0] in ("positions", "velocities")
+            measured = slot[0] in (*MEASURED, "velocities")
             how = "bridged" if measured else "held the last value over"
             self.note(channel, f"{how} {empty} empty cells in {label}")
         if outside := timed[: known[0]].sum() + timed[known[-1] + 2 :].sum():
             self.note(channel, f"left out {outside} rows before {label} starts or after it ends")
 
-    def _explain(self, channel: Channel, values: Array, scale: Unit) -> None:
-        """Note what a position is taken for, once its values are known to allow that."""
+    def _explain(self, channel: Channel, role: str, values: Array, scale: Unit) -> None:
+        """Note what a measured column is taken for, once its values are known to allow that."""
         text, label = self._unit(channel), channel.label
         if scale.kind != "angle":
             kept = f", kept in {text}" if text and not scale.kind else ""
             metres = f", converted from {text} to metres" * (scale.size != 1)
-            self.note(channel, f"{label} is no angle{metres}{kept}")
+            what = "a plain measurement" if role == "outputs" else "no angle"
+            self.note(channel, f"{label} is {what}{metres}{kept}")
             return
         stated, free = units.parse(text).kind, self.degrees is None and not np.isnan(values).all()
         if free and stated != "angle":
@@ -198,7 +201,7 @@ class Converter:
         known, channel = ~np.isnan(values), stream.channels[slot]
         if not (repeats := known.sum() - len(signal.times)):
             return
-        if slot[0] == "positions" and repeats >= len(signal.times) - 1:
+        if slot[0] in MEASURED and repeats >= len(signal.times) - 1:
             scatter = values[known] - np.interp(times[known], signal.times, signal.values)
             if scatter.std() > _COARSE * values[known].std() or (
                 (self.timing.dt or np.inf) < 0.9 * signal.step

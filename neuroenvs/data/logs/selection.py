@@ -15,6 +15,8 @@ Name: TypeAlias = str | int
 """A name, a pattern with * and ?, or a number from 0."""
 Slot: TypeAlias = tuple[str, int]
 """A role, such as "positions", and a place in it."""
+MEASURED = ("positions", "outputs")
+"""The roles that can make up a state alone, and whose columns can be angles."""
 
 _FIELDS = {"positions": "position", "velocities": "velocity", "actions": "effort"}
 _MOST_LISTED = 60

@@ -11,7 +11,7 @@ from neuroenvs.arrays import Integers
 from neuroenvs.data.logs import clocks, runs
 from neuroenvs.data.logs.channels import Channel, Rows, Table
 from neuroenvs.data.logs.clocks import Clock
-from neuroenvs.data.logs.selection import Name, Recording, Slot, matches
+from neuroenvs.data.logs.selection import MEASURED, Name, Recording, Slot, matches
 
 
 class Timing(NamedTuple):
@@ -63,9 +63,9 @@ class Stream:
 
     def split(self) -> list[slice | Integers]:
         """The rows of each run."""
-        positions = [c.numbers(self.rows) for s, c in self.channels.items() if s[0] == "positions"]
+        measured = [c.numbers(self.rows) for s, c in self.channels.items() if s[0] in MEASURED]
         clock = None if self.source is None else (self.source, self.clock.seconds)
-        return runs.split(self.rows, clock, self.aids.markers, self.aids.counters, positions)
+        return runs.split(self.rows, clock, self.aids.markers, self.aids.counters, measured)
 
 
 def streams(recordings: list[Recording], timing: Timing) -> Iterator[list[Stream]]:

@@ -100,6 +100,8 @@ def _registry() -> Any:
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Unit:
     """The meaning of a unit as people write it, which may have a factor: "turn/4096"."""
+    if re.fullmatch("[mµμunp]M", text.strip()):  # A molar concentration, and no length.
+        return Unit("other")
     text = text.strip() if text.strip() == "Nm" else text.strip().lower()
     if text in _NO_UNIT or re.fullmatch(r"(?:h+:)?m+:s+[.0f]*", text):  # Or a cell's format.
         return Unit("")

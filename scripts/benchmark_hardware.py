@@ -15,11 +15,22 @@ import pandas as pd
 import recordings
 import scipy.io
 import yaml
-from common import peak_megabytes, run_parts, saved, table, timed
+from common import (
+    Simulator,
+    free_run,
+    free_run_rmse,
+    peak_megabytes,
+    run_parts,
+    saved,
+    simulator,
+    table,
+    timed,
+)
 from recordings import RIG_COLUMNS
 from scipy.signal import find_peaks, savgol_filter
 
 import neuroenvs
+from neuroenvs import Trajectories
 from neuroenvs.arrays import Array
 from tests.plants import runge_kutta_step
 
@@ -102,18 +113,14 @@ def rig(parsed: argparse.Namespace) -> None:
     table(header, [*rows, ["geometric mean", *means]])
 
 
-def free_run(halves: recordings.Halves, model: str) -> tuple[Array, Array]:
-    """The predicted and the recorded position over the test data, started from the rows before."""
-    fitted, test = halves
-    twin = neuroenvs.fit(fitted, model, progress=False)
-    start = twin.estimate(fitted.states[-1][-51:, :1], fitted.actions[-1][-50:])
-    return twin.rollout(start, test.actions[0])[:, 0], test.states[0][:, 0]
+def free_run_task(halves: recordings.Halves, model: str) -> tuple[Simulator, Trajectories]:
+    """A twin of the first half, and the test record after the rows that lead up to it."""
+    twin = neuroenvs.fit(halves[0], model, progress=False)
+    return simulator(twin), recordings.with_history(*halves)
 
 
 def disk_error(folder: Path, model: str) -> float:
-    return float(
-        np.sqrt(np.mean(np.square(np.subtract(*free_run(recordings.disk(folder), model)))))
-    )
+    return free_run_rmse(*free_run_task(recordings.disk(folder), model))
 
 
 def disk(parsed: argparse.Namespace) -> None:
@@ -178,7 +185,8 @@ def swing(angles: Array, dt: float) -> tuple[float, float]:
 
 def lab_errors(folder: Path, name: str, model: str) -> Array:
     halves = recordings.RECORDINGS[name](folder)
-    ours, true = (swing(np.nan_to_num(angles), halves[0].dt) for angles in free_run(halves, model))
+    runs = free_run(*free_run_task(halves, model))
+    ours, true = (swing(np.nan_to_num(angles), halves[0].dt) for angles in runs)
     return 100 * (np.divide(ours, true) - 1)
 
 

@@ -14,9 +14,15 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from neuroenvs import Trajectories, Twin, load
+from neuroenvs.arrays import Array
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))  # For the references and helpers in tests/.
+
+HISTORY = 50
+"""The measured rows that start a free run."""
+Simulator = Callable[[Array, Array], Array]
+"""From the first rows of an output, and all inputs of a record, to the output's other rows."""
 
 
 def options(
@@ -99,6 +105,29 @@ def coverage(twin: Twin, test: Trajectories) -> float:
     x, u, after = test.transitions()
     errors = np.linalg.norm(twin.step(x, u) - after, axis=1)
     return 100 * float(np.mean(errors <= twin.uncertainty(x, u)))
+
+
+def simulator(twin: Twin) -> Simulator:
+    """A twin's free run of its first output, from its estimate of the state."""
+
+    def simulate(history: Array, actions: Array) -> Array:
+        past, future = np.split(actions, [len(history) - 1])
+        return twin.rollout(twin.estimate(history[:, None], past), future)[1:, 0]
+
+    return simulate
+
+
+def free_run(simulate: Simulator, record: Trajectories) -> tuple[Array, Array]:
+    """The predicted and the recorded first output, over the rows after a record's history."""
+    (states,), (actions,) = record.states, record.actions
+    return simulate(states[:HISTORY, 0], actions), states[HISTORY:, 0]
+
+
+def free_run_rmse(simulate: Simulator, record: Trajectories) -> float:
+    """The RMSE of a free run, which is infinite if it diverges."""
+    with np.errstate(all="ignore"):
+        rmse = np.sqrt(np.mean(np.square(np.subtract(*free_run(simulate, record)))))
+    return float(rmse) if np.isfinite(rmse) else np.inf
 
 
 def peak_megabytes() -> float:

@@ -4,16 +4,19 @@ docs/results.md gives their sources.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
+from common import HISTORY
 
 from neuroenvs import Trajectories, read_log
 
 Halves = tuple[Trajectories, Trajectories]
 
+DISK_STRETCH = 5000
 RIG_COLUMNS: dict[str, Any] = {
     role: [f"{stem}_meas1", f"{stem}_meas2"]
     for role, stem in (("positions", "pos"), ("velocities", "vel"), ("actions", "tau"))
@@ -31,15 +34,49 @@ def cut(data: Trajectories, middle: int, end: int) -> Halves:
     return between(0, middle), between(middle, end)
 
 
+def with_history(before: Trajectories, test: Trajectories) -> Trajectories:
+    """The test record, after the rows that lead up to it and so can start a free run."""
+    return replace(
+        test,
+        states=[np.vstack([before.states[-1][-HISTORY:-1], test.states[0]])],
+        actions=[np.vstack([before.actions[-1][1 - HISTORY :], test.actions[0]])],
+    )
+
+
 def rig(folder: Path, left_out: str = "sysid_05") -> Halves:
     paths = sorted((folder / "double-pendulum-rig").glob("*.csv"))
     fitted, test = ([p for p in paths if (p.stem == left_out) == side] for side in (False, True))
     return read_log(fitted, **RIG_COLUMNS, dt=0.01), read_log(test, **RIG_COLUMNS, dt=0.01)
 
 
+def measured(path: Path, column: str, role: str, **settings: Any) -> Trajectories:
+    """A log with one measured column, which is read among "positions" or "outputs"."""
+    return read_log(path, **({role: column, "angles": []} | settings))
+
+
+def whole_disk(folder: Path, role: str = "positions") -> Trajectories:
+    path = folder / "unbalanced-disk" / "disk.csv"
+    return measured(path, "th", role, actions="u", dt=0.025, angles=["th"])
+
+
 def disk(folder: Path) -> Halves:
-    data = read_log(folder / "unbalanced-disk" / "disk.csv", "th", actions="u", dt=0.025)
-    return cut(data, data.steps - 5000, data.steps)
+    data = whole_disk(folder)
+    return cut(data, data.steps - DISK_STRETCH, data.steps)
+
+
+def disk_folds(folder: Path, role: str = "positions") -> dict[int, Halves]:
+    """Each stretch left out in turn, by its first row. The last overlaps the one before it.
+
+    Every test record but the first begins with the rows that lead up to its stretch.
+    """
+    data, folds = whole_disk(folder, role), {}
+    last = data.steps + 1 - DISK_STRETCH
+    for first in [*range(0, last, DISK_STRETCH), last]:
+        end = first + DISK_STRETCH
+        around = [(0, a, b) for a, b in ((0, first - 1), (end, data.steps)) if a < b]
+        test = data.stretches([(0, max(0, first - HISTORY), end - 1)])
+        folds[first] = data.stretches(around), test
+    return folds
 
 
 def multi_arm(folder: Path) -> Halves:
@@ -70,25 +107,26 @@ def kuka(folder: Path) -> Halves:
     return read_log(paths[0], *settings), read_log(paths[1], *settings)
 
 
-def emps(folder: Path) -> Halves:
+def emps(folder: Path, role: str = "positions") -> Halves:
+    """Every fifth recorded position, with the mean input between them."""
     fitted, test = (
-        read_log(folder / "emps" / name, "qm", actions="vir", dt=0.005, angles=[])
+        measured(folder / "emps" / name, "qm", role, actions="vir", dt=0.005)
         for name in ("DATA_EMPS.mat", "DATA_EMPS_PULSES.mat")
     )
     return fitted, test
 
 
-def tanks(folder: Path) -> Halves:
+def tanks(folder: Path, role: str = "positions") -> Halves:
     path = folder / "cascaded-tanks" / "dataBenchmark.csv"
     fitted, test = (
-        read_log(path, f"y{part}", actions=f"u{part}", dt=4, angles=[]) for part in ("Est", "Val")
+        measured(path, f"y{part}", role, actions=f"u{part}", dt=4) for part in ("Est", "Val")
     )
     return fitted, test
 
 
-def silverbox(folder: Path) -> Halves:
+def silverbox(folder: Path, role: str = "positions") -> Halves:
     path = folder / "silverbox" / "SNLS80mV.mat"
-    data = read_log(path, "V2", actions="V1", dt=1 / 610.35, angles=[])
+    data = measured(path, "V2", role, actions="V1", dt=1 / 610.35)
     return data.stretches([(0, 40_650, 105_711)]), data.stretches([(0, 105_712, 127_399)])
 
 

@@ -76,12 +76,8 @@ class Element(ABC):
         named = SimpleNamespace(**{name: values[k] for k, name in enumerate(self.constants)})
         return named, values[count : count + size], values[count + size :]
 
-    def action(self, at: Joint, z: Number) -> Number:
-        """What the mechanism gets in place of the action, when the element's state is z."""
-        return at.u
-
     def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
-        """Its force on the joint."""
+        """Its force on the joint, when its state is z."""
         return 0
 
     def steady_force(self, at: Joint, acceleration: Number, c: SimpleNamespace) -> Number:
@@ -92,7 +88,11 @@ class Element(ABC):
     def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
         """ż."""
 
-    def repeats(self, c: SimpleNamespace) -> bool:
+    @abstractmethod
+    def reads(self, values: Array) -> bool:
+        """Whether its action makes any difference to it."""
+
+    def repeats(self, values: Array) -> bool:
         """Whether it acts alike after a whole turn of its joint."""
         return True
 
@@ -101,15 +101,39 @@ class Lag(Element):
     """A first-order lag between an action and its effect. Its state is the action that acts."""
 
     kind, title = "lag", "a lag in {u}"
-    law = ("a acts in place of {u}, with a' = ({u} - a) / time_constant",)
+    law: ClassVar[tuple[str, ...]] = (
+        "a acts in place of {u}, with a' = ({u} - a) / time_constant",
+    )
     constants: ClassVar = {"time_constant": Quantity(POSITIVE)}
     states = (Quantity(SIGNED, action=1),)
 
-    def action(self, at: Joint, z: Number) -> Number:
-        return z
+    def steady_action(self, at: Joint, c: SimpleNamespace) -> Number:
+        """The state that it settles to."""
+        return at.u
 
     def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
-        return (at.u - z) / c.time_constant
+        return (self.steady_action(at, c) - z) / c.time_constant
+
+    def reads(self, values: Array) -> bool:
+        return True
+
+
+class SaturatedLag(Lag):
+    """A lag whose action is first limited to a range, with smooth knees."""
+
+    kind, title = "saturated-lag", "a lag and a saturation in {u}"
+    law = (
+        "a acts in place of {u}, with a' = (clip({u}, low, high) - a) / time_constant",
+        "the knees of clip have the width rounding",
+    )
+    constants: ClassVar = Lag.constants | {
+        "low": Quantity(SIGNED, action=1),
+        "high": Quantity(SIGNED, action=1),
+        "rounding": Quantity(POSITIVE, action=1),
+    }
+
+    def steady_action(self, at: Joint, c: SimpleNamespace) -> Number:
+        return _clipped(at.u, c.low, c.high, c.rounding)
 
 
 class Dahl(Element):
@@ -131,6 +155,9 @@ class Dahl(Element):
 
     def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
         return (at.v - casadi.fabs(at.v) * z) / c.slip
+
+    def reads(self, values: Array) -> bool:
+        return False
 
 
 class Elastic(Element):
@@ -161,11 +188,8 @@ class Elastic(Element):
     states = (Quantity(SIGNED, length=1),) * 2
 
     def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
-        above, below = (
-            casadi.sqrt((z[0] + edge) ** 2 + (_ROUNDING * edge) ** 2 + _TINY)
-            for edge in (c.play, -c.play)
-        )
-        return _spring(z[0] - (above - below) / 2, c) + c.damping * z[1]
+        slack = _clipped(z[0], -c.play, c.play, _ROUNDING * c.play)
+        return _spring(z[0] - slack, c) + c.damping * z[1]
 
     def steady_force(self, at: Joint, acceleration: Number, c: SimpleNamespace) -> Number:
         """The inertia moves with the joint, and Newton's method finds the deflection."""
@@ -186,8 +210,16 @@ class Elastic(Element):
         net = _applied(at.q + z[0], at.v + z[1], at.u, c) - self.force(at, z, c)
         return column(z[1], net / c.inertia - acceleration)
 
-    def repeats(self, c: SimpleNamespace) -> bool:
-        return not c.anchor
+    def reads(self, values: Array) -> bool:
+        return bool(self.unpacked(values)[0].gain)
+
+    def repeats(self, values: Array) -> bool:
+        return not self.unpacked(values)[0].anchor
+
+
+def _clipped(x: Number, low: Number, high: Number, rounding: Number) -> Number:
+    above, below = (casadi.sqrt((x - edge) ** 2 + rounding**2 + _TINY) for edge in (low, high))
+    return (low + high + above - below) / 2
 
 
 def _sign(x: Number) -> Number:
@@ -204,4 +236,5 @@ def _applied(p: Number, speed: Number, u: Number, c: SimpleNamespace) -> Number:
     return c.gain * u - c.viscous * speed - c.anchor * p - weight
 
 
-ELEMENTS: dict[str, type[Element]] = {"lag": Lag, "dahl": Dahl, "elastic": Elastic}
+_KINDS: tuple[type[Element], ...] = Lag, SaturatedLag, Dahl, Elastic
+ELEMENTS = {each.kind: each for each in _KINDS}

@@ -41,8 +41,8 @@ def steady_action(
             steady = column(*[replace(trial, seed=0).value] * (spec.held // m))
             state, held = x.value, code.array(spec.held, value=steady)
             extra = mechanism.network_force(code, state, held, p)
-            extra += mechanism.steady_force(state, wanted.value, held, p)
-            miss.value = wanted.value - mechanism.acceleration(code, state, held, p, extra)
+            found = mechanism.settled(code, state, wanted.value, held, p, extra)
+            miss.value = wanted.value - found
             slopes[j] = -miss.tangent().value
         for i in code.range(m):
             for j in code.range(i + 1):

@@ -11,7 +11,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Collisions, Contacts
 from neuroenvs.compiled.linalg import factorised, solution
 from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
-from neuroenvs.mechanics.hidden import Element, Joint
+from neuroenvs.mechanics.hidden import Element, Joint, Lag
 from neuroenvs.mechanics.network import Architecture
 from neuroenvs.symbolic.code import Algebra, Code, Generator
 from neuroenvs.symbolic.equation import Equation, Parameters, constants
@@ -46,26 +46,32 @@ class Mechanism(Equation):
 
     def rate(self, code: Code, y: Number, held: Variable, p: Parameters, extra: Number) -> Number:
         """ẏ at y = [q, v, latent entries], under an `extra` force."""
-        x, first, acting = y[: self.spec.bare], self.spec.bare, held
-        if self.hidden:
-            acting = code.array(self.spec.held, value=held.value)
+        x, first, acting = y[: self.spec.bare], self.spec.bare, self._copy(code, held)
         attached = []
         for element, at, (c, centre, spread) in self._attached(x, held, p):
             z = centre + spread * y[first : (first := first + len(element.states))]
             extra = extra + self._at_joint(element, element.force(at, z, c))
-            if (action := element.action(at, z)) is not at.u:
-                acting[element.entry] = action
+            if isinstance(element, Lag):
+                acting[element.entry] = z
             attached.append((element, at, z, c, spread))
         a = self.acceleration(code, x, acting, p, extra)
         latent = (each.rate(at, a[each.joint], z, c) / size for each, at, z, c, size in attached)
         return column(x[self.spec.space.velocities], a, *latent)
 
-    def steady_force(self, x: Number, a: Number, held: Variable, p: Parameters) -> Number:
-        """The force of the `hidden` elements, once they have settled to the acceleration a."""
-        return sum(
-            self._at_joint(element, element.steady_force(at, a[element.joint], c))
-            for element, at, (c, _, _) in self._attached(x, held, p)
-        )
+    def settled(
+        self, code: Code, x: Number, a: Number, held: Variable, p: Parameters, extra: Number
+    ) -> Number:
+        """v̇ at x = [q, v], once the `hidden` elements have settled to the acceleration a."""
+        acting = self._copy(code, held)
+        for element, at, (c, _, _) in self._attached(x, held, p):
+            extra = extra + self._at_joint(element, element.steady_force(at, a[element.joint], c))
+            if isinstance(element, Lag):
+                acting[element.entry] = element.steady_action(at, c)
+        return self.acceleration(code, x, acting, p, extra)
+
+    def _copy(self, code: Code, held: Variable) -> Variable:
+        """The actions, in an array that the `hidden` elements may change."""
+        return code.array(self.spec.held, value=held.value) if self.hidden else held
 
     def _attached(
         self, x: Number, held: Variable, p: Parameters

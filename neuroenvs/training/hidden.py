@@ -4,17 +4,21 @@ Elements come in one at a time. Many first guesses take a few steps of multiple 
 go on, and the winner has its terms chosen anew.
 """
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from itertools import product
+from operator import itemgetter
 
 import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.mechanics.hidden import Lag
 from neuroenvs.mechanics.terms import INPUT, MASS
 from neuroenvs.training.candidates import Penalties
-from neuroenvs.training.hidden_shooting import HiddenShooting
-from neuroenvs.training.hidden_starts import first_guesses
+from neuroenvs.training.hidden_shooting import HiddenShooting, with_hidden
+from neuroenvs.training.hidden_starts import delayed, first_guesses, trimmed
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import affordable, refine, tracks
 from neuroenvs.training.settings import SETTINGS
@@ -22,10 +26,14 @@ from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.term_shooting import TermShooting
 from neuroenvs.twins.lagrangian import LagrangianTwin
 
+_PLAIN = ("1", "z^2", "cos", "viscous")  # The shapes of term that every first guess is offered.
+
 
 def shoot(job: Job, twin: LagrangianTwin, windows: Windows) -> MultipleShooting[LagrangianTwin]:
     """Multiple shooting for a sum of terms, with or without hidden elements."""
-    return (HiddenShooting if twin.hidden else TermShooting).of(twin, windows, job.measured)
+    if twin.hidden:
+        return HiddenShooting.of(twin, windows, job.measured).searched()
+    return TermShooting.of(twin, windows, job.measured)
 
 
 def add_hidden(job: Job, twin: LagrangianTwin, penalties: Penalties) -> LagrangianTwin:
@@ -34,20 +42,25 @@ def add_hidden(job: Job, twin: LagrangianTwin, penalties: Penalties) -> Lagrangi
         return twin
     while len(twin.hidden) < SETTINGS.most_elements and (length := _suspected(job, twin)):
         job.progress.stage("looking for hidden state")
-        if not (found := _best_guess(job, twin, penalties, length)):
+        finalists = _finalists(job, twin, penalties, length)
+        trials = [_completed(job, each, penalties) for each in finalists]
+        errors = {trial: _score(job, trial) for trial in trials if not _instant(trial)}
+        gain = 1.0 if _imitates(twin) else SETTINGS.hidden_gain
+        trial = min(errors, key=errors.__getitem__, default=None)
+        if not trial or errors[trial] > gain * _score(job, twin):
             break
-        job.progress.stage("fitting the hidden state")
-        trial = _completed(job, found, penalties)
-        gain = 1.0 if _numbers(trial) < _numbers(twin) else SETTINGS.hidden_gain
-        if forecast_error(job, trial) > gain * forecast_error(job, twin):
-            break
+        if twin.hidden:  # The gain may be that of a better fit of the earlier elements.
+            without = with_hidden(trial, dict([*trial.hidden.items()][:-1]))
+            without = _lengthened(job, without, job.training).twin
+            if errors[trial] > gain * _score(job, without):
+                return min(twin, trimmed(without), key=partial(_score, job))
         twin = job.progress.best = trial
     return twin
 
 
 def unexplained(job: Job, twin: LagrangianTwin) -> int:
     """The length of window over which the errors outgrow the noise, or 0 if they do not."""
-    steps = affordable(job, SETTINGS.hidden_steps[1])
+    steps = affordable(job, SETTINGS.hidden_steps)
     brief = shoot(job, twin, Windows.of(job.training, SETTINGS.shortest_window).at_most(steps))
     for length in SETTINGS.hidden_windows:
         longer = shoot(job, twin, Windows.of(job.training, length).at_most(steps))
@@ -72,7 +85,7 @@ def forecast_error(job: Job, twin: LagrangianTwin) -> float:
 
 def on_all_data(job: Job, twin: LagrangianTwin) -> LagrangianTwin:
     """Refine a twin with hidden elements once more, with the validation data too."""
-    return _needed(_lengthened(job, twin, job.data).twin)
+    return trimmed(_lengthened(job, twin, job.data).twin)
 
 
 def _suspected(job: Job, twin: LagrangianTwin) -> int:
@@ -89,52 +102,90 @@ def _imitates(twin: LagrangianTwin) -> bool:
     return any(apart > m and not apart % m for apart in pairs)
 
 
-def _numbers(twin: LagrangianTwin) -> int:
-    """How many were learned."""
-    constants = (values[: len(element.constants)] for element, values in twin.hidden.items())
-    return sum(map(np.count_nonzero, (twin.coefficients, *constants)))
-
-
-def _best_guess(
+def _finalists(
     job: Job, twin: LagrangianTwin, penalties: Penalties, length: int
-) -> HiddenShooting | None:
-    """By successive halving, the first guess that does best, if it beats the twin."""
-    windows = Windows.of(job.training, length).at_most(SETTINGS.hidden_steps[0] * length // 32)
-    windows = windows.at_most(SETTINGS.hidden_steps[1])
+) -> list[HiddenShooting]:
+    """The best first guess at up to two kinds of element, if they beat the twin."""
+    windows = Windows.of(job.training, length).at_most(SETTINGS.hidden_tries * length)
     plain = {t: p for t, p in penalties.items() if t.kind != INPUT or t.i < job.spec.actions}
-    plain = {t: p for t, p in plain.items() if t.shape in ("1", "z^2", "cos", "viscous")}
-    found = [
-        HiddenShooting.of(guess, windows, job.measured, open=True)
-        for guess in first_guesses(_offered(twin, plain), job.training)
-    ]
+    plain = {t: p for t, p in plain.items() if t.shape in _PLAIN}
+    kinds = defaultdict(list)
+    for guess in first_guesses(_offered(twin, plain), job.training):
+        kinds[[*guess.hidden][-1].kind] += [
+            HiddenShooting.of(guess, windows, job.measured, open=True)
+        ]
+    promise = SETTINGS.hidden_rival if _imitates(twin) else SETTINGS.hidden_promise
+    enough = promise * shoot(job, twin, windows).error
+    best = (_halved(job, found) for found in kinds.values())
+    errors = [(_penalised(each.error, each.twin), each) for each in best if each.error < enough]
+    errors = sorted((e for e in errors if not _instant(e[1].twin)), key=itemgetter(0))[:2]
+    return [each for error, each in errors if error < SETTINGS.hidden_rival * errors[0][0]]
+
+
+def _halved(job: Job, found: list[HiddenShooting]) -> HiddenShooting:
+    """The winner of successive halving."""
     for iterations, kept in SETTINGS.hidden_rounds:
         found = [refine(job, shooting, iterations).rescaled() for shooting in found]
         found = sorted(found, key=lambda shooting: shooting.error)[:kept]
-    found = [refine(job, shooting) for shooting in found]
-    best = min(found, key=lambda shooting: shooting.error, default=None)
-    enough = (1.0 if _imitates(twin) else SETTINGS.hidden_promise) * shoot(job, twin, windows).error
-    return best if best and best.error < enough else None
+        found = [shooting.searched() for shooting in found]
+    return found[0]
 
 
 def _completed(job: Job, found: HiddenShooting, penalties: Penalties) -> LagrangianTwin:
-    """The guess with its terms chosen anew, and refined on as long windows as it tracks."""
+    """The guess with its terms and delays chosen anew, refined on as long windows as it tracks."""
+    found = replace(found, open=False)
+    found = _with_best_delays(job, _with_best_terms(job, found, penalties))
     best = _lengthened(job, _offered(found.rescaled().twin, penalties), job.training)
+    return trimmed(_with_best_terms(job, best, penalties).rescaled().twin)
+
+
+def _with_best_terms(job: Job, best: HiddenShooting, penalties: Penalties) -> HiddenShooting:
     for _ in range(SETTINGS.searches):
-        before, twin = best.twin.parameters != 0, best.proposal(penalties)
-        if np.array_equal(before, after := twin.parameters != 0):
+        twin = best.proposal(penalties)
+        if np.array_equal(best.twin.parameters != 0, twin.parameters != 0):
             break
-        trial, added = refine(job, replace(best, twin=twin)), int(after.sum() - before.sum())
-        if trial.error > best.error * (1 - SETTINGS.hidden_term_gain * added):
+        trial = refine(job, replace(best, twin=twin))
+        if _penalised(trial.error, trial.twin) > _penalised(best.error, best.twin):
             break
         best = trial
-    return _needed(best.rescaled().twin)
+    return best
+
+
+def _with_best_delays(job: Job, best: HiddenShooting) -> HiddenShooting:
+    """Delay each action by more steps or by fewer, for as long as that gains."""
+    for action, steps in product(range(job.spec.actions), (1, -1)):
+        while twin := delayed(trimmed(best.twin), action, steps):
+            trial = refine(job, replace(best, twin=twin))
+            if trial.error > (1 - SETTINGS.hidden_term_gain) * best.error:
+                break
+            best = trial
+    return best
+
+
+def _instant(twin: LagrangianTwin) -> bool:
+    """Whether a lag is so short that it holds no state, and only bends the action."""
+    lags = (e.unpacked(values)[0] for e, values in twin.hidden.items() if isinstance(e, Lag))
+    return any(lag.time_constant < SETTINGS.shortest_lag * twin.dt for lag in lags)
+
+
+def _score(job: Job, twin: LagrangianTwin) -> float:
+    return _penalised(forecast_error(job, twin), twin)
+
+
+def _penalised(error: float, twin: LagrangianTwin) -> float:
+    """An error, with a sparsity penalty for each learned number."""
+    constants = (values[: len(element.constants)] for element, values in twin.hidden.items())
+    count: int = sum(map(np.count_nonzero, (twin.coefficients, *constants)))
+    return error * (1 + SETTINGS.hidden_term_gain) ** count
 
 
 def _lengthened(job: Job, twin: LagrangianTwin, data: Trajectories) -> HiddenShooting:
     best = None
     for length in SETTINGS.hidden_windows:
-        windows = Windows.of(data, length).at_most(affordable(job, SETTINGS.hidden_steps[1]))
-        current = refine(job, HiddenShooting.of(twin, windows, job.measured))
+        windows = Windows.of(data, length).at_most(affordable(job, SETTINGS.hidden_steps))
+        current = refine(job, HiddenShooting.of(twin, windows, job.measured).searched())
+        if (again := current.searched()).error < (1 - SETTINGS.hidden_term_gain) * current.error:
+            current = refine(job, again)
         if best and not tracks(current, best):
             break
         best, twin = current, current.twin
@@ -152,13 +203,3 @@ def _offered(twin: LagrangianTwin, penalties: Penalties) -> LagrangianTwin:
     ]
     coefficients = np.pad(twin.coefficients, (0, len(fresh)))
     return replace(twin, terms=(*twin.terms, *fresh), coefficients=coefficients)
-
-
-def _needed(twin: LagrangianTwin) -> LagrangianTwin:
-    """The twin without the terms that are 0, and the past actions that nothing uses."""
-    spec, used = twin.spec, twin.coefficients != 0
-    terms = tuple(term for term, kept in zip(twin.terms, used, strict=True) if kept)
-    entries = [t.i for t in terms if t.kind == INPUT] + [element.entry for element in twin.hidden]
-    past = max(entries) // max(1, spec.actions) * spec.actions
-    spec = replace(spec, states=spec.bare + past + spec.latent)
-    return replace(twin, spec=spec, terms=terms, coefficients=twin.coefficients[used])

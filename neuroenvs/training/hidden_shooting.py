@@ -122,6 +122,25 @@ class HiddenShooting(MultipleShooting[LagrangianTwin]):
         change[chosen] += found
         return every.shifted(change)
 
+    def searched(self) -> Self:
+        """With each window's start found again from several latent ones, if that does better.
+
+        Behind backlash, a wrong latent start makes no difference nearby, and so stays wrong.
+        """
+        count, latent = len(self.windows), self.twin.spec.latent
+        guesses = np.vstack([np.zeros(latent), np.eye(latent), -np.eye(latent)])
+        rows = np.tile(np.arange(count), len(guesses))
+        windows, starts, length = self.windows[rows], self.starts[rows], SETTINGS.shortest_window
+        starts[:, -latent:] = guesses.repeat(count, axis=0)
+        while length < 2 * windows.length:
+            part = replace(self, windows=windows.first(length), starts=starts)
+            for share in SETTINGS.start_shares:
+                part = part.moved(self.twin, share * part.reduced(None, 0)[1][..., -1])
+            starts, length = part.starts, 2 * length
+        losses = np.append(self.losses(self.deviation), part.losses(self.deviation))
+        best = count * losses.reshape(-1, count).argmin(axis=0) + np.arange(count)
+        return replace(self, starts=np.vstack([self.starts, starts])[best])
+
     def rescaled(self) -> Self:
         """The same motion, with latent entries of mean 0 and spread 1."""
         spec, starts, hidden = self.twin.spec, self.starts.copy(), {}

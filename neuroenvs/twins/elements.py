@@ -8,7 +8,7 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.mechanics.hidden import ELEMENTS, POSITIVE, Element
+from neuroenvs.mechanics.hidden import ELEMENTS, POSITIVE, Element, Lag
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 
@@ -22,9 +22,10 @@ def restore(rows: Any, tensors: Tensors, spec: Spec) -> dict[Element, Array]:
     """Undo `record`. Every field is checked, since it becomes part of generated code."""
     hidden = {}
     for kind, joint, entry in rows:
-        element = ELEMENTS[arrays.choice("kind", kind, ELEMENTS)](
+        made = ELEMENTS[arrays.choice("kind", kind, ELEMENTS)]
+        element = made(
             arrays.count("joint", joint, 0, spec.coordinates - 1),
-            arrays.count("entry", entry, 0, max(spec.held, kind != "lag") - 1),
+            arrays.count("entry", entry, 0, max(spec.held, not issubclass(made, Lag)) - 1),
         )
         positive = [quantity.sign == POSITIVE for quantity in element.quantities]
         values = hidden[element] = arrays.vector(element.name, tensors[element.name], len(positive))

@@ -68,7 +68,7 @@ class MechanicalTwin(Twin, SymbolicDynamics):
     @property
     def periodic(self) -> tuple[int, ...]:
         angles = self.network.architecture.angles if self.network else self.spec.angles
-        anchored = {e.joint for e, own in self.hidden.items() if not e.repeats(e.unpacked(own)[0])}
+        anchored = {e.joint for e, own in self.hidden.items() if not e.repeats(own)}
         return tuple(i for i in angles if self.repeats(i) and i not in anchored)
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:

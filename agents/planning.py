@@ -108,7 +108,7 @@ def plan(
     objective = cost.objective(
         goal, spec.bare, (), arrays.nonnegative("effort", effort, spec.actions), steps
     )
-    if len(first) < spec.states:
+    if len(first) < spec.states and spec.space.past:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
         bounds[:, 0] = np.clip(0.0, *bounds[:, 0])
     problem = Problem(

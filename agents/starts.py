@@ -57,7 +57,8 @@ def _pumping_gains(problem: Problem, rng: np.random.Generator) -> Array:
     speeds = spec.space.velocities
     jacobian = problem.model.differentiate(problem.start[None], problem.bounds.mean(axis=0)[:1])[0]
     # A delayed actuator acts through the past actions in the state, so those count too.
-    effect = jacobian[speeds, spec.bare :].reshape(spec.coordinates, -1, spec.actions).sum(axis=1)
+    effect = np.delete(jacobian[speeds], spec.space.unknown, axis=1)
+    effect = effect.reshape(spec.coordinates, -1, spec.actions).sum(axis=1)
     undo = np.linalg.pinv(np.nan_to_num(effect, posinf=0, neginf=0))
     growth, end = 10 ** rng.uniform(0, 1.5) / steps, int(rng.uniform(0.3, 1) * steps)
     gains = np.zeros((steps, spec.actions, spec.states))

@@ -1,6 +1,5 @@
 """`fit`: from a data set to a twin."""
 
-import pkgutil
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,29 +8,22 @@ import numpy as np
 import torch
 
 from neuroenvs import arrays
-from neuroenvs.data.splits import Span, split
+from neuroenvs.data.splits import split
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
-from neuroenvs.spaces import Spec
 from neuroenvs.storage import PathLike
-from neuroenvs.training.errors import action_error
-from neuroenvs.training.job import Job, NoFitError
+from neuroenvs.training.job import Job
 from neuroenvs.training.models import MODELS, examined, suitable
 from neuroenvs.training.optimisers import OPTIMISERS
 from neuroenvs.training.progress import Progress, progress_bar
 from neuroenvs.training.record import card_for
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.walls import with_found_contacts
+from neuroenvs.trust.choice import choose
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import Trial, wanted_horizon, whole
+from neuroenvs.trust.trial import wanted_horizon
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.twin import Twin
-
-_RIVALS = {
-    "tree": (LIMITS.no_rival, LIMITS.rival_gain),
-    "lagrangian": (LIMITS.negligible, LIMITS.rival_gain),
-}
-"""Past which error of the other mechanism each is tried, and the factor by which it must win."""
 
 
 def fit(
@@ -56,8 +48,9 @@ def fit(
     Args:
         data: What to learn from.
         model: "auto" is "contact" for data with contact flags or visible impacts, the better of
-            "lagrangian" and "tree" for other positions and velocities, and "mlp" for the rest.
-            If one fails, it tries the next. docs/twins.md lists the others.
+            "lagrangian" and "tree" for other positions, "state-space" for a log's outputs, and
+            "mlp" for the rest. If one leaves more than noise, it tries the next, and the last of
+            `twin.reasons` says what it chose. docs/twins.md lists them all.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree" and a guess at its inertias.
         validation: The share of the fitted data that only guides choices, in whole stretches.
@@ -101,63 +94,24 @@ def fit(
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)
-        job = Job(spec, *parts, rng, report, optimizer, epochs, str(device), restitution, tree)
-        twin, name, interrupted = _best(job, models, spans, horizon)
+        options = optimizer, epochs, str(device), restitution, tree
+        job = Job(spec, *parts, rng, report, *options, spans)
+        choice = choose(job, models, horizon)
         idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
         if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
             warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
         report.stage("checking the twin")
-        twin = replace(twin, card=card_for(twin, job, data, name, seed))
-        if interrupted:
+        twin = replace(choice.twin, card=card_for(choice.twin, job, data, choice.name, seed))
+        if report.diverged:
+            twin.card.errors["diverged"] = True
+        if choice.interrupted:
             warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
             twin.card.errors["interrupted"] = True
-        twin = with_verdict(twin, data, test, fitted)
+        twin = with_verdict(
+            twin, data, test, fitted, choice.reasons(twin) if model == "auto" else ()
+        )
     twin.warn_if_unusable()
     return twin
-
-
-def _best(
-    job: Job, models: dict[str, Spec], spans: list[Span], horizon: int
-) -> tuple[Twin, str, bool]:
-    """The best of the models that were worth trying, with its name.
-
-    Also whether the search was interrupted.
-    """
-    best, least = None, np.full(2, np.inf)
-    try:
-        for name, spec in models.items():
-            rival = "tree" in models and name in _RIVALS
-            enough, gain = _RIVALS[name] if rival else (LIMITS.next_model, LIMITS.next_gain)
-            if least.min() <= enough:
-                continue
-            train = pkgutil.resolve_name(MODELS[name].trainer)
-            try:
-                twin, validated = train(replace(job, spec=spec, optional=len(models) > 1))
-            except NoFitError:
-                if len(models) == 1:
-                    raise
-                continue
-            except ValueError as error:
-                if len(models) == 1 or not spec.pairs:
-                    raise
-                warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
-                continue
-            # An upright arm cannot be predicted far, however right its tree is.
-            forces = action_error(validated, job.validation) if name == "tree" and not best else 1
-            if len(models) == 1 or forces < LIMITS.right_forces:
-                return twin, name, False
-            # A few odd rows must not decide, so validation and the whole data have to agree.
-            unseen = Trial.of(validated, job.data, spans, horizon, validated.card.noise)
-            seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
-            shares = np.array([unseen.worst, seen.usual_shares.max(initial=0, where=seen.primary)])
-            if best is None or (shares < least * [gain, 1]).all():
-                best, least = (twin, name), shares
-    except KeyboardInterrupt:
-        if best is None and job.progress.best is None:
-            raise
-        return *(best or (job.progress.best, name)), True  # type: ignore[return-value]
-    assert best is not None
-    return *best, False
 
 
 def _robot(path: PathLike, data: Trajectories) -> Tree:

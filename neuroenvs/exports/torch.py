@@ -60,8 +60,9 @@ class _Step(nn.Module):
             )
         batch = (x.sum(-1, keepdim=True) + u.sum(-1, keepdim=True)).detach()
         zero = torch.zeros_like(batch).to(self.prototype)
-        past = (spec.states - sizes[0]) // max(1, spec.actions)
-        inputs = torch.cat([a.to(self.prototype) + zero for a in (x, *[u] * (past + 1))], dim=-1)
+        hidden = [u] * (spec.space.past // max(1, spec.actions)) + [zero] * spec.latent
+        parts = x, *hidden * (sizes[0] < spec.states), u
+        inputs = torch.cat([a.to(self.prototype) + zero for a in parts], dim=-1)
         after = self._advance(inputs)[..., : spec.states]
         return after.to(x) if x.is_floating_point() else after
 

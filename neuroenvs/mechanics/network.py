@@ -50,18 +50,21 @@ class Perceptron:
         angles: The inputs that enter as a sine, with their cosines after the other inputs.
         activation: "tanh" or "silu". The last layer is linear.
         skips: Whether a hidden layer adds its input, when that is a hidden layer of its width.
+        bypass: Whether a linear map of the features is added to the last layer.
     """
 
     widths: tuple[int, ...]
     angles: tuple[int, ...] = ()
     activation: str = "silu"
     skips: bool = False
+    bypass: bool = False
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         widths = [self.widths[0] + len(self.angles), *self.widths[1:]]
         shapes: dict[str, tuple[int, ...]] = {"centre": (widths[0],), "spread": (widths[0],)}
         for k, (size, units) in enumerate(pairwise(widths)):
             shapes |= {f"weights{k}": (units, size), f"bias{k}": (units,)}
+        shapes |= {"bypass": (widths[-1], widths[0])} if self.bypass else {}
         shapes |= {"output_centre": (widths[-1],), "output_spread": (widths[-1],)}
         return {f"network.{name}": shape for name, shape in shapes.items()}
 
@@ -75,12 +78,14 @@ class Perceptron:
             for piece in (algebra.sin(angle), part)
         ]
         signal = algebra.join(parts[0], *sines, *map(algebra.cos, angles))
-        signal = (signal - p["network.centre"][:]) / p["network.spread"][:]
+        signal = first = (signal - p["network.centre"][:]) / p["network.spread"][:]
         for k, (size, units) in enumerate(pairwise(self.widths)):
             hidden = k < len(self.widths) - 2
             activation = getattr(algebra, self.activation) if hidden else None
             out = algebra.layer(p[f"network.weights{k}"], signal, p[f"network.bias{k}"], activation)
             signal = signal[:] + out[:] if self.skips and hidden and k and size == units else out
+        if self.bypass:
+            signal = signal[:] + algebra.layer(p["network.bypass"], first)[:]
         return p["network.output_centre"][:] + p["network.output_spread"][:] * signal[:]
 
 

@@ -28,14 +28,15 @@ class Transition(Equation):
     dense = True
 
     def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
-        x.value = self._step(code, p, x[: self.spec.states], u.value)
+        x.value = self.step(code, p, x[: self.spec.states], u.value)
 
     def unrolled(
         self, algebra: Algebra, values: Mapping[str, Array], substeps: int
     ) -> Callable[[Parameters, Any, Any], Any]:
-        return partial(self._step, algebra)
+        return partial(self.step, algebra)
 
-    def _step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
+    def step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
+        """The outputs, in any algebra."""
         n, out = self.spec.states, self.network(algebra, algebra.join(x, u), p)
         x = x + out[:n]
         for pair in self.circles:

@@ -93,6 +93,7 @@ class TargetTask(Task):
         self.draws = 1 + 2 * self.spec.bare
         reach = np.where(self.max_action > 0, self.max_action, 1.0)
         self._scales, self.effort = self.spec.complete(self.scales, reach), EFFORT / reach**2
+        self._scales[self.spec.space.latents] = 1.0
         self._turning = np.isin(np.arange(self.spec.states), self.circular)
         self.max_state = np.where(self._turning, _LARGEST_ANGLE, _LARGEST * self._scales)
         if self.target is not None:

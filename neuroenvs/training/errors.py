@@ -1,16 +1,21 @@
 """How far a model's predictions are from data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, thinned
+from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.training.trees.samples import Samples, velocities_lag
+from neuroenvs.twins.estimation import ENOUGH_ROWS, filtered
 from neuroenvs.twins.mechanical import MechanicalTwin
 from neuroenvs.twins.twin import Twin
 
 _DIVERGED = 1e10
+_FREE_RUNS = 32
 
 
 def predict(model: Dynamics, windows: Windows, starts: Array | None = None) -> Array:
@@ -33,6 +38,22 @@ def step_errors(model: Dynamics, steps: Windows) -> Array:
     """The norm of the error of each single step. It is huge for one that diverged."""
     errors = np.linalg.norm((predict(model, steps) - steps.states)[:, 1], axis=1)
     return np.where(np.isfinite(errors), errors, _DIVERGED)
+
+
+def free_run_errors(twin: Twin, data: Trajectories, spans: Sequence[Span], seen: int) -> Array:
+    """The errors (·, seen) of the first entries, in a run over each span from an estimate."""
+    episodes, first, end = thinned(np.array(spans), _FREE_RUNS).T
+    history = min(ENOUGH_ROWS, int(end.max()) // 2)
+    episodes, first, end = (a[end > history] for a in (episodes, np.maximum(first, history), end))
+    past = Windows.at(data, episodes, first - history, history)
+    future = Windows.at(data, episodes, first, (end - first).max())
+    starts = filtered(twin, past.states[..., :seen], past.actions, twin.card.noise)[:, -1]
+    later = twin.outputs(
+        future.starts(twin.spec, starts[:, twin.spec.space.unknown]), future.actions
+    )
+    return (later[..., :seen] - future.states[:, 1:, :seen])[
+        np.arange(future.length) < (end - first)[:, None]
+    ]
 
 
 def action_error(twin: Twin, data: Trajectories) -> float:

@@ -2,7 +2,7 @@
 
 import copy
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
@@ -39,6 +40,7 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
+    spans: Sequence[Span] = ()  # Where the validation data lies in `data`.
     optional: bool = False  # Whether another model can be tried, so that this one may give up.
 
     @property

@@ -31,6 +31,7 @@ MODELS = {
     "tree": Model("neuroenvs.training.trees.fit:fit_tree"),
     "neural": Model("neuroenvs.training.neural:fit_neural"),
     "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
+    "state-space": Model("neuroenvs.training.state_space.fit:fit_state_space", mechanical=False),
     "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
     "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
     "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False),
@@ -53,7 +54,7 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
     space, coordinates = StateSpace(n // 2, angles=data.angles), 0
     if space.size == n and all(i < space.coordinates for i in data.angles):
         turning = unwrapped(data, space)
-        if data.origin.log or _is_mechanical(turning, space):
+        if not data.origin.outputs and (data.origin.log or _is_mechanical(turning, space)):
             data, coordinates = turning, space.coordinates
     return data, Spec(n, m, data.dt, coordinates, data.angles)
 
@@ -64,7 +65,19 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
     mechanical = ["contact", "lagrangian"] if touched.any() else ["lagrangian"]
     if not touched.any() and max(2, spec.actions) <= spec.coordinates <= MOST_JOINTS:
         mechanical.insert(int(spec.coordinates <= SETTINGS.tree_first_above), "tree")
-    names = [*(mechanical if spec.coordinates else []), "mlp"] if model == "auto" else [model]
+    lengths = [len(u) for u in data.actions]
+    lasting = np.median(np.repeat(lengths, lengths)) >= SETTINGS.shortest_record
+    if model == "state-space" and not lasting:
+        raise ValueError(
+            f"model 'state-space' needs episodes of at least {SETTINGS.shortest_record} steps "
+            "beside those that are held out, to find its hidden state from"
+        )
+    others = ["state-space"] * bool(lasting and spec.bare <= SETTINGS.most_outputs) + ["mlp"]
+    if spec.coordinates:
+        others = mechanical + ["neural"] * bool(not lasting and not touched.any()) + others
+    elif not data.origin.log:  # A state that the user put together is likely to be a whole one.
+        others.reverse()
+    names = others if model == "auto" else [model]
     if MODELS[names[0]].contacts and not touched.any():
         raise ValueError(
             f"model {model!r} needs data with contact in it, and no contact flag is set"

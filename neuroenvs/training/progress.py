@@ -1,5 +1,6 @@
 """The progress bar of a fit, and the best twin so far."""
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Progress:
     callback: Callable[[float], None] | None = None
     best: Twin | None = None
     networks: int = 0
+    diverged: bool = False  # Whether an iteration ended with an error that is no number.
 
     def stage(self, name: str, total: int | None = None) -> None:
         """Start the bar again for the next part of the fit."""
@@ -32,6 +34,7 @@ class Progress:
 
     def advance(self, error: float) -> None:
         """Count one iteration, which ended with this error."""
+        self.diverged |= not math.isfinite(error)
         self.bar.set_postfix_str(f"loss {error:.3g}", refresh=False)
         self.bar.update()
         if self.callback:

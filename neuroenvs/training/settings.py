@@ -185,6 +185,9 @@ class Settings:
     neural_decay: float = 1e-3  # The penalty on a squared weight, as a share of the squared errors.
     neural_damping: float = 1e-2  # The first one.
     neural_tries: int = 12  # Dampings, before an iteration gives up.
+    neural_corrections: int = 3  # Of a step, for the curvature,
+    neural_kept: float = 0.85  # until it gains this share of what the slopes promised.
+    neural_trust: tuple[float, float] = (0.3, 0.6)  # Shares past which the damping rises and falls.
     neural_leap: float = 4.0  # The factor by which an iteration may raise the largest acceleration.
     neural_patience: tuple[int, float] = (6, 0.93)  # Iterations, and their factor on the error.
     neural_gain: float = 0.85  # The factor on the held-out error, for a larger network to be kept.
@@ -196,8 +199,8 @@ class Settings:
     hidden_windows: tuple[int, ...] = (32, 128)  # The first on which errors outgrow the noise,
     hidden_growth: float = 1.5  # by this factor, is where elements are tried.
     hidden_floor: float = 5e-4  # An error that needs no element.
-    hidden_tries: int = 24  # Windows for trying an element,
-    hidden_steps: int = 6000  # and steps for refining it.
+    hidden_tries: int = 1024  # Steps for trying an element,
+    hidden_steps: int = 6000  # and for refining it.
     hidden_rounds: tuple[tuple[int, int], ...] = ((4, 5), (8, 2), (25, 1))  # Steps, then survivors.
     hidden_promise: float = 0.8  # The factor on the training error, for an element to go on,
     hidden_gain: float = 0.7  # and on the error of held-out forecasts, for it to be kept.
@@ -219,6 +222,8 @@ class Settings:
     stiffness_probes: int = 32  # States at which that is checked.
 
     # State-space models.
+    shortest_record: int = 32  # Steps in a usual episode, for such a model to be fitted.
+    most_outputs: int = 8  # Entries of a bare state, for "auto" to try one.
     hankel_lags: int = 20  # Steps of the past and of the future, in subspace identification.
     hankel_rows: int = 6000
     no_effect: float = 0.02  # Of its largest early effect. An action that has less is still late.

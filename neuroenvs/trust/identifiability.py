@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
+from neuroenvs.data.windows import MEMORY
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import features
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
@@ -74,11 +75,12 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
 def late_action(evidence: Evidence) -> Iterator[Finding]:
     """A delay must not matter too much, since a shifted clock looks just like one."""
     trial, model, spec = evidence.everywhere, evidence.model, evidence.model.spec
-    if spec.states == spec.bare:
+    if not spec.space.past:
         return
     x, prompt = trial.starts, []
     for u in trial.future.actions.swapaxes(0, 1):  # As if each action had always been held.
-        x = model.outputs(spec.complete(x[:, spec.space.bare], u), u[:, None])[:, 0]
+        x = spec.space.with_past(x[:, spec.space.unknown], np.tile(u, MEMORY))
+        x = model.outputs(x, u[:, None])[:, 0]
         prompt.append(x[:, trial.measured])
     change = trial.bounded(np.stack(prompt, axis=1) - trial.predict())
     share = trial.share(trial.at_end(change)).max(initial=0, where=trial.primary)

@@ -52,7 +52,8 @@ def description(twin: Twin) -> list[tuple[str, str]]:
         (
             "states",
             ranges(twin.state_names, card.state_range)
-            + f"; then {delay} past action(s)" * bool(delay),
+            + f"; then {delay} past action(s)" * bool(delay)
+            + f"; then {twin.spec.latent} hidden" * bool(twin.spec.latent),
         ),
         ("angles", ", ".join(twin.state_names[i] for i in twin.spec.angles) or "none"),
         ("actions", ranges(twin.action_names, card.action_range)),

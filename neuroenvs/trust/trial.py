@@ -76,7 +76,8 @@ class Trial:
         episode, first, end = np.array(spans).T
         lengths = np.array([len(u) for u in data.actions])[episode]
         usual = int(np.median(lengths.repeat(end - first)))
-        history = min(int(np.clip(horizon, *LIMITS.history_steps)), max(0, usual - horizon) // 2)
+        history = int(np.clip(np.inf if model.spec.latent else horizon, *LIMITS.history_steps))
+        history = min(history, max(0, usual - horizon) // 2)
         if data.origin.derived_velocities:
             history = max(history, min(2 * LIMITS.least_history, usual // 3))
         history = min(history, int(end.max()) - 1)
@@ -106,15 +107,17 @@ class Trial:
     def starts(self) -> Array:
         """Each window's full start state, filtered from its history if it has one."""
         spec = self.model.spec
-        if not spec.coordinates or self.past.length < LIMITS.least_history:
+        if (
+            not (spec.coordinates or self.noise is not None)
+            or self.past.length < LIMITS.least_history
+        ):
             return self.future.starts(spec)
         noise = self.noise
         if noise is None:
             noise = spread(np.concatenate(np.diff(self.past.states, axis=1)))
         found = filtered(self.model, self.past.states[..., self.measured], self.past.actions, noise)
-        found = found[:, -1, spec.space.bare]
-        found = np.where(np.isfinite(found), found, self.future.states[:, 0])
-        return self.future.starts(spec, found)
+        found = self.future.starts(spec, found[:, -1, spec.space.unknown])
+        return np.where(np.isfinite(found), found, self.future.starts(spec))
 
     def predict(self, actions: Array | None = None, model: Dynamics | None = None) -> Array:
         """The measured entries (W, H, ·) after each step, also with other actions or a model."""
@@ -217,6 +220,12 @@ class Trial:
         space, flags = self.model.spec.space, np.ones(self.model.spec.bare, bool)
         flags[space.velocities] = self.horizon == 1
         return flags[self.measured] & ~self.only_noise
+
+    @property
+    def unexplained(self) -> float:
+        """The largest share of a deciding entry whose errors are clearly more than its noise."""
+        clear = self.at_end(self.errors).mean(axis=0) > LIMITS.above_noise * self.white
+        return float(self.shares.max(initial=0, where=self.primary & clear))
 
     @property
     def worst(self) -> float:

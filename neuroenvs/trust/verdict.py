@@ -37,6 +37,11 @@ CHECKS_OF_A_FIT = (
 )
 """These ask what the data could teach, which is moot for a twin that learned from other data."""
 
+_DIVERGED = (
+    "Its training diverged, so it is the best twin from before that. Fit again with another seed "
+    "or optimizer, and check the data for wild values."
+)
+
 
 @np.errstate(all="ignore")
 def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
@@ -46,6 +51,8 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
     findings += _bounds(twin, evidence.data.stretches(evidence.spans))
     if isinstance(twin, TreeTwin) and any(finding.verdict != GOOD for finding in findings):
         findings = _beside_forces(twin, evidence, findings)
+    if evidence.fitted is not None and twin.card.errors.get("diverged"):
+        findings.append(Finding(DOUBTFUL, _DIVERGED))
     if evidence.fitted is None and evidence.unseen.primary.any():
         findings += _untested(twin, evidence)
     findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
@@ -53,16 +60,25 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
 
 
 def with_verdict(
-    twin: AnyTwin, data: Trajectories, spans: Sequence[Span], fitted: Trajectories
+    twin: AnyTwin,
+    data: Trajectories,
+    spans: Sequence[Span],
+    fitted: Trajectories,
+    notes: Sequence[str] = (),
 ) -> AnyTwin:
-    """The twin with its verdict and its error on the spans, which played no part in its fit."""
+    """The twin with its verdict and its error on the spans, which played no part in its fit.
+
+    The `notes` follow the reasons.
+    """
     verdict, reasons = judge(twin, Evidence(twin, data, spans, fitted, twin.card.noise))
     steps = Windows.settled(data.stretches(spans), twin.spec)
     miss, change = step_errors(twin, steps), np.diff(steps.states, axis=1)
     errors = twin.card.errors | {
         "strict": float(np.linalg.norm(miss) / (np.linalg.norm(change) or 1.0))
     }
-    return replace(twin, card=replace(twin.card, verdict=verdict, reasons=reasons, errors=errors))
+    return replace(
+        twin, card=replace(twin.card, verdict=verdict, reasons=[*reasons, *notes], errors=errors)
+    )
 
 
 def coverage(twin: Twin, data: Trajectories) -> dict[str, float]:
@@ -95,15 +111,15 @@ def _bounds(twin: Twin, data: Trajectories) -> Iterator[Finding]:
 def _beside_forces(twin: Twin, evidence: Evidence, findings: list[Finding]) -> list[Finding]:
     """A tree whose forces are right has a use under feedback, even if it drifts without."""
     error = action_error(twin, evidence.data.stretches(evidence.spans))
-    dead = any(finding.verdict == UNUSABLE for finding in sensors.dead_sensor(evidence))
-    if dead or error > LIMITS.right_forces / 2 or evidence.unseen.worst <= LIMITS.good:
+    if error > LIMITS.right_forces / 2 or evidence.unseen.worst <= LIMITS.good:
         return findings
     text = (
         f"It gives the actions for this motion to within {100 * error:.2g}%, so it serves for "
         "`inverse` and under feedback. Open loop it drifts, as even small errors of force make a "
         "slow or upright mechanism do."
     )
-    milder = (f._replace(verdict=DOUBTFUL) if f.verdict == UNUSABLE else f for f in findings)
+    drift = [f for f in accuracy.prediction_error(evidence) if f.verdict == UNUSABLE]
+    milder = (f._replace(verdict=DOUBTFUL) if f in drift else f for f in findings)
     return [Finding(DOUBTFUL, text), *milder]
 
 

@@ -24,6 +24,7 @@ class Errors(TypedDict, total=False):
 
     strict: Required[float]
     interrupted: bool
+    diverged: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,17 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.spaces import Spec
+
+ENOUGH_ROWS = 50
+"""A history that is long enough for any twin."""
 
 # The twin's error in a step, over the sensor's.
 _RATIOS = np.geomspace(1e-3, 100, 8)[:, None, None]
 _SPEED_NOISE = 5.0  # Over that of a position, for a twin of exact data.
 _UNKNOWN = 1e3  # How much less sure a first velocity is than one from two positions.
 _LOST = 1e12  # A filter whose covariance grows by this factor has diverged.
+_SPARE = 3  # Times the rows that would fix a state if there were no noise.
 _SETTLING = 8  # Rows after which the usual size of a surprise is known.
 _SPIKE = 8.0**2  # A lone surprise past this many times the usual one is put down to the sensor.
 
@@ -26,16 +31,10 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
     """
     spec, space, (_, steps, seen) = model.spec, model.spec.space, measured[:, 1:].shape
     measured, actions = (series.repeat(len(_RATIOS), axis=0) for series in (measured, actions))
-    count, bare = len(measured), space.bare
+    count, unknown = len(measured), space.unknown
     noise = space.join(1.0, _SPEED_NOISE) if noise is None else noise
-    q, jitter = measured[..., space.positions], noise[space.positions]
-    first = space.join(q[:, 0], (q[:, min(1, steps)] - q[:, 0]) / spec.dt)
-    doubt = space.join(jitter, _UNKNOWN * jitter / spec.dt)
-    first[:, :seen], doubt[:seen] = measured[:, 0], noise[:seen]
+    first, doubt, shape = _beginning(model, measured, noise)
     sensor = np.diag(noise[:seen] ** 2)
-    # A random force that changes within the step.
-    kicks = space.join(np.diag(jitter) / 2, np.diag(jitter) / spec.dt)
-    shape = kicks.T @ kicks + np.diag(space.join(jitter) ** 2) / 12
     disturbance = np.resize(_RATIOS, (count, 1, 1)) ** 2 * shape
 
     x = spec.complete(first, actions[:, 0] if steps else None)
@@ -44,7 +43,7 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
     history, doubted = [x], np.zeros(count, bool)
     for t in range(steps):
         u, row = actions[:, t], measured[:, t + 1]
-        a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, bare, bare])
+        a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, unknown][..., unknown])
         x = model.outputs(x, u[:, None])[:, 0, : spec.states]
         covariance = a @ covariance @ a.swapaxes(1, 2) + disturbance
         lost = ~(np.abs(covariance) <= _LOST * np.outer(doubt, doubt)).all(axis=(1, 2))
@@ -55,7 +54,7 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
         limit = _SPIKE * surprise / max(t, 1)
         doubted = (size > limit) & ~doubted & (t >= _SETTLING)
         gain = covariance[:, :, :seen] @ precision * ~doubted[:, None, None]
-        x[:, bare] = space.retract(x[:, bare], (gain @ innovation)[..., 0])
+        x[:, unknown] = space.retract(x[:, unknown], (gain @ innovation)[..., 0])
         covariance = covariance - gain @ covariance[:, :seen]
         covariance = (covariance + covariance.swapaxes(1, 2)) / 2
         surprise += np.where(doubted, limit, size)
@@ -65,3 +64,28 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
     scores = np.nan_to_num(volume + steps * seen * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
     best = scores.reshape(-1, len(_RATIOS)).argmin(axis=1) + np.arange(0, count, len(_RATIOS))
     return np.stack(history, axis=1)[best]
+
+
+def _beginning(model: Dynamics, measured: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """The first bare states, the doubt in all unknown entries, and the form of a step's error."""
+    spec, space, seen = model.spec, model.spec.space, measured.shape[2]
+    first, doubt, shape = measured[:, 0], noise, np.diag(noise**2)
+    if spec.coordinates:
+        q, jitter = measured[:, :2, space.positions], noise[space.positions]
+        first = space.join(q[:, 0], (q[:, -1] - q[:, 0]) / spec.dt)
+        doubt = space.join(jitter, _UNKNOWN * jitter / spec.dt)
+        first[:, :seen], doubt[:seen] = measured[:, 0], noise[:seen]
+        # A random force that changes within the step.
+        kicks = space.join(np.diag(jitter) / 2, np.diag(jitter) / spec.dt)
+        shape = kicks.T @ kicks + np.diag(space.join(jitter) ** 2) / 12
+    if spec.latent:  # Each is as uncertain, for its size, as the best sensor.
+        share = (noise / (1.0 if model.scales is None else model.scales))[:seen].min()
+        shape = np.pad(shape, (0, spec.latent))
+        shape[spec.bare :, spec.bare :] = share**2 * np.eye(spec.latent)
+    return first, np.append(doubt, np.ones(spec.latent)), shape
+
+
+def rows_needed(spec: Spec, seen: int) -> int:
+    """The rows of `seen` entries that fix a state with latent entries, with some to spare."""
+    delay = spec.space.past // max(1, spec.actions)
+    return min(ENOUGH_ROWS, delay + _SPARE * -(-len(spec.space.unknown) // seen))

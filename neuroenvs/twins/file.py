@@ -17,6 +17,7 @@ _STRUCTURES = {
     "lagrangian": "neuroenvs.twins.lagrangian:LagrangianTwin",
     "tree": "neuroenvs.twins.tree:TreeTwin",
     "neural": "neuroenvs.twins.neural:NeuralTwin",
+    "state-space": "neuroenvs.twins.state_space:StateSpaceTwin",
     "direct": "neuroenvs.twins.direct:DirectTwin",
     "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }

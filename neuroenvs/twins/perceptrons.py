@@ -24,6 +24,7 @@ def restore(
         tuple(sorted({arrays.count("angle", i, 0, inputs - 1) for i in fields["angles"]})),
         arrays.choice("activation", fields["activation"], ("tanh", "silu")),
         bool(fields["skips"]),
+        bool(fields.get("bypass")),
     )
     return Learned(architecture, tensors)
 

@@ -14,7 +14,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.card import Card, box_limits
-from neuroenvs.twins.estimation import filtered
+from neuroenvs.twins.estimation import filtered, rows_needed
 from neuroenvs.twins.uncertainty import bound
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
@@ -54,7 +54,7 @@ class Twin(Dynamics):
     def domain(self) -> Array:
         """The range of the training states, a little widened.
 
-        Periodic angles and past actions have no limits.
+        Periodic angles and hidden entries have no limits.
         """
         limits, seen = arrays.unbounded(self.spec.states), self.card.state_range
         if seen.size:
@@ -86,7 +86,7 @@ class Twin(Dynamics):
 
     @cached_property
     def scales(self) -> Array | None:
-        if self.card.origin.system:
+        if self.card.origin.system or not self.card.state_range.size:
             return None
         (low, high), angles = self.card.state_range, list(self.spec.angles)
         scales = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 1.0)
@@ -114,10 +114,11 @@ class Twin(Dynamics):
     def estimate(self, measured: ArrayLike, actions: ArrayLike | None = None) -> Array:
         """The state (n,) at the last of k + 1 measured rows, given the k actions (k, m) between.
 
-        A row holds positions, or positions and velocities. One will do, and 50 are plenty.
+        A row holds a bare state, or only its positions. 50 rows are always enough. With too few to
+        find the latent entries, they are a guess, and a warning says so.
         """
         spec, rows = self.spec, arrays.finite("measured", measured)
-        rows = rows[:, None] if rows.ndim == 1 and spec.coordinates == 1 else rows
+        rows = rows[:, None] if rows.ndim == 1 and (spec.coordinates or spec.bare) == 1 else rows
         if (
             rows.ndim != 2
             or not len(rows)
@@ -135,8 +136,14 @@ class Twin(Dynamics):
             raise ValueError(
                 f"actions must have shape {shape}, one fewer than measured, got {held.shape}"
             )
-        if not spec.coordinates:
+        if not spec.coordinates and self.card.noise is None:
             return np.array(rows[-1])
+        if spec.latent and len(rows) < (needed := rows_needed(spec, rows.shape[1])):
+            warnings.warn(
+                f"this twin needs {needed} rows to find its hidden state, and measured has "
+                f"{len(rows)}, so that state is partly a guess",
+                stacklevel=2,
+            )
         angles = [i for i in self.spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
         history = rows[None, -_HISTORY - 1 :], held.reshape(shape)[None, -_HISTORY:]

@@ -1,0 +1,1 @@
+"""Fitting a state-space model to any inputs and outputs."""

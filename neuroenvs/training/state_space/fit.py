@@ -1,0 +1,234 @@
+"""The stages that fit a state-space twin: the best linear model, then a network that grows."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import Array, spread
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.spaces import Spec
+from neuroenvs.training.errors import free_run_errors
+from neuroenvs.training.job import Job
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.state_space.growth import (
+    with_more_state,
+    with_more_units,
+    with_past_actions,
+    with_stops,
+)
+from neuroenvs.training.state_space.shooting import NetworkShooting
+from neuroenvs.training.state_space.subspace import Subspace, fitted_by, regression
+from neuroenvs.twins.state_space import StateSpaceTwin
+
+
+class _Scored(NamedTuple):
+    """A model of the measured entries, and the error of its free runs on the validation data."""
+
+    shooting: NetworkShooting
+    error: float
+
+    def beats(self, other: "_Scored") -> bool:
+        return self.error < SETTINGS.growth_gain * other.error
+
+    def or_else(self, simpler: "_Scored | None") -> "_Scored":
+        """This one if it clearly beats the other."""
+        return self if simpler is None or self.beats(simpler) else simpler
+
+    @property
+    def twin(self) -> StateSpaceTwin:
+        return self.shooting.twin
+
+    @property
+    def finished(self) -> bool:
+        """Whether nothing but white noise is left to explain."""
+        return self.shooting.exact or self.shooting.worth > SETTINGS.only_noise
+
+
+def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
+    """The twin, and its last form that had not seen the validation data."""
+    search = _Search(job)
+    validated = search.lengthened(search.grown(search.linear()))
+    job.progress.stage("refining on all the data")
+    final = search.shooting(
+        validated.twin, job.data, validated.shooting.windows.length, SETTINGS.final_steps
+    )
+    final = search.scored(search.stepped(final, SETTINGS.final_iterations))
+    kept = final if final.error < SETTINGS.long_allowance * validated.error else validated
+    return search.published(kept.twin), search.published(validated.twin)
+
+
+@dataclass(frozen=True)
+class _Search:
+    job: Job
+
+    @cached_property
+    def derived(self) -> bool:
+        """Whether the state has velocities that no sensor gave."""
+        return bool(self.job.spec.coordinates and self.job.data.origin.derived_velocities)
+
+    @cached_property
+    def spec(self) -> Spec:
+        """That of the measured entries alone."""
+        spec = self.job.spec
+        return Spec(
+            spec.bare - self.derived * spec.coordinates, spec.actions, spec.dt, 0, spec.angles
+        )
+
+    def measured(self, data: Trajectories) -> Trajectories:
+        return replace(data, states=[x[:, : self.spec.states] for x in data.states])
+
+    def shooting(
+        self,
+        twin: StateSpaceTwin,
+        data: Trajectories,
+        length: int,
+        steps: int = SETTINGS.search_steps,
+    ) -> NetworkShooting:
+        windows = Windows.of(self.measured(data), length)
+        share = windows.valid.mean()
+        return NetworkShooting.of(
+            twin, windows.at_most(int(steps / share)), np.ones(twin.spec.bare)
+        )
+
+    def scored(self, shooting: NetworkShooting) -> _Scored:
+        """The sensors' noise is taken to be what changes from one error to the next."""
+        changes = np.diff(shooting.errors, axis=1)[shooting.windows.valid[:, 1:]]
+        noise = np.maximum(changes.std(axis=0) / np.sqrt(2), SETTINGS.precision * shooting.motion)
+        twin = replace(shooting.twin, card=replace(shooting.twin.card, noise=noise))
+        unseen = free_run_errors(twin, self.job.data, self.job.spans, self.spec.states)
+        sides = (
+            errors / twin.scales for errors in (unseen, shooting.errors[shooting.windows.valid])
+        )
+        error = np.sqrt(np.mean([np.square(errors).mean() for errors in sides]))
+        return _Scored(replace(shooting, twin=twin), float(np.nan_to_num(error, nan=np.inf)))
+
+    def stepped(self, shooting: NetworkShooting, count: int) -> NetworkShooting:
+        for _ in range(count):
+            before, shooting = shooting, shooting.stepped()
+            self.job.progress.advance(shooting.error)
+            if shooting is before:
+                break
+        return shooting
+
+    def trained(self, shooting: NetworkShooting, iterations: int) -> _Scored:
+        """Take steps in rounds, while they gain on the training and on the validation data."""
+        best, stale = self.scored(shooting), 0
+        for _ in range(0, iterations, SETTINGS.round_iterations):
+            before, shooting = shooting, self.stepped(shooting, SETTINGS.round_iterations)
+            found = self.scored(shooting)
+            stale = 0 if found.error < SETTINGS.round_gain * best.error else stale + 1
+            best = found if found.error < SETTINGS.overfit * best.error else best
+            settled = before.loss(shooting) > SETTINGS.round_gain**2 * before.loss(before)
+            if (stale and settled) or stale >= SETTINGS.patience or shooting.exact:
+                break
+        return best
+
+    def fitted(self, twin: StateSpaceTwin, iterations: int) -> _Scored:
+        """Train on the usual windows, and by way of short ones, as long ones can hide the way."""
+        data, (short, usual, _) = self.job.training, SETTINGS.state_windows
+        direct = self.trained(self.shooting(twin, data, usual), iterations)
+        if direct.finished:
+            return direct
+        brief = self.stepped(
+            self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)
+        )
+        other = self.trained(self.shooting(brief.twin, data, usual), iterations)
+        return other if other.error < direct.error else direct
+
+    def linear(self) -> list[_Scored]:
+        """Linear models of rising order, each of which clearly beats the one before."""
+        self.job.progress.stage("finding the best linear model")
+        subspace, found = Subspace(self.measured(self.job.training)), list[_Scored]()
+        for latent in range(min(SETTINGS.most_latent + 1, (subspace.lags - 1) * self.spec.states)):
+            best = None
+            for delay in sorted({0, subspace.delay}):
+                twin = subspace.twin(self.spec, latent, delay)
+                best = self.fitted(twin, SETTINGS.linear_iterations).or_else(best)
+            if not found or best.beats(found[-1]):
+                found.append(self.kept(best))
+            if found[-1].finished or latent >= found[-1].twin.spec.latent + SETTINGS.orders_ahead:
+                break
+        return found
+
+    def nonlinear(self, linear: list[_Scored]) -> _Scored:
+        """The best of them with a network. A high order may only have stood in for that."""
+        job, best = self.job, None
+        job.progress.networks += 1
+        job.progress.stage("training the network")
+        outputs = np.concatenate(self.measured(job.data).states)
+        for start in linear:
+            found = self.fitted(with_more_units(start.twin, job.rng), self.iterations)
+            if (stopped := with_stops(found.twin, outputs)) is not found.twin:
+                other = self.trained(replace(found.shooting, twin=stopped), self.iterations)
+                found = found.or_else(other)
+            if (best := found.or_else(best)).finished:
+                break
+        return best
+
+    @property
+    def iterations(self) -> int:
+        return 10 * self.job.epochs if self.job.epochs else SETTINGS.network_iterations
+
+    def grown(self, linear: list[_Scored]) -> _Scored:
+        """Add hidden entries, units and past actions by turns, for as long as one of them gains."""
+        if linear[-1].finished:
+            return linear[-1]
+        current, failures = self.nonlinear(linear), 0
+        moves = deque([with_more_state, with_more_units, with_past_actions])
+        while failures < len(moves) and not current.finished:
+            self.kept(current.or_else(linear[-1]))
+            twin, failures = moves[0](current.twin, self.job.rng), failures + 1
+            moves.rotate(-1)
+            fits = (
+                twin.units <= SETTINGS.state_units[1] and twin.spec.latent <= SETTINGS.most_latent
+            )
+            if fits and twin.equation != current.twin.equation:
+                self.job.progress.stage(f"training {twin.contents}")
+                added = twin.spec.latent - current.twin.spec.latent
+                starts = np.pad(current.shooting.starts, ((0, 0), (0, added)))
+                larger = NetworkShooting(
+                    twin, current.shooting.windows, starts, current.shooting.measured
+                )
+                if (found := self.trained(larger, self.iterations)).beats(current):
+                    current, failures = found, 0
+        return self.kept(current.or_else(linear[-1]))
+
+    def lengthened(self, best: _Scored) -> _Scored:
+        """Train on the longest windows, in which slow drift shows, unless that loses track."""
+        self.job.progress.stage("training on long windows")
+        longer = self.shooting(best.twin, self.job.training, SETTINGS.state_windows[2])
+        found = self.trained(longer, SETTINGS.linear_iterations)
+        return self.kept(found) if found.error < SETTINGS.long_allowance * best.error else best
+
+    def kept(self, best: _Scored) -> _Scored:
+        """Make this what an interrupted fit returns."""
+        self.job.progress.best = self.published(best.twin)
+        return best
+
+    def published(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+        """The twin of the data's whole bare state, from which it guesses its hidden entries."""
+        job, inner, length = self.job, twin.spec, SETTINGS.state_windows[1]
+        windows = Windows.of(job.training, length).at_most(SETTINGS.search_steps)
+        shooting = NetworkShooting.of(
+            twin, replace(windows, states=windows.states[..., : inner.bare]), np.ones(inner.bare)
+        )
+        states = shooting.runner.states(shooting.starts, windows.held)[windows.valid]
+        bare, hidden = windows.states[windows.valid], np.nan_to_num(states[:, inner.space.latents])
+        doubt = np.maximum(spread(hidden - fitted_by(bare, hidden)), SETTINGS.least_doubt)
+        spec = replace(
+            job.spec,
+            states=job.spec.bare + inner.past + inner.latent,
+            signals=0,
+            latent=inner.latent,
+            past=0 if job.spec.coordinates else inner.past,
+        )
+        noise: Array | None = twin.card.noise
+        if self.derived and noise is not None:
+            noise = np.append(noise, noise / spec.dt)
+        guess = np.column_stack([regression(bare, hidden), doubt])
+        card = replace(twin.card, noise=noise, state_range=np.stack([bare.min(0), bare.max(0)]))
+        return replace(twin, spec=spec, guess=guess, derived=self.derived, card=card)

@@ -1,0 +1,109 @@
+"""Trying models in turn until one explains the data, and saying which was chosen and why."""
+
+import pkgutil
+import warnings
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from neuroenvs.spaces import Spec
+from neuroenvs.training.errors import action_error
+from neuroenvs.training.job import Job, NoFitError
+from neuroenvs.training.models import MODELS
+from neuroenvs.trust.limits import LIMITS
+from neuroenvs.trust.trial import Trial, whole
+from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.twins.twin import Twin
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The best twin so far.
+
+    Attributes:
+        shares: For each model that was compared, its error in validation and in the whole data.
+        unexplained: The error of this one in validation, if that is more than noise.
+    """
+
+    twin: Twin
+    name: str
+    shares: dict[str, tuple[float, float]] = field(default_factory=dict)
+    unexplained: float = 0.0
+    interrupted: bool = False
+
+    def reasons(self, twin: Twin) -> list[str]:
+        """A sentence or two on the model, given the twin once that has its card."""
+        if self.name not in self.shares:
+            return []
+        misses = {name: f"{100 * shares[0]:.2g}%" for name, shares in self.shares.items()}
+        text = f"It chose the model {self.name!r}, which missed {misses.pop(self.name)} of the "
+        text += "motion in validation"
+        text += "".join(f", against {miss} for {name!r}" for name, miss in misses.items())
+        return [f"{text}. {_nature(twin)}"]
+
+
+def _nature(twin: Twin) -> str:
+    spec = twin.spec
+    hidden = f"{spec.latent} hidden entries".replace("1 hidden entries", "one hidden entry")
+    if not isinstance(twin, StateSpaceTwin):
+        names = ", ".join(twin.state_names[spec.space.positions])
+        kind = f"As a mechanism's positions, {names}" if spec.coordinates else "The states"
+        return f"{kind} took {hidden if spec.latent else 'no hidden state'}."
+    names = ", ".join(twin.state_names[: twin.limits.shape[1] - spec.latent])
+    if spec.latent:
+        return f"Beside {names} it has {hidden}, since fewer predicted held-out rows worse."
+    return f"First-order dynamics explain {names}, with no hidden state."
+
+
+def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
+    """The best of the models that were worth trying."""
+    best: Choice | None = None
+    try:
+        for name, spec in models.items():
+            gain = _gain_needed(name, best, "tree" in models) if best else np.inf
+            if not gain:
+                continue
+            train = pkgutil.resolve_name(MODELS[name].trainer)
+            try:
+                twin, validated = train(replace(job, spec=spec, optional=len(models) > 1))
+            except NoFitError:
+                if len(models) == 1:
+                    raise
+                continue
+            except ValueError as error:
+                if len(models) == 1 or not spec.pairs:
+                    raise
+                warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
+                continue
+            # An upright arm cannot be predicted far, however right its tree is.
+            forces = action_error(validated, job.validation) if name == "tree" and not best else 1
+            if len(models) == 1 or forces < LIMITS.right_forces:
+                return Choice(twin, name)
+            # A few odd rows must not decide, so validation and the whole data have to agree.
+            unseen = Trial.of(validated, job.data, job.spans, horizon, validated.card.noise)
+            seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
+            own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
+            shares = (best.shares if best else {}) | {name: own}
+            if best is None or (own < np.multiply(shares[best.name], [gain, 1])).all():
+                best = Choice(twin, name, shares, unseen.unexplained)
+            else:
+                best = replace(best, shares=shares)
+    except KeyboardInterrupt:
+        if best is None and job.progress.best is None:
+            raise
+        return replace(best or Choice(job.progress.best, name), interrupted=True)  # type: ignore[arg-type]
+    assert best is not None
+    return best
+
+
+def _gain_needed(name: str, best: Choice, trees: bool) -> float:
+    """The factor by which a model must beat the best one, or 0 if it is not worth trying."""
+    least, spec = min(best.shares[best.name]), best.twin.spec
+    if trees and name in ("tree", "lagrangian"):
+        enough = LIMITS.no_rival if name == "tree" else LIMITS.negligible
+        return LIMITS.rival_gain * (least > enough)
+    if name in ("neural", "state-space") and not spec.pairs:
+        small = spec.coordinates <= LIMITS.few_coordinates
+        if small and min(least, best.unexplained) > LIMITS.unexplained:
+            return LIMITS.next_gain
+    return LIMITS.next_gain * (least > LIMITS.next_model)

@@ -10,9 +10,10 @@ from retrain import TWINS
 
 import neuroenvs
 from neuroenvs import Trajectories
+from neuroenvs.envs.assembly import of_truth
 from neuroenvs.envs.survey import survey
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import PRESETS, dynamics
+from tests.cases import PRESETS, dynamics, random_chain
 from tests.reference import MujocoChain
 
 AIR = {"stiffness": 3.0, "density": 1.2, "viscosity": 0.05, "wind": 5.0}
@@ -24,16 +25,34 @@ def scores(draw: Callable[..., Trajectories], model: str) -> list[float]:
     return [100 * neuroenvs.strict_error(twin, test), coverage(twin, test), seconds]
 
 
+def in_air(**changes: float) -> Callable[..., Trajectories]:
+    """MuJoCo sizes a body for drag by its inertia, so point masses would have none."""
+    return MujocoChain(Pendulum.build("nonuniform"), **(AIR | changes)).sample
+
+
 def fitted(parsed: argparse.Namespace) -> None:
     uniform, rods = (partial(neuroenvs.sample, Pendulum.build(preset)) for preset in PRESETS)
-    # MuJoCo sizes a body for drag by its inertia, so point masses would have none.
-    in_air = MujocoChain(Pendulum.build("nonuniform"), **AIR).sample
     cases = [
         ("uniform", uniform, "auto"),
         ("uniform", uniform, "mlp"),
         ("nonuniform", rods, "auto"),
-        ("nonuniform with springs, drag and wind", in_air, "auto"),
+        ("nonuniform with springs, drag and wind", in_air(), "auto"),
     ]
+    compare(parsed, cases)
+
+
+def neural(parsed: argparse.Namespace) -> None:
+    chains = {preset: Pendulum.build(preset) for preset in PRESETS}
+    chains |= {f"random chain {seed}": random_chain(seed) for seed in range(100, 106)}
+    compare(parsed, [(k, partial(neuroenvs.sample, c), "neural") for k, c in chains.items()])
+
+
+def dense(parsed: argparse.Namespace) -> None:
+    name = "nonuniform with springs, drag and wind, at density 30"
+    compare(parsed, [(name, in_air(density=30.0), model) for model in ("neural", "auto")])
+
+
+def compare(parsed: argparse.Namespace, cases: list[tuple[str, Any, str]]) -> None:
     rows = (
         [name, model, *saved(parsed, f"accuracy-{name}-{model}", scores, draw, model)]
         for name, draw, model in cases
@@ -43,7 +62,8 @@ def fitted(parsed: argparse.Namespace) -> None:
 
 def shipped(_: argparse.Namespace) -> None:
     def row(name: str, system: str, keywords: dict[str, Any]) -> list[Any]:
-        twin, truth = (dynamics(f"{kind}{system}-v0", **keywords) for kind in ("Neuro", "True"))
+        twin, keywords = dynamics(f"Neuro{system}-v0", **keywords), of_truth(keywords)
+        truth = dynamics(f"True{system}-v0", **keywords)
         episodes = survey(system, keywords, 20_000, seed=2)
         test = neuroenvs.sample(truth, seed=2) if system == "Pendulum" else episodes
         return [name, 100 * neuroenvs.strict_error(twin, test), coverage(twin, episodes)]
@@ -64,4 +84,4 @@ def truth(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, truth, shipped, fitted)
+    run_parts(__doc__, truth, shipped, fitted, neural, dense)

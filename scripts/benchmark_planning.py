@@ -84,6 +84,22 @@ def tasks(parsed: argparse.Namespace) -> None:
     )
 
 
+def neural(_: argparse.Namespace) -> None:
+    """The paper's task, through a twin that is fitted to the standard set."""
+
+    def row(preset: str) -> list[Any]:
+        truth, keywords = (
+            dynamics("TruePendulum-v0", preset=preset),
+            TASKS[f"paper's task, {preset}"][1],
+        )
+        twin = neuroenvs.fit(neuroenvs.sample(truth, seed=1), "neural", progress=False)
+        end = truth.rollout(np.zeros(6), plan(twin, np.zeros(6), PAPER_TARGET, 150, 10).actions)[-1]
+        closed = distances("Pendulum", keywords, 0, 150, twin=twin, arrive_at=150)[-1]
+        return [preset, float(np.linalg.norm(end - PAPER_TARGET)), float(closed)]
+
+    table(["paper's task, neural twin", "miss, open loop", "closed loop"], map(row, PRESETS))
+
+
 def gap(_: argparse.Namespace) -> None:
     def cost(kind: str, method: str) -> float:
         agent = MPCAgent(gym.make(f"{kind}Pendulum-v0"), method=method)
@@ -262,6 +278,7 @@ if __name__ == "__main__":
         solvers,
         steps,
         horizon,
+        neural,
         arm,
         methods={"nargs": "+", "default": ["auto"]},
     )

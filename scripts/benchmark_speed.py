@@ -73,6 +73,7 @@ def startup(_: argparse.Namespace) -> None:
 
 def peers(_: argparse.Namespace) -> None:
     ours = {i: gym.make_vec(i, BATCH) for i in ("TruePendulum-v0", "NeuroPendulum-v0")}
+    ours["the neural twin"] = gym.make_vec("NeuroPendulum-v0", BATCH, twin="neural")
     work = {name: stepper(env, EPISODE) for name, env in ours.items()}
     stepper(env := gym.make_vec("TruePendulum-v0", BATCH), 75)()  # The peers start in mid-episode.
     x, u, truth = env.state, env.action_space.sample() * env.max_action, env.dynamics
@@ -96,7 +97,8 @@ def peers(_: argparse.Namespace) -> None:
         work[name], counts[name] = call, count
     each = {name: 1e6 * s / counts[name] for name, s in race(work).items()}
     rows = [(name, t, *(t / each[i] for i in ours)) for name, t in each.items()]
-    table(["4,096 envs", "µs a step", "time over the truth's", "time over the twin's"], rows)
+    ratios = (f"time over the {each}'s" for each in ("truth", "twin", "neural twin"))
+    table(["4,096 envs", "µs a step", *ratios], rows)
 
 
 def threads(_: argparse.Namespace) -> None:

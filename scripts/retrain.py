@@ -3,18 +3,21 @@
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 import neuroenvs
-from neuroenvs.envs.assembly import SHIPPED, assemble
+from neuroenvs.envs.assembly import NEURAL, SHIPPED, assemble, of_truth
 from neuroenvs.envs.survey import survey
 
-TWINS = {
+TWINS: dict[str, tuple[str, dict[str, Any]]] = {
     "pendulum-uniform": ("Pendulum", {"preset": "uniform"}),
     "pendulum-nonuniform": ("Pendulum", {"preset": "nonuniform"}),
     "bouncingball": ("BouncingBall", {}),
     "cradle-2": ("Cradle", {"balls": 2}),
     "cradle-5": ("Cradle", {"balls": 5}),
     "arm": ("Arm", {}),
+    "neural-pendulum-uniform": ("Pendulum", {"preset": "uniform", "twin": NEURAL}),
+    "neural-pendulum-nonuniform": ("Pendulum", {"preset": "nonuniform", "twin": NEURAL}),
 }
 
 
@@ -25,8 +28,9 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.names:
         system, keywords = TWINS[name]
+        model, keywords = keywords.get("twin", "auto"), of_truth(keywords)
         began = time.perf_counter()
-        twin = neuroenvs.fit(survey(system, keywords, seed=1))
+        twin = neuroenvs.fit(survey(system, keywords, seed=1), model)
         seconds, path = time.perf_counter() - began, options.output / f"{name}.safetensors"
         twin.save(path)
         truth = assemble(system, False, keywords).dynamics

@@ -11,6 +11,7 @@ import numpy as np
 
 import neuroenvs
 from neuroenvs.data import examples
+from neuroenvs.physics.pendulum import Pendulum
 
 ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT.parent / "shared" / "data"  # Tests that read them skip if they are absent.
@@ -37,6 +38,7 @@ CASES = {
     for system in ("Pendulum", "BouncingBall", "Cradle", "Arm")
     for kind in ("True", "Neuro")
 } | {
+    "neural": Case("NeuroPendulum-v0", {"twin": "neural"}),
     "log": Case("NeuroTwin-v0", {"twin": LOG_TWIN}),
     "clone": Case("NeuroTwin-v0", {"twin": CLONE}),
 }
@@ -44,6 +46,14 @@ CASES = {
 
 def dynamics(env_id, **keywords):
     return gym.make(env_id, **keywords).unwrapped.dynamics
+
+
+def random_chain(seed, links=3):
+    """Point masses or rods, driven and damped against the world or at the joints."""
+    rng = np.random.default_rng(seed)
+    mass, length, damping = rng.uniform([[0.5], [0.5], [0.1]], 2.0, (3, links))
+    preset, coupling = (str(rng.choice(each)) for each in (PRESETS, ("link", "joint")))
+    return Pendulum.build(preset, mass=mass, length=length, damping=damping, coupling=coupling)
 
 
 def actions_for(space, count, seed=0):

@@ -22,7 +22,10 @@ def _has_display() -> bool:
 @click.command(cls=options.Command)
 @click.option("--env", "env_id", help="A built-in id.  [default: NeuroPendulum-v0, or the twin's]")
 @click.option(
-    "--twin", "path", type=options.FILE, help="Plan through this twin, not a shipped one."
+    "--twin",
+    "path",
+    type=options.FILE,
+    help="Plan through this twin's file, or with `neural` through the shipped neural twin.",
 )
 @options.keywords
 @click.option(
@@ -42,6 +45,7 @@ def demo(
 ) -> None:
     """Watch an agent steer a true system by planning in its twin."""
     from neuroenvs.agents import MPCAgent
+    from neuroenvs.envs.assembly import NEURAL
     from neuroenvs.envs.registration import EPISODE_STEPS
     from neuroenvs.render.video import check_video_path, write_video
     from neuroenvs.render.window import Window
@@ -50,9 +54,12 @@ def demo(
 
     video = check_video_path(video or "demo.gif") if video or not _has_display() else None
     options.check_outputs({"--video": video}, [path, keywords.get("twin")])
+    if path == Path(NEURAL) and not path.exists():
+        path, keywords = None, keywords | {"twin": NEURAL}
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     neural: Any = pair.neural()
     model = neural.unwrapped.dynamics
+    click.echo(f"planning through a twin made of {model.contents}")
     if arrive_at is None and pair.system and model.spec.signals:
         arrive_at = EPISODE_STEPS
     agent, steps = MPCAgent(neural, arrive_at=arrive_at, seed=seed), []

@@ -21,6 +21,8 @@ from neuroenvs.twins.file import load
 from neuroenvs.twins.twin import Twin
 
 SHIPPED = Path(weights.__file__).parent
+NEURAL = "neural"
+"""The `twin` that means the shipped one made of a network alone, and the start of its file's name."""
 
 
 def _builder(system: str) -> Any:
@@ -45,6 +47,8 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     source = keywords.pop("twin", None)
     if source is not None and not isinstance(source, Twin | str | os.PathLike):
         raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")
+    neural = source == NEURAL
+    source = None if neural else source
     twin = source if source is None or isinstance(source, Twin) else load(source)
     if twin is not None:
         twin.warn_if_unusable()
@@ -59,12 +63,17 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
     if not learned:
         return setup
     if twin is None:
-        twin = _shipped(system, setup.dynamics, keywords)
+        twin = _shipped(system, setup.dynamics, keywords, neural)
     elif reason := mismatch(twin, system, setup.dynamics):
         name = "the twin" if source is twin else f"twin {source}"
         raise ValueError(f"{name} was made for another system: {reason}")
     assert isinstance(setup.task, TargetTask)
     return replace(setup, dynamics=twin, task=replace(setup.task, spec=twin.spec))
+
+
+def of_truth(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a twin's env that the true one takes too."""
+    return {name: value for name, value in keywords.items() if name != "twin"}
 
 
 def physics(truth: Any) -> dict[str, Any]:
@@ -94,8 +103,11 @@ def mismatch(twin: Twin, system: str, truth: Dynamics) -> str:
     return ""
 
 
-def _shipped(system: str, truth: Dynamics, keywords: dict[str, Any]) -> Twin:
-    for path in sorted(SHIPPED.glob(f"{system.lower()}*.safetensors")):
+def _shipped(system: str, truth: Dynamics, keywords: dict[str, Any], neural: bool) -> Twin:
+    prefix = f"{NEURAL}-" * neural + system.lower()
+    if not (paths := sorted(SHIPPED.glob(f"{prefix}*.safetensors"))):
+        raise ValueError(f"twin={NEURAL!r} is not shipped for Neuro{system}-v0: leave twin out")
+    for path in paths:
         if not mismatch(twin := load(path), system, truth):
             return twin
     values = {
@@ -106,6 +118,7 @@ def _shipped(system: str, truth: Dynamics, keywords: dict[str, Any]) -> Twin:
     settings = "".join(
         f" --set {shlex.quote(f'{k}={v}'.replace(chr(34), ''))}" for k, v in values.items()
     )
+    settings += f" --model {NEURAL}" * neural
     raise ValueError(
         "no shipped twin was trained for these parameters. Train one with "
         f"`neuroenvs fit --env True{system}-v0{settings} -o twin.safetensors`, "

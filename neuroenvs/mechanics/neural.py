@@ -1,6 +1,6 @@
 """A mechanism whose mass matrix, potential, dissipation and input map come from one network.
 
-The network's features f are 1, the sine and cosine of each angle, and some plain coordinates. A
+The network's features f are 1, the sine and cosine of each angle, and each length. A
 hidden layer of gated units h = (W f) tanh(G f) follows, and every output is linear in [f, h]:
 
 - a tall factor A(q) of the mass matrix M = AᵀA + εI, which is therefore positive definite;
@@ -8,8 +8,12 @@ hidden layer of gated units h = (W f) tanh(G f) follows, and every output is lin
 - the levers a(q) and the wind b(q) of drag units, which resist s = a·v + b as `Drag` does;
 - the input map B(q).
 
-The joints also have viscous and dry friction, which can only take energy out. Lagrange's equations
-need Ȧ, from one forward tangent, and the gradient of ½|A v|² − V, from one reverse pass.
+All these repeat after a turn of an angle. A spring on a joint does not, so a layer of log-cosh
+units on q itself may add to V. The joints also have viscous and dry friction, which can only take
+energy out.
+
+Lagrange's equations need Ȧ, from one forward tangent, and the gradient of ½|A v|² − V, from one
+reverse pass.
 """
 
 import functools
@@ -48,26 +52,31 @@ class LagrangianNetwork:
 
     Attributes:
         held: The number of actions, with any past ones.
-        plain: The coordinates that are features themselves. Any other is a periodic angle.
         hidden: The number of gated units.
         rows: The number of rows of A.
         drags: The number of drag units.
+        springs: The number of log-cosh units. With none, the twin is periodic in every angle.
         steered: Whether the input map depends on q.
     """
 
     coordinates: int
     held: int
     angles: tuple[int, ...]
-    plain: tuple[int, ...]
     hidden: int
     rows: int
     drags: int = 0
+    springs: int = 0
     steered: bool = False
+
+    @property
+    def lengths(self) -> list[int]:
+        """The coordinates that are no angles."""
+        return [i for i in range(self.coordinates) if i not in self.angles]
 
     @property
     def features(self) -> int:
         """The size of f."""
-        return 1 + 2 * len(self.angles) + len(self.plain)
+        return 1 + 2 * len(self.angles) + len(self.lengths)
 
     def layers(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the trained weights. Outputs lie in blocks, one for each coordinate."""
@@ -85,6 +94,9 @@ class LagrangianNetwork:
             shapes["inputs"] = n * self.held, signals if self.steered else 1
         if self.drags:
             shapes |= {"levers": ((n + 1) * self.drags, signals), "linear": (self.drags,)}
+        if self.springs:
+            shapes |= {"springs": (self.springs, n), "rest": (self.springs,)}
+            shapes["stiffness"] = (self.springs,)
         return {f"neural.{name}": shape for name, shape in shapes.items()}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -120,7 +132,14 @@ class LagrangianNetwork:
             for i in range(n)
             for j in range(i + 1)
         ]
-        return lower, signals.gradient(energies) + (applied - inertial) * per_speed
+        force = signals.gradient(energies) + (applied - inertial) * per_speed
+        return lower, force - self._spring_gradient(algebra, q, p) if self.springs else force
+
+    def _spring_gradient(self, algebra: Algebra, q: Any, p: Parameters) -> Any:
+        springs, per_length = p["neural.springs"], p["neural.per_length"][:]
+        stretch = algebra.layer(springs, (q - p["neural.centre"][:]) * per_length, p["neural.rest"])
+        pulls = p["neural.stiffness"][:] * GATE * algebra.tanh(stretch[:] * (1 / GATE))
+        return algebra.layer(springs.T, pulls)[:] * per_length
 
     def _signals(self, algebra: Algebra, q: Any, v: Any, p: Parameters) -> _Signals:
         n, per_length, zero = self.coordinates, p["neural.per_length"][:], 0 * q[:1]
@@ -129,7 +148,7 @@ class LagrangianNetwork:
         for i in self.angles:
             sine, cosine = algebra.sin(q[i : i + 1]), algebra.cos(q[i : i + 1])
             slopes += [(i, sine, cosine), (i, cosine, -sine)]
-        slopes += [(i, scaled[i : i + 1], per_length[i : i + 1]) for i in self.plain]
+        slopes += [(i, scaled[i : i + 1], per_length[i : i + 1]) for i in self.lengths]
         features = algebra.join(1 + zero, *(value for _, value, _ in slopes))
         rates = algebra.join(zero, *(slope * v[i : i + 1] for i, _, slope in slopes))
 

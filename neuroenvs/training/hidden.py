@@ -6,7 +6,6 @@ go on, and the winner has its terms chosen anew.
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from operator import itemgetter
 
@@ -49,12 +48,10 @@ def add_hidden(job: Job, twin: LagrangianTwin, penalties: Penalties) -> Lagrangi
         trial = min(errors, key=errors.__getitem__, default=None)
         if not trial or errors[trial] > gain * _score(job, twin):
             break
-        if twin.hidden:  # The gain may be that of a better fit of the earlier elements.
-            without = with_hidden(trial, dict([*trial.hidden.items()][:-1]))
-            without = _lengthened(job, without, job.training).twin
-            if errors[trial] > gain * _score(job, without):
-                return min(twin, trimmed(without), key=partial(_score, job))
-        twin = job.progress.best = trial
+        count, twin = len(twin.hidden), _pruned(job, trial, gain)
+        job.progress.best = twin
+        if len(twin.hidden) <= count:
+            break
     return twin
 
 
@@ -106,7 +103,7 @@ def _finalists(
     job: Job, twin: LagrangianTwin, penalties: Penalties, length: int
 ) -> list[HiddenShooting]:
     """The best first guess at up to two kinds of element, if they beat the twin."""
-    windows = Windows.of(job.training, length).at_most(SETTINGS.hidden_tries * length)
+    windows = Windows.of(job.training, length).at_most(SETTINGS.hidden_tries)
     plain = {t: p for t, p in penalties.items() if t.kind != INPUT or t.i < job.spec.actions}
     plain = {t: p for t, p in plain.items() if t.shape in _PLAIN}
     kinds = defaultdict(list)
@@ -128,13 +125,13 @@ def _halved(job: Job, found: list[HiddenShooting]) -> HiddenShooting:
         found = [refine(job, shooting, iterations).rescaled() for shooting in found]
         found = sorted(found, key=lambda shooting: shooting.error)[:kept]
         found = [shooting.searched() for shooting in found]
-    return found[0]
+    lags = isinstance([*found[0].twin.hidden][-1], Lag)  # It fits poorly at the wrong delay.
+    return _with_best_delays(job, found[0]) if lags else found[0]
 
 
 def _completed(job: Job, found: HiddenShooting, penalties: Penalties) -> LagrangianTwin:
     """The guess with its terms and delays chosen anew, refined on as long windows as it tracks."""
-    found = replace(found, open=False)
-    found = _with_best_delays(job, _with_best_terms(job, found, penalties))
+    found = _with_best_delays(job, _with_best_terms(job, replace(found, open=False), penalties))
     best = _lengthened(job, _offered(found.rescaled().twin, penalties), job.training)
     return trimmed(_with_best_terms(job, best, penalties).rescaled().twin)
 
@@ -160,6 +157,16 @@ def _with_best_delays(job: Job, best: HiddenShooting) -> HiddenShooting:
                 break
             best = trial
     return best
+
+
+def _pruned(job: Job, twin: LagrangianTwin, gain: float) -> LagrangianTwin:
+    """The twin without an element that gains too little beside the others, if there is one."""
+    for element in twin.hidden if len(twin.hidden) > 1 else ():
+        others = {each: values for each, values in twin.hidden.items() if each != element}
+        without = trimmed(_lengthened(job, with_hidden(twin, others), job.training).twin)
+        if _score(job, twin) > gain * _score(job, without):
+            return without
+    return twin
 
 
 def _instant(twin: LagrangianTwin) -> bool:

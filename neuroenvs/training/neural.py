@@ -7,9 +7,11 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.mechanics.neural import LagrangianNetwork
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.neural_shooting import Collocation, NeuralShooting
-from neuroenvs.training.neural_weights import GROWTH, grown, size, smallest, untrained
+from neuroenvs.training.neural_slopes import accelerations
+from neuroenvs.training.neural_weights import GROWTH, fainter, grown, size, smallest, untrained
 from neuroenvs.training.refinement import affordable, precise, refine, tracks, with_noise
 from neuroenvs.training.regression import smoothing_span
 from neuroenvs.training.settings import SETTINGS
@@ -88,11 +90,23 @@ class _Trainer:
             network = GROWTH[turn % len(GROWTH)](small.architecture)
             failures, turn = failures + 1, turn + 1
             if network != small.architecture and size(network) <= SETTINGS.neural_most_weights:
-                larger = replace(best.twin, lagrangian=grown(small, network, self.job.rng))
+                larger = self.enlarged(best, network)
                 trial = self.train(larger, sides, SETTINGS.neural_gain * best.error)
                 if trial.error < SETTINGS.neural_gain * best.error:
                     best, failures = trial, 0
         return best.twin
+
+    def enlarged(self, best: NeuralShooting, network: LagrangianNetwork) -> NeuralTwin:
+        """The twin with a larger network. New drag changes v̇ by a part of its error."""
+        twin, small = best.twin, best.twin.lagrangian
+        larger = replace(twin, lagrangian=grown(small, network, self.job.rng))
+        if network.drags == small.architecture.drags:
+            return larger
+        before, after = (accelerations(each, best.probes) for each in (twin, larger))
+        share = float(np.linalg.norm(after - before) / np.linalg.norm(before))
+        factor = min(1.0, SETTINGS.neural_faint * best.error / share)
+        weights = fainter(larger.lagrangian, small.architecture.drags, factor)
+        return replace(larger, lagrangian=weights)
 
     def lengthen(self, twin: NeuralTwin, length: int) -> NeuralTwin:
         """Train on longer windows, while the twin follows them: they average out more noise."""

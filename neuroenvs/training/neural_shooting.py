@@ -1,79 +1,37 @@
 """Levenberg-Marquardt on all the weights of a Lagrangian network.
 
-The errors are those of the compiled twin. Their slopes are those of the implicit midpoint rule,
-which evaluates the network once a step where the integrator does so some twenty times. As in
-defect correction, the rule's own error slows the iteration a little, but leaves no bias.
+The loss has a penalty on the squared weights, in units of the current error. So it keeps the
+network simple while the error is large, and fades as the fit becomes exact.
 
-Symbols: W windows of L steps, n coordinates, C weights.
+Products of weights make curved valleys, which a straight step soon leaves. So a step is corrected
+for the part of its errors that the slopes did not foresee, as in geodesic acceleration. That costs
+a prediction each time, but no new slopes.
+
+Symbols: W windows, n coordinates, C weights.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.linalg.blas import ssyrk
 
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.network import Learned
-from neuroenvs.symbolic.tensors import Tensors, as_column, to_array
-from neuroenvs.training.runner import KernelRunner
-from neuroenvs.training.second_order import damped_steps, row_jacobians, with_change
+from neuroenvs.training.neural_slopes import (
+    Linearised,
+    MidpointRunner,
+    accelerations,
+    by_weight,
+    midpoints,
+)
+from neuroenvs.training.neural_weights import curvature, penalised, scale_direction, size
+from neuroenvs.training.second_order import damped_solvers, with_change
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.twins.neural import NeuralTwin
-
-
-def midpoints(twin: NeuralTwin, states: Array, held: Array) -> Array:
-    """The network's inputs (W L, ·) halfway between states (W, L + 1, ·), on a cubic for q."""
-    space, before, after = twin.spec.space, states[:, :-1], states[:, 1:]
-    middle = (before + after) / 2
-    middle[..., space.positions] += twin.dt / 8 * (before - after)[..., space.velocities]
-    rows = np.concatenate([middle, held[..., : twin.spec.held]], axis=2)
-    return np.nan_to_num(rows.reshape(-1, rows.shape[2]), posinf=0, neginf=0)
-
-
-def accelerations(twin: NeuralTwin, rows: Array) -> Array:
-    """v̇ at rows of the network's inputs."""
-    weights = {name: as_column(torch.tensor(w)) for name, w in twin.lagrangian.weights.items()}
-    return to_array(twin.lagrangian.architecture(Tensors(), torch.tensor(rows).T, weights).T)
-
-
-@dataclass(frozen=True)
-class MidpointRunner(KernelRunner):
-    """Runs the compiled twin, and differentiates the implicit midpoint rule along its path."""
-
-    twin: NeuralTwin
-
-    def by_start(self, starts: Array, held: Array) -> Array:
-        jacobians = self.step_slopes(self.states(starts, held), held, weights=False)[0]
-        for t in range(1, held.shape[1]):
-            jacobians[:, t] = jacobians[:, t] @ jacobians[:, t - 1]
-        return jacobians
-
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
-        jacobians, effects, by_weight = self.step_slopes(self.states(starts, held), held)
-        slopes = effects @ by_weight
-        for t in range(1, held.shape[1]):
-            slopes[:, t] += jacobians[:, t] @ slopes[:, t - 1]
-        return slopes
-
-    def step_slopes(self, states: Array, held: Array, weights: bool = True) -> list[Array]:
-        """For each step (W, L, ·, ·): its slopes by the state and by v̇, and v̇'s by the weights."""
-        (spec, dt), network = (self.twin.spec, self.twin.dt), self.twin.lagrangian
-        names = list(network.architecture.layers()) if weights else ["neural.pace"]
-        function = partial(network.architecture, Tensors())
-        rows = midpoints(self.twin, states, held)
-        by_row, by_weight = row_jacobians(lambda p, x: function(x, p), network.weights, names, rows)
-
-        unit = np.eye(spec.bare)
-        rates = np.zeros((len(rows), spec.bare, spec.bare))
-        rates[:, spec.space.positions] = unit[spec.space.velocities]
-        rates[:, spec.space.velocities] = np.nan_to_num(by_row[..., : spec.bare])
-        implicit = np.linalg.inv(unit - dt / 2 * rates)
-        slopes = 2 * implicit - unit, dt * implicit[..., spec.space.velocities], by_weight
-        return [np.asarray(s, np.float32).reshape(*held.shape[:2], *s.shape[1:]) for s in slopes]
 
 
 @dataclass(frozen=True)
@@ -84,7 +42,14 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
 
     @cached_property
     def runner(self) -> MidpointRunner:
-        return MidpointRunner(self.twin)
+        parts = SETTINGS.neural_parts if self._single else 1
+        return MidpointRunner(self.twin, parts=parts)
+
+    @cached_property
+    def probes(self) -> Array:
+        """Some of the network's inputs in the data."""
+        windows = self.windows.at_most(SETTINGS.mass_probes)
+        return midpoints(self.twin, windows.states, windows.held)
 
     def shifted(self, change: Array) -> NeuralTwin:
         network = self.twin.lagrangian.architecture
@@ -94,58 +59,106 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
         return replace(self.twin, lagrangian=Learned(network, weights))
 
     def stepped(self) -> Self:
-        normal, shifts = self._normal_equations()
-        probes = self.windows.at_most(SETTINGS.mass_probes)
-        rows, loss = midpoints(self.twin, probes.states, probes.held), self.losses(self.deviation)
-        limit = SETTINGS.neural_leap * np.abs(accelerations(self.twin, rows)).max(axis=0)
-        limit += self.motion[self.twin.spec.space.velocities] / self.twin.dt
-        steps = damped_steps(normal[:-1, :-1], normal[:-1, -1], self.damping)
-        for _, (change, damping) in zip(range(SETTINGS.neural_tries), steps, strict=False):
-            if not np.isfinite(change).all():
-                continue
-            twin = self.shifted(change)
-            if not (np.abs(accelerations(twin, rows)) < limit).all():
-                continue  # It would be stiff, and so take long to integrate.
-            moved = replace(self, damping=damping).moved(twin, shifts @ np.append(change, 1.0))
-            if moved.losses(self.deviation).sum() < loss.sum():
-                return moved
+        (system, shifts), network = self._system(), self.twin.lagrangian
+        normal = ssyrk(1.0, system.T)
+        normal = (normal + np.triu(normal, 1).T).astype(float)
+        hessian, (weights, shares) = normal[:-1, :-1], penalised(network)
+        slope = normal[:-1, -1] + self._decay * shares * weights
+        hessian[np.diag_indices_from(hessian)] += self._decay * shares + curvature(
+            network, normal[:-1, -1]
+        )
+        # M and f times one factor give the same motion, so the penalty must not choose that factor.
+        scale = scale_direction(network)
+        block = np.flatnonzero(scale)
+        pin = np.diag(hessian).max() * np.outer(scale[block], scale[block])
+        hessian[np.ix_(block, block)] += pin
+
+        for solve, damping in islice(damped_solvers(hessian, self.damping), SETTINGS.neural_tries):
+            change = straight = -solve(slope)
+            promise, best, least = -(2 * slope + hessian @ change) @ change, self, np.inf
+            for _ in range(1 + SETTINGS.neural_corrections):
+                trial = self._tried(change, shifts @ np.append(change, 1.0))
+                if trial is None or not (loss := self._loss(trial)) < least:
+                    break
+                best, least = trial, loss
+                if self._loss(self) - loss > SETTINGS.neural_kept * promise:
+                    break
+                linear = system @ np.append(change, 1.0).astype(np.float32)
+                change = straight - solve((self._residuals(trial) - linear) @ system[:, :-1])
+            if (ratio := (self._loss(self) - least) / promise) > 0:
+                poor, good = SETTINGS.neural_trust
+                factor = SETTINGS.damping_factors[0] ** (int(ratio > good) - int(ratio < poor))
+                return replace(best, damping=max(factor * damping, SETTINGS.damping_range[0]))
         return self
 
-    def _normal_equations(self) -> tuple[Array, Array]:
-        """As `reduced`, but with no folds and in single precision, for thousands of weights."""
-        count = sum(self.twin.lagrangian.weights[name].size for name in self._names)
-        normal = np.zeros((count + 1, count + 1), np.float32, order="F")
-        shifts = np.zeros((*self.starts.shape, count + 1), np.float32)
-        chunk = max(1, SETTINGS.jacobian_entries * 2 // (self.windows.states[0, 1:].size * count))
-        for first in range(0, len(self.windows), chunk):
-            rows = slice(first, first + chunk)
-            if self.windows.length == 1:
-                system = self._single_steps(rows)
-            else:
-                system, shifts[rows] = self.without_starts(self.slopes(self.runner, rows), rows)
-            flat = np.asarray(system.reshape(-1, count + 1), np.float32)
-            usable = np.isfinite(np.einsum("ij,ij->i", flat, flat))
-            normal = ssyrk(1.0, (flat if usable.all() else flat[usable]).T, 1.0, normal, 0, 0, 1)
-        return (normal + np.triu(normal, 1).T).astype(float), shifts
+    def _tried(self, change: Array, shifts: Array) -> Self | None:
+        """After a change, unless that would make the twin stiff, and so slow to integrate."""
+        if not np.isfinite(change).all():
+            return None
+        twin = self.shifted(change)
+        tame = (np.abs(accelerations(twin, self.probes)) < self._limit).all()
+        return self.moved(twin, shifts) if tame else None
+
+    @cached_property
+    def _limit(self) -> Array:
+        usual = self.motion[self.twin.spec.space.velocities] / self.twin.dt
+        largest: Array = np.abs(accelerations(self.twin, self.probes)).max(axis=0)
+        return SETTINGS.neural_leap * largest + usual
+
+    @cached_property
+    def _decay(self) -> float:
+        return float(SETTINGS.neural_decay * (self.mask * self.measured).sum())
+
+    def _loss(self, other: "NeuralShooting") -> float:
+        weights, shares = penalised(other.twin.lagrangian)
+        return float(other.losses(self.deviation).sum() + self._decay * shares @ weights**2)
+
+    def _residuals(self, other: "NeuralShooting") -> Array:
+        """Another's errors with these weights, in the order of the `_system`'s rows."""
+        errors = self.weights * other.errors
+        errors = errors[:, 1, self.twin.spec.space.velocities] if self._single else errors
+        return np.asarray(errors.ravel(), np.float32)
 
     @property
-    def _names(self) -> list[str]:
-        return list(self.twin.lagrangian.architecture.layers())
+    def _single(self) -> bool:
+        return self.windows.length == 1
+
+    def _system(self) -> tuple[Array, Array]:
+        """The weighted errors' slopes and then those errors, in single precision: (·, C + 1).
+
+        Also the matrices that give the shifts of the starts, as from `reduced`.
+        """
+        count, each = size(self.twin.lagrangian.architecture), len(self._residuals(self))
+        each //= len(self.windows)
+        system = np.empty((len(self.windows), each, count + 1), np.float32)
+        shifts = np.zeros((*((1, 1) if self._single else self.starts.shape), count + 1))
+        chunk = max(1, SETTINGS.jacobian_entries // (each * count))
+        for rows in (slice(first, first + chunk) for first in range(0, len(system), chunk)):
+            if self._single:
+                system[rows] = self._single_steps(rows)
+            else:
+                system[rows], shifts[rows] = self.without_starts(
+                    self.slopes(self.runner, rows), rows
+                )
+        system = system.reshape(-1, count + 1)
+        system[~np.isfinite(np.einsum("ij,ij->i", system, system))] = 0
+        return system, shifts
 
     def _single_steps(self, rows: slice) -> Array:
         """The weighted slopes of the velocities' errors, then those errors: (W, n, C + 1)."""
-        windows, velocities = self.windows[rows], self.twin.spec.space.velocities
-        _, effects, by_weight = self.runner.step_slopes(windows.states, windows.held)
-        weights = self.weights[rows, 1, velocities, None]
-        system = np.empty((*weights.shape[:2], by_weight.shape[-1] + 1), np.float32)
-        mixing = np.asarray(weights * self._effects(effects[:, 0, velocities]), np.float32)
-        np.matmul(mixing, by_weight[:, 0], out=system[..., :-1])
-        system[..., -1:] = weights * self.errors[rows, 1, velocities, None]
-        return system
+        velocities = self.twin.spec.space.velocities
+        weights, (points, effects) = self.weights[rows, 1, velocities, None], self._effects(rows)
+        errors = np.asarray(weights * self.errors[rows, 1, velocities, None], np.float32)
+        return np.concatenate([by_weight(self.twin, points, weights[:, None] * effects), errors], 2)
 
-    def _effects(self, implicit: Array) -> Array:
-        """The slopes of a step's velocities by v̇ at its midpoint."""
-        return implicit
+    def _effects(self, rows: slice) -> tuple[Array, Array]:
+        """Points in single steps, and the slopes of the final velocities by v̇ at each."""
+        steps = self._steps
+        return steps.points[rows], steps.by_acceleration[rows, :, self.twin.spec.space.velocities]
+
+    @cached_property
+    def _steps(self) -> Linearised:
+        return self.runner.linearised(self.starts, self.windows.held)
 
 
 @dataclass(frozen=True)
@@ -155,10 +168,14 @@ class Collocation(NeuralShooting):
     @cached_property
     def errors(self) -> Array:
         states, velocities = self.windows.states, self.twin.spec.space.velocities
-        rates = accelerations(self.twin, midpoints(self.twin, states, self.windows.held))
+        changes = self.twin.dt * accelerations(self.twin, self._points)
         errors = np.zeros_like(states)
-        errors[:, 1, velocities] = self.twin.dt * rates - np.diff(states, axis=1)[:, 0, velocities]
+        errors[:, 1, velocities] = changes - np.diff(states, axis=1)[:, 0, velocities]
         return errors
 
-    def _effects(self, implicit: Array) -> Array:
-        return self.twin.dt * np.eye(self.twin.spec.coordinates)
+    @cached_property
+    def _points(self) -> Array:
+        return midpoints(self.twin, self.windows.states, self.windows.held)
+
+    def _effects(self, rows: slice) -> tuple[Array, Array]:
+        return self._points[rows, None], self.twin.dt * np.eye(self.twin.spec.coordinates)

@@ -11,6 +11,7 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.network import Learned
 from neuroenvs.mechanics.neural import LagrangianNetwork
 from neuroenvs.spaces import Spec
+from neuroenvs.training.second_order import flattened, with_change
 from neuroenvs.training.settings import SETTINGS
 
 
@@ -22,9 +23,8 @@ def size(network: LagrangianNetwork) -> int:
 def smallest(spec: Spec) -> LagrangianNetwork:
     """The network that a fit starts with. It is periodic in every angle."""
     n = spec.coordinates
-    lengths = tuple(i for i in range(n) if i not in spec.angles)
     hidden, rows = SETTINGS.neural_hidden[0], SETTINGS.neural_rows * n
-    return LagrangianNetwork(n, spec.held, spec.angles, lengths, hidden, rows)
+    return LagrangianNetwork(n, spec.held, spec.angles, hidden, rows)
 
 
 def _with_drag(network: LagrangianNetwork) -> LagrangianNetwork:
@@ -37,9 +37,8 @@ def _wider(network: LagrangianNetwork) -> LagrangianNetwork:
     return replace(network, hidden=min(network.hidden + step, most))
 
 
-def _aperiodic(network: LagrangianNetwork) -> LagrangianNetwork:
-    """With the angles as features too, which a spring on a joint needs."""
-    return replace(network, plain=tuple(dict.fromkeys(network.plain + network.angles)))
+def _sprung(network: LagrangianNetwork) -> LagrangianNetwork:
+    return replace(network, springs=SETTINGS.neural_springs * network.coordinates)
 
 
 def _steered(network: LagrangianNetwork) -> LagrangianNetwork:
@@ -47,7 +46,7 @@ def _steered(network: LagrangianNetwork) -> LagrangianNetwork:
 
 
 GROWTH: tuple[Callable[[LagrangianNetwork], LagrangianNetwork], ...] = (
-    _aperiodic,
+    _sprung,
     _wider,
     _with_drag,
     _steered,
@@ -77,20 +76,58 @@ def grown(
 ) -> Learned[LagrangianNetwork]:
     """A larger network that gives the same forces, but for the faint drag of any new units."""
     old, weights = small.architecture, {**small.weights, **_random(network, rng)}
-    signals = np.append(np.arange(old.features), network.features + np.arange(old.hidden))
     for name in old.layers():
         known, blocks = small.weights[name], network.coordinates + 1 if "levers" in name else 1
-        if name == "neural.potential":
-            weights[name][signals] = known
-        elif known.ndim == 1:
+        if known.ndim == 1:
             weights[name][: len(known)] = known
         else:
             rows = weights[name].reshape(blocks, -1, weights[name].shape[1])
-            rows = rows[:, : len(known) // blocks]
-            columns = signals if known.shape[1] == len(signals) else np.arange(known.shape[1])
-            rows[:] = 0
-            rows[..., columns] = known.reshape(blocks, -1, known.shape[1])
+            known = known.reshape(blocks, -1, known.shape[1])
+            rows[:, : known.shape[1], : known.shape[2]] = known
     return Learned(network, weights)
+
+
+def fainter(
+    network: Learned[LagrangianNetwork], first: int, factor: float
+) -> Learned[LagrangianNetwork]:
+    """The network with this factor on the force of its drag units from the `first` on."""
+    levers, linear = (network.weights[f"neural.{name}"].copy() for name in ("levers", "linear"))
+    levers.reshape(-1, len(linear), levers.shape[1])[:, first:] *= np.cbrt(factor)
+    linear[first:] *= np.sqrt(np.cbrt(factor))
+    changed = {"neural.levers": levers, "neural.linear": linear}
+    return replace(network, weights={**network.weights, **changed})
+
+
+def penalised(network: Learned[LagrangianNetwork]) -> tuple[Array, Array]:
+    """The trained weights, end to end, and 1 for those that a penalty draws to zero."""
+    layers = network.architecture.layers()
+    shares = {name: np.full(shape, name != "neural.sharpness") for name, shape in layers.items()}
+    return flattened(network.weights, list(layers)), flattened(shares, list(layers))
+
+
+def curvature(network: Learned[LagrangianNetwork], slope: Array) -> Array:
+    """What Gauss-Newton misses on the Hessian's diagonal, for weights that enter as squares.
+
+    Near zero such a weight has no slope, and without this its steps would be far too long.
+    """
+    names = list(network.architecture.layers())
+    zeros = {name: np.zeros_like(network.weights[name]) for name in names}
+    slopes = with_change(zeros, names, slope)
+    for name in {"neural.viscous", "neural.dry", "neural.linear"}.intersection(names):
+        rows = network.weights[name].reshape(len(zeros[name]), -1)
+        outward = (rows * slopes[name].reshape(rows.shape)).sum(axis=1)
+        sizes = np.square(rows).sum(axis=1) + np.finfo(float).tiny
+        zeros[name].T[:] = np.maximum(outward, 0) / sizes
+    return flattened(zeros, names)
+
+
+def scale_direction(network: Learned[LagrangianNetwork]) -> Array:
+    """The unit change of the trained weights that makes the linear part of A larger."""
+    layers, features = network.architecture.layers(), network.architecture.features
+    parts = {name: np.zeros(shape) for name, shape in layers.items()}
+    parts["neural.factor"][:, :features] = network.weights["neural.factor"][:, :features]
+    direction = flattened(parts, list(layers))
+    return direction / np.linalg.norm(direction)
 
 
 def _random(network: LagrangianNetwork, rng: np.random.Generator) -> dict[str, Array]:
@@ -106,6 +143,9 @@ def _random(network: LagrangianNetwork, rng: np.random.Generator) -> dict[str, A
     weights["neural.sharpness"] += np.sqrt(SETTINGS.neural_sharpness[0])
     if network.drags:
         weights["neural.linear"] += faint
+    if network.springs:
+        weights["neural.springs"] += rng.normal(0, n**-0.5, (network.springs, n))
+        weights["neural.rest"] += rng.normal(0, faint, network.springs)
     return weights
 
 

@@ -1,6 +1,7 @@
 """What Levenberg-Marquardt needs for the weights of a network: Jacobians, and a damped step."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,21 @@ def damped_steps(hessian: Array, slope: Array, damping: float) -> Iterator[tuple
 
     The damping is a share of the Hessian's mean diagonal, the same for all weights.
     """
-    (easing, growth), unit = SETTINGS.damping_factors, np.diag(hessian).mean() * np.eye(len(slope))
+    for solve, used in damped_solvers(hessian, damping):
+        yield -solve(slope), max(used * SETTINGS.damping_factors[0], SETTINGS.damping_range[0])
+
+
+def damped_solvers(
+    hessian: Array, damping: float
+) -> Iterator[tuple[Callable[[Array], Array], float]]:
+    """Products with the inverse of the ever more damped Hessian, each with its damping."""
     while damping < SETTINGS.damping_range[1]:
+        damped = hessian.copy()
+        damped[np.diag_indices_from(damped)] += damping * np.diag(hessian).mean()
         try:
-            factors = scipy.linalg.cho_factor(hessian + damping * unit)
+            factors = scipy.linalg.cho_factor(damped.T, lower=True, overwrite_a=True)
         except (np.linalg.LinAlgError, ValueError):
             pass  # Rounding made it indefinite, which more damping cures.
         else:
-            step = -scipy.linalg.cho_solve(factors, slope, check_finite=False)
-            yield step, max(damping * easing, SETTINGS.damping_range[0])
-        damping *= growth
+            yield partial(scipy.linalg.cho_solve, factors, check_finite=False), damping
+        damping *= SETTINGS.damping_factors[1]

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from neuroenvs import arrays
 from neuroenvs.mechanics.network import Learned
@@ -20,6 +20,9 @@ class NeuralTwin(MechanicalTwin):
     """A mechanism whose mass, potential, dissipation and input map are the `lagrangian` network."""
 
     structure = "neural"
+    PERIOD: ClassVar[int] = 0
+    """The place of dt in the `parameters`."""
+
     lagrangian: Learned[LagrangianNetwork]
 
     @property
@@ -41,12 +44,12 @@ class NeuralTwin(MechanicalTwin):
         return own | self.weights
 
     def repeats(self, angle: int) -> bool:
-        return angle not in self.lagrangian.architecture.plain
+        return not self.lagrangian.architecture.springs
 
     def equations(self) -> str:
         network, names = self.lagrangian.architecture, self.state_names
         features = [f"{wave}({names[i]})" for i in network.angles for wave in ("sin", "cos")]
-        features += [names[i] for i in network.plain]
+        features += [names[i] for i in network.lengths]
         inputs = f" + B{'(q)' * network.steered} u" * bool(network.held)
         drag = f" - the drag of {network.drags} learned units" * bool(network.drags)
         lines = [
@@ -56,27 +59,30 @@ class NeuralTwin(MechanicalTwin):
             f"each function of q is a network of {', '.join(features)}, "
             f"with {network.hidden} gated units and a linear skip",
         ]
+        if network.springs:
+            lines.append(f"V also has {network.springs} log-cosh units on q, for springs")
         return "\n".join([*lines, *self.network_lines()])
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:
         architecture, weights = super().parts()
         sizes = asdict(self.lagrangian.architecture)
-        own = {name: sizes[name] for name in ("plain", "hidden", "rows", "drags", "steered")}
-        return architecture | own, {**weights, **self.lagrangian.weights}
+        own = {name: sizes[name] for name in ("hidden", "rows", "drags", "springs", "steered")}
+        return architecture | {"sizes": own}, {**weights, **self.lagrangian.weights}
 
     @classmethod
     def from_parts(cls, spec: Spec, architecture: dict[str, Any], tensors: Tensors) -> Self:
         shared, n = cls.shared_fields(spec, architecture, tensors), spec.coordinates
         if spec.pairs:
             raise ValueError("a neural twin has no contacts")
+        sizes = architecture["sizes"]
         network = LagrangianNetwork(
             n,
             spec.held,
             tuple(arrays.count("angles", i, 0, n - 1) for i in spec.angles),
-            tuple(arrays.count("plain", i, 0, n - 1) for i in architecture["plain"]),
-            arrays.count("hidden", architecture["hidden"], 1, _WIDEST),
-            arrays.count("rows", architecture["rows"], 1, _WIDEST),
-            arrays.count("drags", architecture["drags"], 0, _WIDEST),
-            bool(architecture["steered"]),
+            arrays.count("hidden", sizes["hidden"], 1, _WIDEST),
+            arrays.count("rows", sizes["rows"], 1, _WIDEST),
+            arrays.count("drags", sizes["drags"], 0, _WIDEST),
+            arrays.count("springs", sizes["springs"], 0, _WIDEST),
+            bool(sizes["steered"]),
         )
         return cls(spec, Learned(network, tensors), **shared)

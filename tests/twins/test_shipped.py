@@ -2,17 +2,20 @@ import numpy as np
 import pytest
 
 import neuroenvs
-from neuroenvs.envs.assembly import SHIPPED
+from neuroenvs.envs.assembly import SHIPPED, of_truth
 from neuroenvs.envs.survey import survey
 from tests.cases import PRESETS, dynamics
 
 CONTACT_SYSTEMS = [("BouncingBall", {}), ("Cradle", {"balls": 2}), ("Cradle", {"balls": 5})]
 SYSTEMS = [("Pendulum", {"preset": preset}) for preset in PRESETS] + CONTACT_SYSTEMS
 SYSTEMS += [("Arm", {})]
+SYSTEMS += [("Pendulum", {"preset": preset, "twin": "neural"}) for preset in PRESETS]
 
 
 def pair(system, keywords):
-    return [dynamics(f"{kind}{system}-v0", **keywords) for kind in ("Neuro", "True")]
+    return dynamics(f"Neuro{system}-v0", **keywords), dynamics(
+        f"True{system}-v0", **of_truth(keywords)
+    )
 
 
 def test_each_is_under_a_megabyte():
@@ -22,8 +25,9 @@ def test_each_is_under_a_megabyte():
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_pendulum_error_on_the_standard_test_set(preset):
-    twin, truth = pair("Pendulum", {"preset": preset})
+@pytest.mark.parametrize("name", [None, "neural"])
+def test_pendulum_error_on_the_standard_test_set(name, preset):
+    twin, truth = pair("Pendulum", {"preset": preset, "twin": name})
     assert neuroenvs.strict_error(twin, neuroenvs.sample(truth, seed=77)) < 8e-4
 
 
@@ -57,7 +61,7 @@ def test_no_sinking_and_no_energy_from_nowhere(system, keywords):
 @pytest.mark.parametrize(("system", "keywords"), SYSTEMS)
 def test_stated_bound_covers_its_share_of_unseen_errors(system, keywords):
     twin = pair(system, keywords)[0]
-    x, u, after = survey(system, keywords, 20_000, seed=77).transitions()
+    x, u, after = survey(system, of_truth(keywords), 20_000, seed=77).transitions()
     errors = np.linalg.norm(twin.step(x, u) - after, axis=1)
     assert 0.85 <= np.mean(errors <= twin.uncertainty(x, u)) <= 0.95
     assert (twin.uncertainty(x, u, 0.5) <= twin.uncertainty(x, u, 0.99)).all()

@@ -106,3 +106,11 @@ def unbounded(size: int) -> Array:
 def thinned(rows: Array, most: int) -> Array:
     """At most this many of the rows, evenly spaced."""
     return rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
+
+
+def overdispersion(residuals: Array) -> float:
+    """How many residuals (..., T) in a row are worth one independent one."""
+    length = residuals.shape[-1]
+    spectra = np.fft.rfft(residuals.reshape(-1, length), 2 * length)
+    lags = np.fft.irfft(np.square(np.abs(spectra)).sum(axis=0))[: max(1, length // 2)]
+    return float(max(1, 2 * lags[np.cumprod(lags > 0) > 0].sum() / (lags[0] + 1e-300) - 1))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from neuroenvs import arrays
-from neuroenvs.data.splits import split
+from neuroenvs.data.splits import Gapped, split
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.storage import PathLike
@@ -88,14 +88,15 @@ def fit(
     horizon = wanted_horizon(data, spec.space)
     if spec.coordinates and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
-    fitted, test = split(data, LIMITS.test_share, rng, horizon)
-    training, spans = split(fitted, validation, rng, horizon)
+    fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
+    inner, whole = split(fitted, validation, rng, horizon), Gapped(data, places)
     models = suitable(model, fitted, spec)
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
-        parts, report = (fitted, training, fitted.stretches(spans)), Progress(bar, callback)
-        options = optimizer, epochs, str(device), restitution, tree
-        job = Job(spec, *parts, rng, report, *options, spans)
+        report = Progress(bar, callback)
+        job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
+        job = replace(job, optimizer=optimizer, epochs=epochs, device=str(device))
+        job = replace(job, restitution=restitution, robot=tree)
         choice = choose(job, models, horizon)
         idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
         if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):

@@ -78,9 +78,7 @@ def clone(
                 data = recorder.data()
                 shape = Spec(data.states[0].shape[1], data.actions[0].shape[1], data.dt, signals=2)
                 training, validation, test = lasting_split(data)
-                job = Job(
-                    shape, data, training, data.stretches(validation), rng, report, device=device
-                )
+                job = Job(shape, data, training, validation, rng, report, device=device)
                 trained = fit_outcomes(
                     job,
                     box_limits(recorder.env.observation_space),

@@ -1,11 +1,13 @@
 """Holding out whole stretches of a data set."""
 
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
 
 Span: TypeAlias = tuple[int, int, int]
 """An episode, a first step, and the step after the last."""
@@ -16,10 +18,47 @@ _RESTING = 0.25  # Of the usual motion in a stretch.
 
 
 class Split(NamedTuple):
-    """The data without some stretches, and where those are in the whole."""
+    """The data without some stretches, where those are in the whole, and where its episodes are."""
 
     kept: Trajectories
     spans: list[Span]
+    places: list[Span]
+
+
+@dataclass(frozen=True)
+class Gapped:
+    """Whole episodes whose states may be used only in some `places`, and actions everywhere.
+
+    A model with slow hidden state learns far more from one run through the gaps than from pieces
+    that each start anew.
+    """
+
+    whole: Trajectories
+    places: list[Span]
+
+    def within(self, inner: Split) -> Self:
+        """With only the places that a split of the stretches at these places keeps."""
+        outer = self.places
+        places = [(outer[e][0], outer[e][1] + a, outer[e][1] + b) for e, a, b in inner.places]
+        return replace(self, places=places)
+
+    def windows(self, length: int) -> Windows:
+        """Windows that each start in a place. A row in a gap is not valid, and holds the first."""
+        length, starts = min(length, max(map(len, self.whole.actions))), [(-1, 0)]
+        usable = [np.zeros(len(x), bool) for x in self.whole.states]
+        for e, a, b in self.places:
+            usable[e][a : b + 1] = True
+            first = max(a, starts[-1][1] + length) if starts[-1][0] == e else a
+            latest = max(a, b - (length + 1) // 2)  # A start just before a gap would say little.
+            starts += [(e, min(t, latest)) for t in range(first, b, length)]
+        episodes, firsts = np.array(starts[1:]).T
+        windows = Windows.at(self.whole, episodes, firsts, length)
+        rows = firsts[:, None] + np.arange(length + 1)
+        valid = windows.valid & [
+            usable[e].take(r, mode="clip") for e, r in zip(episodes, rows, strict=True)
+        ]
+        states = np.where(valid[..., None], windows.states, windows.states[:, :1])
+        return replace(windows, states=states, valid=valid)
 
 
 def split(data: Trajectories, share: float, rng: np.random.Generator, horizon: int = 1) -> Split:
@@ -70,4 +109,4 @@ def _without(data: Trajectories, blocks: list[Span], held_out: set[int]) -> Spli
         if index not in held_out:
             joins = kept and kept[-1][0] == e and kept[-1][2] == a
             kept.append((e, kept.pop()[1] if joins else a, b))
-    return Split(data.stretches(kept), [blocks[index] for index in sorted(held_out)])
+    return Split(data.stretches(kept), [blocks[index] for index in sorted(held_out)], kept)

@@ -22,7 +22,7 @@ from neuroenvs.twins.twin import Twin
 
 SHIPPED = Path(weights.__file__).parent
 NEURAL = "neural"
-"""The `twin` that means the shipped one made of a network alone, and the start of its file's name."""
+"""The `twin` that means the shipped neural mechanism, and the start of its file's name."""
 
 
 def _builder(system: str) -> Any:

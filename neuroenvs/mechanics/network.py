@@ -1,7 +1,8 @@
 """Networks, written once over an algebra: generated loops step them, and torch trains them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -11,6 +12,12 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic.code import Algebra
 from neuroenvs.symbolic.equation import Parameters
+
+ACTIVATIONS: dict[str, Callable[[Algebra, Any], Any]] = {
+    "tanh": lambda algebra, z: algebra.tanh(z),
+    "silu": lambda algebra, z: algebra.silu(z),
+    "pseudo-Huber": lambda algebra, z: algebra.sqrt(1 + z * z) - 1,
+}
 
 
 class Architecture(Protocol):
@@ -48,7 +55,7 @@ class Perceptron:
     Attributes:
         widths: The number of inputs, of units in each hidden layer, and of outputs.
         angles: The inputs that enter as a sine, with their cosines after the other inputs.
-        activation: "tanh" or "silu". The last layer is linear.
+        activation: One of `ACTIVATIONS`. The last layer is linear.
         skips: Whether a hidden layer adds its input, when that is a hidden layer of its width.
         bypass: Whether a linear map of the features is added to the last layer.
     """
@@ -81,7 +88,7 @@ class Perceptron:
         signal = first = (signal - p["network.centre"][:]) / p["network.spread"][:]
         for k, (size, units) in enumerate(pairwise(self.widths)):
             hidden = k < len(self.widths) - 2
-            activation = getattr(algebra, self.activation) if hidden else None
+            activation = partial(ACTIVATIONS[self.activation], algebra) if hidden else None
             out = algebra.layer(p[f"network.weights{k}"], signal, p[f"network.bias{k}"], activation)
             signal = signal[:] + out[:] if self.skips and hidden and k and size == units else out
         if self.bypass:

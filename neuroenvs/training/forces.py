@@ -149,10 +149,9 @@ def _carries_over(job: Job, shoot: Shoot, twin: T, part: Part, length: int) -> b
     if len(runs) < 2 or runs[1][2] <= max(map(len, job.validation.actions)):
         return True  # There is one run, or validation already holds whole ones.
     unseen, others = job.data.stretches(runs[1:2]), job.data.stretches(runs[:1] + runs[2:])
-    training, spans = split(others, SETTINGS.validation, job.rng)
-    validation = others.stretches(spans)
+    training, spans, _ = split(others, SETTINGS.validation, job.rng)
     trial = _round(
-        replace(job, training=training, validation=validation), shoot, twin, part, length
+        replace(job, data=others, training=training, spans=spans), shoot, twin, part, length
     )
     before, after = (_judged(shoot, each, unseen, length).error for each in (twin, trial))
     return after < SETTINGS.unseen_gain * before

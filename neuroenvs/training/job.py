@@ -4,6 +4,7 @@ import copy
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.splits import Span
+from neuroenvs.data.splits import Gapped, Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
@@ -32,16 +33,21 @@ class Job:
     spec: Spec
     data: Trajectories
     training: Trajectories
-    validation: Trajectories
+    spans: Sequence[Span]  # Where the validation data lies in `data`.
     rng: np.random.Generator
     progress: Progress
+    gapped: tuple[Gapped, ...] = ()  # `data` and `training`, as they lie in the recording.
     optimizer: str | None = None
     epochs: int | None = None
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
-    spans: Sequence[Span] = ()  # Where the validation data lies in `data`.
     optional: bool = False  # Whether another model can be tried, so that this one may give up.
+
+    @cached_property
+    def validation(self) -> Trajectories:
+        """The stretches that only guide choices."""
+        return self.data.stretches(self.spans)
 
     @property
     def measured(self) -> Array:

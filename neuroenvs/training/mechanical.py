@@ -8,7 +8,13 @@ from neuroenvs.training import gaps
 from neuroenvs.training.candidates import Penalties, contact_candidates
 from neuroenvs.training.constraints import normalised, with_terms
 from neuroenvs.training.forces import DRAG, NETWORK, add_force
-from neuroenvs.training.hidden import add_hidden, forecast_error, on_all_data, shoot, unexplained
+from neuroenvs.training.hidden.search import (
+    add_hidden,
+    forecast_error,
+    on_all_data,
+    shoot,
+    unexplained,
+)
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import precise, refine, with_noise
 from neuroenvs.training.search import guess_terms, lengthen
@@ -21,12 +27,10 @@ from neuroenvs.twins.lagrangian import LagrangianTwin
 def fit_mechanism(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     """The twin, and its last form that had not seen the validation data."""
     units = Units.of(job.data, job.spec)
-    data, training, validation = map(units.scaled, (job.data, job.training, job.validation))
+    data, training = map(units.scaled, (job.data, job.training))
     progress = replace(job.progress, best=None)
     try:
-        final, validated = _stages(
-            replace(job, data=data, training=training, validation=validation, progress=progress)
-        )
+        final, validated = _stages(replace(job, data=data, training=training, progress=progress))
     finally:
         job.progress.best = units.restored(progress.best) if progress.best else job.progress.best  # type: ignore[arg-type]
     return units.restored(final), units.restored(validated)

@@ -29,7 +29,7 @@ _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
     "lagrangian": Model("neuroenvs.training.mechanical:fit_mechanism"),
     "tree": Model("neuroenvs.training.trees.fit:fit_tree"),
-    "neural": Model("neuroenvs.training.neural:fit_neural"),
+    "neural": Model("neuroenvs.training.neural.fit:fit_neural"),
     "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
     "state-space": Model("neuroenvs.training.state_space.fit:fit_state_space", mechanical=False),
     "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),

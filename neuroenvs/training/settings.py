@@ -164,10 +164,7 @@ class Settings:
     judged_steps: int = 20_000  # and the most steps.
 
     # Levenberg-Marquardt on the weights of networks.
-    damping_factors: tuple[float, float] = (
-        0.3,
-        4.0,
-    )  # After a step that gains, and one that fails.
+    damping_factors: tuple[float, float] = (0.3, 4.0)  # After a gain, and after a failure.
     damping_range: tuple[float, float] = (1e-12, 1e4)
 
     # Neural mechanisms.
@@ -229,6 +226,7 @@ class Settings:
     no_effect: float = 0.02  # Of its largest early effect. An action that has less is still late.
     plateau: float = 0.02  # The share of rows at an output's extreme value that makes it a limit.
     state_room: float = 10.0  # Ranges of the data past which an entry cannot go otherwise.
+    network_room: float = 0.5  # The same, in a finished twin with a network.
     most_latent: int = 8
     orders_ahead: int = 2  # That are tried past the best one.
     state_units: tuple[int, int] = (8, 32)  # The first number and the largest.
@@ -237,16 +235,17 @@ class Settings:
     search_steps: int = 8000  # That are trained on during the search,
     final_steps: int = 40_000  # and at the end.
     first_damping: float = 1e-4
-    weight_decay: float = 1.0  # The precision of a weight's prior.
+    weight_decay: tuple[float, float] = (0.3, 1.0)  # A prior's precision: linear part, network.
     round_iterations: int = 5  # Between looks at the validation data.
     short_iterations: int = 20
     linear_iterations: int = 15
     network_iterations: int = 80
-    final_iterations: int = 8
+    final_iterations: tuple[int, int] = (8, 40)  # As a rule, and if the data is scarce.
+    restarts: int = 4  # Of the network from other random weights, if the data is scarce.
     round_gain: float = 0.995  # The factor on the error, for a round to count as a gain.
     patience: int = 5  # Rounds with no gain in validation.
     overfit: float = 1.02  # A round that raises the validation error by this factor is not kept.
-    growth_gain: float = 0.95  # The factor on that error, for a larger model to be kept.
+    growth_gain: float = 0.9  # The factor on that error, for a larger model to be kept.
     long_allowance: float = 1.1  # And for the one that was trained on the longest windows.
     only_noise: float = 0.8  # An error that is worth this much is white, so the search ends.
     least_doubt: float = 0.01  # Of the guess at a hidden entry.

@@ -40,9 +40,7 @@ class Limits:
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
     rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried
     no_rival: float = 0.004  # unless the first has a smaller share than this.
-    unexplained: float = (
-        0.005  # Past this share, a neural mechanism or a state-space model is tried,
-    )
+    unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
     above_noise: float = 2.0  # if the error's variance is also this many times the noise's.
     few_coordinates: int = 3  # With more, they are tried only past `next_model`.
     right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from neuroenvs import arrays
-from neuroenvs.mechanics.network import Learned, Perceptron
+from neuroenvs.mechanics.network import ACTIVATIONS, Learned, Perceptron
 from neuroenvs.storage import Tensors
 
 _WIDEST = 4096
@@ -22,7 +22,7 @@ def restore(
     architecture = Perceptron(
         (inputs, *(arrays.count("width", w, 1, _WIDEST) for w in fields["hidden"]), outputs),
         tuple(sorted({arrays.count("angle", i, 0, inputs - 1) for i in fields["angles"]})),
-        arrays.choice("activation", fields["activation"], ("tanh", "silu")),
+        arrays.choice("activation", fields["activation"], ACTIVATIONS),
         bool(fields["skips"]),
         bool(fields.get("bypass")),
     )

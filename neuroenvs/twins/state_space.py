@@ -78,8 +78,8 @@ class StateSpaceTwin(Twin, SymbolicDynamics):
             len(self.limits.T) - spec.latent,
         )
         bare, action = np.pad(centre[:seen], (0, spec.bare - seen)), centre[seen:][: spec.actions]
-        poles = np.linalg.eigvals(self.linearize(bare, action)[0])
-        poles = sorted(poles, key=abs, reverse=True)[: self.limits.shape[1]]
+        modes = np.linalg.eigvals(self.linearize(bare, action)[0])
+        poles = sorted(modes, key=abs, reverse=True)[: self.limits.shape[1]]
         shown = (f"{z.real:.4g}" + f" ± {z.imag:.4g}i" * bool(z.imag) for z in poles if z.imag >= 0)
         return ", ".join(shown)
 

@@ -41,7 +41,7 @@ def test_split_puts_each_step_in_one_part():
     data = Trajectories.from_arrays(
         [np.arange(1001.0)[:, None], np.arange(2000.0, 2038)[:, None]], dt=1
     )
-    kept, spans = split(data, 0.2, np.random.default_rng(0))
+    kept, spans, _ = split(data, 0.2, np.random.default_rng(0))
     training, validation = (part.transitions()[0].ravel() for part in (kept, data.stretches(spans)))
     assert sorted([*training, *validation]) == data.transitions()[0].ravel().tolist()
     assert 0.1 < len(validation) / data.steps < 0.3

@@ -9,8 +9,8 @@ import neuroenvs
 from neuroenvs.mechanics.hidden import Dahl, Elastic, SaturatedLag
 from neuroenvs.mechanics.terms import Term
 from neuroenvs.spaces import Spec
-from neuroenvs.training import hidden
-from neuroenvs.training.hidden_shooting import with_hidden
+from neuroenvs.training.hidden import search as hidden
+from neuroenvs.training.hidden.shooting import with_hidden
 from neuroenvs.training.units import Units
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin

@@ -1,5 +1,6 @@
 """The neural twin of a mechanism: its equation, its growth, its fit and its file."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -16,8 +17,8 @@ from neuroenvs.mechanics.network import Learned
 from neuroenvs.mechanics.neural import GATE, LEAST_MASS
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.tensors import Tensors, as_column
-from neuroenvs.training import neural_weights
-from neuroenvs.training.neural_slopes import MidpointRunner, accelerations
+from neuroenvs.training.neural import weights as neural_weights
+from neuroenvs.training.neural.slopes import MidpointRunner, accelerations
 from neuroenvs.twins.neural import NeuralTwin
 from tests import plants
 from tests.cases import dynamics, fit, random_chain
@@ -147,7 +148,7 @@ def test_an_interrupted_fit_gives_the_best_twin_so_far():
             raise KeyboardInterrupt
 
     data = neuroenvs.sample(random_chain(0, links=2), 500)
-    with pytest.warns(UserWarning) as caught:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         assert isinstance(fit(data, "neural", callback=interrupt), NeuralTwin)
     assert any("interrupted" in str(warning.message) for warning in caught)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.signal
 import torch
@@ -26,7 +27,7 @@ def linear_log(poles, delay=0, role="outputs", steps=1200, noise=0.003):
     u = rng.uniform(-1, 1, steps // 10).repeat(10)
     y = scipy.signal.lfilter([0] * (delay + 1) + [denominator.sum()], denominator, u)
     columns = {"y": 20 + y + noise * y.std() * rng.normal(size=steps), "u": u}
-    return neuroenvs.read_log(columns, **{role: "y"}, actions="u", dt=0.1, angles=[])
+    return neuroenvs.read_log(pd.DataFrame(columns), **{role: "y"}, actions="u", dt=0.1, angles=[])
 
 
 @pytest.fixture(scope="module")

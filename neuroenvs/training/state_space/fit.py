@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
+from neuroenvs.data.splits import Gapped
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.spaces import Spec
@@ -15,6 +16,8 @@ from neuroenvs.training.errors import free_run_errors
 from neuroenvs.training.job import Job
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.state_space.growth import (
+    confined,
+    rescaled,
     with_more_state,
     with_more_units,
     with_past_actions,
@@ -26,7 +29,11 @@ from neuroenvs.twins.state_space import StateSpaceTwin
 
 
 class _Scored(NamedTuple):
-    """A model of the measured entries, and the error of its free runs on the validation data."""
+    """A model of the measured entries, and its error.
+
+    That is the geometric mean of the errors of free runs on the validation data, which may be too
+    few to judge by, and on the training data.
+    """
 
     shooting: NetworkShooting
     error: float
@@ -43,6 +50,13 @@ class _Scored(NamedTuple):
         return self.shooting.twin
 
     @property
+    def rescaled(self) -> StateSpaceTwin:
+        shooting, valid = self.shooting, self.shooting.windows.valid[:, 1:]
+        run = shooting.runner.states(shooting.starts, shooting.windows.held)
+        run = np.nan_to_num(run[..., self.twin.spec.space.unknown])
+        return rescaled(self.twin, run[:, 1:][valid], np.diff(run, axis=1)[valid])
+
+    @property
     def finished(self) -> bool:
         """Whether nothing but white noise is left to explain."""
         return self.shooting.exact or self.shooting.worth > SETTINGS.only_noise
@@ -53,10 +67,10 @@ def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
     search = _Search(job)
     validated = search.lengthened(search.grown(search.linear()))
     job.progress.stage("refining on all the data")
-    final = search.shooting(
-        validated.twin, job.data, validated.shooting.windows.length, SETTINGS.final_steps
+    whole = search.shooting(
+        validated.twin, job.gapped[0], validated.shooting.windows.length, SETTINGS.final_steps
     )
-    final = search.scored(search.stepped(final, SETTINGS.final_iterations))
+    final = search.scored(search.stepped(whole, SETTINGS.final_iterations[search.scarce]))
     kept = final if final.error < SETTINGS.long_allowance * validated.error else validated
     return search.published(kept.twin), search.published(validated.twin)
 
@@ -69,6 +83,11 @@ class _Search:
     def derived(self) -> bool:
         """Whether the state has velocities that no sensor gave."""
         return bool(self.job.spec.coordinates and self.job.data.origin.derived_velocities)
+
+    @cached_property
+    def scarce(self) -> bool:
+        """Whether all the data fits in one window. Training is then quick, and chance matters."""
+        return self.job.gapped[0].whole.steps <= SETTINGS.state_windows[2]
 
     @cached_property
     def spec(self) -> Spec:
@@ -84,11 +103,12 @@ class _Search:
     def shooting(
         self,
         twin: StateSpaceTwin,
-        data: Trajectories,
+        data: Gapped,
         length: int,
         steps: int = SETTINGS.search_steps,
     ) -> NetworkShooting:
-        windows = Windows.of(self.measured(data), length)
+        windows = data.windows(length)
+        windows = replace(windows, states=windows.states[..., : self.spec.states])
         share = windows.valid.mean()
         return NetworkShooting.of(
             twin, windows.at_most(int(steps / share)), np.ones(twin.spec.bare)
@@ -96,14 +116,14 @@ class _Search:
 
     def scored(self, shooting: NetworkShooting) -> _Scored:
         """The sensors' noise is taken to be what changes from one error to the next."""
-        changes = np.diff(shooting.errors, axis=1)[shooting.windows.valid[:, 1:]]
+        valid = shooting.windows.valid
+        changes = np.diff(shooting.errors, axis=1)[valid[:, 1:] & valid[:, :-1]]
         noise = np.maximum(changes.std(axis=0) / np.sqrt(2), SETTINGS.precision * shooting.motion)
         twin = replace(shooting.twin, card=replace(shooting.twin.card, noise=noise))
         unseen = free_run_errors(twin, self.job.data, self.job.spans, self.spec.states)
-        sides = (
-            errors / twin.scales for errors in (unseen, shooting.errors[shooting.windows.valid])
-        )
-        error = np.sqrt(np.mean([np.square(errors).mean() for errors in sides]))
+        scales = np.ptp(twin.card.state_range, axis=0) + noise
+        sides = (errors / scales for errors in (unseen, shooting.errors[valid]))
+        error = np.prod([np.square(errors).mean() for errors in sides]) ** 0.25
         return _Scored(replace(shooting, twin=twin), float(np.nan_to_num(error, nan=np.inf)))
 
     def stepped(self, shooting: NetworkShooting, count: int) -> NetworkShooting:
@@ -129,7 +149,8 @@ class _Search:
 
     def fitted(self, twin: StateSpaceTwin, iterations: int) -> _Scored:
         """Train on the usual windows, and by way of short ones, as long ones can hide the way."""
-        data, (short, usual, _) = self.job.training, SETTINGS.state_windows
+        data, (short, usual, longest) = self.job.gapped[1], SETTINGS.state_windows
+        usual = longest if self.scarce else usual
         direct = self.trained(self.shooting(twin, data, usual), iterations)
         if direct.finished:
             return direct
@@ -143,11 +164,11 @@ class _Search:
         """Linear models of rising order, each of which clearly beats the one before."""
         self.job.progress.stage("finding the best linear model")
         subspace, found = Subspace(self.measured(self.job.training)), list[_Scored]()
+        outputs = np.concatenate(self.measured(self.job.data).states)
         for latent in range(min(SETTINGS.most_latent + 1, (subspace.lags - 1) * self.spec.states)):
-            best = None
-            for delay in sorted({0, subspace.delay}):
-                twin = subspace.twin(self.spec, latent, delay)
-                best = self.fitted(twin, SETTINGS.linear_iterations).or_else(best)
+            twins = (subspace.twin(self.spec, latent, late) for late in sorted({0, subspace.delay}))
+            fits = [self.fitted(with_stops(t, outputs), SETTINGS.linear_iterations) for t in twins]
+            best = fits[-1].or_else(fits[0])
             if not found or best.beats(found[-1]):
                 found.append(self.kept(best))
             if found[-1].finished or latent >= found[-1].twin.spec.latent + SETTINGS.orders_ahead:
@@ -159,14 +180,15 @@ class _Search:
         job, best = self.job, None
         job.progress.networks += 1
         job.progress.stage("training the network")
-        outputs = np.concatenate(self.measured(job.data).states)
         for start in linear:
-            found = self.fitted(with_more_units(start.twin, job.rng), self.iterations)
-            if (stopped := with_stops(found.twin, outputs)) is not found.twin:
-                other = self.trained(replace(found.shooting, twin=stopped), self.iterations)
-                found = found.or_else(other)
+            found = self.fitted(with_more_units(start.rescaled, job.rng), self.iterations)
             if (best := found.or_else(best)).finished:
                 break
+        assert best is not None
+        start = next(each for each in linear if each.twin.spec == best.twin.spec)
+        for _ in range(SETTINGS.restarts * (self.scarce and not best.finished)):
+            found = self.fitted(with_more_units(start.rescaled, job.rng), self.iterations)
+            best = found if found.error < best.error else best
         return best
 
     @property
@@ -200,7 +222,7 @@ class _Search:
     def lengthened(self, best: _Scored) -> _Scored:
         """Train on the longest windows, in which slow drift shows, unless that loses track."""
         self.job.progress.stage("training on long windows")
-        longer = self.shooting(best.twin, self.job.training, SETTINGS.state_windows[2])
+        longer = self.shooting(best.twin, self.job.gapped[1], SETTINGS.state_windows[2])
         found = self.trained(longer, SETTINGS.linear_iterations)
         return self.kept(found) if found.error < SETTINGS.long_allowance * best.error else best
 
@@ -231,4 +253,6 @@ class _Search:
             noise = np.append(noise, noise / spec.dt)
         guess = np.column_stack([regression(bare, hidden), doubt])
         card = replace(twin.card, noise=noise, state_range=np.stack([bare.min(0), bare.max(0)]))
+        if twin.units:  # A network's units grow without bound, also where no data holds them.
+            twin = confined(twin, np.hstack([bare[:, : inner.bare], hidden]))
         return replace(twin, spec=spec, guess=guess, derived=self.derived, card=card)

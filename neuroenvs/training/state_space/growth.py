@@ -1,10 +1,10 @@
-"""Enlarging a state-space model without changing what it predicts."""
+"""Enlarging and limiting a state-space model without changing what it predicts for its data."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, spread
 from neuroenvs.data.windows import MEMORY
 from neuroenvs.mechanics.network import Learned
 from neuroenvs.training.settings import SETTINGS
@@ -12,6 +12,28 @@ from neuroenvs.training.state_space.subspace import hidden_limits
 from neuroenvs.twins.state_space import StateSpaceTwin
 
 _LEVEL = 1e-4  # Of an output's range. Values that are this near are the same.
+
+
+def rescaled(twin: StateSpaceTwin, states: Array, changes: Array) -> StateSpaceTwin:
+    """A linear twin in the scale of its own run, which the prior on a network's weights assumes.
+
+    The rows of `states` and `changes` hold the measured and the hidden entries.
+    """
+    spec, old = twin.spec, _short(twin)
+    places = len(spec.angles) + np.array(
+        [*range(spec.bare), *np.arange(spec.latent) + spec.bare + spec.held], int
+    )
+    new = {name: weights.copy() for name, weights in old.items()}
+    new["centre"][places], new["spread"][places] = states.mean(axis=0), spread(states)
+    new["output_spread"] = spread(changes)
+    factors, slopes = old["output_spread"] / new["output_spread"], old["weights0"] / old["spread"]
+    new["weights0"] = factors[:, None] * slopes * new["spread"]
+    new["bias0"] = factors * (old["bias0"] + slopes @ (new["centre"] - old["centre"]))
+    units = spread(states)[spec.bare :]
+    for name in ("centre", "spread"):
+        new[name][places[spec.bare :]] /= units
+        new[f"output_{name}"][spec.bare :] /= units
+    return replace(twin, network=Learned(twin.network.architecture, _long(new)))
 
 
 def with_more_units(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpaceTwin:
@@ -27,7 +49,7 @@ def with_more_units(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpac
     weights["bias0"] = np.append(weights["bias0"], rng.uniform(-1, 1, added))
     weights["weights1"] = np.pad(weights["weights1"], ((0, 0), (0, added)))
     widths = form.widths[0], twin.units + added, order
-    form = replace(form, widths=widths, activation="tanh", bypass=True)
+    form = replace(form, widths=widths, activation="pseudo-Huber", bypass=True)
     return replace(twin, network=Learned(form, _long(weights)))
 
 
@@ -78,6 +100,14 @@ def with_stops(twin: StateSpaceTwin, outputs: Array) -> StateSpaceTwin:
     stops = (at_end.mean(axis=0) > SETTINGS.plateau) & (arrivals > 1)
     np.copyto(limits[:, : outputs.shape[1]], ends, where=stops)
     return replace(twin, limits=limits) if stops.any() else twin
+
+
+def confined(twin: StateSpaceTwin, states: Array) -> StateSpaceTwin:
+    """With no limit far past these rows of the measured and the hidden entries."""
+    ends = np.stack([states.min(axis=0), states.max(axis=0)])
+    ends += np.outer([-1, 1], SETTINGS.network_room * (ends[1] - ends[0]))
+    ends[:, list(twin.spec.angles)] = twin.limits[:, list(twin.spec.angles)]
+    return replace(twin, limits=np.clip(ends, *twin.limits))
 
 
 def _linear_shape(twin: StateSpaceTwin) -> tuple[int, int]:

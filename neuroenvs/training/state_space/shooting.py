@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, overdispersion
 from neuroenvs.mechanics.network import Learned
 from neuroenvs.symbolic.tensors import Tensors
 from neuroenvs.training.runner import KernelRunner
@@ -14,7 +14,6 @@ from neuroenvs.training.second_order import damped_steps, flattened, row_jacobia
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
 from neuroenvs.training.state_space.subspace import stabilised
-from neuroenvs.training.trees.prior import overdispersion
 from neuroenvs.twins.state_space import StateSpaceTwin
 
 
@@ -51,7 +50,10 @@ class _Runner(KernelRunner):
 
 @dataclass(frozen=True)
 class NetworkShooting(MultipleShooting[StateSpaceTwin]):
-    """The unknowns are the weights. `damping` carries over from one step to the next."""
+    """The unknowns are the weights. `damping` carries over from one step to the next.
+
+    After a step, `measured` holds the `worth` of an error, which weighs data against priors.
+    """
 
     damping: float = SETTINGS.first_damping
 
@@ -72,13 +74,13 @@ class NetworkShooting(MultipleShooting[StateSpaceTwin]):
 
     @cached_property
     def _decay(self) -> Array:
-        """The precision of each weight's prior, in units of the loss. The linear part is free."""
+        """The precision of each weight's prior. That of the linear part is far lower."""
         own = ("weights0", "weights1") if self.twin.units else ()
         sizes = {
-            name: np.full(weights.shape, SETTINGS.weight_decay * name.endswith(own))
+            name: np.full(weights.shape, SETTINGS.weight_decay[name.endswith(own)])
             for name, weights in self.twin.network.weights.items()
         }
-        return flattened(sizes, _free(self.twin)) / self.worth
+        return flattened(sizes, _free(self.twin))
 
     @cached_property
     def _vector(self) -> Array:
@@ -96,5 +98,7 @@ class NetworkShooting(MultipleShooting[StateSpaceTwin]):
         for change, damping in damped_steps(hessian, slope, self.damping):
             moved = self.moved(self.shifted(change), shifts @ np.append(change, 1))
             if self.loss(moved) < loss:
-                return replace(moved, damping=damping)
+                return replace(
+                    moved, damping=damping, measured=np.full_like(self.measured, self.worth)
+                )
         return self

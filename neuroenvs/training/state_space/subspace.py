@@ -134,9 +134,9 @@ def hidden_limits(latent: int) -> Array:
 
 
 def stabilised(twin: StateSpaceTwin) -> StateSpaceTwin:
-    """With no pole of the linear part outside the unit circle. What the network adds is bounded."""
+    """A linear twin, with no pole outside the unit circle."""
     spec, weights, order = twin.spec, twin.network.weights, twin.limits.shape[1]
-    name = "network.bypass" if twin.units else "network.weights0"
+    name = "network.weights0"
     state = len(spec.angles) + np.delete(
         np.arange(order + spec.held), np.s_[spec.bare : spec.bare + spec.held]
     )

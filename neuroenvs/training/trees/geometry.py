@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from neuroenvs.arrays import overdispersion
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.job import NoFitError
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.prior import overdispersion
 from neuroenvs.training.trees.projection import Guess, Rows
 from neuroenvs.training.trees.samples import Samples
 

@@ -244,11 +244,3 @@ def _solved(matrix: Array, side: Array) -> Array:
 
 def _rows(parts: list[Array]) -> Array:
     return np.hstack([part.reshape(len(part), -1) for part in parts])
-
-
-def overdispersion(residuals: Array) -> float:
-    """How many residuals (..., T) in a row are worth one independent one."""
-    length = residuals.shape[-1]
-    spectra = np.fft.rfft(residuals.reshape(-1, length), 2 * length)
-    lags = np.fft.irfft(np.square(np.abs(spectra)).sum(axis=0))[: max(1, length // 2)]
-    return float(max(1, 2 * lags[np.cumprod(lags > 0) > 0].sum() / (lags[0] + 1e-300) - 1))

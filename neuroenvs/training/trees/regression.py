@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, overdispersion
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
+from neuroenvs.training.trees.prior import Prior, Quadratic
 from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.samples import Samples
 from neuroenvs.training.trees.start import first_tree

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from neuroenvs.arrays import Array, thinned
+from neuroenvs.arrays import Array, overdispersion, thinned
 from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.training.runner import KernelRunner
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
-from neuroenvs.training.trees.prior import Prior, Quadratic, overdispersion
+from neuroenvs.training.trees.prior import Prior, Quadratic
 from neuroenvs.training.trees.regression import Regression
 from neuroenvs.training.trees.samples import floored
 from neuroenvs.twins.tree import TreeTwin

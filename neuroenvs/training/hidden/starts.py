@@ -12,7 +12,7 @@ from neuroenvs.data.windows import MEMORY
 from neuroenvs.mechanics.hidden import Dahl, Elastic, Element, Lag, SaturatedLag
 from neuroenvs.mechanics.terms import FRICTION, INPUT, Term
 from neuroenvs.training.candidates import axis
-from neuroenvs.training.hidden_shooting import with_hidden
+from neuroenvs.training.hidden.shooting import with_hidden
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.lagrangian import LagrangianTwin
 

@@ -9,9 +9,9 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.neural import LagrangianNetwork
 from neuroenvs.training.job import Job, NoFitError
-from neuroenvs.training.neural_shooting import Collocation, NeuralShooting
-from neuroenvs.training.neural_slopes import accelerations
-from neuroenvs.training.neural_weights import GROWTH, fainter, grown, size, smallest, untrained
+from neuroenvs.training.neural.shooting import Collocation, NeuralShooting
+from neuroenvs.training.neural.slopes import accelerations
+from neuroenvs.training.neural.weights import GROWTH, fainter, grown, size, smallest, untrained
 from neuroenvs.training.refinement import affordable, precise, refine, tracks, with_noise
 from neuroenvs.training.regression import smoothing_span
 from neuroenvs.training.settings import SETTINGS
@@ -79,7 +79,7 @@ class _Trainer:
         network = untrained(job.spec, sides[0], job.rng)
         twin = NeuralTwin(job.spec, network, tolerance=SETTINGS.coarsest_tolerance)
         job.progress.stage("regressing the accelerations")
-        return self.descend(*(self.shoot(twin, side, Collocation) for side in sides)).twin
+        return self.descend([self.shoot(twin, side, Collocation) for side in sides]).twin
 
     def grow(self, twin: NeuralTwin, length: int) -> NeuralTwin:
         """Train the twin, then larger ones for as long as any predicts held-out data better."""
@@ -122,15 +122,14 @@ class _Trainer:
 
     def train(self, twin: NeuralTwin, sides: list[Windows], goal: float = np.inf) -> NeuralShooting:
         self.job.progress.stage(f"training {size(twin.lagrangian.architecture)} weights")
-        return self.descend(*(self.shoot(twin, side) for side in sides), goal)
+        return self.descend([self.shoot(twin, side) for side in sides], goal)
 
-    def descend(
-        self, training: NeuralShooting, held_out: NeuralShooting, goal: float = np.inf
-    ) -> NeuralShooting:
+    def descend(self, sides: list[NeuralShooting], goal: float = np.inf) -> NeuralShooting:
         """Iterate while the held-out error falls, and give the held-out windows at its least.
 
         A twin counts as the best so far only with an error below the `goal`.
         """
+        training, held_out = sides
         best, errors, (patience, gain) = held_out, [held_out.error], SETTINGS.neural_patience
         weights = size(training.twin.lagrangian.architecture)
         while best.error > SETTINGS.neural_enough and not self.spent:

@@ -13,21 +13,21 @@ Symbols: W windows, n coordinates, C weights.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg.blas import ssyrk
 
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.network import Learned
-from neuroenvs.training.neural_slopes import (
+from neuroenvs.training.neural.slopes import (
     Linearised,
     MidpointRunner,
     accelerations,
     by_weight,
     midpoints,
 )
-from neuroenvs.training.neural_weights import curvature, penalised, scale_direction, size
+from neuroenvs.training.neural.weights import curvature, penalised, scale_direction, size
 from neuroenvs.training.second_order import damped_solvers, with_change
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
@@ -60,7 +60,7 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
 
     def stepped(self) -> Self:
         (system, shifts), network = self._system(), self.twin.lagrangian
-        normal = ssyrk(1.0, system.T)
+        normal: Any = ssyrk(1.0, system.T)
         normal = (normal + np.triu(normal, 1).T).astype(float)
         hessian, (weights, shares) = normal[:-1, :-1], penalised(network)
         slope = normal[:-1, -1] + self._decay * shares * weights
@@ -123,14 +123,14 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
     def _single(self) -> bool:
         return self.windows.length == 1
 
-    def _system(self) -> tuple[Array, Array]:
+    def _system(self) -> tuple[Any, Array]:
         """The weighted errors' slopes and then those errors, in single precision: (·, C + 1).
 
         Also the matrices that give the shifts of the starts, as from `reduced`.
         """
         count, each = size(self.twin.lagrangian.architecture), len(self._residuals(self))
         each //= len(self.windows)
-        system = np.empty((len(self.windows), each, count + 1), np.float32)
+        system: Any = np.empty((len(self.windows), each, count + 1), np.float32)
         shifts = np.zeros((*((1, 1) if self._single else self.starts.shape), count + 1))
         chunk = max(1, SETTINGS.jacobian_entries // (each * count))
         for rows in (slice(first, first + chunk) for first in range(0, len(system), chunk)):

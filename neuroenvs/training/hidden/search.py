@@ -16,8 +16,8 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.hidden import Lag
 from neuroenvs.mechanics.terms import INPUT, MASS
 from neuroenvs.training.candidates import Penalties
-from neuroenvs.training.hidden_shooting import HiddenShooting, with_hidden
-from neuroenvs.training.hidden_starts import delayed, first_guesses, trimmed
+from neuroenvs.training.hidden.shooting import HiddenShooting, with_hidden
+from neuroenvs.training.hidden.starts import delayed, first_guesses, trimmed
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import affordable, refine, tracks
 from neuroenvs.training.settings import SETTINGS
@@ -106,7 +106,7 @@ def _finalists(
     windows = Windows.of(job.training, length).at_most(SETTINGS.hidden_tries)
     plain = {t: p for t, p in penalties.items() if t.kind != INPUT or t.i < job.spec.actions}
     plain = {t: p for t, p in plain.items() if t.shape in _PLAIN}
-    kinds = defaultdict(list)
+    kinds = defaultdict[str, list[HiddenShooting]](list)
     for guess in first_guesses(_offered(twin, plain), job.training):
         kinds[[*guess.hidden][-1].kind] += [
             HiddenShooting.of(guess, windows, job.measured, open=True)

@@ -1,0 +1,1 @@
+"""Finding hidden elements in a mechanism: lags, elastic joints, and friction with memory."""

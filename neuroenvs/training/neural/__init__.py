@@ -1,0 +1,1 @@
+"""Training a Lagrangian network to convergence, and growing it while that gains."""

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from neuroenvs.arrays import Array
+from neuroenvs.data.windows import Windows
 from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.models import MODELS
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import Trial, whole
+from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.state_space import StateSpaceTwin
 from neuroenvs.twins.twin import Twin
 
@@ -23,12 +26,14 @@ class Choice:
     Attributes:
         shares: For each model that was compared, its error in validation and in the whole data.
         unexplained: The error of this one in validation, if that is more than noise.
+        first_order: Whether it is a mechanism that only imitates outputs of a lower order.
     """
 
     twin: Twin
     name: str
     shares: dict[str, tuple[float, float]] = field(default_factory=dict)
     unexplained: float = 0.0
+    first_order: bool = False
     interrupted: bool = False
 
     def reasons(self, twin: Twin) -> list[str]:
@@ -84,8 +89,8 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
             seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
             own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
             shares = (best.shares if best else {}) | {name: own}
-            if best is None or (own < np.multiply(shares[best.name], [gain, 1])).all():
-                best = Choice(twin, name, shares, unseen.unexplained)
+            if best is None or (own < _to_beat(shares[best.name], gain)).all():
+                best = Choice(twin, name, shares, unseen.unexplained, _first_order(twin, job))
             else:
                 best = replace(best, shares=shares)
     except KeyboardInterrupt:
@@ -96,6 +101,25 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     return best
 
 
+def _to_beat(shares: tuple[float, float], gain: float) -> Array:
+    """The errors that a rival must stay under. If a tie is enough, so are negligible ones."""
+    if gain > 1:
+        return np.maximum(gain * np.array(shares), LIMITS.unexplained)
+    return np.multiply(shares, [gain, 1])
+
+
+def _first_order(twin: Twin, job: Job) -> bool:
+    spec = twin.spec
+    if not 0 < spec.coordinates <= LIMITS.few_coordinates or isinstance(twin, StateSpaceTwin):
+        return False
+    if isinstance(twin, LagrangianTwin) and twin.spreads_actions:
+        return True
+    steps, rates = Windows.of(job.training, 1).at_most(LIMITS.windows), spec.space.velocities
+    slopes = twin.differentiate(steps.starts(spec), steps.actions[:, 0])[:, rates, rates]
+    poles = np.abs(np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0)))
+    return bool(np.median(poles.max(axis=1)) < LIMITS.forgotten)
+
+
 def _gain_needed(name: str, best: Choice, trees: bool) -> float:
     """The factor by which a model must beat the best one, or 0 if it is not worth trying."""
     least, spec = min(best.shares[best.name]), best.twin.spec
@@ -103,6 +127,8 @@ def _gain_needed(name: str, best: Choice, trees: bool) -> float:
         enough = LIMITS.no_rival if name == "tree" else LIMITS.negligible
         return LIMITS.rival_gain * (least > enough)
     if name in ("neural", "state-space") and not spec.pairs:
+        if name == "state-space" and best.first_order:
+            return LIMITS.tie
         small = spec.coordinates <= LIMITS.few_coordinates
         if small and min(least, best.unexplained) > LIMITS.unexplained:
             return LIMITS.next_gain

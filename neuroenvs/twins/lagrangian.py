@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 import casadi
@@ -26,6 +27,16 @@ class LagrangianTwin(MechanicalTwin):
     structure = "lagrangian"
     terms: tuple[Term, ...]
     coefficients: Array
+
+    @property
+    def spreads_actions(self) -> bool:
+        """Whether an action reaches a joint after delays that are more than a step apart.
+
+        That is how a sum of terms imitates a lag, or an output of the first order.
+        """
+        m, inputs = self.spec.actions, [term for term in self.terms if term.kind == INPUT]
+        pairs = ((a.i - b.i) for a, b in product(inputs, inputs) if a.direction == b.direction)
+        return any(apart > m and not apart % m for apart in pairs)
 
     @property
     def contents(self) -> str:

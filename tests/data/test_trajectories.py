@@ -6,7 +6,7 @@ from gymnasium.vector import AutoresetMode
 
 import neuroenvs
 from neuroenvs import Trajectories
-from neuroenvs.data.splits import lasting_split, split
+from neuroenvs.data.splits import Gapped, lasting_split, split
 
 STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
 
@@ -90,3 +90,18 @@ def test_pandas_objects_bring_their_names_and_unlike_ones_are_not_joined():
         data + Trajectories.from_arrays(frame[["v", "q"]], frame.u[:-1], 0.1)
     with pytest.raises(ValueError, match="other columns"):
         Trajectories.from_arrays([frame[["q", "v"]], frame[["v", "q"]]], None, 0.1)
+
+
+def test_windows_run_through_gaps_and_never_see_their_states():
+    rows = np.arange(601.0)[:, None]
+    data, rng = Trajectories.from_arrays([rows], [rows[:-1]], 1.0), np.random.default_rng(0)
+    outer = split(data, 0.15, rng)
+    inner = split(outer.kept, 0.15, rng)
+    gapped, usable = Gapped(data, outer.places).within(inner), np.concatenate(inner.kept.states)
+    for length in (16, 100, 1000):
+        windows = gapped.windows(length)
+        assert set(windows.states[windows.valid].ravel()) == set(usable.ravel())
+        assert np.isin(windows.states, usable).all()
+        assert windows.valid[:, 0].all()
+    assert len(windows) == 1
+    assert len(np.unique(windows.actions)) > len(usable)

@@ -32,7 +32,7 @@ def linear_log(poles, delay=0, role="outputs", steps=1200, noise=0.003):
 
 @pytest.fixture(scope="module")
 def tanks():
-    return replace(hidden_plants.cascaded_tanks(np.random.default_rng(0)), steps=900)
+    return replace(hidden_plants.cascaded_tanks(np.random.default_rng(0)), steps=1100)
 
 
 @pytest.fixture(scope="module", params=ROLES)
@@ -121,11 +121,19 @@ def test_env_steps_as_the_twin_does(twin):
     assert env.observation_space.contains(env.reset(seed=0)[0])
 
 
-@pytest.mark.parametrize("twin", ["outputs"], indirect=True)
+@pytest.fixture(scope="module")
+def small():
+    rng = np.random.default_rng(0)
+    twin = growth.with_more_units(fit(linear_log([0.9, 0.8], steps=400)), rng)
+    weights = {"network.weights1": rng.normal(0, 0.1, (len(twin.limits.T), twin.units))}
+    return replace(twin, network=replace(twin.network, weights=twin.network.weights | weights))
+
+
 @pytest.mark.parametrize(
     "grow", [growth.with_more_units, growth.with_more_state, growth.with_past_actions]
 )
-def test_growth_changes_no_prediction(twin, grow):
+def test_growth_changes_no_prediction(small, grow):
+    twin = small
     (x, u), larger = visited(twin), grow(twin, np.random.default_rng(0))
     assert larger.equation != twin.equation
     np.testing.assert_allclose(larger.rollout(x[0, :1], u)[:, 0], twin.rollout(x[0, :1], u)[:, 0])

@@ -44,7 +44,7 @@ def add_hidden(job: Job, twin: LagrangianTwin, penalties: Penalties) -> Lagrangi
         finalists = _finalists(job, twin, penalties, length)
         trials = [_completed(job, each, penalties) for each in finalists]
         errors = {trial: _score(job, trial) for trial in trials if not _instant(trial)}
-        gain = 1.0 if _imitates(twin) else SETTINGS.hidden_gain
+        gain = 1.0 if twin.spreads_actions else SETTINGS.hidden_gain
         trial = min(errors, key=errors.__getitem__, default=None)
         if not trial or errors[trial] > gain * _score(job, twin):
             break
@@ -89,14 +89,7 @@ def _suspected(job: Job, twin: LagrangianTwin) -> int:
     """As `unexplained`, but a twin that spreads an action over many delays is suspect too."""
     if max(map(len, job.validation.actions)) < SETTINGS.hidden_windows[0]:
         return 0
-    return unexplained(job, twin) or SETTINGS.hidden_windows[0] * _imitates(twin)
-
-
-def _imitates(twin: LagrangianTwin) -> bool:
-    """Whether an action reaches a joint after delays that are more than a step apart."""
-    m, inputs = twin.spec.actions, [term for term in twin.terms if term.kind == INPUT]
-    pairs = ((a.i - b.i) for a, b in product(inputs, inputs) if a.direction == b.direction)
-    return any(apart > m and not apart % m for apart in pairs)
+    return unexplained(job, twin) or SETTINGS.hidden_windows[0] * twin.spreads_actions
 
 
 def _finalists(
@@ -111,7 +104,7 @@ def _finalists(
         kinds[[*guess.hidden][-1].kind] += [
             HiddenShooting.of(guess, windows, job.measured, open=True)
         ]
-    promise = SETTINGS.hidden_rival if _imitates(twin) else SETTINGS.hidden_promise
+    promise = SETTINGS.hidden_rival if twin.spreads_actions else SETTINGS.hidden_promise
     enough = promise * shoot(job, twin, windows).error
     best = (_halved(job, found) for found in kinds.values())
     errors = [(_penalised(each.error, each.twin), each) for each in best if each.error < enough]

@@ -42,8 +42,8 @@ def fitted(parsed: argparse.Namespace) -> None:
 
 
 def neural(parsed: argparse.Namespace) -> None:
-    chains = {preset: Pendulum.build(preset) for preset in PRESETS}
-    chains |= {f"random chain {seed}": random_chain(seed) for seed in range(100, 106)}
+    """Random chains. `benchmark_planning.py neural` fits the presets."""
+    chains = {f"random chain {seed}": random_chain(seed) for seed in range(200, 203)}
     compare(parsed, [(k, partial(neuroenvs.sample, c), "neural") for k, c in chains.items()])
 
 

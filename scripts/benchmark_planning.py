@@ -88,16 +88,17 @@ def neural(_: argparse.Namespace) -> None:
     """The paper's task, through a twin that is fitted to the standard set."""
 
     def row(preset: str) -> list[Any]:
-        truth, keywords = (
-            dynamics("TruePendulum-v0", preset=preset),
-            TASKS[f"paper's task, {preset}"][1],
-        )
-        twin = neuroenvs.fit(neuroenvs.sample(truth, seed=1), "neural", progress=False)
+        truth = dynamics("TruePendulum-v0", preset=preset)
+        data, test = (neuroenvs.sample(truth, seed=seed) for seed in (1, 2))
+        twin, seconds = timed(neuroenvs.fit, data, "neural", progress=False)
+        keywords = TASKS[f"paper's task, {preset}"][1]
         end = truth.rollout(np.zeros(6), plan(twin, np.zeros(6), PAPER_TARGET, 150, 10).actions)[-1]
         closed = distances("Pendulum", keywords, 0, 150, twin=twin, arrive_at=150)[-1]
-        return [preset, float(np.linalg.norm(end - PAPER_TARGET)), float(closed)]
+        misses = float(np.linalg.norm(end - PAPER_TARGET)), float(closed)
+        return [preset, 100 * neuroenvs.strict_error(twin, test), seconds, *misses]
 
-    table(["paper's task, neural twin", "miss, open loop", "closed loop"], map(row, PRESETS))
+    header = ["neural twin", "strict error, %", "fit, s", "miss, open loop", "closed loop"]
+    table(header, map(row, PRESETS))
 
 
 def gap(_: argparse.Namespace) -> None:

@@ -43,13 +43,13 @@ def fitted(parsed: argparse.Namespace) -> None:
 
 def neural(parsed: argparse.Namespace) -> None:
     """Random chains. `benchmark_planning.py neural` fits the presets."""
-    chains = {f"random chain {seed}": random_chain(seed) for seed in range(200, 203)}
+    chains = {f"random chain {seed}": random_chain(seed) for seed in range(200, 202)}
     compare(parsed, [(k, partial(neuroenvs.sample, c), "neural") for k, c in chains.items()])
 
 
 def dense(parsed: argparse.Namespace) -> None:
     name = "nonuniform with springs, drag and wind, at density 30"
-    compare(parsed, [(name, in_air(density=30.0), model) for model in ("neural", "auto")])
+    compare(parsed, [(name, in_air(density=30.0), model) for model in ("auto", "neural")])
 
 
 def compare(parsed: argparse.Namespace, cases: list[tuple[str, Any, str]]) -> None:

@@ -72,7 +72,9 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
             f"model 'state-space' needs episodes of at least {SETTINGS.shortest_record} steps "
             "beside those that are held out, to find its hidden state from"
         )
-    others = ["state-space"] * bool(lasting and spec.bare <= SETTINGS.most_outputs) + ["mlp"]
+    linkage = spec.coordinates and len(spec.angles) > 1 and not data.origin.derived_velocities
+    plant = lasting and spec.bare <= SETTINGS.most_outputs and not linkage
+    others = ["state-space"] * bool(plant) + ["mlp"]
     if spec.coordinates:
         others = mechanical + ["neural"] * bool(not lasting and not touched.any()) + others
     elif not data.origin.log:  # A state that the user put together is likely to be a whole one.

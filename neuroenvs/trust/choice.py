@@ -129,7 +129,8 @@ def _gain_needed(name: str, best: Choice, trees: bool) -> float:
     if name in ("neural", "state-space") and not spec.pairs:
         if name == "state-space" and best.first_order:
             return LIMITS.tie
-        small = spec.coordinates <= LIMITS.few_coordinates
-        if small and min(least, best.unexplained) > LIMITS.unexplained:
+        # Several links swing in ways that a network learns only for the runs that it saw.
+        small = spec.coordinates <= LIMITS.few_coordinates and len(spec.angles) < 2
+        if small and spec.actions and min(least, best.unexplained) > LIMITS.unexplained:
             return LIMITS.next_gain
     return LIMITS.next_gain * (least > LIMITS.next_model)

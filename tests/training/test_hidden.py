@@ -130,7 +130,7 @@ def flexible(q, v, p, w, u):
 )
 def test_fit_finds_the_element_and_its_constants(rate, size, constants):
     plant, rng = Plant(ode(rate), size, 1, np.ones(1), (0,)), np.random.default_rng(0)
-    twin = fit(plant.data(rng))
+    twin = fit(plant.data(rng), "lagrangian")
     ((element, values),) = twin.hidden.items()
     found = vars(element.unpacked(values)[0])
     assert {name: found[name] for name in constants} == pytest.approx(constants, rel=0.05)

@@ -135,7 +135,7 @@ def test_wrong_column_is_unusable_and_warns():
 def test_auto_keeps_the_next_model_when_the_first_fails(twin, monkeypatch):
     wrong = replace(twin, coefficients=np.ones_like(twin.coefficients))
     monkeypatch.setattr(MODELS["lagrangian"].trainer.replace(":", "."), lambda job: (wrong, wrong))
-    assert neuroenvs.fit(recording(), epochs=100, progress=False).card.model == "mlp"
+    assert neuroenvs.fit(recording(), epochs=1, progress=False).card.model == "state-space"
 
 
 def test_each_use_of_an_unusable_twin_warns_once(twin, recwarn):

@@ -70,6 +70,7 @@ def test_bad_file_is_refused_with_its_name_and_the_cause(damage, cause, tmp_path
 @settings(max_examples=300)
 def test_any_flipped_bit_is_noticed_or_changes_nothing(tmp_path_factory, place, bit):
     path, twin = tmp_path_factory.getbasetemp() / "flipped.safetensors", neuroenvs.load(LOG_TWIN)
+    path.unlink(missing_ok=True)  # `save` would not replace what the last example left.
     twin.save(path)
     whole = path.read_bytes()
     content = bytearray(whole)

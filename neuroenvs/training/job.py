@@ -42,7 +42,12 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
-    optional: bool = False  # Whether another model can be tried, so that this one may give up.
+    models: tuple[str, ...] = ()  # All that the fit may try.
+
+    @property
+    def optional(self) -> bool:
+        """Whether another model can be tried, so that this one may give up."""
+        return len(self.models) > 1
 
     @cached_property
     def validation(self) -> Trajectories:

@@ -16,6 +16,7 @@ from neuroenvs.training.hidden.search import (
     unexplained,
 )
 from neuroenvs.training.job import Job
+from neuroenvs.training.order import first_order, overdamped
 from neuroenvs.training.refinement import precise, refine, with_noise
 from neuroenvs.training.search import guess_terms, lengthen
 from neuroenvs.training.settings import SETTINGS
@@ -45,6 +46,9 @@ def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
         penalties = draft.penalties | contact_candidates(job.spec)
         draft = lengthen(job, gaps.with_gaps(twin, job.data), penalties, job.training)
         twin = draft.shooting.twin
+    if first_order(job, twin) or overdamped(job, twin):
+        twin = with_noise(job, partial(shoot, job), twin)
+        return twin, twin
     length = draft.shooting.windows.length
     twin = job.progress.best = _beyond_terms(job, twin, draft.penalties, length)
     twin = with_noise(job, partial(shoot, job), twin)

@@ -9,6 +9,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.candidates import Penalties, candidates
 from neuroenvs.training.job import Job
+from neuroenvs.training.order import first_order
 from neuroenvs.training.priors import priors
 from neuroenvs.training.refinement import affordable, refine, tracks
 from neuroenvs.training.regression import first_guess, smoothing_span
@@ -70,7 +71,7 @@ def lengthen(job: Job, twin: LagrangianTwin, penalties: Penalties, data: Traject
             return Draft(best, penalties)
         best = select_terms(job, current, penalties)
         twin = job.progress.best = best.twin
-        if best.exact or best.windows.length >= longest:
+        if best.exact or best.windows.length >= longest or first_order(job, twin):
             return Draft(best, penalties)
         length *= SETTINGS.window_growth
 

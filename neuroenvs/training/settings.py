@@ -220,6 +220,8 @@ class Settings:
 
     # State-space models.
     shortest_record: int = 32  # Steps in a usual episode, for such a model to be fitted.
+    forgotten: float = 0.4  # Of a velocity after a step. With less, a position is first-order.
+    slowest_rate: float = 0.002  # Of decay in a step. A slower position is free to drift.
     most_outputs: int = 8  # Entries of a bare state, for "auto" to try one.
     hankel_lags: int = 20  # Steps of the past and of the future, in subspace identification.
     hankel_rows: int = 6000

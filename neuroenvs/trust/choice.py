@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.windows import Windows
 from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
@@ -63,6 +62,7 @@ def _nature(twin: Twin) -> str:
 def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     """The best of the models that were worth trying."""
     best: Choice | None = None
+    job = replace(job, models=tuple(models))
     try:
         for name, spec in models.items():
             gain = _gain_needed(name, best, "tree" in models) if best else np.inf
@@ -70,7 +70,7 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
                 continue
             train = pkgutil.resolve_name(MODELS[name].trainer)
             try:
-                twin, validated = train(replace(job, spec=spec, optional=len(models) > 1))
+                twin, validated = train(replace(job, spec=spec))
             except NoFitError:
                 if len(models) == 1:
                     raise
@@ -90,7 +90,7 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
             own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
             shares = (best.shares if best else {}) | {name: own}
             if best is None or (own < _to_beat(shares[best.name], gain)).all():
-                best = Choice(twin, name, shares, unseen.unexplained, _first_order(twin, job))
+                best = Choice(twin, name, shares, unseen.unexplained, _imitates(twin, job))
             else:
                 best = replace(best, shares=shares)
     except KeyboardInterrupt:
@@ -108,16 +108,12 @@ def _to_beat(shares: tuple[float, float], gain: float) -> Array:
     return np.multiply(shares, [gain, 1])
 
 
-def _first_order(twin: Twin, job: Job) -> bool:
-    spec = twin.spec
-    if not 0 < spec.coordinates <= LIMITS.few_coordinates or isinstance(twin, StateSpaceTwin):
+def _imitates(twin: Twin, job: Job) -> bool:
+    if not isinstance(twin, LagrangianTwin):
         return False
-    if isinstance(twin, LagrangianTwin) and twin.spreads_actions:
-        return True
-    steps, rates = Windows.of(job.training, 1).at_most(LIMITS.windows), spec.space.velocities
-    slopes = twin.differentiate(steps.starts(spec), steps.actions[:, 0])[:, rates, rates]
-    poles = np.abs(np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0)))
-    return bool(np.median(poles.max(axis=1)) < LIMITS.forgotten)
+    return (twin.spreads_actions and twin.spec.coordinates <= LIMITS.few_coordinates) or gives_way(
+        job, twin
+    )
 
 
 def _gain_needed(name: str, best: Choice, trees: bool) -> float:

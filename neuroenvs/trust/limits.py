@@ -43,8 +43,9 @@ class Limits:
     unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
     above_noise: float = 2.0  # if the error's variance is also this many times the noise's.
     few_coordinates: int = 3  # With more, they are tried only past `next_model`.
-    forgotten: float = 0.4  # Of a velocity after a step. With less, a position may be first-order,
-    tie: float = 1.2  # and a state-space model wins within this factor.
+    tie: float = (
+        1.2  # A state-space model wins within this factor, if the positions are first-order.
+    )
     right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 
     # The checks.

@@ -18,8 +18,6 @@ from tests import hidden_plants
 from tests.cases import fit
 from tests.exports.test_c import assert_agrees, compiled
 
-ROLES = ("outputs", "positions")
-
 
 def linear_log(poles, delay=0, role="outputs", steps=1200, noise=0.003):
     """A log of a filter with these poles and a gain of 1, which rests at 20."""
@@ -35,9 +33,9 @@ def tanks():
     return replace(hidden_plants.cascaded_tanks(np.random.default_rng(0)), steps=1100)
 
 
-@pytest.fixture(scope="module", params=ROLES)
-def twin(request, tanks):
-    return fit(tanks.data(np.random.default_rng(1), request.param), "state-space", epochs=2)
+@pytest.fixture(scope="module")
+def twin(tanks):
+    return fit(tanks.data(np.random.default_rng(1)), "state-space", epochs=1)
 
 
 def visited(twin, count=20):

@@ -152,7 +152,7 @@ class _Search:
         data, (short, usual, longest) = self.job.gapped[1], SETTINGS.state_windows
         usual = longest if self.scarce else usual
         direct = self.trained(self.shooting(twin, data, usual), iterations)
-        if direct.finished:
+        if direct.finished or direct.shooting.error < SETTINGS.tracking_error:
             return direct
         brief = self.stepped(
             self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)

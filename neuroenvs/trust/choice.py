@@ -11,6 +11,7 @@ from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.models import MODELS
+from neuroenvs.training.order import first_order
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import Trial, whole
 from neuroenvs.twins.lagrangian import LagrangianTwin
@@ -111,9 +112,9 @@ def _to_beat(shares: tuple[float, float], gain: float) -> Array:
 def _imitates(twin: Twin, job: Job) -> bool:
     if not isinstance(twin, LagrangianTwin):
         return False
-    return (twin.spreads_actions and twin.spec.coordinates <= LIMITS.few_coordinates) or gives_way(
-        job, twin
-    )
+    return (
+        twin.spreads_actions and twin.spec.coordinates <= LIMITS.few_coordinates
+    ) or first_order(job, twin)
 
 
 def _gain_needed(name: str, best: Choice, trees: bool) -> float:

@@ -112,9 +112,8 @@ def _to_beat(shares: tuple[float, float], gain: float) -> Array:
 def _imitates(twin: Twin, job: Job) -> bool:
     if not isinstance(twin, LagrangianTwin):
         return False
-    return (
-        twin.spreads_actions and twin.spec.coordinates <= LIMITS.few_coordinates
-    ) or first_order(job, twin)
+    small = twin.spec.coordinates <= LIMITS.few_coordinates
+    return (small and twin.spreads_actions) or first_order(job, twin)
 
 
 def _gain_needed(name: str, best: Choice, trees: bool) -> float:
@@ -126,8 +125,9 @@ def _gain_needed(name: str, best: Choice, trees: bool) -> float:
     if name in ("neural", "state-space") and not spec.pairs:
         if name == "state-space" and best.first_order:
             return LIMITS.tie
-        # Several links swing in ways that a network learns only for the runs that it saw.
-        small = spec.coordinates <= LIMITS.few_coordinates and len(spec.angles) < 2
-        if small and spec.actions and min(least, best.unexplained) > LIMITS.unexplained:
+        # Several links swing in ways that a state-space model learns only for the runs it saw.
+        suits = name == "neural" or (spec.actions and len(spec.angles) < 2)
+        small = spec.coordinates <= LIMITS.few_coordinates
+        if small and suits and min(least, best.unexplained) > LIMITS.unexplained:
             return LIMITS.next_gain
     return LIMITS.next_gain * (least > LIMITS.next_model)

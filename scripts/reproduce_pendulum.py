@@ -20,8 +20,7 @@ from neuroenvs.render.plots import TRUTH
 from neuroenvs.training.optimisers import OPTIMISERS
 from tests.cases import PAPER_TARGET, PRESETS
 
-MODELS = {"shallow": "#d55e00", "deep": "#cc79a7", "mlp": "#009e73", "neural": "#e69f00"}
-MODELS |= {"auto": "#0b6fb8"}
+MODELS = {"shallow": "#d55e00", "deep": "#cc79a7", "mlp": "#009e73", "auto": "#0b6fb8"}
 SEEDS = range(3)
 
 
@@ -96,7 +95,7 @@ def motion(parsed: argparse.Namespace) -> None:
             error = np.sqrt(np.square(run - true)[:400, :3].mean())
             rows.append([name, model, error, "" if torque else np.linalg.norm(run[-1])])
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
     )
     figure.savefig(parsed.output / "pendulum-motion.png", dpi=90)
     table(
@@ -124,7 +123,7 @@ def strip(panel: Any, truth: Pendulum, states: Array, colour: str) -> None:
 
 
 def control(parsed: argparse.Namespace) -> None:
-    figure, rows = Figure(figsize=(10, 4.8), layout="constrained"), []
+    figure, rows = Figure(figsize=(10, 3.9), layout="constrained"), []
     panels = figure.subplots(len(MODELS), 2)
     for panel, (preset, model) in zip(panels.T.flat, product(PRESETS, MODELS), strict=True):
         truth = Pendulum.build(preset)

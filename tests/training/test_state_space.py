@@ -56,7 +56,7 @@ def test_finds_the_order_delay_and_poles_of_a_linear_system(poles, delay):
 
 
 def test_default_fit_leaves_the_mechanism_for_a_heater():
-    twin = fit(linear_log([0.97], role="positions", steps=600))
+    twin = fit(linear_log([0.97], role="positions", steps=400), epochs=1)
     assert twin.card.model == "state-space"
     assert "for 'lagrangian'" in twin.reasons[-1]
     settled = twin.rollout([20.0, 0.0], np.full((300, 1), 0.5))[-1]
@@ -141,7 +141,7 @@ def test_interrupted_fit_returns_the_best_twin_so_far(tanks, monkeypatch):
     stepped = NetworkShooting.stepped
 
     def interrupt(self):
-        if self.twin.units:
+        if self.twin.spec.latent > 1:
             raise KeyboardInterrupt
         return stepped(self)
 

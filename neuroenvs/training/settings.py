@@ -100,6 +100,7 @@ class Settings:
     wall_roundness: float = 1 / 15  # A smooth turn bends by over 1/8 in each step beside the dip.
     hard_turn: float = 0.3  # Of the hardest ones.
     sharp_share: float = 0.7  # Of the hard turns, which must be sharp.
+    action_jump: float = 0.2  # Of its spread, in one step.
     wall_noise: tuple[float, float] = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
     same_wall: float = 0.8  # The share of flags that two directions have in common.
 

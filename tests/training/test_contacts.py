@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.signal
 
 from neuroenvs import Trajectories
 from neuroenvs.baselines.stepwise import VARIANTS
@@ -59,3 +60,16 @@ def test_auto_goes_on_without_contacts_where_nothing_moves_freely():
         assert fit(data, epochs=1).card.model != "contact"
     with pytest.raises(ValueError, match="no free motion"):
         fit(data, "contact")
+
+
+def test_a_heater_that_switches_on_is_no_wall():
+    rng = np.random.default_rng(0)
+    power = np.tile([0.0, 1.0], 20).repeat(rng.integers(20, 30, 40))
+    heat = scipy.signal.lfilter([0, 0.02], [1, -0.98], power)
+    states = np.column_stack([heat, np.gradient(heat)])
+    switched, unexplained = (
+        with_found_contacts(Trajectories.from_arrays(states, u, 1.0), StateSpace(1))
+        for u in (power[:-1], None)
+    )
+    assert switched.contacts is None
+    assert unexplained.contacts is not None

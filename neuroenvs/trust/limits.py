@@ -43,9 +43,7 @@ class Limits:
     unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
     above_noise: float = 2.0  # if the error's variance is also this many times the noise's.
     few_coordinates: int = 3  # With more, they are tried only past `next_model`.
-    tie: float = (
-        1.2  # A state-space model wins within this factor, if the positions are first-order.
-    )
+    tie: float = 1.2  # Within this factor, a state-space model wins on first-order positions.
     right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 
     # The checks.

@@ -185,9 +185,9 @@ class _Search:
             if (best := found.or_else(best)).finished:
                 break
         assert best is not None
-        start = next(each for each in linear if each.twin.spec == best.twin.spec)
+        chosen = next(each for each in linear if each.twin.spec == best.twin.spec).rescaled
         for _ in range(SETTINGS.restarts * (self.scarce and not best.finished)):
-            found = self.fitted(with_more_units(start.rescaled, job.rng), self.iterations)
+            found = self.fitted(with_more_units(chosen, job.rng), self.iterations)
             best = found if found.error < best.error else best
         return best
 

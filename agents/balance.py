@@ -25,6 +25,8 @@ class Balance(NamedTuple):
 def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> Balance:
     """Find the action that holds the target best, and linearise there."""
     spec = model.spec
+    if spec.free_base:  # A target is taken to be a pose that it rests in.
+        return Balance(holdable=True)
 
     reach = np.abs(bounds).max(axis=0)
     reach[reach == 0] = 1.0

@@ -95,7 +95,7 @@ class MPCAgent:
         actions and they are left out, those that the agent gave take their place.
         """
         settings, spec = self._settings, self._settings.model.spec
-        x = arrays.vector("state", state, spec.bare, spec.states)
+        x = spec.space.checked("state", arrays.vector("state", state, spec.bare, spec.states))
         action = self._controllers[0].step(x, settings.task.aim(target), observed=False)
         return np.clip(action, *settings.bounds)
 

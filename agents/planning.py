@@ -89,13 +89,19 @@ def plan(
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
-    first = arrays.vector("start", start, spec.states, spec.bare)
-    goal = (
-        None
-        if target is None
-        else arrays.vector("target", target, spec.states, spec.bare)[: spec.bare]
+    space = spec.space
+
+    def state(name: str, value: ArrayLike) -> Array:
+        return space.checked(name, arrays.vector(name, value, spec.states, spec.bare))
+
+    def off(x: Array, origin: Array) -> Array:
+        return space.offsets(x[: spec.bare], origin)
+
+    first, goal = (
+        state("start", start),
+        None if target is None else state("target", target)[: spec.bare],
     )
-    units, tolerance = _nearness(scales, first[: spec.bare], goal, tolerance)
+    units, tolerance = _nearness(scales, None if goal is None else off(first, goal), tolerance)
     bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
     effort = _EFFORT if effort is None else effort
     if own_units and scales is not None and model.action_range is not None:
@@ -105,9 +111,8 @@ def plan(
     # iLQR stops on the gain that is left, and shooting only on the last one.
     settled = 1e-4 if method == "ilqr" else 1e-5
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
-    objective = cost.objective(
-        goal, spec.bare, (), arrays.nonnegative("effort", effort, spec.actions), steps
-    )
+    effort = arrays.nonnegative("effort", effort, spec.actions)
+    objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
     if len(first) < spec.states and spec.space.past:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
         bounds[:, 0] = np.clip(0.0, *bounds[:, 0])
@@ -123,7 +128,7 @@ def plan(
     def miss(solution: Solution) -> float:
         if goal is None:
             return 0.0
-        return float(np.linalg.norm(((solution.outputs[-1, : spec.bare] - goal) / units)[counted]))
+        return float(np.linalg.norm((off(solution.outputs[-1], goal) / units)[counted]))
 
     restarts = (
         usual_restarts(problem) if restarts is None else arrays.count("restarts", restarts, 0)
@@ -144,10 +149,10 @@ def plan(
         best.stopped == SETTLED if goal is None else miss(best) <= tolerance
     )
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
-    distance = None if goal is None else np.linalg.norm((states[-1, : spec.bare] - goal)[counted])
+    distance = None if goal is None else np.linalg.norm(off(states[-1], goal)[counted])
     message = _message(best, bounds, bool(converged), distance, method)
     if stops := cost.stops(spec.bare):
-        worst = max(np.linalg.norm(states[t, : spec.bare] - state) for t, state in stops.items())
+        worst = max(np.linalg.norm(off(states[t], stop)) for t, stop in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
     if model.outside(best.outputs[:, : spec.states]).any():
         message += "; it leaves the twin's training data"
@@ -156,13 +161,13 @@ def plan(
 
 
 def _nearness(
-    scales: Array | None, start: Array, goal: Array | None, tolerance: float | None
+    scales: Array | None, way: Array | None, tolerance: float | None
 ) -> tuple[Array | float, float]:
     """What each entry of a miss is divided by, and the size that it may then have."""
-    if tolerance is not None or scales is None or goal is None:
+    if tolerance is not None or scales is None or way is None:
         given = SUCCESS_DISTANCE if tolerance is None else tolerance
         return 1.0, arrays.positive("tolerance", given)
-    move = float(np.linalg.norm((goal - start) / scales)) or 1.0
+    move = float(np.linalg.norm(way / scales)) or 1.0
     return scales, SUCCESS_DISTANCE * float(np.clip(move, _LEAST_MOVE, 1.0))
 
 

@@ -18,7 +18,8 @@ PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi
 
 def usual_restarts(problem: Problem) -> int:
     """Each pattern of impacts has its own minimum, so contacts call for more starts."""
-    return 60 if problem.model.spec.pairs else 12
+    spec = problem.model.spec
+    return 60 if spec.pairs and not spec.free_base else 12
 
 
 def search(

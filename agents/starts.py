@@ -43,7 +43,7 @@ def random_start(problem: Problem, rng: np.random.Generator) -> Array:
     steps, coordinates = problem.bounds.shape[1], problem.model.spec.coordinates
     noise = problem.smooth_noise(rng, _CANDIDATES, rng.uniform(2, max(3, steps / 6)))
     candidates = problem.clip(problem.bounds.mean(axis=0) + rng.uniform(0.3, 2.0) * noise)
-    if not coordinates or rng.random() < 0.5:
+    if not coordinates or problem.model.spec.free_base or rng.random() < 0.5:
         return candidates[problem.evaluate(candidates)[1].argmin()]
     at_rest = np.tile(problem.start, (steps + 1, 1))
     at_rest[1:, problem.model.spec.space.velocities] = 0.0

@@ -21,7 +21,9 @@ class TargetController(Controller):
         super().__init__(settings)
         assert isinstance(settings.task, TargetTask)
         self._task, self._target, self._balance = settings.task, np.zeros(0), Balance()
-        seconds = 1.5 if settings.model.spec.signals else 1.0  # A bounce pays off only late.
+        spec = settings.model.spec
+        # A bounce pays off only late, and friction stops a body soon.
+        seconds = 0.6 if spec.free_base else 1.5 if spec.signals else 1.0
         self._usual_steps = min(max(round(seconds / settings.model.dt), 20), 100)
 
     @property
@@ -33,30 +35,34 @@ class TargetController(Controller):
         if self._target.size:
             change = self._task.difference(target, self._target)
             if np.abs(change).max() <= _NEW_TARGET:
-                self._target = self._target + (0.1 if observed else 1.0) * change * self._task.units
+                space, share = self._task.spec.space, 0.1 if observed else 1.0
+                step = space.difference(target, self._target, self._task.wrapped)
+                self._target = space.retract(self._target, share * step)
                 return False
         self._target = target
         self._balance = balance(self.settings.model, self._task, target, self.settings.bounds)
         return True
 
     def _method(self) -> str:
-        shoots = self.settings.model.spec.signals or (self._left and not self._balance.unstable)
+        spec = self.settings.model.spec
+        bounces = spec.signals and not spec.free_base
+        shoots = bounces or (self._left and not self._balance.unstable and not spec.free_base)
         return "shooting" if shoots else "ilqr"
 
     def _objective(self) -> tuple[Objective, int]:
         task, cost, target, left = self._task, self.settings.cost, self._target, self._left
+        free_base = task.spec.free_base
         steps = left or self.settings.horizon or max(self._usual_steps, self._balance.steps)
         effort = task.effort * (_DEADLINE_EFFORT / EFFORT if left else 1.0)
         if cost and cost.replaces_usual:
             goal = target if left or cost.reference is None else None
-            return cost.objective(
-                goal, len(target), task.wrapped, effort, steps, self.elapsed
-            ), steps
+            given = goal, len(target), task.wrapped, effort, steps, self.elapsed, free_base
+            return cost.objective(*given), steps
         if left:
             steps = max(steps + _HOLD_STEPS * self._balance.holdable, self._balance.steps)
             weights = np.zeros((steps, len(target)))
             weights[left - 1 :] = 1 / (steps - left + 1) / np.square(task.units)
-            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort)
+            usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort, free_base)
         else:
             usual = task.objective(target, steps)
         if cost is None:
@@ -66,11 +72,18 @@ class TargetController(Controller):
 
     def _on_course(self, solution: Solution) -> bool:
         cost = self.settings.cost
-        if not self._left or (cost and cost.replaces_usual):
+        if cost and cost.replaces_usual:
+            return super()._on_course(solution)
+        # While friction holds a body, no slope shows that a harder push would move it.
+        if not self._left and not (self._task.spec.free_base and self._stands_still(solution)):
             return super()._on_course(solution)
         miss = self._task.difference(solution.outputs[self._left - 1], self._target)
         miss = miss[cost.on_target(len(miss)) > 0] if cost else miss
         return bool(np.linalg.norm(miss) < SUCCESS_DISTANCE / 3)
+
+    def _stands_still(self, solution: Solution) -> bool:
+        first, last = solution.outputs[[0, -1], : len(self._target)]
+        return bool(np.linalg.norm(self._task.difference(last, first)) < SUCCESS_DISTANCE / 10)
 
     def _first_search_share(self) -> float:
         return 2.0 if self._balance.unstable else 1.0  # Few starts find a swing-up.

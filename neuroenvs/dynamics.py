@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from neuroenvs.arrays import Array, Flags, finite, unbounded
 from neuroenvs.compiled import batch
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import BASE, POSE_NAMES, TWIST_NAMES, Spec
 from neuroenvs.symbolic.equation import Equation, Layout
 from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 
@@ -67,6 +67,9 @@ class Dynamics(ABC):
     def state_names(self) -> list[str]:
         """Names for the entries of a bare state: a log's own, or else q1, …, v1, … or x1, …"""
         n = self.spec.coordinates
+        if self.spec.free_base:
+            joints = [[f"{x}{i + 1}" for i in range(n - BASE)] for x in "qv"]
+            return [*POSE_NAMES, *joints[0], *TWIST_NAMES, *joints[1]]
         return [f"{x}{i + 1}" for x in ("qv" if n else "x") for i in range(n or self.spec.states)]
 
     @cached_property
@@ -94,11 +97,18 @@ class Dynamics(ABC):
         return states.reshape(*shape, *states.shape[1:])
 
     def linearize(self, x: ArrayLike, u: ArrayLike) -> tuple[Array, Array]:
-        """The derivatives of `step`: A (..., n, n) by the state and B (..., n, m) by the action."""
+        """The derivatives of `step`: A (..., n, n) by the state and B (..., n, m) by the action.
+
+        With a free base they are in the tangent space, which has one entry fewer: a rotation vector
+        in the body's axes takes the place of the quaternion.
+        """
         states, actions, shape = self._rows("x", x, "u", u, axes=1)
-        n, m = self.spec.states, self.spec.actions
-        jacobians = self.differentiate(states, actions)[:, :n].reshape(*shape, n, n + m)
-        return jacobians[..., :n].copy(), jacobians[..., n:].copy()
+        n, space = self.spec.states, self.spec.space
+        a, b = np.split(self.differentiate(states, actions)[:, :n], [n], axis=2)
+        if space.free_base:
+            back = np.linalg.pinv(space.tangents(self.outputs(states, actions[:, None])[:, 0, :n]))
+            a, b = back @ a @ space.tangents(states), back @ b
+        return a.reshape(*shape, *a.shape[1:]).copy(), b.reshape(*shape, *b.shape[1:]).copy()
 
     @abstractmethod
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
@@ -171,6 +181,7 @@ class Dynamics(ABC):
             raise ValueError(
                 f"the batch shapes of {x_name} {states.shape} and {u_name} {actions.shape} differ"
             ) from None
+        states = spec.space.checked(x_name, states)
         states, actions = _flatten(states, shape, 1), _flatten(actions, shape, axes)
         first = actions if axes == 1 else actions[:, :1].sum(axis=1)
         return spec.complete(states, first), actions, shape

@@ -47,10 +47,8 @@ def fit(
 
     Args:
         data: What to learn from.
-        model: "auto" is "contact" for data with contact flags or visible impacts, the better of
-            "lagrangian" and "tree" for other positions, "state-space" for a log's outputs, and
-            "mlp" for the rest. If one leaves more than noise, it tries the next, and the last of
-            `twin.reasons` says what it chose. docs/twins.md lists them all.
+        model: "auto" tries the models that suit the data until one leaves only noise, and the
+            last of `twin.reasons` says what it chose. docs/twins.md lists them all.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree" and a guess at its inertias.
         validation: The share of the fitted data that only guides choices, in whole stretches.
@@ -73,6 +71,8 @@ def fit(
         )
     if robot is not None and model not in ("auto", "tree"):
         raise ValueError(f"robot is only for the model 'tree', not {model!r}")
+    if robot is not None and data.free_base:
+        raise ValueError("robot is only for a fixed base: a free one is learned from its poses")
     tree = None if robot is None else _robot(robot, data)
     model = model if tree is None else "tree"
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
@@ -86,7 +86,8 @@ def fit(
         data = replace(data, angles=tuple(np.flatnonzero(~np.array(tree.slides)).tolist()))
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     horizon = wanted_horizon(data, spec.space)
-    if spec.coordinates and data.contacts is None and model in ("auto", "contact"):
+    flat = spec.coordinates and not spec.free_base
+    if flat and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
     inner, whole = split(fitted, validation, rng, horizon), Gapped(data, places)

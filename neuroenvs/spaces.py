@@ -7,12 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from neuroenvs import quaternions
 from neuroenvs.arrays import Array, wrap
 
 REWARD, TERMINATION = -2, -1
 """Where a clone's outputs hold its reward, and the logit of termination."""
 
-_QUATERNION, _TURN = slice(3, 7), slice(3, 6)  # Of a free base, in a state and in a difference.
+BASE, ORIGIN, QUATERNION, TURN = 6, slice(0, 3), slice(3, 7), slice(3, 6)
+"""A free base's velocities, and where its place, its orientation and a change of that are."""
+
+POSE_NAMES = ("x", "y", "z", "qw", "qx", "qy", "qz")
+TWIST_NAMES = ("vx", "vy", "vz", "wx", "wy", "wz")
 
 
 @dataclass(frozen=True)
@@ -104,23 +109,46 @@ class StateSpace:
         step[..., list(wrapped)] = wrap(step[..., list(wrapped)])
         if not self.free_base:
             return step
-        turn = (_rotation(origin).inv() * _rotation(x)).as_rotvec()
-        return np.concatenate([step[..., : _TURN.start], turn, step[..., _QUATERNION.stop :]], -1)
+        turn = quaternions.turn(origin[..., QUATERNION], x[..., QUATERNION])
+        return np.concatenate([step[..., ORIGIN], turn, step[..., QUATERNION.stop :]], -1)
+
+    def offsets(self, x: Array, origin: Array, wrapped: Sequence[int] = ()) -> Array:
+        """The `difference` in the shape of a state, with 0 in the place of a quaternion's w."""
+        step = self.difference(x, origin, wrapped)
+        return np.insert(step, QUATERNION.start, 0.0, axis=-1) if self.free_base else step
 
     def retract(self, x: Array, step: Array) -> Array:
         """The state that lies a step from x, which undoes `difference`."""
         if not self.free_base:
             return x + step
-        moved, start = x + np.insert(step, _TURN.start, 0.0, axis=-1), _rotation(x)
-        turned = start * type(start).from_rotvec(step[..., _TURN])
-        moved[..., _QUATERNION] = turned.as_quat(scalar_first=True)
+        moved = x + np.insert(step, TURN.start, 0.0, axis=-1)
+        moved[..., QUATERNION] = quaternions.turned(x[..., QUATERNION], step[..., TURN])
         return moved
 
+    def tangents(self, x: Array) -> Array:
+        """The derivatives (B, n, ·) of `retract` by its step, at states (B, n)."""
+        slopes = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+        if self.free_base:
+            slopes = np.delete(slopes, TURN.start, axis=2)
+            slopes[:, QUATERNION, TURN] = quaternions.slopes(x[:, QUATERNION])
+        return slopes
 
-def _rotation(x: Array) -> Any:
-    from scipy.spatial.transform import Rotation  # Slow to import, and stepping does not need it.
+    def beside(self, x: Array, near: Array) -> Array:
+        """The same states, with any quaternion of unit length and of the sign that is near."""
+        if self.free_base:
+            x, own = x.copy(), quaternions.unit(x[..., QUATERNION])
+            sides = (own * near[..., QUATERNION]).sum(axis=-1, keepdims=True)
+            x[..., QUATERNION] = np.where(sides < 0, -own, own)
+        return x
 
-    return Rotation.from_quat(x[..., _QUATERNION], scalar_first=True)
+    def checked(self, name: str, x: Array) -> Array:
+        """A user's states, in which a quaternion must be near unit length, and is made so."""
+        if self.free_base and (bad := quaternions.far_from_unit(x[..., QUATERNION])).any():
+            raise ValueError(
+                f"{name} must have a unit quaternion [w, x, y, z] in its entries 3 to 6, "
+                f"got {x[..., QUATERNION][bad][0]}"
+            )
+        return self.beside(x, x)
 
 
 @dataclass(frozen=True)
@@ -131,13 +159,15 @@ class Spec:
         states: n. The measured entries come first, then any past actions, then `latent` ones.
         actions: m, which may be 0.
         dt: Seconds for which one action is held.
-        coordinates: The number of positions, or 0 if the state is not mechanical.
+        coordinates: The number of velocities, or 0 if the state is not mechanical.
         angles: The indices of the state entries that are angles.
         signals: k, the outputs of a step that are not state: a flag for each contact pair of a
             mechanism, or a clone's reward and termination.
         latent: The number of entries that no sensor shows, apart from past actions.
         past: The number of entries that hold past actions, if the state is not mechanical. In a
             mechanical one, they are those that are left over.
+        free_base: Whether the positions begin with a place and a quaternion, and so have one more
+            entry than `coordinates`.
     """
 
     states: int
@@ -148,13 +178,15 @@ class Spec:
     signals: int = 0
     latent: int = 0
     past: int = 0
+    free_base: bool = False
 
     @cached_property
     def space(self) -> StateSpace:
         """The parts of the state."""
-        rest = self.states - 2 * self.coordinates - self.latent
+        rest = self.states - 2 * self.coordinates - self.free_base - self.latent
         past = rest if self.coordinates else self.past
-        return StateSpace(self.coordinates, rest - past, self.angles, past, self.latent)
+        hidden = past, self.latent
+        return StateSpace(self.coordinates, rest - past, self.angles, *hidden, self.free_base)
 
     @property
     def bare(self) -> int:

@@ -16,6 +16,7 @@ TWINS: dict[str, tuple[str, dict[str, Any]]] = {
     "cradle-2": ("Cradle", {"balls": 2}),
     "cradle-5": ("Cradle", {"balls": 5}),
     "arm": ("Arm", {}),
+    "block": ("Block", {}),
     "neural-pendulum-uniform": ("Pendulum", {"preset": "uniform", "twin": NEURAL}),
     "neural-pendulum-nonuniform": ("Pendulum", {"preset": "nonuniform", "twin": NEURAL}),
 }

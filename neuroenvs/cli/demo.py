@@ -29,7 +29,7 @@ def _has_display() -> bool:
 )
 @options.keywords
 @click.option(
-    "--arrive-at", type=int, help="A deadline in steps.  [default: 150 with contacts, else none]"
+    "--arrive-at", type=int, help="A deadline in steps.  [default: 150 with bounces, else none]"
 )
 @click.option(
     "--video", type=options.FILE, help="Write a .gif or .mp4.  [default: a window, else demo.gif]"
@@ -60,10 +60,12 @@ def demo(
     neural: Any = pair.neural()
     model = neural.unwrapped.dynamics
     click.echo(f"planning through a twin made of {model.contents}")
-    if arrive_at is None and pair.system and model.spec.signals:
+    if arrive_at is None and pair.system and model.spec.signals and not model.spec.free_base:
         arrive_at = EPISODE_STEPS
     agent, steps = MPCAgent(neural, arrive_at=arrive_at, seed=seed), []
     env: Any = pair.best(arrive_at and max(arrive_at, EPISODE_STEPS), render_mode="rgb_array")
+
+    env.unwrapped.show_shape(model)
 
     def frames() -> Iterator[Any]:
         for step in episode(agent, env, seed):

@@ -95,7 +95,9 @@ def plan(
     truth: Any = pair.best().unwrapped
     states = truth.dynamics.rollout(result.states[0, : truth.dynamics.spec.states], result.actions)
     if pair.system:
-        miss = np.linalg.norm(states[-1] - goal[: states.shape[1]])
+        miss = np.linalg.norm(
+            model.spec.space.difference(states[-1], np.array(goal[: states.shape[1]]))
+        )
         click.echo(f"replayed open loop on the true system, it ends {miss:.2g} from the target")
     if output:
         _write_table(output, model, result)

@@ -61,6 +61,13 @@ LOG_OPTIONS = {
     "angles": _columns(
         "--angles", "Which columns are angles, or none.  [default: positions but lengths]"
     ),
+    "free_base": click.option(
+        "--free-base",
+        is_flag=True,
+        default=None,
+        help="The positions begin with x, y, z and a quaternion.",
+    ),
+    "quaternion": click.option("--quaternion", help="wxyz or xyzw.  [default: from the header]"),
     "degrees": click.option(
         "--degrees/--radians", default=None, help="The unit of angles.  [default: from the header]"
     ),
@@ -101,7 +108,7 @@ def read_files(
     if saved:
         raise ValueError(f"give either logs or saved data sets such as {saved[0]}, not both")
     renamed = measured_roles(log) >= measured_roles(defaults or {})
-    settings = (defaults or {}) | ({"units": None} if renamed else {}) | log
+    settings = (defaults or {}) | ({"units": None, "quaternion": None} if renamed else {}) | log
     if not measured_roles(settings):
         raise ValueError(
             "--positions is needed, to name the position columns of a log, or --outputs for plain "

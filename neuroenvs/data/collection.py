@@ -130,8 +130,10 @@ class Recorder:
     def data(self) -> Trajectories:
         """Every episode so far, with those still running."""
         fields = {name: [episode[name] for episode in self.episodes] for name in self.episodes[0]}
-        if self.spec:
-            return Trajectories.from_arrays(**fields, dt=self.spec.dt, angles=self.spec.angles)
+        if spec := self.spec:
+            return Trajectories.from_arrays(
+                **fields, dt=spec.dt, angles=spec.angles, free_base=spec.free_base
+            )
         dt = self.env.dt * self.repeats if self.env.dt else 1.0
         if len(self._counts) > 1:
             warnings.warn(

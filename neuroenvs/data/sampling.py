@@ -33,7 +33,9 @@ def sample(
 def record(model: Dynamics, starts: Array, actions: Array) -> Trajectories:
     """The episodes from bare starts (B, n) under actions (B, T, m), with any contact flags."""
     spec = model.spec
+    starts = spec.space.beside(starts, starts)
     outputs = model.outputs(spec.complete(starts, actions[:, 0]), actions)
     states = np.concatenate([starts[:, None], outputs[..., : spec.bare]], axis=1)
     contacts = spec.contacts(outputs) if spec.pairs else None
-    return Trajectories.from_arrays(states, actions, spec.dt, spec.angles, contacts)
+    given = states, actions, spec.dt, spec.angles, contacts
+    return Trajectories.from_arrays(*given, free_base=spec.free_base)

@@ -8,6 +8,7 @@ import numpy as np
 
 from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array, Flags
+from neuroenvs.data import poses
 from neuroenvs.data.origin import Origin
 
 _PER_STEP = ("actions", "contacts", "rewards", "terminations")
@@ -26,6 +27,7 @@ class Trajectories:
         rewards: A (T,) array for each episode.
         terminations: A (T,) array for each episode, set where the step ended the task.
         source: JSON values that say where the data came from. A twin keeps them.
+        free_base: Whether a state begins with a place and a quaternion, as `StateSpace` says.
     """
 
     states: list[Array]
@@ -36,6 +38,7 @@ class Trajectories:
     rewards: list[Array] | None = None
     terminations: list[Flags] | None = None
     source: dict[str, Any] = field(default_factory=dict)
+    free_base: bool = False
 
     @classmethod
     def from_arrays(
@@ -48,10 +51,16 @@ class Trajectories:
         *,
         rewards: Any = None,
         terminations: Any = None,
+        free_base: bool = False,
+        quaternion: str | None = None,
     ) -> Self:
         """Check and copy a list of episodes, a stacked array of them, or a single episode.
 
         `actions=None` means that the system has none. Pandas objects bring their columns' names.
+
+        With `free_base`, a row is [x, y, z, a quaternion, joints…], alone or followed by [v in the
+        world's axes, ω in the body's, joint rates…]. The joints are angles unless `angles` says
+        otherwise. `quaternion` is "wxyz" or "xyzw": by default as the names say, or else "wxyz".
         """
         if dt is None:
             raise ValueError("dt, the seconds in one step, must be given")
@@ -63,24 +72,33 @@ class Trajectories:
             arrays.finite(f"states[{e}]", x) for e, x in enumerate([states] if single else states)
         ]
         _check_states(episodes)
-        steps = [len(x) - 1 for x in episodes]
+        steps, dt = [len(x) - 1 for x in episodes], arrays.positive("dt", dt)
+        first, last = 0, episodes[0].shape[1] - 1
+        if free_base:
+            episodes, names, derived = poses.free_states(episodes, origin.states, quaternion, dt)
+            origin = replace(origin, states=names, derived_velocities=derived)
+            first, last = poses.POSE, episodes[0].shape[1] // 2
+            angles = range(first, last + 1) if angles is None else angles
+        elif quaternion is not None:
+            raise ValueError("quaternion is only for free_base=True")
 
         def per_step(name: str, value: Any) -> Any:
             return None if value is None else _per_step(name, [value] if single else value, steps)
 
-        n = episodes[0].shape[1]
         indices = {
-            arrays.count("each of angles", i, 0, n - 1) for i in (() if angles is None else angles)
+            arrays.count("each of angles", i, first, last)
+            for i in (() if angles is None else angles)
         }
         return cls(
             episodes,
             per_step("actions", actions) or [np.zeros((count, 0)) for count in steps],
-            arrays.positive("dt", dt),
+            dt,
             tuple(sorted(indices)),
             per_step("contacts", contacts),
             per_step("rewards", rewards),
             per_step("terminations", terminations),
             origin.source(),
+            bool(free_base),
         )
 
     @property
@@ -131,6 +149,7 @@ class Trajectories:
         tensors["states"] = np.concatenate(self.states)
         tensors["steps"] = np.array([len(u) for u in self.actions])
         header = {"dt": self.dt, "angles": self.angles, "source": self.source}
+        header["free_base"] = self.free_base
         storage.write(path, "data set", header, tensors)
 
     @classmethod
@@ -142,7 +161,7 @@ class Trajectories:
             ends = np.cumsum(steps)[:-1]
             parts = {name: np.split(tensors[name], ends) for name in _PER_STEP if name in tensors}
             data = cls.from_arrays(states, dt=header["dt"], angles=header["angles"], **parts)
-            return replace(data, source=header["source"])
+            return replace(data, source=header["source"], free_base=bool(header.get("free_base")))
 
     def _fields(self) -> list[tuple[str, Any]]:
         return [
@@ -157,6 +176,7 @@ class Trajectories:
                 *shapes,
                 f"dt {self.dt:g}",
                 f"angles {self.angles}",
+                *["a free base"] * self.free_base,
             ]
         )
 

@@ -15,9 +15,11 @@ from neuroenvs.dynamics import Dynamics
 from neuroenvs.envs.own import own_twin
 from neuroenvs.envs.registration import SYSTEMS
 from neuroenvs.envs.setup import Setup
+from neuroenvs.render.body import BodyScene
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.twins import weights
 from neuroenvs.twins.file import load
+from neuroenvs.twins.free_body import FreeBodyTwin
 from neuroenvs.twins.twin import Twin
 
 SHIPPED = Path(weights.__file__).parent
@@ -68,7 +70,16 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
         name = "the twin" if source is twin else f"twin {source}"
         raise ValueError(f"{name} was made for another system: {reason}")
     assert isinstance(setup.task, TargetTask)
-    return replace(setup, dynamics=twin, task=replace(setup.task, spec=twin.spec))
+    return with_shape_of(
+        twin, replace(setup, dynamics=twin, task=replace(setup.task, spec=twin.spec))
+    )
+
+
+def with_shape_of(twin: Dynamics, setup: Setup) -> Setup:
+    """The setup whose picture also has a twin's learned shape, if both are of a free body."""
+    if isinstance(twin, FreeBodyTwin) and isinstance(setup.scene, BodyScene):
+        return replace(setup, scene=replace(setup.scene, learned=twin.body))
+    return setup
 
 
 def of_truth(keywords: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,22 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import EPISODE_STEPS
 from neuroenvs.envs.setup import Setup, chosen_target
+from neuroenvs.render.body import BodyScene
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
 from neuroenvs.render.skeleton import SkeletonScene
 from neuroenvs.render.traces import TraceScene
+from neuroenvs.spaces import ORIGIN, QUATERNION
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
+from neuroenvs.twins.free_body import FreeBodyTwin
 from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
-PICTURES = ("relative", "absolute", "skeleton", "traces")
+PICTURES = ("relative", "absolute", "skeleton", "body", "traces")
 _JITTER = 0.01  # Of half the range of each entry, around the recorded starts.
+_SETTLING = 5.0  # Seconds in which a tossed body comes to rest.
 
 
 def own_twin(
@@ -66,6 +70,11 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
     # A single log has a single start, which is too few to learn a policy from.
     jitter = _JITTER * np.minimum(spans, high - low) * (not gaps.size)
     limits = _limits(twin)
+    usual, targets = np.median(starts, axis=0), np.stack([low, high])
+    if isinstance(twin, FreeBodyTwin):  # Only a pose that it can rest in is a sound target.
+        idle = np.zeros((round(_SETTLING / spec.dt) * twin.body["counts"].any(), spec.actions))
+        usual, along = twin.rollout(starts[0], idle)[-1], np.arange(spec.bare) < 2
+        targets, weights[QUATERNION] = np.where(along, targets, usual), 1.0
     reach = np.abs(card.action_range).max(axis=0)
     return TargetTask(
         spec,
@@ -73,10 +82,8 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         scales,
         weights,
         starts=np.stack([starts - jitter, starts + jitter], axis=1).clip(*limits),
-        targets=np.stack([low, high]).clip(*limits) * positions,
-        target=chosen_target(
-            target, np.median(starts, axis=0).clip(*limits) * positions, spec.states
-        ),
+        targets=targets.clip(*limits) * positions,
+        target=chosen_target(target, usual.clip(*limits) * positions, spec.states),
         circular=twin.periodic,
         wrapped=twin.periodic,
         gaps=gaps,
@@ -98,6 +105,8 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     spec = twin.spec
     if isinstance(twin, TreeTwin) and picture in (None, "skeleton"):
         return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
+    if isinstance(twin, FreeBodyTwin) and picture in (None, "body"):
+        return BodyScene(twin.body, twin.card.state_range[:, ORIGIN])
     chain = 0 < spec.coordinates == len(spec.angles)
     usual = (
         "traces"
@@ -108,8 +117,8 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     )
     if (picture := arrays.choice("picture", picture or usual, PICTURES)) == "traces":
         return TraceScene(tuple(twin.state_names), twin.card.state_range)
-    if picture == "skeleton":
-        raise ValueError(f"picture='skeleton' draws a rigid tree, and this twin is {twin.contents}")
+    if kind := {"skeleton": "a rigid tree", "body": "a free body"}.get(picture):
+        raise ValueError(f"picture={picture!r} draws {kind}, and this twin is {twin.contents}")
     if not chain:
         raise ValueError(f"picture={picture!r} draws a chain, so every position must be an angle")
     return ChainScene(

@@ -7,7 +7,8 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.envs.assembly import assemble
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.envs.assembly import assemble, with_shape_of
 from neuroenvs.envs.simulation import Simulation
 from neuroenvs.render.scene import Frame
 from neuroenvs.render.window import Window
@@ -51,6 +52,10 @@ class Shell:
     def max_action(self) -> Array:
         """The physical value of action 1, for each entry of an action."""
         return self.task.max_action.copy()
+
+    def show_shape(self, twin: Dynamics) -> None:
+        """Draw the shape that a twin has learned over a free body. Other pictures stay as they are."""
+        self.setup = with_shape_of(twin, self.setup)
 
     def _trace(self, on: bool) -> list[list[tuple[Any, ...]]]:
         """Start or stop noting steps for `collect`, and give each copy's since the last start."""

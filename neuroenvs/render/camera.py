@@ -85,6 +85,11 @@ class Camera:
         )
         return np.array([right, np.cross(away, right), away])
 
+    @property
+    def eye(self) -> Array:
+        """Where it looks from."""
+        return np.asarray(self.centre - _DISTANCE * self.radius * self._axes[2])
+
     def nearness(self, points: Array) -> Array:
         """How many times larger things look at these points than at the centre."""
         depth = (points - self.centre) @ self._axes[2] / (_DISTANCE * self.radius)

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from neuroenvs.arrays import Array
 from neuroenvs.symbolic.graph import Graph, Number
 
 _SUM, _PRODUCT, _ATOM = range(3)
@@ -49,3 +52,9 @@ def _write(name: str, *operands: Any) -> _Text:
     if name == "sq":
         return _Text(f"{a.inside(_ATOM)}^2", _PRODUCT)
     return _Text(f"{_FUNCTIONS.get(name, name)}({', '.join(map(str, operands))})")
+
+
+def numbers(vector: Array) -> str:
+    """A vector in brackets, rounded, with its negligible entries as zeros."""
+    shown = np.where(np.abs(vector) > 5e-4 * np.abs(vector).max(), vector, 0.0)
+    return f"({', '.join(f'{x:.4g}' for x in shown)})"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.tasks.objective import Limited, Objective, Tracking
 
 
@@ -52,6 +52,7 @@ class Cost:
         effort: Array,
         steps: int,
         elapsed: int | None = None,
+        free_base: bool = False,
     ) -> Objective:
         """The cost of the next `steps` steps.
 
@@ -60,9 +61,8 @@ class Cost:
         """
         usual = float(self.reference is not None)
         row = arrays.nonnegative("weights", usual if self.weights is None else self.weights, n)
-        tracking = Tracking(
-            self._goals(target, n, steps, elapsed), np.tile(row, (steps, 1)), wrapped, effort
-        )
+        goals = self._goals(target, n, steps, elapsed)
+        tracking = Tracking(goals, np.tile(row, (steps, 1)), wrapped, effort, free_base)
         if target is not None:
             _add(tracking, -1, target, self.on_target(n))
         return self.added_to(tracking, elapsed)
@@ -120,6 +120,8 @@ def checked(cost: Any, spec: Spec) -> Cost:
 
     def bare(name: str, states: ArrayLike) -> Array:
         values = arrays.finite(name, states)
+        if values.shape[-1:] == (spec.bare,):
+            return spec.space.checked(name, values)
         return values[..., : spec.bare] if values.shape[-1:] == (spec.states,) else values
 
     if not isinstance(cost.waypoints, Mapping):
@@ -135,6 +137,7 @@ def _add(tracking: Tracking, row: int, goal: Array, weight: Array) -> None:
     """Two weighted squares are one about their weighted mean, plus a constant that is left out."""
     goals, weights = tracking.goals, tracking.weights
     weights[row] += weight
+    goal = StateSpace(free_base=tracking.free_base).beside(goal, goals[row])
     goals[row] += (goal - goals[row]) * np.divide(
         weight, weights[row], where=weights[row] > 0, out=0 * weight
     )

@@ -6,7 +6,9 @@ from typing import NamedTuple, Protocol
 import casadi
 import numpy as np
 
+from neuroenvs import quaternions
 from neuroenvs.arrays import Array
+from neuroenvs.spaces import QUATERNION
 from neuroenvs.symbolic.graph import Number, column, where
 from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
@@ -31,6 +33,15 @@ class Objective(Protocol):
         """The derivatives along one rollout."""
 
 
+def offsets(x: Number, goal: Number, free_base: bool) -> Number:
+    """x − goal. A quaternion's entries hold 0 and the chord of the turn, whatever its sign."""
+    errors = x - goal
+    if free_base:
+        turn = quaternions.relative(goal[QUATERNION], x[QUATERNION])
+        errors[QUATERNION] = 2 * column(0, *turn[1:]) / casadi.norm_2(goal[QUATERNION])
+    return errors
+
+
 def step_cost(
     errors: Number, wrapped: tuple[int, ...], weights: Number, u: Number, effort: Number
 ) -> Number:
@@ -42,7 +53,9 @@ def step_cost(
     return casadi.dot(weights, column(*distances) ** 2) + casadi.dot(effort, u**2)
 
 
-def _tracking(code: LLVM, size: int, n: int, m: int, wrapped: tuple[int, ...]) -> None:
+def _tracking(
+    code: LLVM, size: int, n: int, m: int, wrapped: tuple[int, ...], free_base: bool
+) -> None:
     """Fill in the cost of each rollout, and the slopes of the last one by its outputs."""
     outputs, actions = code.argument("B", "T", size), code.argument("B", "T", m)
     goals, weights, effort = code.argument("T", n), code.argument("T", n), code.argument(m)
@@ -51,7 +64,8 @@ def _tracking(code: LLVM, size: int, n: int, m: int, wrapped: tuple[int, ...]) -
         total.value = 0
         for t in code.range(goals.shape[0]):
             x = outputs[row, t, :n]
-            cost = step_cost(x - goals[t], wrapped, weights[t], actions[row, t], effort.value)
+            errors = offsets(x, goals[t], free_base)
+            cost = step_cost(errors, wrapped, weights[t], actions[row, t], effort.value)
             total.value += cost
             slopes[t, :n] = casadi.gradient(cost, x)
         costs[row] = where(total.value < np.inf, total.value, np.inf)
@@ -65,6 +79,7 @@ class Tracking:
     weights: Array
     wrapped: tuple[int, ...]
     effort: Array
+    free_base: bool = False
 
     def costs(self, outputs: Array, actions: Array) -> Array:
         return self._evaluate(outputs, actions)[0]
@@ -72,6 +87,8 @@ class Tracking:
     def expand(self, outputs: Array, actions: Array) -> Expansion:
         curvatures = np.zeros_like(outputs)
         curvatures[:, : self.goals.shape[1]] = 2 * self.weights
+        if self.free_base:  # A turn is twice the change of its quaternion.
+            curvatures[:, QUATERNION] = 4 * curvatures[:, QUATERNION].max(axis=1, keepdims=True)
         slopes, by_action = self._evaluate(outputs[None], actions[None])[1], 2 * self.effort
         return Expansion(slopes, curvatures, by_action * actions, by_action * np.ones_like(actions))
 
@@ -79,7 +96,7 @@ class Tracking:
         costs, slopes = np.empty(len(outputs)), np.zeros(outputs.shape[1:])
         sizes = outputs.shape[2], self.goals.shape[1], len(self.effort)
         given = map(np.ascontiguousarray, (outputs, actions, self.goals, self.weights, self.effort))
-        kernel(_tracking, *sizes, self.wrapped)(*given, costs, slopes)
+        kernel(_tracking, *sizes, self.wrapped, self.free_base)(*given, costs, slopes)
         return costs, slopes
 
 

@@ -20,7 +20,7 @@ from neuroenvs.symbolic.graph import Number, column
 from neuroenvs.symbolic.kernel import WIDTH, kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.symbolic.variables import Variable
-from neuroenvs.tasks.objective import Tracking, step_cost
+from neuroenvs.tasks.objective import Tracking, offsets, step_cost
 from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
 
 SUCCESS_DISTANCE = 0.05
@@ -48,7 +48,7 @@ def _judge(code: LLVM, spec: Spec, circular: tuple[int, ...], wrapped: tuple[int
 
     def outcome(outputs: Variable, action: Variable, target: Variable) -> tuple[Number, ...]:
         x, goal = outputs[: spec.states], target.value
-        errors = x[spec.space.bare] - goal
+        errors = offsets(x[spec.space.bare], goal, spec.free_base)
         for i in wrapped:
             errors[i] -= 2 * np.pi * casadi.floor(errors[i] * (0.5 / np.pi) + 0.5)
         cost = step_cost(errors, wrapped, weights.value, action.value, effort.value)
@@ -98,6 +98,7 @@ class TargetTask(Task):
         self.max_state = np.where(self._turning, _LARGEST_ANGLE, _LARGEST * self._scales)
         if self.target is not None:
             self._check_size("target", self.target)
+            self.target = self.spec.space.checked("target", self.target)
 
     def spaces(self) -> tuple[Box, Box]:
         state, cosines = (
@@ -117,6 +118,7 @@ class TargetTask(Task):
             states = rows_option(options, "state", rows, spec.bare, spec.states)
             self._check_size("state", states)
             self._check_gaps(states)
+            spec.space.checked("state", states)
         else:
             low, high = self.starts[(draws[:, 0] * len(self.starts)).astype(int)].swapaxes(0, 1)
             states = low + (high - low) * draws[:, 1 : 1 + spec.bare]
@@ -128,7 +130,8 @@ class TargetTask(Task):
                 :, : spec.bare
             ]
             self._check_size("target", targets)
-        return spec.complete(states), targets
+            spec.space.checked("target", targets)
+        return spec.complete(spec.space.beside(states, states)), spec.space.beside(targets, targets)
 
     def judge(self, rows: int) -> Judge:
         judge = kernel(
@@ -152,13 +155,13 @@ class TargetTask(Task):
             return x
 
         state = decoded(observation[:middle], self.spec.states)
-        return state, decoded(observation[middle:], self.spec.bare)
+        target = decoded(observation[middle:], self.spec.bare)
+        return self.spec.space.beside(state, state), self.spec.space.beside(target, target)
 
     def aim(self, target: Any) -> Array:
         if target is not None:
-            return arrays.vector("target", target, self.spec.bare, self.spec.states)[
-                : self.spec.bare
-            ]
+            given = arrays.vector("target", target, self.spec.bare, self.spec.states)
+            return self.spec.space.checked("target", given[: self.spec.bare])
         if self.target is None:
             raise ValueError("this env draws its targets at random, so give a target")
         return self.target[: self.spec.bare]
@@ -169,12 +172,13 @@ class TargetTask(Task):
     def objective(self, target: Array, steps: int) -> Tracking:
         weights = np.tile(self.weights, (steps, 1))
         weights[-1] *= _FINAL_STEPS
-        return Tracking(np.tile(target, (steps, 1)), weights, self.wrapped, self.effort)
+        goals = np.tile(target, (steps, 1))
+        return Tracking(goals, weights, self.wrapped, self.effort, self.spec.free_base)
 
     def difference(self, state: Array, target: Array) -> Array:
         """[q, v] minus the target, with angles wrapped, in the task's `units`."""
         bare = state[self.spec.space.bare]
-        return self.spec.space.difference(bare, target, self.wrapped) / self.units
+        return self.spec.space.offsets(bare, target, self.wrapped) / self.units
 
     def _check_size(self, name: str, states: Array) -> None:
         limits = self.max_state[: states.shape[-1]]

@@ -29,14 +29,19 @@ def predict(model: Dynamics, windows: Windows, starts: Array | None = None) -> A
 def strict_error(model: Dynamics, data: Trajectories) -> float:
     """‖x̂' − x'‖ / ‖x' − x‖ over all transitions. A model that predicts no change scores 1."""
     windows = Windows.of(data, 1)
-    miss = np.linalg.norm(predict(model, windows) - windows.states)
-    change = np.linalg.norm(np.diff(windows.states, axis=1))
-    return float(np.nan_to_num(miss / (change or 1.0), nan=np.inf, posinf=np.inf))
+    return strict_share(model, windows) if np.isfinite(predict(model, windows)).all() else np.inf
+
+
+def strict_share(model: Dynamics, steps: Windows) -> float:
+    """The same over single steps, where one that diverged is merely huge."""
+    change = np.linalg.norm(model.spec.space.difference(steps.states[:, 1], steps.states[:, 0]))
+    return float(np.linalg.norm(step_errors(model, steps)) / (change or 1.0))
 
 
 def step_errors(model: Dynamics, steps: Windows) -> Array:
     """The norm of the error of each single step. It is huge for one that diverged."""
-    errors = np.linalg.norm((predict(model, steps) - steps.states)[:, 1], axis=1)
+    misses = model.spec.space.difference(predict(model, steps)[:, 1], steps.states[:, 1])
+    errors = np.linalg.norm(misses, axis=1)
     return np.where(np.isfinite(errors), errors, _DIVERGED)
 
 

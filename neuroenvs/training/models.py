@@ -9,7 +9,7 @@ from neuroenvs.arrays import spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.tree import MOST_JOINTS
-from neuroenvs.spaces import Spec, StateSpace
+from neuroenvs.spaces import BASE, Spec, StateSpace
 from neuroenvs.training.settings import SETTINGS
 
 
@@ -31,6 +31,8 @@ MODELS = {
     "tree": Model("neuroenvs.training.trees.fit:fit_tree"),
     "neural": Model("neuroenvs.training.neural.fit:fit_neural"),
     "contact": Model("neuroenvs.training.mechanical:fit_mechanism", contacts=True),
+    "bounce": Model("neuroenvs.training.bounce:fit_bounce"),
+    "free-body": Model("neuroenvs.training.bodies.fit:fit_free_body"),
     "state-space": Model("neuroenvs.training.state_space.fit:fit_state_space", mechanical=False),
     "mlp": Model("neuroenvs.training.direct:fit_mlp", mechanical=False),
     "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
@@ -51,7 +53,11 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
             f"too little data: {data.steps} steps, "
             f"and {n} states with {m} actions need at least {needed}"
         )
-    space, coordinates = StateSpace(n // 2, angles=data.angles), 0
+    space, coordinates = StateSpace(n // 2, angles=data.angles, free_base=data.free_base), 0
+    if data.free_base:
+        links = space.coordinates - BASE + 1
+        spec = Spec(n, m, data.dt, space.coordinates, data.angles, links, free_base=True)
+        return replace(unwrapped(data, space), contacts=None), spec
     if space.size == n and all(i < space.coordinates for i in data.angles):
         turning = unwrapped(data, space)
         if not data.origin.outputs and (data.origin.log or _is_mechanical(turning, space)):
@@ -61,10 +67,19 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
 
 def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
     """The models to try in turn, with the spec of each. One that was named must suit the data."""
+    if spec.free_base or model == "free-body":
+        if not spec.free_base or model not in ("auto", "free-body"):
+            raise ValueError(
+                "the model 'free-body' is for data with free_base=True (--free-base), and is the "
+                f"only one for that, but model is {model!r} and free_base is {spec.free_base}"
+            )
+        return {"free-body": spec}
     touched = np.concatenate(data.contacts or [np.zeros((1, 0), bool)]).sum(axis=0) > 0
     mechanical = ["contact", "lagrangian"] if touched.any() else ["lagrangian"]
     if not touched.any() and max(2, spec.actions) <= spec.coordinates <= MOST_JOINTS:
         mechanical.insert(int(spec.coordinates <= SETTINGS.tree_first_above), "tree")
+    if spec.coordinates == 1 and not spec.actions and not (data.origin.log or {}).get("contacts"):
+        mechanical.insert(0, "bounce")
     lengths = [len(u) for u in data.actions]
     lasting = np.median(np.repeat(lengths, lengths)) >= SETTINGS.shortest_record
     if model == "state-space" and not lasting:
@@ -101,7 +116,7 @@ def unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
     """The data with whole turns added to angles that jump against what their velocities say."""
     angles, states = list(data.angles), []
     for x in map(np.copy, data.states):
-        speeds = x[:, space.velocities][:, angles]
+        speeds = x[:, space.velocities][:, [i - space.free_base for i in angles]]
         moved = np.diff(x[:, angles], axis=0)
         turns = np.round((data.dt * (speeds[1:] + speeds[:-1]) / 2 - moved) / (2 * np.pi))
         x[1:, angles] += 2 * np.pi * np.cumsum(turns * (np.abs(moved) > np.pi), axis=0)

@@ -48,6 +48,16 @@ def refine(job: Job, shooting: S, iterations: int = SETTINGS.iterations) -> S:
     return shooting
 
 
+def descended(job: Job, shooting: S, iterations: int) -> S:
+    """Take Levenberg-Marquardt steps while any gains, for a twin with no integrator to tune."""
+    for _ in range(iterations):
+        before, shooting = shooting, shooting.stepped()
+        job.progress.advance(shooting.error)
+        if shooting is before:
+            break
+    return shooting
+
+
 def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
     """Over a few steps, what the twin cannot explain is the sensors' noise."""
     windows = Windows.of(job.training, SETTINGS.shortest_window)

@@ -104,6 +104,13 @@ class Settings:
     wall_noise: tuple[float, float] = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
     same_wall: float = 0.8  # The share of flags that two directions have in common.
 
+    # A dropped ball. Heights are shares of their range.
+    most_tracks: int = 8
+    floor_quantile: float = 0.03
+    bounce_grid: tuple[int, int, int] = (40, 16, 4)  # Times of a fall, restitutions, and the best.
+    bounce_outliers: tuple[float, ...] = (0.1, 0.03)  # Past which errors count less, in turn.
+    bounce_error: float = 0.15  # Of the heights' spread. With more, they are not a ball's.
+
     # Rigid trees. Lengths are in metres.
     link_length: float = 0.3  # The usual size of a link and of an offset.
     acceleration_noise: float = 0.03  # Of the signal, which the low-pass filter may leave,
@@ -252,6 +259,57 @@ class Settings:
     long_allowance: float = 1.1  # And for the one that was trained on the longest windows.
     only_noise: float = 0.8  # An error that is worth this much is white, so the search ends.
     least_doubt: float = 0.01  # Of the guess at a hidden entry.
+
+    # Free bodies. A *period* is √(size / gravity), and a *hop* a height over the body's size.
+    shortest_fall: int = 4  # Steps.
+    fall_quantile: float = 0.98  # Of the lasting downward accelerations, for a guess at gravity.
+    falling: float = 0.6  # The share of that past which the base is taken to fly.
+    fewest_falls: int = 3
+    upright: float = 2.0  # The factor by which a fall along x or y must beat that along z.
+    quick_spin: float = 0.7  # The quantile of spins above which speed over spin gives a size,
+    pivoting: float = 0.25  # and the quantile of that ratio. Larger ones come from sliding.
+    gyration: float = 0.3  # The first inertia, over mass times size².
+    filled: float = 1 / 3  # The second moment of a solid box, over that of its corners.
+    thinnest: float = 1e-3  # Of a link's second moments, over its mass times size².
+    substep: float = 0.03  # Periods.
+    most_substeps: int = 64
+    flight_window: int = 16
+    axis_search: tuple[int, int] = (1000, 10)  # Steps and iterations, from each direction,
+    flight_fit: tuple[int, int] = (4000, 12)  # and for the best.
+    borne: float = 0.6  # Of the weight. A step with a larger push beyond flight has a contact.
+    least_support: float = 0.01  # Of the weight, which the ground must bear over the whole data.
+    shape_steps: int = 6000
+    resting_weight: float = 0.05  # Of a step that turns nothing, in the first shape.
+    shape_floor: float = 0.002  # Over the size. Smaller gaps count by their square,
+    shape_outlier: float = 0.1  # and larger ones than this less and less.
+    shape_damping: float = 30.0
+    level_quantiles: tuple[float, float] = (0.02, 0.98)  # Of the heights in contact.
+    inner_radii: tuple[float, float, int] = (0.2, 3.0, 8)  # Over their range: those tried.
+    shape_tie: float = 1.05  # The factor on the error within which the smallest one wins.
+    shape_restarts: int = 2  # At each, the idle points are placed anew.
+    shape_rounds: tuple[int, int] = (10, 3)  # After a restart, and after a point is dropped.
+    bump: tuple[float, float] = (0.02, 4.0)  # Of the size and of the error: how far a point must
+    bump_steps: int = 3  # stand out, in this many steps.
+    pruning_cost: float = 1.5  # The factor by which dropping points may raise the error.
+    gentle: float = 3.0  # Of the weight. Harder pushes come with dents, and count less.
+    inertia_scale: float = 0.3  # Large changes: of mass times powers of the size,
+    drag_scale: float = 0.1  # of forces over the weight,
+    factor_scale: float = 3.0  # and of the logarithm of a constant of the contact.
+    highest_hop: float = 0.2  # That a start inside the ground can cause.
+    contact_starts: tuple[tuple[float, float], ...] = ((0.01, 0.0), (1e-4, 0.1), (1e-4, 0.6))
+    """For each first guess, the depth over the size at which one point bears the weight, and the
+    restitution."""
+    contact_rounds: tuple[tuple[float, int, int], ...] = (
+        (0.7, 1500, 6),
+        (0.7, 6000, 12),
+        (2.0, 12_000, 10),
+    )
+    """The length of the windows in periods, their steps in all, and the iterations."""
+    at_rest: float = 0.05  # Of the mean motion in a window.
+    resting_stride: int = 10  # Of such windows, one in this many is kept.
+    whole_toss: int = 200  # The most steps in a window of the last stage,
+    polish_steps: int = 40_000  # and in all of them.
+    polish_search: tuple[int, int, int] = (10, 40, 10)  # Its rounds, samples and elite.
 
     # Networks that predict a step outright, and the card.
     mlp_layers: tuple[int, ...] = (128, 128, 128)

@@ -119,6 +119,8 @@ def _imitates(twin: Twin, job: Job) -> bool:
 def _gain_needed(name: str, best: Choice, trees: bool) -> float:
     """The factor by which a model must beat the best one, or 0 if it is not worth trying."""
     least, spec = min(best.shares[best.name]), best.twin.spec
+    if best.name == "bounce" and name == "contact":  # It may have drag, too.
+        return LIMITS.next_gain * (best.unexplained > LIMITS.unexplained)
     if trees and name in ("tree", "lagrangian"):
         enough = LIMITS.no_rival if name == "tree" else LIMITS.negligible
         return LIMITS.rival_gain * (least > enough)

@@ -64,6 +64,12 @@ class Limits:
     coverage: tuple[float, float] = (0.85, 0.95)  # Of the 90% bound.
     outside: float = 0.1  # The share of states outside the training range that is worth a word.
 
+    # Free bodies, whose shares are of mean errors and mean motions.
+    good_toss: float = 0.3
+    near_ground: float = 0.05  # Of the body's size.
+    same_side: float = 0.5  # In rad, between a direction and one that was down.
+    sides_seen: float = 0.6  # The share of the directions that must have been.
+
     # The horizon that a twin holds for.
     holds_within: float = 0.1  # Of each entry's motion, plus the sensor's noise,
     holds_odds: float = 0.9  # from this share of the starts.

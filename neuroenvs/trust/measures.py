@@ -34,6 +34,8 @@ def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Rep
         raise ValueError(f"the twin has (states, actions, dt) = {wanted}, but the data has {found}")
     if data.contacts and twin.spec.signals not in (0, pairs := data.contacts[0].shape[1]):
         raise ValueError(f"the twin has {twin.spec.signals} contact pairs, and the data {pairs}")
+    if twin.spec.free_base != data.free_base:
+        raise ValueError("only one of the twin and the data has a free base (free_base=True)")
     if twin.spec.coordinates:
         data = unwrapped(replace(data, angles=twin.spec.angles), twin.spec.space)
     evidence = Evidence(twin, data, whole(data), noise=twin.card.noise)
@@ -102,10 +104,11 @@ def against_truth(twin: Twin, truth: Dynamics, data: Trajectories) -> dict[str, 
     n, (states, actions, _) = truth.spec.states, data.transitions()
     rows = np.linspace(0, len(states) - 1, min(500, len(states))).astype(int)
     (a, b), (true_a, true_b) = (m.linearize(states[rows], actions[rows]) for m in (twin, truth))
+    size = true_a.shape[1]
     misses = np.linalg.norm(
-        np.concatenate([a[:, :n, :n] - true_a, b[:, :n] - true_b], axis=2), axis=(1, 2)
+        np.concatenate([a[:, :size, :size] - true_a, b[:, :size] - true_b], axis=2), axis=(1, 2)
     )
-    sizes = np.linalg.norm(np.concatenate([true_a - np.eye(n), true_b], axis=2), axis=(1, 2))
+    sizes = np.linalg.norm(np.concatenate([true_a - np.eye(size), true_b], axis=2), axis=(1, 2))
 
     found = {"jacobian_error": float(np.median(misses / sizes))}
     if not (energy := getattr(truth, "energy", None)):

@@ -20,7 +20,7 @@ def constant_velocity(trial: Trial) -> Array:
     """Everything goes on at its rate over the last few steps, or at its recorded velocity."""
     past, space = trial.past.states[:, -1 - LIMITS.least_history :], trial.model.spec.space
     rates = (past[:, -1] - past[:, 0]) / max(1, past.shape[1] - 1)
-    if trial.measured == space.bare:
+    if trial.measured == space.bare and not space.free_base:
         rates[:, space.positions] = trial.data.dt * past[:, -1, space.velocities]
     steps = np.arange(1, trial.horizon + 1)[:, None]
     return no_change(trial) + steps * rates[:, None, trial.measured]

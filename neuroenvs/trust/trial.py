@@ -78,7 +78,9 @@ class Trial:
         usual = int(np.median(lengths.repeat(end - first)))
         history = int(np.clip(np.inf if model.spec.latent else horizon, *LIMITS.history_steps))
         history = min(history, max(0, usual - horizon) // 2)
-        if data.origin.derived_velocities:
+        if data.free_base:  # A toss begins with its flight, which a history would use up.
+            history = 0
+        elif data.origin.derived_velocities:
             history = max(history, min(2 * LIMITS.least_history, usual // 3))
         history = min(history, int(end.max()) - 1)
         first = np.minimum(np.maximum(first, history), end)

@@ -1,6 +1,6 @@
 """The verdict: the worst that any check finds, with every reason."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -9,16 +9,17 @@ import numpy as np
 from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.training.errors import action_error, step_errors
-from neuroenvs.trust import accuracy, identifiability, plausibility, sensors
+from neuroenvs.training.errors import action_error, step_errors, strict_share
+from neuroenvs.trust import accuracy, identifiability, plausibility, sensors, tosses
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, VERDICTS, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
 AnyTwin = TypeVar("AnyTwin", bound=Twin)
+Check = Callable[[Evidence], Iterator[Finding]]
 
-CHECKS = (
+CHECKS: tuple[Check, ...] = (
     sensors.dead_sensor,
     sensors.saturated_sensor,
     accuracy.prediction_error,
@@ -36,6 +37,12 @@ CHECKS_OF_A_FIT = (
     identifiability.fall_is_known,
 )
 """These ask what the data could teach, which is moot for a twin that learned from other data."""
+CHECKS_OF_A_FREE_BASE: tuple[Check, ...] = (
+    tosses.pose_error,
+    tosses.shape_is_known,
+    accuracy.enough_data,
+    identifiability.excitation,
+)
 
 _DIVERGED = (
     "Its training diverged, so it is the best twin from before that. Fit again with another seed "
@@ -47,13 +54,14 @@ _DIVERGED = (
 def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
     """The verdict, and the reasons with the gravest first."""
     checks = CHECKS if evidence.fitted is None else CHECKS + CHECKS_OF_A_FIT
+    checks = CHECKS_OF_A_FREE_BASE if twin.spec.free_base else checks
     findings = [finding for check in checks for finding in check(evidence)]
     findings += _bounds(twin, evidence.data.stretches(evidence.spans))
     if isinstance(twin, TreeTwin) and any(finding.verdict != GOOD for finding in findings):
         findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is not None and twin.card.errors.get("diverged"):
         findings.append(Finding(DOUBTFUL, _DIVERGED))
-    if evidence.fitted is None and evidence.unseen.primary.any():
+    if evidence.fitted is None and not twin.spec.free_base and evidence.unseen.primary.any():
         findings += _untested(twin, evidence)
     findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
     return findings[0].verdict if findings else DOUBTFUL, [finding.text for finding in findings]
@@ -72,10 +80,7 @@ def with_verdict(
     """
     verdict, reasons = judge(twin, Evidence(twin, data, spans, fitted, twin.card.noise))
     steps = Windows.settled(data.stretches(spans), twin.spec)
-    miss, change = step_errors(twin, steps), np.diff(steps.states, axis=1)
-    errors = twin.card.errors | {
-        "strict": float(np.linalg.norm(miss) / (np.linalg.norm(change) or 1.0))
-    }
+    errors = twin.card.errors | {"strict": strict_share(twin, steps)}
     return replace(
         twin, card=replace(twin.card, verdict=verdict, reasons=[*reasons, *notes], errors=errors)
     )

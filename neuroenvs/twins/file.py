@@ -18,6 +18,7 @@ _STRUCTURES = {
     "tree": "neuroenvs.twins.tree:TreeTwin",
     "neural": "neuroenvs.twins.neural:NeuralTwin",
     "state-space": "neuroenvs.twins.state_space:StateSpaceTwin",
+    "free-body": "neuroenvs.twins.free_body:FreeBodyTwin",
     "direct": "neuroenvs.twins.direct:DirectTwin",
     "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }
@@ -69,7 +70,9 @@ def _spec(fields: dict[str, Any]) -> Spec:
         arrays.count("coordinates", fields["coordinates"], 0, min(n // 2, _MOST_COORDINATES)),
         tuple(arrays.count("angles", i, 0, n - 1) for i in fields["angles"]),
         arrays.count("signals", fields["signals"], 0, _MOST_COORDINATES),
-        *(arrays.count(name, fields.get(name, 0), 0, n - 1) for name in ("latent", "past")),
+        arrays.count("latent", fields.get("latent", 0), 0, n - 1),
+        arrays.count("past", fields.get("past", 0), 0, n - 1),
+        bool(fields.get("free_base")),
     )
     if min(spec.space.past, spec.space.others) < 0 or not spec.bare:
         raise ValueError(f"{n} states are too few for their hidden entries")

@@ -12,6 +12,7 @@ from neuroenvs.mechanics.rigid_tree import RigidTree
 from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
+from neuroenvs.symbolic.text import numbers
 from neuroenvs.twins.mechanical import MechanicalTwin
 
 _NAMED = {
@@ -67,17 +68,17 @@ class TreeTwin(MechanicalTwin):
         tree, joints = self.tree, self.state_names
         lines = [
             "M(q) q'' + C(q, q') + G(q) = f, for rigid links as they lie at q = 0, "
-            f"with gravity {_text(tree['gravity'])}"
+            f"with gravity {numbers(tree['gravity'])}"
         ]
         for i, parent in enumerate(tree.parents):
             mass, centre, rotational = about_centre(tree["inertias"][i])
             axis = tree["axes"][i] / np.linalg.norm(tree["axes"][i])
             mount = joints[parent] if parent >= 0 else "the base"
             lines += [
-                f"{joints[i]} {'slides along' if tree.slides[i] else 'turns about'} {_text(axis)}, "
-                f"at {_text(tree['offsets'][i])} from {mount}",
-                f"  mass {mass:.4g} at {_text(centre)}, principal inertias "
-                f"{_text(np.linalg.eigvalsh(rotational))}, rotor inertia {tree['rotor'][i]:.4g}",
+                f"{joints[i]} {'slides along' if tree.slides[i] else 'turns about'} {numbers(axis)}, "
+                f"at {numbers(tree['offsets'][i])} from {mount}",
+                f"  mass {mass:.4g} at {numbers(centre)}, principal inertias "
+                f"{numbers(np.linalg.eigvalsh(rotational))}, rotor inertia {tree['rotor'][i]:.4g}",
                 f"  f[{joints[i]}] = {self._force(i)}",
             ]
         return "\n".join([*lines, *self.network_lines()])
@@ -118,11 +119,6 @@ class TreeTwin(MechanicalTwin):
             **{name: arrays.finite(name, value) for name, value in values.items()},
         )
         return cls(spec, tree, **cls.shared_fields(spec, architecture, tensors))
-
-
-def _text(vector: Any) -> str:
-    shown = np.where(np.abs(vector) > 5e-4 * np.abs(vector).max(), vector, 0.0)
-    return f"({', '.join(f'{x:.4g}' for x in shown)})"
 
 
 def _sum(terms: list[tuple[float, str]]) -> str:

@@ -118,14 +118,11 @@ class Twin(Dynamics):
         find the latent entries, they are a guess, and a warning says so.
         """
         spec, rows = self.spec, arrays.finite("measured", measured)
-        rows = rows[:, None] if rows.ndim == 1 and (spec.coordinates or spec.bare) == 1 else rows
-        if (
-            rows.ndim != 2
-            or not len(rows)
-            or rows.shape[1] not in (spec.coordinates or spec.bare, spec.bare)
-        ):
+        fewest = spec.space.positions.stop or spec.bare
+        rows = rows[:, None] if rows.ndim == 1 and fewest == 1 else rows
+        if rows.ndim != 2 or not len(rows) or rows.shape[1] not in (fewest, spec.bare):
             raise ValueError(
-                f"measured must have shape (k + 1, {spec.coordinates or spec.bare}) "
+                f"measured must have shape (k + 1, {fewest}) "
                 f"or (k + 1, {spec.bare}), got {rows.shape}"
             )
         shape = len(rows) - 1, spec.actions
@@ -146,13 +143,15 @@ class Twin(Dynamics):
             )
         angles = [i for i in self.spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
-        history = rows[None, -_HISTORY - 1 :], held.reshape(shape)[None, -_HISTORY:]
-        last: Array = filtered(self, *history, self.card.noise)[0, -1]
+        last = self._latest(rows[-_HISTORY - 1 :], held.reshape(shape)[-_HISTORY:])
         if not np.isfinite(last).all():
             raise ValueError(
                 "the twin diverges on this history: check the units of measured and actions"
             )
         return last
+
+    def _latest(self, rows: Array, actions: Array) -> Array:
+        return np.asarray(filtered(self, rows[None], actions[None], self.card.noise)[0, -1])
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
         """The steady action (..., m) that gives the joints this acceleration at the state x.

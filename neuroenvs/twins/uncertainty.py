@@ -38,9 +38,7 @@ def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     )
     space = spec.space
     change = space.difference(outputs[:, space.bare], states[:, space.bare])
-    halves = (
-        [change[:, space.positions], change[:, space.velocities]] if spec.coordinates else [change]
-    )
+    halves = np.split(change, 2, axis=1) if spec.coordinates else [change]
     sizes = np.log(
         np.column_stack([np.linalg.norm(part, axis=1) for part in (change, *halves)]) + 1e-9
     )
@@ -70,5 +68,5 @@ def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
         logarithm += descriptors(twin, states, actions) @ card.error_weights
     (low, high), inputs = _ranges(twin), np.hstack([states[:, : spec.bare], actions])
     excess = (inputs - np.clip(inputs, low, high)) / (high - low + 1e-6)
-    excess[:, list(twin.periodic)] = 0.0
+    excess[:, np.flatnonzero(np.isinf(twin.domain[0, : spec.bare]))] = 0.0
     return np.exp(np.minimum(logarithm, 100)) * (1 + _GROWTH * np.linalg.norm(excess, axis=1)) ** 2

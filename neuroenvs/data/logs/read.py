@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neuroenvs import arrays
+from neuroenvs import arrays, quaternions
 from neuroenvs.arrays import Array
+from neuroenvs.data import poses
 from neuroenvs.data.logs import formats, selection
 from neuroenvs.data.logs.channels import MOST_VALUES, Channel
 from neuroenvs.data.logs.recording import Converter, Run
@@ -21,6 +22,7 @@ from neuroenvs.data.logs.streams import Timing, streams
 from neuroenvs.data.logs.units import parse
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.spaces import ORIGIN, QUATERNION, TWIST_NAMES
 
 Columns: TypeAlias = Sequence[Name] | Name | None
 _ROLES = ("positions", "velocities", "outputs", "actions", "contacts")
@@ -41,6 +43,8 @@ def read_log(
     time_unit: str | None = None,
     units: Mapping[Name, str] | None = None,
     runs: Name | None = None,
+    free_base: bool = False,
+    quaternion: str | None = None,
 ) -> Trajectories:
     """Read recordings onto a regular grid. `data.report` says what was understood and dropped.
 
@@ -65,6 +69,9 @@ def read_log(
         units: Units for columns whose header has none or a wrong one: {"q*": "turn/4096"}.
         runs: The column that says which run a row is in, or a pattern for the groups that are
             runs. The default is a column called "run", "trial" or the like, unless this is "none".
+        free_base: Whether the positions begin with x, y, z and a quaternion of either sign, and any
+            velocities with v in the world's axes and ω in the body's.
+        quaternion: Its order, "wxyz" or "xyzw". The default goes by the columns' names.
     """
     single = isinstance(paths, str | os.PathLike | pd.DataFrame | pd.Series)
     sources: Any = [paths] if single else list(paths)  # type: ignore[arg-type]
@@ -92,9 +99,14 @@ def read_log(
         File.of(*formats.channels(source, wanted, i), runs) for i, source in enumerate(sources)
     ]
     roles = selection.expanded(files, roles, others)
-    if len(roles["velocities"]) not in (0, n := len(roles["positions"])):
+    if free_base:
+        roles = _with_w_first(files, roles, quaternion)
+    elif quaternion is not None:
+        raise ValueError("quaternion (--quaternion) is only for free_base=True (--free-base)")
+    if len(roles["velocities"]) not in (0, n := len(roles["positions"]) - bool(free_base)):
+        each = "position" + ", with three for the quaternion" * bool(free_base)
         raise ValueError(
-            f"velocities must name one column per position ({n}), got {roles['velocities']}"
+            f"velocities must name one column per {each} ({n}), got {roles['velocities']}"
         )
     recordings = selection.recordings(files, roles)
     chosen = {
@@ -103,7 +115,7 @@ def read_log(
     measured = {slot: c for slot, c in recordings[0].channels.items() if slot[0] in MEASURED}
     if both := [channel for channel in chosen["outputs"] if channel in chosen["positions"]]:
         raise ValueError(f"{both[0]} is named both as a position and as an output: choose one")
-    converter = Converter(timing, _slots(angles, measured), degrees)
+    converter = Converter(timing, _slots(angles, measured), degrees, bool(free_base))
     data = _resampled(recordings, converter)
     _warn_of_idle_options(converter, chosen)
 
@@ -116,7 +128,11 @@ def read_log(
         "runs": runs,
         "units": {str(name): unit for name, unit in units.items()},
     }
-    rates = names["velocities"] or [f"{name}_dot" for name in names["positions"]]
+    rates = [f"{name}_dot" for name in names["positions"]]
+    if free_base:
+        settings |= {"free_base": True, "quaternion": poses.ORDERS[0]}
+        rates[: poses.POSE] = TWIST_NAMES
+    rates = names["velocities"] or rates
     origin = Origin(
         log=roles | settings,
         states=names["positions"] + rates + names["outputs"],
@@ -126,6 +142,25 @@ def read_log(
     )
     data.source.update(origin.source())
     return data
+
+
+def _with_w_first(
+    files: list[File], roles: dict[str, list[Name]], order: str | None
+) -> dict[str, list[Name]]:
+    """The roles of a free base, with its quaternion's columns in MuJoCo's order."""
+    given = roles["positions"]
+    if len(given) < poses.POSE or roles["outputs"]:
+        raise ValueError(
+            "with free_base=True (--free-base), positions must name x, y, z, a quaternion and then "
+            f"any joints, and there can be no outputs, got {given + roles['outputs']}"
+        )
+    channels = [*selection.recordings(files, {"positions": given[QUATERNION]})[0].channels.values()]
+    if (places := poses.places(labels := [c.label for c in channels], order)) is None:
+        raise ValueError(
+            f"{channels[0].table.place}, the header line: {poses.unclear_order(labels)}"
+        )
+    ordered = [given[QUATERNION][k] for k in places]
+    return roles | {"positions": [*given[ORIGIN], *ordered, *given[poses.POSE :]]}
 
 
 def _folder(sources: list[Any]) -> str:
@@ -183,14 +218,14 @@ def _warn_of_idle_options(converter: Converter, chosen: dict[str, list[Channel]]
 
 def _resampled(recordings: list[Recording], converter: Converter) -> Trajectories:
     """The episodes of all recordings, at `dt` or else at the first one's usual step."""
-    dt, episodes = converter.timing.dt, []
+    dt, episodes, free_base = converter.timing.dt, [], converter.free_base
     totals: dict[str, tuple[Channel, Counter[str]]] = {}
     first = next(iter(recordings[0].channels))
     found = map(converter.runs, streams(recordings, converter.timing))
     for recording, runs in zip(recordings, found, strict=True):
         dt = dt or natural_dt(float(np.median([run[first].step for run in runs])))
         channel = recording.channels[first]
-        own = [episode for run in runs for episode in _episodes(channel, run, dt)]
+        own = [episode for run in runs for episode in _episodes(channel, run, dt, free_base)]
         if not own:
             apart = len({c.table for c in recording.channels.values()}) > 1
             raise ValueError(
@@ -203,7 +238,7 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
         total.update(steps=steps, episodes=len(own), runs=len(runs))
 
     roles = Counter(role for role, _ in recordings[0].channels)
-    derived = roles["positions"] > roles["velocities"]
+    derived = bool(roles["positions"] and not roles["velocities"])
     for channel, total in totals.values():
         if "actions" not in roles:
             converter.note(channel, "no actions were named, so the motion is taken to be unforced")
@@ -214,10 +249,14 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
     states, held, touched = map(list, zip(*episodes, strict=True))
     contacts = [np.abs(flags) > 1e-6 for flags in touched] if "contacts" in roles else None
     angles = (k + 2 * roles["positions"] * (role == "outputs") for role, k in converter.angles)
-    return Trajectories(states, held, dt, tuple(angles), contacts)
+    if free_base and poses.spins_in_world_axes(states, dt):
+        raise ValueError(f"{channel.table.place}: {poses.WORLD_AXES}")
+    return Trajectories(states, held, dt, tuple(angles), contacts, free_base=free_base)
 
 
-def _episodes(channel: Channel, run: Run, dt: float) -> list[tuple[Array, Array, Array]]:
+def _episodes(
+    channel: Channel, run: Run, dt: float, free_base: bool
+) -> list[tuple[Array, Array, Array]]:
     """The states, the mean actions and the mean contact flags of each stretch of a run."""
     positions, velocities, outputs, actions, contacts = (
         [run[role, k] for k in range(sum(slot[0] == role for slot in run))] for role in _ROLES
@@ -235,5 +274,9 @@ def _episodes(channel: Channel, run: Run, dt: float) -> list[tuple[Array, Array,
         states[:, 2 * n :] = sampled(outputs, grid)
         for k, position in enumerate([] if velocities else positions):
             states[:, n + k] = position.rates(grid, states[:, k])
+        if free_base:  # Its velocities are one fewer than its positions.
+            states[:, QUATERNION] = quaternions.unit(states[:, QUATERNION])
+            rates = states[:, n:-1] if velocities else poses.velocities(states, states[:, n:])
+            states = np.hstack([states[:, :n], rates])
         episodes.append((states, means(actions, grid), means(contacts, grid)))
     return episodes

@@ -2,16 +2,21 @@
 
 import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from neuroenvs import quaternions
 from neuroenvs.arrays import Array
+from neuroenvs.data import poses
 from neuroenvs.data.logs import conversion, resampling, units
 from neuroenvs.data.logs.channels import Channel
+from neuroenvs.data.logs.conversion import RADIAN
 from neuroenvs.data.logs.resampling import Signal
 from neuroenvs.data.logs.selection import MEASURED, Slot
 from neuroenvs.data.logs.streams import Stream, Timing
 from neuroenvs.data.logs.units import Unit
+from neuroenvs.spaces import QUATERNION, TURN
 
 Run = dict[Slot, Signal]
 _COARSE = 0.05
@@ -31,6 +36,7 @@ class Converter:
     timing: Timing
     given: list[Slot] | None
     degrees: bool | None
+    free_base: bool = False
     angles: list[Slot] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
     _first: dict[Slot, Channel] = field(default_factory=dict)
@@ -58,9 +64,17 @@ class Converter:
                     "are needed"
                 )
             self.note(channels[short], f"dropped {len(merged) - len(runs)} run(s) with no motion")
-        for slot in (slot for slot in channels if slot[0] == "velocities"):
-            self._match_rate(channels[slot], slot, runs)
+        for position in (slot for slot in channels if slot[0] == "positions"):
+            if (slot := self._rate_of(position)) in channels:
+                self._match_rate(channels[slot], position, slot, runs)
         return runs
+
+    def _rate_of(self, position: Slot) -> Slot:
+        """The slot of a position's own velocity. A quaternion's is one that no column has."""
+        k = position[1]
+        if self.free_base and k >= QUATERNION.start:
+            k = -1 if k < QUATERNION.stop else k - 1
+        return "velocities", k
 
     def _unit(self, channel: Channel) -> str:
         return self.timing.unit_of(channel) or channel.unit
@@ -69,12 +83,13 @@ class Converter:
         scales, first = {}, not self._first
         self._first = self._first or channels
         for slot, channel in channels.items():
-            role, k = slot
+            (role, k), rate = slot, self._rate_of(slot)
             if role not in MEASURED:
                 continue
             text, plain = self._unit(channel), role == "outputs"
-            velocity = None if plain else channels.get(("velocities", k))
+            velocity = None if plain else channels.get(rate)
             angle = slot in (self.given or []) if plain or self.given is not None else None
+            angle = False if self.free_base and k < QUATERNION.stop else angle
             if angle is None and not units.parse(text).kind:
                 slides = velocity and units.parse_rate(self._unit(velocity)).kind == "length"
                 angle = (False if slides else None) if first else slot in self.angles
@@ -83,7 +98,10 @@ class Converter:
             self.angles += [slot] * (first and unit.kind == "angle")
             if velocity:
                 speed = self._unit(velocity)
-                scales["velocities", k] = conversion.velocity_unit(velocity, speed, unit, degrees)
+                scales[rate] = conversion.velocity_unit(velocity, speed, unit, degrees)
+        for slot in (("velocities", k) for k in range(TURN.start, TURN.stop) if self.free_base):
+            if spin := channels.get(slot):
+                scales[slot] = conversion.velocity_unit(spin, self._unit(spin), RADIAN, None)
         for slot, channel in channels.items():
             self._check_like_first(slot, channel, scales.get(slot, Unit("")))
         return scales
@@ -120,12 +138,24 @@ class Converter:
                 if (straight := conversion.unwrapped(parts[slot])) is not parts[slot]:
                     self.note(stream.channels[slot], f"unwrapped {stream.channels[slot].label}")
                     parts[slot] = straight
+            parts |= self._oriented(stream, span, parts)
             signals = resampling.signals(times[span], list(parts.values()))
             runs.append(dict(zip(parts, signals, strict=True)))
             for slot, values in parts.items():
                 self._check_repeats(stream, slot, times[span], values, runs[-1][slot])
         self._note_rows(stream)
         return runs
+
+    def _oriented(self, stream: Stream, span: Any, parts: dict[Slot, Array]) -> dict[Slot, Array]:
+        """A free base's quaternions, with no change of sign for a spline to pass through."""
+        slots = [("positions", k) for k in range(QUATERNION.start, QUATERNION.stop)]
+        if not self.free_base or not all(slot in parts for slot in slots):
+            return {}
+        rows, table = np.column_stack([parts[s] for s in slots]), stream.channels[slots[0]].table
+        if (bad := quaternions.far_from_unit(rows)).any():
+            line = stream.rows.lines[span][bad][0]
+            raise ValueError(f"{table.place}, {table.row} {line}: {poses.not_unit(rows[bad][0])}")
+        return dict(zip(slots, poses.continuous(rows).T.copy(), strict=True))
 
     def _note_rows(self, stream: Stream) -> None:
         channel, lines = stream.first, stream.rows.lines
@@ -213,11 +243,9 @@ class Converter:
                 )
         self.note(channel, "averaged rows that repeat a time")
 
-    def _match_rate(self, channel: Channel, slot: Slot, runs: list[Run]) -> None:
+    def _match_rate(self, channel: Channel, position: Slot, slot: Slot, runs: list[Run]) -> None:
         """Refuse a velocity that is not its position's rate. With no unit, it may be in degrees."""
-        ratio = conversion.speed_ratio(
-            [run["positions", slot[1]] for run in runs], [run[slot] for run in runs]
-        )
+        ratio = conversion.speed_ratio([run[position] for run in runs], [run[slot] for run in runs])
         if 0.5 < ratio < 2:
             return
         for factor, unit in ((180 / np.pi, "rad/s"), (np.pi / 180, "deg/s")):

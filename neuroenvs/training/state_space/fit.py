@@ -14,6 +14,7 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import free_run_errors
 from neuroenvs.training.job import Job
+from neuroenvs.training.refinement import descended
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.state_space.growth import (
     confined,
@@ -70,7 +71,7 @@ def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
     whole = search.shooting(
         validated.twin, job.gapped[0], validated.shooting.windows.length, SETTINGS.final_steps
     )
-    final = search.scored(search.stepped(whole, SETTINGS.final_iterations[search.scarce]))
+    final = search.scored(descended(job, whole, SETTINGS.final_iterations[search.scarce]))
     kept = final if final.error < SETTINGS.long_allowance * validated.error else validated
     return search.published(kept.twin), search.published(validated.twin)
 
@@ -126,19 +127,11 @@ class _Search:
         error = np.prod([np.square(errors).mean() for errors in sides]) ** 0.25
         return _Scored(replace(shooting, twin=twin), float(np.nan_to_num(error, nan=np.inf)))
 
-    def stepped(self, shooting: NetworkShooting, count: int) -> NetworkShooting:
-        for _ in range(count):
-            before, shooting = shooting, shooting.stepped()
-            self.job.progress.advance(shooting.error)
-            if shooting is before:
-                break
-        return shooting
-
     def trained(self, shooting: NetworkShooting, iterations: int) -> _Scored:
         """Take steps in rounds, while they gain on the training and on the validation data."""
         best, stale = self.scored(shooting), 0
         for _ in range(0, iterations, SETTINGS.round_iterations):
-            before, shooting = shooting, self.stepped(shooting, SETTINGS.round_iterations)
+            before, shooting = shooting, descended(self.job, shooting, SETTINGS.round_iterations)
             found = self.scored(shooting)
             stale = 0 if found.error < SETTINGS.round_gain * best.error else stale + 1
             best = found if found.error < SETTINGS.overfit * best.error else best
@@ -154,8 +147,8 @@ class _Search:
         direct = self.trained(self.shooting(twin, data, usual), iterations)
         if direct.finished or direct.shooting.error < SETTINGS.tracking_error:
             return direct
-        brief = self.stepped(
-            self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)
+        brief = descended(
+            self.job, self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)
         )
         other = self.trained(self.shooting(brief.twin, data, usual), iterations)
         return other if other.error < direct.error else direct

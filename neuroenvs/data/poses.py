@@ -1,0 +1,109 @@
+"""The recorded poses of a free base, as states in MuJoCo's layout."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuroenvs import arrays, quaternions
+from neuroenvs.arrays import Array
+from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
+
+ORDERS = ("wxyz", "xyzw")
+POSE = QUATERNION.stop
+_SURE = 0.3  # Of the recorded spin's misfit, which the world's axes must beat to be believed.
+
+
+def places(names: Sequence[str] | None, order: str | None) -> list[int] | None:
+    """Where w, x, y and z are among four columns, if their names or a given order tell."""
+    if order is not None:
+        return [arrays.choice("quaternion", order, ORDERS).index(letter) for letter in ORDERS[0]]
+    words = [re.sub(r"[\W_]", "", name).casefold() for name in names or ()]
+    for marks in zip(*words, strict=False), zip(*(word[::-1] for word in words), strict=False):
+        for found in marks:
+            for known in (ORDERS[0], "0123"):
+                if sorted(found) == sorted(known):
+                    return [found.index(mark) for mark in known]
+    return None
+
+
+def continuous(rows: Array) -> Array:
+    """Quaternions (T, 4) of unit length, each with the sign nearest the last. NaN rows stay."""
+    rows, known = quaternions.unit(rows), ~np.isnan(rows).any(axis=1)
+    own = rows[known]
+    flips = np.append(own[:1, 0], (own[1:] * own[:-1]).sum(axis=1)) < 0
+    rows[known] = np.where(np.cumsum(flips)[:, None] % 2, -own, own)
+    return rows
+
+
+def velocities(poses: Array, rates: Array) -> Array:
+    """The velocities (T, ·) of poses whose entries change at these rates."""
+    parts = (quaternions.entries(rows[:, QUATERNION]) for rows in (poses, rates))
+    spin = 2 * np.column_stack(quaternions.relative(*parts)[1:])
+    return np.hstack([rates[:, ORIGIN], spin, rates[:, POSE:]])
+
+
+def spins_in_world_axes(episodes: Sequence[Array], dt: float) -> bool:
+    """Whether the recorded spins are clearly in the world's axes, and not in the body's own."""
+    before = np.concatenate([x[:-1] for x in episodes])
+    after, spin = np.concatenate([x[1:] for x in episodes]), before.shape[1] // 2 + 1 + TURN.start
+    turns = quaternions.turn(before[:, QUATERNION], after[:, QUATERNION]) / dt
+    recorded = (before + after)[:, spin : spin + 3] / 2
+    in_world = (quaternions.matrices(before[:, QUATERNION]) @ turns[..., None])[..., 0]
+    return bool(np.abs(recorded - in_world).sum() < _SURE * np.abs(recorded - turns).sum())
+
+
+def free_states(
+    episodes: list[Array], names: list[str] | None, order: str | None, dt: float
+) -> tuple[list[Array], list[str] | None, bool]:
+    """A user's arrays and their names as states, and whether the velocities had to be derived.
+
+    Rows of under 13 entries are positions alone. Unnamed quaternions begin with w, as MuJoCo's do.
+    """
+    from neuroenvs.data.logs.resampling import Signal  # Slow to import.
+
+    width = episodes[0].shape[1]
+    derived = width < POSE + BASE
+    if width < POSE or not (derived or width % 2):
+        raise ValueError(
+            f"with free_base=True a row of states is [x, y, z, a quaternion, joints…], alone or "
+            f"followed by [v, ω, joint rates…], so it cannot have {width} entries"
+        )
+    found = places(names and names[QUATERNION], order)
+    if found is None and names:
+        raise ValueError(unclear_order(names[QUATERNION]))
+    columns = [*range(3), *(3 + k for k in found or range(4)), *range(POSE, width)]
+    episodes = [x[:, columns] for x in episodes]
+    for e, x in enumerate(episodes):
+        if (bad := quaternions.far_from_unit(x[:, QUATERNION])).any():
+            raise ValueError(f"states[{e}], row {bad.argmax()}: {not_unit(x[bad][0, QUATERNION])}")
+        x[:, QUATERNION] = continuous(x[:, QUATERNION])
+        if derived:
+            x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), dt * np.arange(len(x))
+            rates = [Signal(grid, column, dt).rates(grid, column) for column in x.T]
+            episodes[e] = np.hstack([x, velocities(x, np.column_stack(rates))])
+    if spins_in_world_axes(episodes, dt):
+        raise ValueError(WORLD_AXES)
+    return episodes, None if derived or not names else [names[k] for k in columns], derived
+
+
+def unclear_order(names: Sequence[str]) -> str:
+    """The message for a quaternion whose names do not tell its order."""
+    return (
+        f"the names {', '.join(names)} do not tell the order of the quaternion: give it with "
+        "quaternion='wxyz' or 'xyzw' (--quaternion)"
+    )
+
+
+def not_unit(row: Array) -> str:
+    """The message for a quaternion that is far from unit length."""
+    return (
+        f"the quaternion has the length {np.linalg.norm(row):.3g}, and not 1: with free_base=True "
+        "(--free-base) the positions must begin with x, y, z and the four entries of a quaternion"
+    )
+
+
+WORLD_AXES = (
+    "the angular velocities are in the world's axes, and with free_base=True (--free-base) they "
+    "must be in the body's own: leave out the velocities to have them derived"
+)

@@ -1,0 +1,107 @@
+"""What free flight tells: gravity, each link's inertia, and the joints between the links."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.mechanics.body import Body
+from neuroenvs.mechanics.tree import GRAVITY, body
+from neuroenvs.spaces import ORIGIN, QUATERNION, TURN
+from neuroenvs.training.bodies.shooting import FLIGHT, BodyShooting
+from neuroenvs.training.gaps import runs
+from neuroenvs.training.job import Job
+from neuroenvs.training.refinement import descended
+from neuroenvs.training.settings import SETTINGS
+from neuroenvs.twins.free_body import FreeBodyTwin
+
+
+def _accelerations(data: Trajectories, job: Job) -> list[Array]:
+    """Of the base's origin, in each step."""
+    return [
+        np.diff(x[:, job.spec.space.velocities][:, ORIGIN], axis=0) / data.dt for x in data.states
+    ]
+
+
+def falls(job: Job) -> tuple[float, Trajectories | None]:
+    """A guess at gravity, and the stretches in which the base falls about that fast."""
+    data, span = job.training, SETTINGS.shortest_fall
+    found = _accelerations(data, job)
+    # The slowest of some steps in a row, which no impact or spike can raise.
+    steady = np.concatenate([minimum_filter1d(-a, span, axis=0, mode="constant") for a in found])
+    *sideways, down = np.quantile(np.maximum(steady, 0), SETTINGS.fall_quantile, axis=0)
+    if down * SETTINGS.upright < max(sideways) and not job.spec.actions:
+        axis = "xy"[int(np.argmax(sideways))]
+        raise ValueError(
+            f"the body falls along {axis}, and with free_base=True (--free-base) z must point up: "
+            "turn the recorded places and orientations"
+        )
+    spans = [
+        (e, a + 1, b - 1)
+        for e, own in enumerate(found)
+        for a, b in runs(-own[:, 2] > SETTINGS.falling * down)
+        if b - a >= span + 2
+    ]
+    if len(spans) < SETTINGS.fewest_falls:
+        return GRAVITY, None
+    flights = data.stretches(spans)
+    return float(np.median(-np.concatenate(_accelerations(flights, job))[:, 2])), flights
+
+
+def guessed_size(job: Job, gravity: float) -> float:
+    """The lever of a body that pivots or rolls on the ground is its speed over its spin."""
+    x = job.training.transitions()[0][:, job.spec.space.velocities]
+    speeds, spins = (np.linalg.norm(x[:, part], axis=1) for part in (ORIGIN, TURN))
+    borne = np.concatenate(_accelerations(job.training, job))[:, 2] > -SETTINGS.falling * gravity
+    borne = borne if borne.any() else ~borne
+    quick = borne & (spins >= np.quantile(spins[borne], SETTINGS.quick_spin)) & (speeds * spins > 0)
+    if not quick.any():
+        return float(np.ptp(np.concatenate(job.training.states)[:, ORIGIN], axis=0).max()) or 1.0
+    return float(np.quantile(speeds[quick] / spins[quick], SETTINGS.pivoting))
+
+
+def blank(job: Job, gravity: float, size: float) -> FreeBodyTwin:
+    """Even balls in one place, whose actions accelerate them as they do on average in the data."""
+    spec, inertia = job.spec, body(1.0, np.zeros(3), SETTINGS.gyration * size**2 * np.eye(3))
+    slides = [i not in spec.angles for i in range(QUATERNION.stop, spec.space.positions.stop)]
+    x, u, after = job.training.transitions()
+    rates = (after - x)[:, spec.space.velocities] / spec.dt
+    rates[:, TURN] = (Body.of((), 0).poses(x)[0][:, 0] @ rates[:, TURN, None])[..., 0]
+    gains = np.linalg.lstsq(u - u.mean(axis=0), rates, rcond=None)[0].T
+    gains *= np.where([True] * 3 + [False] * 3 + slides, 1.0, inertia[-4])[:, None]
+    count = spec.dt / (SETTINGS.substep * np.sqrt(size / gravity))
+    found = Body.of(
+        slides,
+        spec.actions,
+        gravity=[0, 0, -gravity],
+        inertias=inertia,
+        axes=[0, 0, 1],
+        inputs=np.insert(gains, [TURN.stop] * TURN.stop, 0.0, axis=0),
+        substeps=np.clip(np.ceil(count), 1, SETTINGS.most_substeps),
+    )
+    return FreeBodyTwin(spec, found)
+
+
+def in_flight(job: Job, twin: FreeBodyTwin, flights: Trajectories, size: float) -> FreeBodyTwin:
+    """The twin that flies as the data does. Each joint's axis is sought from six directions."""
+    windows = Windows.of(flights, SETTINGS.flight_window)
+
+    def fitted(twin: FreeBodyTwin, steps: int, iterations: int) -> BodyShooting:
+        shooting = BodyShooting.on(twin, windows.at_most(steps), FLIGHT, size)
+        return descended(job, shooting, iterations)
+
+    for joint in range(len(twin.body.slides)):
+        tries = (fitted(each, *SETTINGS.axis_search) for each in _turned(twin, joint))
+        twin = min(tries, key=lambda shooting: shooting.error).twin
+    return fitted(twin, *SETTINGS.flight_fit).twin
+
+
+def _turned(twin: FreeBodyTwin, joint: int) -> Iterator[FreeBodyTwin]:
+    for axis in np.vstack([np.eye(3), -np.eye(3)]):
+        axes = twin.body["axes"].copy()
+        axes[joint] = axis
+        yield replace(twin, body=twin.body.changed(axes=axes))

@@ -1,0 +1,81 @@
+"""Checks of a model with a free base. Its errors are distances and angles, in the tangent space."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.mechanics.body import Body
+from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
+from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
+from neuroenvs.trust.limits import LIMITS
+from neuroenvs.trust.trial import Trial
+
+_WAYS = np.random.default_rng(0).normal(size=(200, 3))
+_WAYS /= np.linalg.norm(_WAYS, axis=1, keepdims=True)
+
+
+def _sizes(trial: Trial, states: Array) -> Array:
+    """How far states (W, H, ·) end from the recorded ones: the place, the turn, then each joint."""
+    space = trial.model.spec.space
+    last = np.minimum(trial.future.valid.sum(axis=1) - 1, states.shape[1] - 1)
+    rows = np.arange(len(states))
+    miss = space.difference(states[rows, last], trial.future.states[rows, last], space.angles)
+    parts = (np.linalg.norm(miss[:, part], axis=1) for part in (ORIGIN, TURN))
+    return np.column_stack([*parts, np.abs(miss[:, BASE : space.coordinates])])
+
+
+def _shares(trial: Trial) -> Array:
+    """Mean errors over mean motions, since a few tosses always tip the other way."""
+    first = trial.future.states[:, :1]
+    later = trial.model.outputs(trial.starts, trial.future.actions)[..., : first.shape[2]]
+    errors, motions = (
+        _sizes(trial, x) for x in (np.hstack([first, later]), first.repeat(trial.horizon + 1, 1))
+    )
+    motion = np.maximum(motions.mean(axis=0), LIMITS.still * motions.mean(axis=0)[:2].max() + 1e-12)
+    return np.asarray(np.nan_to_num(errors, nan=np.inf).mean(axis=0) / motion)
+
+
+def pose_error(evidence: Evidence) -> Iterator[Finding]:
+    """The place, the orientation and each joint must be right to a share of their own motion."""
+    joints = evidence.states[QUATERNION.stop : evidence.model.spec.space.positions.stop]
+    shares = np.maximum(_shares(evidence.unseen), _shares(evidence.everywhere))
+    named = zip(("the place", "the orientation", *joints), shares, strict=True)
+    text = f"After {evidence.span(evidence.unseen.horizon)} it misses "
+    text += ", ".join(f"{name} by {100 * share:.2g}%" for name, share in named) + " of its motion."
+    if shares.max() <= LIMITS.good_toss:
+        yield Finding(GOOD, f"{text} Single tosses are chaotic, and may differ far more.")
+    else:
+        yield Finding(
+            UNUSABLE if shares[:2].max() > LIMITS.useless else DOUBTFUL,
+            f"{text} A good twin stays within {LIMITS.good_toss:.0%}. Check the order of the "
+            "quaternion, that z points up, that the ground is flat and nothing else is touched, "
+            "and that any joints form one chain from the base.",
+        )
+
+
+def shape_is_known(evidence: Evidence) -> Iterator[Finding]:
+    """The body must have touched the ground, and with most of its sides."""
+    body = getattr(evidence.model, "body", None)
+    if not isinstance(body, Body):
+        return
+    if not body["counts"].any():
+        yield Finding(
+            DOUBTFUL,
+            "Its shape is unknown, as the data has no contact in it, so it falls through any "
+            "ground. Record tosses that land.",
+        )
+        return
+    states = np.concatenate((evidence.fitted or evidence.data).states)
+    placed, rotations = body.placed(states), body.poses(states)[0]
+    for i, points in enumerate(placed):
+        gaps = points[..., 2].min(axis=1) - body["radii"][i] - body["ground"]
+        downs = -rotations[gaps < LIMITS.near_ground * body.size, i, 2]
+        seen = ((downs @ _WAYS.T).max(axis=0, initial=-1) > np.cos(LIMITS.same_side)).mean()
+        if seen < LIMITS.sides_seen:
+            yield Finding(
+                DOUBTFUL,
+                f"{f'Link {i}' if body.slides else 'It'} met the ground with only {seen:.0%} of its "
+                "sides, so the rest of its shape is unknown. Record tosses that tumble, unless it "
+                "never will.",
+            )

@@ -103,7 +103,7 @@ def unbounded(size: int) -> Array:
     return np.outer([-np.inf, np.inf], np.ones(size))
 
 
-def thinned(rows: Array, most: int) -> Array:
+def thinned(rows: NDArray[Any], most: int) -> NDArray[Any]:
     """At most this many of the rows, evenly spaced."""
     return rows[np.unique(np.linspace(0, len(rows) - 1, most).astype(int))]
 

@@ -108,7 +108,8 @@ def read_files(
     if saved:
         raise ValueError(f"give either logs or saved data sets such as {saved[0]}, not both")
     renamed = measured_roles(log) >= measured_roles(defaults or {})
-    settings = (defaults or {}) | ({"units": None, "quaternion": None} if renamed else {}) | log
+    stale = dict.fromkeys(("units", "quaternion") if renamed else ())
+    settings: Any = (defaults or {}) | stale | log
     if not measured_roles(settings):
         raise ValueError(
             "--positions is needed, to name the position columns of a log, or --outputs for plain "

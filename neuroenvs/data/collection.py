@@ -129,7 +129,7 @@ class Recorder:
 
     def data(self) -> Trajectories:
         """Every episode so far, with those still running."""
-        fields = {name: [episode[name] for episode in self.episodes] for name in self.episodes[0]}
+        fields: Any = {name: [each[name] for each in self.episodes] for name in self.episodes[0]}
         if spec := self.spec:
             return Trajectories.from_arrays(
                 **fields, dt=spec.dt, angles=spec.angles, free_base=spec.free_base

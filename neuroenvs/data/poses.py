@@ -79,7 +79,7 @@ def free_states(
             raise ValueError(f"states[{e}], row {bad.argmax()}: {not_unit(x[bad][0, QUATERNION])}")
         x[:, QUATERNION] = continuous(x[:, QUATERNION])
         if derived:
-            x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), dt * np.arange(len(x))
+            x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), np.arange(len(x), dtype=float) * dt
             rates = [Signal(grid, column, dt).rates(grid, column) for column in x.T]
             episodes[e] = np.hstack([x, velocities(x, np.column_stack(rates))])
     if spins_in_world_axes(episodes, dt):

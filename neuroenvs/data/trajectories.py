@@ -159,7 +159,7 @@ class Trajectories:
             steps = tensors["steps"]
             states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
             ends = np.cumsum(steps)[:-1]
-            parts = {name: np.split(tensors[name], ends) for name in _PER_STEP if name in tensors}
+            parts: Any = {k: np.split(tensors[k], ends) for k in _PER_STEP if k in tensors}
             data = cls.from_arrays(states, dt=header["dt"], angles=header["angles"], **parts)
             return replace(data, source=header["source"], free_base=bool(header.get("free_base")))
 

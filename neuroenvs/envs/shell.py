@@ -54,7 +54,7 @@ class Shell:
         return self.task.max_action.copy()
 
     def show_shape(self, twin: Dynamics) -> None:
-        """Draw the shape that a twin has learned over a free body. Other pictures stay as they are."""
+        """Draw a twin's learned shape over a free body. Other pictures stay as they are."""
         self.setup = with_shape_of(twin, self.setup)
 
     def _trace(self, on: bool) -> list[list[tuple[Any, ...]]]:

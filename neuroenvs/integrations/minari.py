@@ -126,7 +126,7 @@ def _joined(
     kept = [i for i, episode in enumerate(episodes) if len(episode.actions) > bool(lost[i])]
     if not kept:
         raise ValueError("every step of the data set diverged or was cut short")
-    cut = {
+    cut: Any = {
         name: [rows[i][:-1] if lost[i] else rows[i] for i in kept] for name, rows in signals.items()
     }
     return Trajectories.from_arrays(**cut, dt=dt, angles=angles)

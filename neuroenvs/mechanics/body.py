@@ -10,10 +10,11 @@ import numpy as np
 from neuroenvs import quaternions
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.free_chain import WRENCHES, FreeChain
-from neuroenvs.mechanics.tree import GRAVITY, Tree, about_centre
+from neuroenvs.mechanics.tree import GRAVITY, Tree, about_centre, pseudo_inertia
 from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, Spec
 
 MOST_JOINTS, MOST_POINTS = 3, 32
+_INSTANT = 1e-7  # Seconds, for a finite difference.
 _CONTACT = {"ground": 0, "friction": 0.3, "restitution": 0, "stiffness": 1e4, "relaxation": 0.005}
 _CONTACT |= {"escape": 0.2, "substeps": 4, "tolerance": 1e-4}
 
@@ -86,13 +87,26 @@ class Body:
         return FreeChain(spec, self.slides)
 
     def poses(self, q: Array) -> tuple[Array, Array]:
-        """The links' rotations (..., links, 3, 3) and origins (..., links, 3) at states (..., ·)."""
+        """The links' rotations (..., links, 3, 3) and origins (..., links, 3) at states."""
         base, n = quaternions.matrices(q[..., None, QUATERNION]), len(self.slides)
         if not n:
             return base, q[..., None, ORIGIN]
         rotations, origins = self._chain.poses(q[..., QUATERNION.stop :][..., :n])
         origins = np.insert((base @ origins[..., None])[..., 0], 0, 0, axis=-2)
         return np.concatenate([base, base @ rotations], axis=-3), q[..., None, ORIGIN] + origins
+
+    def momenta(self, x: Array) -> tuple[Array, Array, Array]:
+        """The centre of mass, its velocity, and the angular momentum about it over the mass."""
+        space, pseudo = self.spec(1.0).space, pseudo_inertia(self["inertias"])
+        pseudo, q = pseudo / self["inertias"][:, 0].sum(), x[..., space.positions]
+        now, later = (
+            np.concatenate([rotations, origins[..., None]], axis=-1)
+            for rotations, origins in map(self.poses, (q, space.retract(q, _INSTANT * x[..., space.velocities])))
+        )
+        rates = (later - now) / _INSTANT
+        centre, velocity = ((each @ pseudo)[..., 3].sum(axis=-2) for each in (now, rates))
+        moments = np.cross(now @ pseudo, rates, axis=-2).sum(axis=(-1, -3))
+        return centre, velocity, moments - np.cross(centre, velocity)
 
     def placed(self, q: Array) -> list[Array]:
         """Each link's points (..., ·, 3) in the world."""

@@ -43,7 +43,7 @@ def _moved(q: Number, step: Number) -> Number:
 
 @dataclass(frozen=True)
 class FreeChain(Equation):
-    """Its parameters are the `values` of a `Body`, with "dt". `slides` has a flag for each joint."""
+    """Its parameters are the `values` of a `Body`, with "dt". `slides` flags each joint."""
 
     slides: tuple[bool, ...] = ()
 

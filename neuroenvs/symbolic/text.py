@@ -54,7 +54,7 @@ def _write(name: str, *operands: Any) -> _Text:
     return _Text(f"{_FUNCTIONS.get(name, name)}({', '.join(map(str, operands))})")
 
 
-def numbers(vector: Array) -> str:
+def numbers(vector: Any) -> str:
     """A vector in brackets, rounded, with its negligible entries as zeros."""
     shown = np.where(np.abs(vector) > 5e-4 * np.abs(vector).max(), vector, 0.0)
     return f"({', '.join(f'{x:.4g}' for x in shown)})"

@@ -6,7 +6,7 @@ is a closed form in five numbers, so a global search can lay one over it.
 
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -19,8 +19,13 @@ from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
 
-_TERMS = (Term(MASS, "1", (0,)), Term(POTENTIAL, "z", (1,)), Term(GAP, "z", (1,)))
-_TERMS += (Term(GAP, "1", (0,)), Term(INELASTICITY, "1", (0,)))  # type: ignore[assignment]
+_TERMS = (
+    Term(MASS, "1", (0,)),
+    Term(POTENTIAL, "z", (1,)),
+    Term(GAP, "z", (1,)),
+    Term(GAP, "1", (0,)),
+    Term(INELASTICITY, "1", (0,)),
+)
 
 
 class _Track(NamedTuple):
@@ -30,7 +35,7 @@ class _Track(NamedTuple):
     heights: Array
 
     def misses(self, gravity: float, floor: float, e: float, landing: float, speed: float) -> Array:
-        """Of a ball that first lands at a time and a speed. It may have been held before it fell."""
+        """Of a ball that first lands at a time and a speed. It may have been held at the top."""
         t, first = self.times - landing, 2 * e * speed / gravity
         shrink = e ** np.floor(np.log(np.clip(1 - (1 - e) * t / first, 1e-12, 1)) / np.log(e))
         since = t - first * (1 - shrink) / (1 - e)
@@ -57,7 +62,7 @@ def _misses(values: Array, tracks: list[_Track]) -> Array:
 
 
 def _refined(values: Array, tracks: list[_Track]) -> Array:
-    bounds = np.outer([-np.inf, np.inf], np.ones(len(values)))
+    bounds: Any = np.outer([-np.inf, np.inf], np.ones(len(values)))
     bounds[:, 2] = SETTINGS.least_restitution, 1 - SETTINGS.precision
     for scale in SETTINGS.bounce_outliers:
         values = scipy.optimize.least_squares(

@@ -75,7 +75,7 @@ def shape_is_known(evidence: Evidence) -> Iterator[Finding]:
         if seen < LIMITS.sides_seen:
             yield Finding(
                 DOUBTFUL,
-                f"{f'Link {i}' if body.slides else 'It'} met the ground with only {seen:.0%} of its "
-                "sides, so the rest of its shape is unknown. Record tosses that tumble, unless it "
-                "never will.",
+                f"{f'Link {i}' if body.slides else 'It'} met the ground with only {seen:.0%} of "
+                "its sides, so the rest of its shape is unknown. Record tosses that tumble, unless "
+                "it never will.",
             )

@@ -55,16 +55,13 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
         return scales
 
     def _latest(self, rows: Array, actions: Array) -> Array:
-        """An impact defeats a filter. So a missing velocity is the slope of the last three poses."""
+        """An impact defeats a filter, so a missing velocity is the slope of the last poses."""
         rows = self.spec.space.checked("measured", rows[-3:])
         if rows.shape[1] == self.spec.bare:
             return np.array(rows[-1])
         rows[:, QUATERNION] = poses.continuous(rows[:, QUATERNION])
-        rates = (
-            np.gradient(rows, self.dt, axis=0, edge_order=len(rows) - 1)
-            if len(rows) > 1
-            else 0 * rows
-        )
+        order: Any = len(rows) - 1
+        rates = np.gradient(rows, self.dt, axis=0, edge_order=order) if order else 0 * rows
         return self.spec.space.join(rows, poses.velocities(rows, rates))[-1]
 
     @property
@@ -92,7 +89,7 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
                 lines += [
                     f"{names[i - 1]} {'slides along' if body.slides[i - 1] else 'turns about'} "
                     f"{numbers(body['axes'][i - 1])} at {numbers(body['offsets'][i - 1])}, with "
-                    f"viscous friction {body['viscous'][i + 1]:.4g} and dry {body['dry'][i - 1]:.4g}"
+                    f"friction {body['viscous'][i + 1]:.4g} viscous, {body['dry'][i - 1]:.4g} dry"
                 ]
             lines += [
                 f"link {i}: mass {mass:.4g} at {numbers(centre)}, with principal inertias "

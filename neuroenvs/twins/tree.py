@@ -75,8 +75,8 @@ class TreeTwin(MechanicalTwin):
             axis = tree["axes"][i] / np.linalg.norm(tree["axes"][i])
             mount = joints[parent] if parent >= 0 else "the base"
             lines += [
-                f"{joints[i]} {'slides along' if tree.slides[i] else 'turns about'} {numbers(axis)}, "
-                f"at {numbers(tree['offsets'][i])} from {mount}",
+                f"{joints[i]} {'slides along' if tree.slides[i] else 'turns about'} "
+                f"{numbers(axis)}, at {numbers(tree['offsets'][i])} from {mount}",
                 f"  mass {mass:.4g} at {numbers(centre)}, principal inertias "
                 f"{numbers(np.linalg.eigvalsh(rotational))}, rotor inertia {tree['rotor'][i]:.4g}",
                 f"  f[{joints[i]}] = {self._force(i)}",

@@ -1,5 +1,6 @@
 """A block on a table, to be pushed to a pose and left at rest there."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def build(
     truth = Block.build(size, mass, friction, restitution, gravity, dt)
     space, radius = truth.spec.space, truth.body.size
     force = _STRENGTH * truth.mass * truth.gravity
-    torque = force * np.hypot(*truth.size[:2]) / 2 if max_torque is None else max_torque
+    torque = force * math.hypot(*truth.size[:2]) / 2 if max_torque is None else max_torque
     forces = arrays.nonnegative("max_force", force if max_force is None else max_force, 2)
 
     def lying(x: float, y: float, yaw: float) -> Array:

@@ -31,38 +31,48 @@ def fit_free_body(job: Job) -> tuple[FreeBodyTwin, FreeBodyTwin]:
     twin = job.progress.best = flight.blank(job, gravity, size)
     if flights:
         twin = job.progress.best = flight.in_flight(job, twin, flights, size)
-    job.progress.stage("finding the shape")
-    if shaped := _shaped(job, twin, size):
-        job.progress.best, size = shaped, max(shaped.body.size, size / 2)
-        twin = polished(job, _in_contact(job, shaped, size), size)
+    twin = from_flight(job, twin, size)
     return twin, twin
+
+
+def from_flight(job, twin, size):
+    job.progress.stage("finding the shape")
+    if not (shaped := _shaped(job, twin, size)):
+        return twin
+    job.progress.best, size = shaped, shaped.body.size
+    names = tuple(n for n in FLIGHT if n not in SETTINGS.frozen) + CONTACT + FACTORS
+    first, *later = SETTINGS.contact_rounds
+    rough = _shot(job, _contact_starts(shaped, size), names, size, *first)
+    twin = _shaped(job, rough, size) or rough
+    for settings in later:
+        twin = _shot(job, [twin], names, size, *settings)
+    return polished(job, twin, size)
 
 
 def _shaped(job: Job, twin: FreeBodyTwin, size: float) -> FreeBodyTwin | None:
     """The twin with a first shape, unless free flight explains nearly every step."""
-    space, (before, actions, after) = job.spec.space, job.data.transitions()
-    pushes = (after - twin.step(before, actions))[:, space.velocities][:, ORIGIN] / twin.dt
-    weight = np.linalg.norm(twin.body["gravity"])
-    loads = np.linalg.norm(pushes, axis=1) / weight
-    touching = loads > SETTINGS.borne
-    if (pushes[touching, 2].sum() / weight) < SETTINGS.least_support * len(pushes):
+    before, actions, after = (thinned(x, SETTINGS.shape_steps) for x in job.data.transitions())
+    found, states = twin.body, np.stack([before, after], axis=1)
+    centres = found.momenta(states)[0].mean(axis=1)
+    pushes, torques = flight.pushes(twin, before, actions, after)
+    if (pushes[:, 2] * (pushes[:, 2] > SETTINGS.borne)).mean() < SETTINGS.least_support:
         return None
-    spins = np.linalg.norm(after[:, space.velocities][:, TURN.start :], axis=1)
+    spins = np.linalg.norm(after[:, job.spec.space.velocities][:, TURN.start :], axis=1)
     weights = np.minimum(spins / (spins.mean() or 1.0), 1) + SETTINGS.resting_weight
-    weights /= 1 + np.square(loads / SETTINGS.gentle)
-    rows = thinned(np.arange(len(before)), SETTINGS.shape_steps)
-    steps = Steps(
-        twin.body, np.stack([before, after], 1)[rows], touching[rows], weights[rows], size
+    rotations, origins = found.poses(states)
+    origins = origins - (centres * [1, 1, 0])[:, None, None]
+    steps = Steps(rotations, origins / size, centres[:, 2] / size, pushes, torques / size, weights)
+    parts = [about_centre(inertia) for inertia in found["inertias"]]
+    hull = steps.hull(np.array([centre for _, centre, _ in parts]) / size)
+    found = found.shaped([size * hull.points[hull.links == i] for i in range(len(parts))])
+    return replace(
+        twin,
+        body=found.changed(
+            ground=size * (hull.level - hull.radius),
+            radii=size * hull.radius,
+            inertias=[body(m, c, own * max(hull.gyration, SETTINGS.thinnest)) for m, c, own in parts],
+        ),
     )
-    hull, loss = steps.hull()
-    job.progress.advance(loss / size)
-    found = steps.shaped(hull)
-    if not found.slides and len(hull.points) > len(ORIGIN.indices(3)):
-        # Flight gives only the ratios of a single body's inertias.
-        _, centre, inertia = about_centre(found["inertias"][0])
-        even = 2 * np.square(hull.points - centre).sum(axis=1).mean() * SETTINGS.filled
-        found = found.changed(inertias=body(1.0, centre, inertia * even / np.trace(inertia)))
-    return replace(twin, body=found)
 
 
 def _moving(data: Trajectories, length: int, steps: int) -> Windows:
@@ -73,31 +83,27 @@ def _moving(data: Trajectories, length: int, steps: int) -> Windows:
     return windows[lively | (np.arange(len(windows)) % SETTINGS.resting_stride == 0)].at_most(steps)
 
 
-def _in_contact(job: Job, twin: FreeBodyTwin, size: float) -> FreeBodyTwin:
-    """Shoot on ever longer windows, from the best of a few kinds of contact."""
+def _contact_starts(twin: FreeBodyTwin, size: float) -> list[FreeBodyTwin]:
+    """The twin with a few kinds of contact, from soft to hard and bouncy."""
     g = float(np.linalg.norm(twin.body["gravity"]))
-    period, names = np.sqrt(size / g), FLIGHT + CONTACT + FACTORS
-    twins = [
-        replace(
-            twin,
-            body=twin.body.changed(
-                stiffness=g / (sag * size),
-                relaxation=np.sqrt(sag) * period,
-                restitution=restitution,
-                escape=np.sqrt(SETTINGS.highest_hop * size * g),
-                radii=(radius := max(size - twin.body.size, 0) * (twin.body.size < size)),
-                ground=twin.body["ground"] - radius,
-            ),
-        )
-        for sag, restitution in SETTINGS.contact_starts
-    ]
-    for periods, steps, iterations in SETTINGS.contact_rounds:
-        length = max(SETTINGS.free_start_steps, round(periods * period / twin.dt))
-        job.progress.stage(f"fitting {length}-step predictions")
-        windows = _moving(job.data, length, steps)
-        found = (
-            descended(job, BodyShooting.on(t, windows, names, size), iterations) for t in twins
-        )
-        twins = [min(found, key=lambda shooting: shooting.error).twin]
-        job.progress.best = twins[0]
-    return twins[0]
+    found = twin.body.changed(
+        escape=np.sqrt(SETTINGS.highest_hop * size * g), substeps=flight.substeps(twin.dt, size, g)
+    )
+    kinds = (
+        {"stiffness": g / (sag * size), "relaxation": np.sqrt(sag * size / g), "restitution": e}
+        for sag, e in SETTINGS.contact_starts
+    )
+    return [replace(twin, body=found.changed(**kind)) for kind in kinds]
+
+
+def _shot(
+    job: Job, twins: list[FreeBodyTwin], names: tuple[str, ...], size: float, periods: float, steps: int, iterations: int
+) -> FreeBodyTwin:
+    """The best of the twins, after multiple shooting on windows of so many periods."""
+    period = np.sqrt(size / np.linalg.norm(twins[0].body["gravity"]))
+    length = max(SETTINGS.free_start_steps, round(periods * period / job.spec.dt))
+    job.progress.stage(f"fitting {length}-step predictions")
+    windows = _moving(job.data, length, steps)
+    found = (descended(job, BodyShooting.on(t, windows, names, size), iterations) for t in twins)
+    job.progress.best = best = min(found, key=lambda shooting: shooting.error).twin
+    return best

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.body import Body
@@ -40,15 +40,8 @@ def falls(job: Job) -> tuple[float, Trajectories | None]:
             f"the body falls along {axis}, and with free_base=True (--free-base) z must point up: "
             "turn the recorded places and orientations"
         )
-    spans = [
-        (e, a + 1, b - 1)
-        for e, own in enumerate(found)
-        for a, b in runs(-own[:, 2] > SETTINGS.falling * down)
-        if b - a >= span + 2
-    ]
-    if len(spans) < SETTINGS.fewest_falls:
+    if not (flights := _stretches(data, [-own[:, 2] > SETTINGS.falling * down for own in found])):
         return GRAVITY, None
-    flights = data.stretches(spans)
     return float(np.median(-np.concatenate(_accelerations(flights, job))[:, 2])), flights
 
 
@@ -64,6 +57,32 @@ def guessed_size(job: Job, gravity: float) -> float:
     return float(np.quantile(speeds[quick] / spins[quick], SETTINGS.pivoting))
 
 
+def substeps(dt: float, size: float, gravity: float) -> int:
+    """How many a step of a body of this size takes."""
+    count = dt / (SETTINGS.substep * np.sqrt(size / gravity))
+    return int(np.clip(np.ceil(count), 1, SETTINGS.most_substeps))
+
+
+def pushes(twin: FreeBodyTwin, before: Array, actions: Array, after: Array) -> list[Array]:
+    """The forces (N, 3) beyond those of flight and their torques about the centre of mass, both
+    over the weight."""
+    found = replace(twin, body=twin.body.changed(counts=0))
+    recorded, flown = (found.body.momenta(x)[1:] for x in (after, found.step(before, actions)))
+    fall = twin.dt * np.linalg.norm(twin.body["gravity"])
+    return [(a - b) / fall for a, b in zip(recorded, flown, strict=True)]
+
+
+def _stretches(data: Trajectories, flags: list[Flags]) -> Trajectories | None:
+    """The lasting runs of flagged steps without their ends, if there are enough."""
+    spans = [
+        (e, a + 1, b - 1)
+        for e, own in enumerate(flags)
+        for a, b in runs(own)
+        if b - a >= SETTINGS.shortest_fall + 2
+    ]
+    return data.stretches(spans) if len(spans) >= SETTINGS.fewest_falls else None
+
+
 def blank(job: Job, gravity: float, size: float) -> FreeBodyTwin:
     """Even balls in one place, whose actions accelerate them as they do on average in the data."""
     spec, inertia = job.spec, body(1.0, np.zeros(3), SETTINGS.gyration * size**2 * np.eye(3))
@@ -73,7 +92,6 @@ def blank(job: Job, gravity: float, size: float) -> FreeBodyTwin:
     rates[:, TURN] = (Body.of((), 0).poses(x)[0][:, 0] @ rates[:, TURN, None])[..., 0]
     gains = np.linalg.lstsq(u - u.mean(axis=0), rates, rcond=None)[0].T
     gains *= np.where([True] * 3 + [False] * 3 + slides, 1.0, inertia[-4])[:, None]
-    count = spec.dt / (SETTINGS.substep * np.sqrt(size / gravity))
     found = Body.of(
         slides,
         spec.actions,
@@ -81,23 +99,28 @@ def blank(job: Job, gravity: float, size: float) -> FreeBodyTwin:
         inertias=inertia,
         axes=[0, 0, 1],
         inputs=np.insert(gains, [TURN.stop] * TURN.stop, 0.0, axis=0),
-        substeps=np.clip(np.ceil(count), 1, SETTINGS.most_substeps),
+        substeps=substeps(spec.dt, size, gravity),
     )
     return FreeBodyTwin(spec, found)
 
 
 def in_flight(job: Job, twin: FreeBodyTwin, flights: Trajectories, size: float) -> FreeBodyTwin:
     """The twin that flies as the data does. Each joint's axis is sought from six directions."""
-    windows = Windows.of(flights, SETTINGS.flight_window)
 
-    def fitted(twin: FreeBodyTwin, steps: int, iterations: int) -> BodyShooting:
-        shooting = BodyShooting.on(twin, windows.at_most(steps), FLIGHT, size)
-        return descended(job, shooting, iterations)
+    def fitted(twin: FreeBodyTwin, flights: Trajectories, steps: int, iterations: int) -> BodyShooting:
+        windows = Windows.of(flights, SETTINGS.flight_window).at_most(steps)
+        return descended(job, BodyShooting.on(twin, windows, FLIGHT, size), iterations)
 
     for joint in range(len(twin.body.slides)):
-        tries = (fitted(each, *SETTINGS.axis_search) for each in _turned(twin, joint))
+        tries = (fitted(each, flights, *SETTINGS.axis_search) for each in _turned(twin, joint))
         twin = min(tries, key=lambda shooting: shooting.error).twin
-    return fitted(twin, *SETTINGS.flight_fit).twin
+    twin = fitted(twin, flights, *SETTINGS.flight_fit).twin
+    # The base also falls while the body pivots, or while another link is on the ground.
+    lifts = pushes(twin, *job.data.transitions())[0][:, 2]
+    ends = np.cumsum([len(u) for u in job.data.actions])[:-1]
+    flights = _stretches(job.data, np.split(lifts < SETTINGS.airborne, ends)) or flights
+    print(flights.steps)
+    return fitted(twin, flights, *SETTINGS.flight_fit).twin
 
 
 def _turned(twin: FreeBodyTwin, joint: int) -> Iterator[FreeBodyTwin]:

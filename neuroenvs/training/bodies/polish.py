@@ -20,8 +20,8 @@ from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.free_body import FreeBodyTwin
 
 _SPREADS = {"friction": 0.08, "stiffness": 0.4, "relaxation": 0.4, "escape": 0.4}
-_SPREADS |= {"restitution": 0.05, "gravity": 0.015, "gyration": 0.1, "width": 0.02}
-_SPREADS |= {"ground": 0.01, "viscous": 0.3, "dry": 0.3}
+_SPREADS |= {"restitution": 0.05, "gravity": 0.0, "gyration": 0.1, "width": 0.0}
+_SPREADS |= {"ground": 0.0, "viscous": 0.3, "dry": 0.3}
 """The first spread of each value: as a logarithm or a share of itself, or of the body's size."""
 
 

@@ -1,9 +1,11 @@
-"""A first shape, from the poses alone.
+"""A first shape, by regression on single steps.
 
-In a step with contact, the lowest point of the body is on the ground, and in no step is it below.
-Once it is known which point that is, both conditions are linear in the points.
-So, as in k-means, choosing the points alternates with a robust regression. It begins with
-many points, and drops those that the data does not need.
+In a step with contact, the lowest point of the body is on the ground, and the push passes through
+it. In no step is a point below the ground. Once it is known which point is lowest, all that is
+linear in the points. So, as in k-means, choosing the points alternates with a robust regression.
+
+The poses alone would also fit a rounded copy of the shape on a lower ground. It is the lever of
+the friction that tells the two apart. Lengths are over the body's size.
 """
 
 from dataclasses import dataclass
@@ -11,148 +13,161 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
-from neuroenvs.arrays import Array, Flags, Integers
-from neuroenvs.mechanics.body import MOST_POINTS, Body
-from neuroenvs.mechanics.tree import about_centre
+from neuroenvs.arrays import Array, Flags, Integers, thinned
+from neuroenvs.mechanics.body import MOST_POINTS
 from neuroenvs.training.settings import SETTINGS
+
+_UP = np.eye(3)[2]
 
 
 class Hull(NamedTuple):
-    """Points (K, 3), the link of each, and the ground's height."""
+    """Points (K, 3) and the link of each.
+
+    Attributes:
+        level: The height of a point that touches, which is `radius` above the ground.
+        gyration: The factor on the inertia, whose size free flight does not tell.
+    """
 
     points: Array
     links: Integers
-    ground: float
+    level: float
+    radius: float = 0.0
+    gyration: float = 1.0
 
     def without(self, k: int | Integers) -> "Hull":
-        return Hull(np.delete(self.points, k, axis=0), np.delete(self.links, k), self.ground)
+        return self._replace(points=np.delete(self.points, k, 0), links=np.delete(self.links, k))
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Recorded steps of a body whose joints are known.
+    """Recorded steps, each with two rows: before and after.
 
     Attributes:
-        states: (N, 2, ·), before and after each.
-        touching: (N,).
+        rotations: (N, 2, links, 3, 3).
+        origins: (N, 2, links, 3), from the ground's plane z = 0 beneath the centre of mass.
+        pushes: (N, 3), the forces beyond those of flight, over the weight.
+        torques: (N, 3), the same about the point beneath the centre of mass.
         weights: (N,), which are small for steps that repeat a pose.
-        size: A guess at the body's.
     """
 
-    body: Body
-    states: Array
-    touching: Flags
+    rotations: Array
+    origins: Array
+    heights: Array
+    pushes: Array
+    torques: Array
     weights: Array
-    size: float
 
     @cached_property
-    def _poses(self) -> tuple[Array, Array]:
-        """For each link, the world's z in its axes (N, 2, links, 3), and its origin's height."""
-        rotations, origins = self.body.poses(self.states)
-        return rotations[..., 2, :], origins[..., 2]
+    def loads(self) -> Array:
+        return np.asarray(np.linalg.norm(self.pushes, axis=1))
+
+    @cached_property
+    def touching(self) -> Flags:
+        return self.pushes[:, 2] > SETTINGS.borne
+
+    @cached_property
+    def _gentle(self) -> Array:
+        return self.weights / (1 + np.square(self.loads / SETTINGS.gentle))
+
+    @cached_property
+    def _rows(self) -> Array:
+        rows = np.concatenate([self.rotations[..., 2, :], self.origins[..., 2:]], axis=3)
+        return rows.reshape(2 * len(rows), -1)
 
     def gaps(self, hull: Hull) -> Array:
         """(N, 2, K)."""
-        ups, heights = self._poses
-        own = hull.links == np.arange(heights.shape[2])[:, None]
-        columns = own[:, None] * np.vstack([hull.points.T, np.ones(len(hull.links))])
-        rows = np.concatenate([ups, heights[..., None] - hull.ground], axis=3)
-        return (rows.reshape(2 * len(rows), -1) @ np.concatenate(columns)).reshape(len(rows), 2, -1)
+        own = hull.links == np.arange(self.origins.shape[2])[:, None]
+        columns = np.concatenate(own[:, None] * np.vstack([hull.points.T, 0 * hull.links + 1]))
+        return (self._rows @ columns).reshape(len(self.loads), 2, -1) - hull.level
 
-    def misses(self, gaps: Array) -> Array:
-        """Each step's error, given its least gap."""
-        return np.where(self.touching, gaps, np.minimum(gaps, 0))
+    def loss(self, gaps: Array) -> Array:
+        """The mean error of least gaps (N, ...), where a step that was wrongly flagged counts little."""
+        limit = SETTINGS.shape_outlier
+        terms = limit * np.log1p(np.abs(gaps.T) / limit) * self._sides(gaps.T)
+        return np.asarray(terms @ self._gentle / self._gentle.sum())
 
-    def loss(self, gaps: Array) -> float:
-        """The mean absolute error, in which a step that was wrongly flagged counts little."""
-        limit = SETTINGS.shape_outlier * self.size
-        return float(
-            np.average(limit * np.log1p(np.abs(self.misses(gaps)) / limit), 0, self.weights)
-        )
+    def _sides(self, gaps: Array) -> Array:
+        """A soft contact explains a point below the ground, and flight one above it."""
+        return np.where(gaps < 0, np.where(self.touching, SETTINGS.dent_weight, 1), self.touching)
 
-    def refined(self, hull: Hull, rounds: int) -> tuple[Hull, float]:
-        """The hull after some rounds, and its loss."""
-        rows, count = np.arange(len(self.states)), len(hull.links)
+    def refined(self, hull: Hull, rounds: int) -> Hull:
+        """The hull after some rounds of reweighted least squares."""
+        rows, count = np.arange(len(self.loads)), 3 * len(hull.links)
+        hard = self.touching * self.weights * self.loads**2 / (SETTINGS.gentle**2 + self.loads**2)
+        ways, levers = (x / np.maximum(self.loads, SETTINGS.borne)[:, None] for x in (self.pushes, self.torques))
+        moments = np.cross(np.eye(3), ways[:, None]).swapaxes(1, 2)  # Of a unit push, by its place.
         for _ in range(rounds):
             gaps = self.gaps(hull).reshape(len(rows), -1)
-            ends, nearest = np.divmod(gaps.argmin(axis=1), count)
-            misses = self.misses(gaps.min(axis=1)) / self.size
-            weights = self.weights * (self.touching | (misses < 0))
-            weights /= (np.abs(misses) + SETTINGS.shape_floor) * (
-                1 + np.abs(misses) / SETTINGS.shape_outlier
+            (ends, nearest), gaps = np.divmod(gaps.argmin(axis=1), len(hull.links)), gaps.min(axis=1)
+            turns, origins = (x[rows, :, hull.links[nearest]] for x in (self.rotations, self.origins))
+            slopes = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
+            slopes[:, 0, :3], slopes[:, 0, 3] = turns[rows, ends, 2], -1
+            slopes[:, 1:, :3] = moments @ turns.mean(axis=1)
+            slopes[:, 1:, 4], slopes[:, 1:, 5] = -moments[..., 2], -levers
+            values = np.hstack([hull.points[nearest], np.tile(hull[2:], (len(rows), 1))])
+            arms = origins.mean(axis=1) - self.heights[:, None] * _UP
+            twists = (slopes[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
+            weights = np.column_stack(
+                [self._gentle * self._sides(gaps) * _robust(np.abs(gaps))]
+                + [SETTINGS.lever_weight * hard * _robust(np.linalg.norm(twists, axis=1))] * 3
             )
-            slopes = np.zeros((len(rows), count, 3))
-            slopes[rows, nearest] = self._poses[0][rows, ends, hull.links[nearest]]
-            weighted = slopes.reshape(len(rows), -1) * np.sqrt(weights)[:, None]
-            normal = weighted.T @ weighted + SETTINGS.shape_damping * np.eye(3 * count)
-            change = -self.size * np.linalg.solve(normal, weighted.T @ (np.sqrt(weights) * misses))
-            hull = hull._replace(points=hull.points + change.reshape(count, 3))
-        return hull, self.loss(self.gaps(hull).min(axis=(1, 2)))
+            columns = np.hstack([3 * nearest[:, None] + np.arange(3), 0 * values[:, :3] + count + np.arange(3)])
+            design = scipy.sparse.csr_array(
+                ((np.sqrt(weights)[..., None] * slopes).ravel(), columns.repeat(4, axis=0).ravel().astype(int), 6 * np.arange(weights.size + 1)),
+                shape=(weights.size, count + 3),
+            )
+            normal = (design.T @ design).toarray() + SETTINGS.shape_damping * np.eye(count + 3)
+            slope = design.T @ (np.sqrt(weights) * np.column_stack([gaps, twists])).ravel()
+            if hull.radius - np.linalg.solve(normal, slope)[-2] < 0 or not ROUND[0]:
+                normal[-2], slope[-2] = np.eye(count + 3)[-2], hull.radius
+            change = np.linalg.solve(normal, slope)
+            points = hull.points - change[:count].reshape(-1, 3)
+            hull = Hull(points, hull.links, *(hull[2:] - change[count:]))
+        return hull
 
-    def ball(self, radius: float) -> Hull:
-        """Points all round each link's centre of mass, and the ground below the lowest of those."""
-        k, links = np.arange(MOST_POINTS) + 0.5, len(self.body.slides) + 1
+    def hull(self, centres: Array) -> Hull:
+        """The shape, from a first ball about each link's centre of mass."""
+        k, links = np.arange(MOST_POINTS) + 0.5, np.arange(len(centres))
         z, turn = 1 - 2 * k / MOST_POINTS, np.pi * (1 + np.sqrt(5)) * k  # A Fibonacci lattice.
         ways = np.column_stack([np.sqrt(1 - z**2) * f(turn) for f in (np.cos, np.sin)] + [z])
-        points = np.concatenate(self._centres[:, None] + (radius + self._levels[1] / 2) * ways)
-        return Hull(points, np.arange(links).repeat(MOST_POINTS), self._levels[0] - radius)
-
-    @cached_property
-    def _centres(self) -> Array:
-        return np.array([about_centre(inertia)[1] for inertia in self.body["inertias"]])
-
-    @cached_property
-    def _levels(self) -> tuple[float, float]:
-        """How low the lowest centre of mass comes in contact, and how much higher it can be."""
-        heights = self.gaps(Hull(self._centres, np.arange(len(self._centres)), 0.0))
-        ends = np.quantile(heights.min(axis=(1, 2))[self.touching], SETTINGS.level_quantiles)
-        return float(ends[0]), float(ends[1] - ends[0])
-
-    def hull(self) -> tuple[Hull, float]:
-        """The shape on the highest ground that fits about as well as any, and its loss.
-
-        A lower ground fits the poses too, under a rounded copy of the shape. So the ground's height
-        is searched for, and stays fixed in the regression.
-        """
-        unit, found = self._levels[1] + SETTINGS.shape_floor * self.size, []
-        for radius in unit * np.geomspace(*SETTINGS.inner_radii):
-            hull = self.refined(self.ball(radius), SETTINGS.shape_rounds[0])[0]
-            found.append(self.refined(self.reseeded(hull), SETTINGS.shape_rounds[0]))
-        enough = SETTINGS.shape_tie * min(loss for _, loss in found)
-        return self.pruned(next(hull for hull, loss in found if loss <= enough))
-
-    def reseeded(self, hull: Hull) -> Hull:
-        """With each idle point moved to touch the ground in a step where the body floats."""
-        gaps = self.gaps(hull)[:, 1]
-        nearest, floats = gaps.argmin(axis=1), gaps.min(axis=1) * self.touching
-        odds = self.weights * np.clip(floats / self.size, 0, 3 * SETTINGS.shape_outlier) ** 2
-        points, rng = hull.points.copy(), np.random.default_rng(0)
-        for k in np.setdiff1d(np.arange(len(points)), nearest):
-            if (own := odds * (hull.links[nearest] == hull.links[k])).any():
-                row = rng.choice(len(own), p=own / own.sum())
-                up, rest = (
-                    self._poses[0][row, 1, hull.links[k]],
-                    points[hull.links == hull.links[k]],
-                )
-                low = rest[rest @ up < (rest @ up).min() + SETTINGS.shape_outlier * self.size]
-                points[k] = low.mean(axis=0) - floats[row] * up
-        return hull._replace(points=points)
-
-    def pruned(self, hull: Hull) -> tuple[Hull, float]:
-        """Drop the point that stands out least, for as long as that is within the data's noise."""
+        low = np.median(self.gaps(Hull(centres, links, 0.0)).min(axis=(1, 2))[self.touching])
+        hull = Hull(np.concatenate(centres[:, None] + ways), links.repeat(MOST_POINTS), low - 1)
         for _ in range(SETTINGS.shape_restarts):
-            hull, loss = self.refined(self.reseeded(hull), SETTINGS.shape_rounds[0])
-        least = max(SETTINGS.bump[0] * self.size, SETTINGS.bump[1] * loss)
+            hull = self.grown(self.pruned(self.refined(hull, SETTINGS.shape_rounds[0])))
+        return self.refined(self.pruned(self.refined(hull, SETTINGS.shape_rounds[0])), SETTINGS.shape_rounds[0])
+
+    def grown(self, hull: Hull) -> Hull:
+        """With more points, from among those where a push passed through the ground."""
+        gaps = self.gaps(hull).min(axis=(1, 2))
+        rows = thinned(np.flatnonzero(self.touching & (gaps > SETTINGS.bump[0])), SETTINGS.shape_candidates) if (self.touching & (gaps > SETTINGS.bump[0])).any() else []
+        if not len(rows):
+            return hull
+        pushes, drop = self.pushes[rows], hull.level - hull.radius - self.heights[rows, None]
+        places = (np.cross(_UP, hull.gyration * self.torques[rows]) + drop * pushes * [1, 1, 0]) / pushes[:, 2:]
+        places[:, 2] = hull.level
+        turns, origins = self.rotations[rows, 1], self.origins[rows, 1]
+        points = np.concatenate(((places[:, None] - origins)[:, :, None] @ turns)[:, :, 0])
+        links = np.tile(np.arange(turns.shape[1]), len(rows))
+        theirs = self.gaps(Hull(points, links, hull.level)).min(axis=1)
+        while (room := np.bincount(hull.links)[links] < MOST_POINTS).any():
+            losses = np.where(room, self.loss(np.minimum(theirs, gaps[:, None])), np.inf)
+            if not losses[best := losses.argmin()] < (1 - SETTINGS.shape_gain) * self.loss(gaps):
+                break
+            gaps, more = np.minimum(gaps, theirs[:, best]), np.vstack([hull.points, points[best]])
+            hull = hull._replace(points=more, links=np.append(hull.links, links[best]))
+        return hull
+
+    def pruned(self, hull: Hull) -> Hull:
+        """Drop the point that stands out least, for as long as that is within the data's noise."""
+        loss = self.loss(self.gaps(hull).min(axis=(1, 2)))
+        least = max(SETTINGS.bump[0], SETTINGS.bump[1] * loss)
         while len(spare := np.flatnonzero(np.bincount(hull.links)[hull.links] > 1)):
             if (bumps := self._bumps(hull)[spare]).min() > least:
                 break
-            rounds = SETTINGS.shape_rounds[1] * bool(bumps.min())
-            fewer, other = self.refined(hull.without(spare[bumps.argmin()]), rounds)
-            if other > SETTINGS.pruning_cost * max(loss, SETTINGS.shape_floor * self.size):
-                break
-            hull = fewer
-        return self.refined(hull, SETTINGS.shape_rounds[0])
+            hull = self.refined(hull.without(spare[bumps.argmin()]), SETTINGS.shape_rounds[1] * bool(bumps.min()))
+        return hull
 
     def _bumps(self, hull: Hull) -> Array:
         """How far each point stands out of the others in the steps with contact, but for a few."""
@@ -161,7 +176,7 @@ class Steps:
         leads = np.where(nearest[:, None] == np.arange(gaps.shape[1]), (second - first)[:, None], 0)
         return np.sort(leads, axis=0)[-min(len(leads), SETTINGS.bump_steps)]
 
-    def shaped(self, hull: Hull) -> Body:
-        """The body with this hull."""
-        shape = [hull.points[hull.links == i] for i in range(len(self.body.slides) + 1)]
-        return self.body.shaped(shape).changed(ground=hull.ground)
+ROUND=[1]
+def _robust(errors: Array) -> Array:
+    """The weights that turn least squares into the `loss`."""
+    return 1 / (errors + SETTINGS.shape_floor) / (1 + errors / SETTINGS.shape_outlier)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def scales(body: Body, size: float, actions: Array) -> dict[str, Array]:
     inertias[0, 0] = 0.0  # Motion does not tell the overall mass.
     levers = np.append(np.tile(np.repeat([1.0, size], 3), 2), joints)
     used = np.arange(MOST_POINTS) < body["counts"][:, None]
-    found = dict.fromkeys(("ground", "radii", "offsets"), size) | {
+    found: dict[str, Any] = dict.fromkeys(("ground", "radii", "offsets"), size) | {
         "points": size * used[..., None],
         "gravity": g,
         "inertias": inertias * SETTINGS.inertia_scale,
@@ -58,7 +58,7 @@ def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
     g = np.linalg.norm(new["gravity"])
     new["escape"] = np.minimum(new["escape"], np.sqrt(2 * SETTINGS.highest_hop * size * g))
     new["relaxation"] = np.minimum(new["relaxation"], np.sqrt(size / g))
-    units = np.outer(*[[size, size, size, 1.0]] * 2)
+    units = np.outer(lengths := [size, size, size, 1.0], lengths)
     before, after = (pseudo_inertia(values["inertias"]) for values in (body.values, new))
     # With this term, a step that moves a centre of mass leaves the inertia about it as it was.
     shift = after[:, 3:] - before[:, 3:] * after[:, 3:, 3:] / before[:, 3:, 3:]

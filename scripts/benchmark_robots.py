@@ -4,10 +4,7 @@
 """
 
 import argparse
-import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +12,13 @@ import mujoco
 import mujoco.rollout
 import numpy as np
 import pinocchio
-import torch
-from common import peak_megabytes, race, run_parts, saved, saved_twin, table, timed
+from common import each, peak_megabytes, race, run_parts, saved_twin, table, timed
 from mujoco import sysid
-from threadpoolctl import threadpool_limits
 
 import neuroenvs
 from tests.robots import DT, KINDS, SUBSTEPS, Robot, robot
 
 fit = partial(neuroenvs.fit, progress=False)
-
-
-def _each(parsed: argparse.Namespace, run: Any, cases: list[tuple[Any, ...]]) -> list[Any]:
-    with ProcessPoolExecutor(parsed.workers, get_context("spawn")) as pool:
-        return list(pool.map(partial(_one, parsed, run), cases))
-
-
-def _one(parsed: argparse.Namespace, run: Any, case: tuple[Any, ...]) -> Any:
-    torch.set_num_threads(1), threadpool_limits(1), warnings.simplefilter("ignore")
-    return saved(parsed, "-".join(map(str, [run.__name__, *case])), run, parsed, *case)
 
 
 def _mechanism(_: argparse.Namespace, kind: str, seed: int, currents: bool) -> dict[str, Any]:
@@ -59,7 +44,7 @@ def mechanisms(parsed: argparse.Namespace) -> None:
     cases = [
         (kind, seed, currents) for currents in (False, True) for seed in seeds for kind in KINDS
     ]
-    runs = _each(parsed, _mechanism, cases)
+    runs = each(parsed, _mechanism, cases)
     rows = ([*case, *run.values()] for case, run in zip(cases, runs, strict=True))
     table(["kind", "seed", "currents", *runs[0]], rows)
 
@@ -106,7 +91,7 @@ def _least_squares(folder: Path, runs: str) -> float:
 def kuka(parsed: argparse.Namespace) -> None:
     """Torque errors in %, after a fit on both runs or on one."""
     cases = [(runs, urdf) for runs in ("23", "2", "3") for urdf in (False, True)]
-    found = zip(cases, _each(parsed, _kuka, cases), strict=True)
+    found = zip(cases, each(parsed, _kuka, cases), strict=True)
     rows = (
         [*case, _least_squares(parsed.data / "kuka-lwr4", case[0]), *run] for case, run in found
     )

@@ -5,7 +5,11 @@ import json
 import resource
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +67,17 @@ def saved(parsed: argparse.Namespace, name: str, run: Callable[..., Any], *argum
     if not (parsed.resume and path.exists()):
         path.write_text(json.dumps(run(*arguments), default=lambda value: value.tolist()))
     return json.loads(path.read_text())
+
+
+def each(parsed: argparse.Namespace, run: Any, cases: list[tuple[Any, ...]]) -> list[Any]:
+    """The `saved` results of `run(parsed, *case)`, from `--workers` processes of one thread."""
+    with ProcessPoolExecutor(parsed.workers, get_context("spawn")) as pool:
+        return list(pool.map(partial(_one, parsed, run), cases))
+
+
+def _one(parsed: argparse.Namespace, run: Any, case: tuple[Any, ...]) -> Any:
+    torch.set_num_threads(1), threadpool_limits(1), warnings.simplefilter("ignore")
+    return saved(parsed, "-".join(map(str, [run.__name__, *case])), run, parsed, *case)
 
 
 def saved_twin(parsed: argparse.Namespace, name: str, train: Callable[[], Twin]) -> Twin:

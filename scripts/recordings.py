@@ -130,6 +130,18 @@ def silverbox(folder: Path, role: str = "positions") -> Halves:
     return data.stretches([(0, 40_650, 105_711)]), data.stretches([(0, 105_712, 127_399)])
 
 
+def tosses(folder: Path, name: str, count: int, seed: int) -> Halves:
+    """So many of the "cube" or "elbow" tosses at random, and the others."""
+    joints = ["hinge"] * (name == "elbow")
+    positions = [*"xyz", *(f"q{k}" for k in "wxyz"), *joints]
+    velocities = [kind + k for kind in "vw" for k in "xyz"] + [f"{k}_rate" for k in joints]
+    path = folder / "tosses" / f"{name}.csv"
+    data = read_log(path, positions, velocities, runs="toss", free_base=True)
+    parts = np.split(np.random.default_rng(seed).permutation(len(data.states)), [count])
+    fitted, test = (data.stretches([(e, 0, len(data.actions[e])) for e in p]) for p in parts)
+    return fitted, test
+
+
 RECORDINGS: dict[str, Callable[[Path], Halves]] = {
     read.__name__: read
     for read in (rig, disk, multi_arm, video_in_degrees, short_video, kuka, emps, tanks, silverbox)

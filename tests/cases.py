@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
 CASES = {
     f"{kind}{system}": Case(f"{kind}{system}-v0", {})
-    for system in ("Pendulum", "BouncingBall", "Cradle", "Arm")
+    for system in ("Pendulum", "BouncingBall", "Cradle", "Arm", "Block")
     for kind in ("True", "Neuro")
 } | {
     "neural": Case("NeuroPendulum-v0", {"twin": "neural"}),

@@ -1,9 +1,11 @@
-"""Tosses of random convex bodies in MuJoCo, and the measures of a twin of them."""
+"""Tosses of random convex bodies in MuJoCo, drops of a ball, and the measures of their twins."""
 
 from dataclasses import dataclass
 
 import mujoco
+import mujoco.rollout
 import numpy as np
+import pandas as pd
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
@@ -68,10 +70,8 @@ class Solid:
 
 def simulated(model, starts, steps, substeps):
     """MuJoCo's states (B, steps + 1, ·) from the starts on."""
-    from mujoco import rollout
-
     first = np.insert(starts, 0, 0.0, axis=1)
-    later = rollout.rollout(model, mujoco.MjData(model), first, nstep=steps * substeps)[0]
+    later = mujoco.rollout.rollout(model, mujoco.MjData(model), first, nstep=steps * substeps)[0]
     return np.concatenate([starts[:, None], later[:, substeps - 1 :: substeps, 1:]], axis=1)
 
 
@@ -82,3 +82,30 @@ def toss_errors(predicted, recorded):
     angles = np.column_stack([(next(turns).inv() * next(turns)).magnitude(), np.abs(joints)])
     distances = np.linalg.norm((predicted - recorded)[:, :3], axis=1)
     return np.append(distances.mean(), np.degrees(angles).mean(axis=0))
+
+
+def drops(rng, noise=0.01):
+    """A camera's table of two drops of a ball, with its gravity, floor and restitution.
+
+    The unit is anything from metres to pixels, the height may point down, and frames are missing.
+    """
+    unit = rng.choice([-1, 1]) * 10 ** rng.uniform(0, 3)
+    floor, e, rate = rng.uniform(-1, 1), rng.uniform(0.55, 0.92), rng.choice([30, 60, 120, 240])
+    tables = []
+    for run, height in enumerate(rng.uniform(0.5, 2, 2)):
+        t = np.arange(0, rng.uniform(2, 4), 1 / rate)
+        speeds = np.sqrt(2 * 9.81 * height) * e ** np.arange(200)
+        takeoffs = np.append(0, np.cumsum(2 * speeds / 9.81))[:-1] - speeds[0] / 9.81
+        k = np.searchsorted(takeoffs, t, side="right") - 1
+        z = np.maximum(speeds[k] * (t - takeoffs[k]) - 9.81 / 2 * (t - takeoffs[k]) ** 2, 0)
+        z = unit * (floor + z + rng.normal(0, noise * height, len(t)))
+        tables.append(pd.DataFrame({"run": run, "t": t, "z": z})[rng.random(len(t)) > 0.05])
+    return pd.concat(tables), (-9.81 * unit, floor * unit, e)
+
+
+def ball_constants(twin, scale):
+    """A twin's gravity, floor and restitution, as a drop from `scale` above the floor shows."""
+    gravity = twin.step([scale, 0], [])[1] / twin.dt
+    z, v = twin.rollout([scale, 0], np.zeros((20_000, 0))).T
+    energy = v**2 / 2 - gravity * (z - z[-1])
+    return gravity, z[-1], np.sqrt(energy[np.argmax(v * gravity < 0)] / energy[0])

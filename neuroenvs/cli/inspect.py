@@ -55,7 +55,7 @@ def inspect(files: tuple[Path, ...], plot: Path | None, log: dict[str, Any]) -> 
     click.echo(_command(files, log if chosen else {"positions": ["COLUMNS"]} | log))
 
 
-def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, list[str]]:
+def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, Any]:
     """Print the columns of each file, and return a guess at those of each role."""
     from neuroenvs.data.logs import formats, survey
     from neuroenvs.data.logs.selection import File
@@ -76,18 +76,20 @@ def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, list[str]]:
         for *cells, text in rows:
             click.echo(f"  {'  '.join(map(str.ljust, cells, widths))}  {text}".rstrip())
         everything |= {entry.channel.title: entry for entry in entries}
-    roles = survey.likely_roles(list(everything.values()))
-    return {role: [channel.title for channel in channels] for role, channels in roles.items()}
+    return survey.likely_options(list(everything.values()))
 
 
 def _figure(data: "Trajectories") -> Any:
     from neuroenvs.render.plots import episodes
+    from neuroenvs.spaces import StateSpace
 
     names, log = data.origin.states or [], data.origin.log or {}
     n = (data.states[0].shape[1] - len(data.origin.outputs)) // 2
     states = [f"{name} (rad)" if i in data.angles else name for i, name in enumerate(names)]
     rates = "velocities" + ", derived" * (bool(log) and not log["velocities"])
-    parts = {"positions": slice(n), rates: slice(n, 2 * n), "outputs": slice(2 * n, None)}
+    space = StateSpace(n, free_base=data.free_base)
+    parts = {"positions": space.positions, rates: space.velocities}
+    parts["outputs"] = slice(space.velocities.stop, None)
     panels: dict[str, Any] = {
         title: (states[part], [x[:, part] for x in data.states])
         for title, part in parts.items()
@@ -103,6 +105,8 @@ def _command(files: tuple[Path, ...], log: dict[str, Any]) -> str:
     for name, value in log.items():
         if name == "degrees":
             words.append("--degrees" if value else "--radians")
+        elif name == "free_base":
+            words.append("--free-base")
         elif name == "units":
             words += [word for pair in value.items() for word in ("--unit", "=".join(pair))]
         else:

@@ -17,13 +17,15 @@ _FILE = """\
 
    x and next have TWIN_STATES entries, u has TWIN_ACTIONS, and next may be x. A state ends
    with TWIN_PAST past actions, the latest first, and then TWIN_LATENT entries that no sensor
-   shows: start them all at zero. */
+   shows: start them all at zero. With TWIN_FREE_BASE, x[3] to x[6] are a unit quaternion, w
+   first, and twin_jacobians is by and of those four entries, not a rotation vector. */
 
 #include <math.h>
 
 #define TWIN_STATES {spec.states}
 #define TWIN_PAST {spec.space.past}
 #define TWIN_LATENT {spec.latent}
+#define TWIN_FREE_BASE {spec.free_base:d}
 #define TWIN_ACTIONS {spec.actions}
 #define TWIN_SIGNALS {spec.signals}
 #define TWIN_DT {spec.dt!r}

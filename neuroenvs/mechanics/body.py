@@ -16,7 +16,7 @@ from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, Spec
 MOST_JOINTS, MOST_POINTS = 3, 32
 _INSTANT = 1e-7  # Seconds, for a finite difference.
 _CONTACT = {"ground": 0, "friction": 0.3, "restitution": 0, "stiffness": 1e4, "relaxation": 0.005}
-_CONTACT |= {"escape": 0.2, "substeps": 4, "tolerance": 1e-4}
+_CONTACT |= {"escape": 0.2, "substeps": 4, "tolerance": 1e-5, "lag": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Body:
             (`MOST_POINTS`, 3), the "counts" of those in use, and "radii". The height of the
             "ground", and its "friction", "restitution", "stiffness" for each unit of mass,
             "relaxation" time and "escape" speed, as `compiled.friction` explains them. The
-            "substeps" in a step, and the "tolerance" of the impulses.
+            "substeps" in a step, the "tolerance" of the impulses, and the velocities' "lag".
     """
 
     slides: tuple[bool, ...]
@@ -99,9 +99,10 @@ class Body:
         """The centre of mass, its velocity, and the angular momentum about it over the mass."""
         space, pseudo = self.spec(1.0).space, pseudo_inertia(self["inertias"])
         pseudo, q = pseudo / self["inertias"][:, 0].sum(), x[..., space.positions]
+        moved = space.retract(q, _INSTANT * x[..., space.velocities])
         now, later = (
             np.concatenate([rotations, origins[..., None]], axis=-1)
-            for rotations, origins in map(self.poses, (q, space.retract(q, _INSTANT * x[..., space.velocities])))
+            for rotations, origins in map(self.poses, (q, moved))
         )
         rates = (later - now) / _INSTANT
         centre, velocity = ((each @ pseudo)[..., 3].sum(axis=-2) for each in (now, rates))

@@ -3,6 +3,9 @@
 It is Moreau's midpoint rule: half a substep of motion, then all forces and impulses, then the
 other half. Inside it, ν holds the velocity of the base's origin and the base's spin, both in the
 world's axes, and then the joints' rates.
+
+Recorded velocities often trail their positions by some `lag`. The step then runs from and to the
+positions of that earlier time.
 """
 
 from collections.abc import Callable, Mapping
@@ -52,6 +55,7 @@ class FreeChain(Equation):
         q = code.array(n + 1, value=_moved(x[space.positions], casadi.SX.zeros(n)))
         nu = code.array(n, value=x[space.velocities])
         nu[TURN] = _rotation(q.value) @ nu[TURN]
+        q.value = _moved(q.value, -p["lag"].value * nu.value)
         count = casadi.floor(code.plain(p["substeps"].value) + 0.5)
         h = code.array(value=p["dt"].value / count).value
         ground, flags = Ground(code, p, nu, h), x.view(slice(self.spec.states, None))
@@ -68,6 +72,7 @@ class FreeChain(Equation):
             shift, touched = ground.collide(surfaces, q[2], before, mobility)
             q.value = _moved(q.value, h / 2 * nu.value + shift)
             flags.value = casadi.fmax(flags.value, touched)
+        q.value = _moved(q.value, p["lag"].value * nu.value)
         nu[TURN] = _rotation(q.value).T @ nu[TURN]
         x[space.bare] = column(q.value, nu.value)
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroenvs.arrays import Array
 from neuroenvs.symbolic.graph import Graph, Number
 
 _SUM, _PRODUCT, _ATOM = range(3)

@@ -49,7 +49,10 @@ class _Track(NamedTuple):
     def guess(self, gravity: float, floor: float) -> tuple[float, float]:
         """When it first lands, and how fast."""
         heights = self.heights - floor
-        low = int(np.argmax(heights <= max(heights.max() / 4, heights.min())))
+        # The last row before it is low, or before a gap that may hide the landing.
+        hidden = np.diff(self.times, append=np.inf) > np.sqrt(heights.max() / gravity / 2) + 1
+        ends = hidden | (np.roll(heights, -1) < heights.max() / 4)
+        low = int(np.argmax(ends & (np.maximum.accumulate(heights) >= heights.max() / 2)))
         speed = np.sqrt(2 * gravity * max(heights[: low + 1].max(), SETTINGS.precision))
         now = np.sqrt(max(speed**2 - 2 * gravity * heights[low], 0))
         return self.times[low] + (speed - now) / gravity, speed

@@ -269,37 +269,34 @@ class Settings:
     quick_spin: float = 0.7  # The quantile of spins above which speed over spin gives a size,
     pivoting: float = 0.25  # and the quantile of that ratio. Larger ones come from sliding.
     gyration: float = 0.3  # The first inertia, over mass times size².
-    filled: float = 1 / 3  # The second moment of a solid box, over that of its corners.
     thinnest: float = 1e-3  # Of a link's second moments, over its mass times size².
     substep: float = 0.03  # Periods.
     most_substeps: int = 64
     flight_window: int = 16
     axis_search: tuple[int, int] = (1000, 10)  # Steps and iterations, from each direction,
     flight_fit: tuple[int, int] = (4000, 12)  # and for the best.
-    borne: float = 0.6  # Of the weight. A step with a larger push beyond flight has a contact.
+    airborne: float = 0.25  # Of the weight. A step with a smaller push beyond flight is flight,
+    borne: float = 0.6  # and one with a larger push than this has a contact.
     least_support: float = 0.01  # Of the weight, which the ground must bear over the whole data.
     shape_steps: int = 12000
     resting_weight: float = 0.05  # Of a step that turns nothing, in the first shape.
     shape_floor: float = 0.002  # Over the size. Smaller gaps count by their square,
     shape_outlier: float = 0.1  # and larger ones than this less and less.
-    shape_damping: float = 3.0
-    dent_weight: float = 0.3
-    airborne: float = 0.25
-    frozen: tuple[str,...] = ("gravity",)
-    lever_weight: float = 0.3
-    shape_candidates: int = 150
-    shape_gain: float = 0.002
-    shape_restarts: int = 2  # At each, the idle points are placed anew.
+    shape_damping: float = 3.0  # Keeps a point that is seldom the lowest in its place.
+    dent_weight: float = 0.3  # Of a point below the ground, in a step with contact.
+    lever_weight: float = 0.3  # Of a push's moment, beside a gap.
+    shape_restarts: int = 2  # At each, points are added
+    shape_candidates: int = 150  # from this many steps,
+    shape_gain: float = 0.002  # while each takes this share off the error.
     shape_rounds: tuple[int, int] = (10, 3)  # After a restart, and after a point is dropped.
     bump: tuple[float, float] = (0.02, 4.0)  # Of the size and of the error: how far a point must
     bump_steps: int = 3  # stand out, in this many steps.
-    pruning_cost: float = 1.5  # The factor by which dropping points may raise the error.
     gentle: float = 3.0  # Of the weight. Harder pushes come with dents, and count less.
     inertia_scale: float = 0.3  # Large changes: of mass times powers of the size,
     drag_scale: float = 0.1  # of forces over the weight,
     factor_scale: float = 3.0  # and of the logarithm of a constant of the contact.
     highest_hop: float = 0.2  # That a start inside the ground can cause.
-    contact_starts: tuple[tuple[float, float], ...] = ((0.01, 0.0), (1e-4, 0.1), (1e-4, 0.6))
+    contact_starts: tuple[tuple[float, float], ...] = ((0.01, 0.0), (1e-4, 0.3), (1e-4, 0.7))
     """For each first guess, the depth over the size at which one point bears the weight, and the
     restitution."""
     contact_rounds: tuple[tuple[float, int, int], ...] = (
@@ -312,7 +309,28 @@ class Settings:
     resting_stride: int = 10  # Of such windows, one in this many is kept.
     whole_toss: int = 200  # The most steps in a window of the last stage,
     polish_steps: int = 40_000  # and in all of them.
-    polish_search: tuple[int, int, int] = (10, 40, 10)  # Its rounds, samples and elite.
+    polish_copies: int = 4  # Of each toss, at most.
+    polish_rounds: tuple[int, int] = (10, 30)  # From each start, and then from the best.
+    polish_samples: tuple[int, int] = (24, 6)  # In a round, and its elite.
+    polish_prior: float = 0.04  # The share of one toss's error that a squared first spread costs.
+    polish_start: tuple[float, float] = (0.004, 0.01)
+    """A second start, with the contact of Hunt and Crossley alone: its depth as in
+    `contact_starts`, and its relaxation time in periods."""
+    polish_memory: float = 0.85  # The share of the samples' covariance that a round keeps.
+    polish_spreads: tuple[tuple[str, float], ...] = (
+        ("friction", 0.06),
+        ("stiffness", 0.4),
+        ("relaxation", 0.4),
+        ("escape", 0.4),
+        ("restitution", 0.05),
+        ("lag", 0.1),
+        ("gravity", 0.015),
+        ("gyration", 0.08),
+        ("viscous", 0.003),
+        ("dry", 0.003),
+        ("ground", 0.01),
+    )
+    """Its first spreads: of a logarithm, in steps for the lag, or in the body's own units."""
 
     # Networks that predict a step outright, and the card.
     mlp_layers: tuple[int, ...] = (128, 128, 128)

@@ -16,32 +16,33 @@ _WAYS /= np.linalg.norm(_WAYS, axis=1, keepdims=True)
 
 
 def _sizes(trial: Trial, states: Array) -> Array:
-    """How far states (W, H, ·) end from the recorded ones: the place, the turn, then each joint."""
+    """How far states (W, H, ·) are from the recorded ones: the place, the turn, then each joint."""
     space = trial.model.spec.space
-    last = np.minimum(trial.future.valid.sum(axis=1) - 1, states.shape[1] - 1)
-    rows = np.arange(len(states))
-    miss = space.difference(states[rows, last], trial.future.states[rows, last], space.angles)
-    parts = (np.linalg.norm(miss[:, part], axis=1) for part in (ORIGIN, TURN))
-    return np.column_stack([*parts, np.abs(miss[:, BASE : space.coordinates])])
+    miss = space.difference(states, trial.future.states[:, 1:], space.angles)
+    parts = (np.linalg.norm(miss[..., part], axis=2).mean(axis=1) for part in (ORIGIN, TURN))
+    return np.column_stack([*parts, np.abs(miss[..., BASE : space.coordinates]).mean(axis=1)])
 
 
-def _shares(trial: Trial) -> Array:
-    """Mean errors over mean motions, since a few tosses always tip the other way."""
+def _shares(trial: Trial) -> tuple[Array, Array]:
+    """Mean errors over mean motions, and the standard error of that, from toss to toss."""
     first = trial.future.states[:, :1]
     later = trial.model.outputs(trial.starts, trial.future.actions)[..., : first.shape[2]]
-    errors, motions = (
-        _sizes(trial, x) for x in (np.hstack([first, later]), first.repeat(trial.horizon + 1, 1))
+    errors, motion = (
+        _sizes(trial, later),
+        _sizes(trial, first.repeat(trial.horizon, 1)).mean(axis=0),
     )
-    motion = np.maximum(motions.mean(axis=0), LIMITS.still * motions.mean(axis=0)[:2].max() + 1e-12)
-    return np.asarray(np.nan_to_num(errors, nan=np.inf).mean(axis=0) / motion)
+    shares = errors / np.maximum(motion, LIMITS.still * motion[:2].max() + 1e-12)
+    chance = np.nan_to_num(shares.std(axis=0)) / np.sqrt(len(np.unique(trial.places[:, 0])))
+    return np.nan_to_num(shares.mean(axis=0), nan=np.inf), chance
 
 
 def pose_error(evidence: Evidence) -> Iterator[Finding]:
     """The place, the orientation and each joint must be right to a share of their own motion."""
     joints = evidence.states[QUATERNION.stop : evidence.model.spec.space.positions.stop]
-    shares = np.maximum(_shares(evidence.unseen), _shares(evidence.everywhere))
+    # Among a few held-out tosses, one that tips the other way must not decide.
+    shares = np.maximum(np.subtract(*_shares(evidence.unseen)), _shares(evidence.everywhere)[0])
     named = zip(("the place", "the orientation", *joints), shares, strict=True)
-    text = f"After {evidence.span(evidence.unseen.horizon)} it misses "
+    text = f"Over {evidence.span(evidence.unseen.horizon)} it misses "
     text += ", ".join(f"{name} by {100 * share:.2g}%" for name, share in named) + " of its motion."
     if shares.max() <= LIMITS.good_toss:
         yield Finding(GOOD, f"{text} Single tosses are chaotic, and may differ far more.")

@@ -82,6 +82,7 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
             f"(d + ({body['relaxation']:.4g} + d / {body['escape']:.4g}) * d')",
             f"viscous drag {body['viscous'][0]:.4g} on the motion, "
             f"{body['viscous'][1]:.4g} on the spin",
+            f"the velocities trail the positions by {body['lag']:.4g}",
         ]
         for i, points in enumerate(body.shape):
             mass, centre, inertia = about_centre(body["inertias"][i])

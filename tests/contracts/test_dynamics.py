@@ -37,9 +37,10 @@ def test_rollout_is_repeated_steps(point):
 
 def test_linearize_matches_finite_differences(point):
     model, x, u = point
-    n = x.shape[1]
-    exact = np.concatenate(model.linearize(x, u), axis=2)
-    errors = np.abs(exact - neuroenvs.Dynamics.differentiate(model, x, u)[:, :n]).max(axis=(1, 2))
+    exact, space = np.concatenate(model.linearize(x, u), axis=2), model.spec.space
+    nudges = np.split(1e-6 * np.eye(exact.shape[2])[:, None], [exact.shape[1]], axis=2)
+    ends = (model.step(space.retract(x, k * nudges[0]), u + k * nudges[1]) for k in (1, -1))
+    errors = np.abs(exact - np.moveaxis(space.difference(*ends), 0, 2) / 2e-6).max(axis=(1, 2))
     # Differences straddle the kink where balls rest against each other.
     apart = (
         np.diff(x[:, :2]).ravel() > 1e-4
@@ -54,10 +55,8 @@ def test_torch_gives_the_same_values_and_gradients(point):
     inputs = [torch.tensor(a, requires_grad=True) for a in (x, u)]
     after = neuroenvs.as_torch(model)(*inputs)
     np.testing.assert_allclose(after.detach(), model.step(x, u), atol=1e-7)
-    for gradient, jacobian in zip(
-        torch.autograd.grad(after.sum(), inputs), model.linearize(x, u), strict=True
-    ):
-        np.testing.assert_allclose(gradient, jacobian.sum(axis=1), atol=1e-3)
+    slopes = model.differentiate(x, u)[:, : x.shape[1]].sum(axis=1)
+    np.testing.assert_allclose(np.hstack(torch.autograd.grad(after.sum(), inputs)), slopes, 0, 1e-3)
     assert neuroenvs.as_torch(model)(*(a.float() for a in inputs)).dtype == torch.float32
 
 

@@ -32,7 +32,8 @@ def assert_agrees(twin, library, states, actions):
         np.testing.assert_allclose(after, twin.step(x, u), atol=1e-9)
         assert np.isfinite(a).all()
         if twin.spec.pairs < 2 or np.diff(x[: twin.spec.coordinates]).min() > 1e-9:  # No kink.
-            np.testing.assert_allclose(np.hstack([a, b]), np.hstack(twin.linearize(x, u)), 0, 1e-4)
+            ours = twin.differentiate(x[None], u[None])[0, :n]
+            np.testing.assert_allclose(np.hstack([a, b]), ours, 0, 1e-4)
         if isinstance(twin, MechanicalTwin):
             wanted, found = np.cos(x[: twin.spec.coordinates]), np.empty(m)
             library.twin_inverse(x.ctypes, wanted.ctypes, found.ctypes)

@@ -8,7 +8,7 @@ from tests.cases import PRESETS, dynamics
 
 CONTACT_SYSTEMS = [("BouncingBall", {}), ("Cradle", {"balls": 2}), ("Cradle", {"balls": 5})]
 SYSTEMS = [("Pendulum", {"preset": preset}) for preset in PRESETS] + CONTACT_SYSTEMS
-SYSTEMS += [("Arm", {})]
+SYSTEMS += [("Arm", {}), ("Block", {})]
 SYSTEMS += [("Pendulum", {"preset": preset, "twin": "neural"}) for preset in PRESETS]
 
 

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroenvs.data import poses
 from neuroenvs.data.logs import clocks, runs, units
 from neuroenvs.data.logs.channels import Channel
 from neuroenvs.data.logs.resampling import usual_step
 from neuroenvs.data.logs.selection import File, Recording
 from neuroenvs.data.logs.streams import Timing, streams
+from neuroenvs.spaces import QUATERNION
 
 _ROLES = {
     "": r"acc|ddq|qdd|ddot|uncertain|error|ref|des|target|goal|setpoint|\bseq",
-    "velocities": r"vel|speed|rate|omega|ω|dot|\b(?:dq|qd|v|w)(?![a-z])",
+    "velocities": r"vel|speed|rate|omega|ω|dot|\b(?:dq|qd|[vw][xyz]?)(?![a-z])",
     "actions": r"tau|τ|torque|effort|force|current|volt|cmd|command|input|ctrl|action|\bu(?![a-z])",
-    "positions": r"pos|ang|theta|phi|θ|φ|\b(?:q|x|y|z|th)(?![a-z])",
+    "positions": r"pos|ang|theta|phi|θ|φ|quat|hinge|\b(?:q[wxyz]?|x|y|z|th)(?![a-z])",
 }
 """What the names of each role usually contain. The first that fits holds."""
 _KINDS = {
@@ -71,8 +73,8 @@ def _described(file: File, channels: list[Channel], timing: Timing) -> str:
     return f"{size}, at {1 / np.median([s for s in steps if s]):.4g} Hz by {stream.source.title}"
 
 
-def likely_roles(found: list[Entry]) -> dict[str, list[Channel]]:
-    """A guess at the positions, velocities and actions, from names and units."""
+def likely_options(found: list[Entry]) -> dict[str, Any]:
+    """A guess at the positions, velocities and actions, and at a free base."""
     roles: dict[str, list[Channel]] = {role: [] for role in _ROLES}
     for channel, timing in found:
         words = channel.label.casefold().replace("_", " ").replace(".", " ")
@@ -83,6 +85,9 @@ def likely_roles(found: list[Entry]) -> dict[str, list[Channel]]:
             roles[
                 _KINDS.get(kind) or _UNITS.get(channel.unit, "") if role is None else role
             ].append(channel)
-    if len(roles["velocities"]) != len(roles["positions"]):
-        roles["velocities"] = []
-    return {role: channels for role, channels in roles.items() if role and channels}
+    names = {role: [c.title for c in channels] for role, channels in roles.items() if role}
+    turn = names["positions"][QUATERNION]  # Numbered ones would be an arm's joints.
+    free_base = all(name[-1:].isalpha() for name in turn) and bool(poses.places(turn, None))
+    if len(names["velocities"]) != len(names["positions"]) - free_base:
+        names["velocities"] = []
+    return {name: value for name, value in (names | {"free_base": free_base}).items() if value}

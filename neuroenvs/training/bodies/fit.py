@@ -9,7 +9,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.body import MOST_JOINTS
 from neuroenvs.mechanics.tree import about_centre, body
-from neuroenvs.spaces import BASE, ORIGIN, TURN
+from neuroenvs.spaces import BASE, TURN
 from neuroenvs.training.bodies import flight
 from neuroenvs.training.bodies.polish import polished
 from neuroenvs.training.bodies.shape import Steps
@@ -31,22 +31,35 @@ def fit_free_body(job: Job) -> tuple[FreeBodyTwin, FreeBodyTwin]:
     twin = job.progress.best = flight.blank(job, gravity, size)
     if flights:
         twin = job.progress.best = flight.in_flight(job, twin, flights, size)
-    twin = from_flight(job, twin, size)
+    job.progress.stage("finding the shape")
+    if shaped := _shaped(job, twin, size):
+        job.progress.best = shaped
+        # Contacts that the model misses would bend a gravity that flight has told.
+        twin = _in_contact(job, shaped, fixed={"gravity"} if flights else set())
     return twin, twin
 
 
-def from_flight(job, twin, size):
-    job.progress.stage("finding the shape")
-    if not (shaped := _shaped(job, twin, size)):
-        return twin
-    job.progress.best, size = shaped, shaped.body.size
-    names = tuple(n for n in FLIGHT if n not in SETTINGS.frozen) + CONTACT + FACTORS
+def _in_contact(job: Job, twin: FreeBodyTwin, fixed: set[str]) -> FreeBodyTwin:
+    """A rough contact, the shape again with the inertia that it gave, and then all together."""
+    names, size = {*FLIGHT, *CONTACT, *FACTORS} - fixed, twin.body.size
     first, *later = SETTINGS.contact_rounds
-    rough = _shot(job, _contact_starts(shaped, size), names, size, *first)
+    rough = _shot(job, _contact_starts(twin, size), names, size, first)
     twin = _shaped(job, rough, size) or rough
-    for settings in later:
-        twin = _shot(job, [twin], names, size, *settings)
-    return polished(job, twin, size)
+    for effort in later:
+        twin = _shot(job, [twin], names, size, effort)
+    return polished(job, [twin, _elastic(twin, size)], size)
+
+
+def _elastic(twin: FreeBodyTwin, size: float) -> FreeBodyTwin:
+    """The twin with a bounce that comes from its springs. Short windows seldom lead there."""
+    g, (sag, periods) = np.linalg.norm(twin.body["gravity"]), SETTINGS.polish_start
+    found = twin.body.changed(
+        stiffness=g / (sag * size),
+        relaxation=periods * np.sqrt(size / g),
+        escape=np.sqrt(2 * SETTINGS.highest_hop * size * g),
+        restitution=0,
+    )
+    return replace(twin, body=found)
 
 
 def _shaped(job: Job, twin: FreeBodyTwin, size: float) -> FreeBodyTwin | None:
@@ -64,13 +77,14 @@ def _shaped(job: Job, twin: FreeBodyTwin, size: float) -> FreeBodyTwin | None:
     steps = Steps(rotations, origins / size, centres[:, 2] / size, pushes, torques / size, weights)
     parts = [about_centre(inertia) for inertia in found["inertias"]]
     hull = steps.hull(np.array([centre for _, centre, _ in parts]) / size)
+    gyration = max(hull.gyration, SETTINGS.thinnest)
     found = found.shaped([size * hull.points[hull.links == i] for i in range(len(parts))])
     return replace(
         twin,
         body=found.changed(
             ground=size * (hull.level - hull.radius),
             radii=size * hull.radius,
-            inertias=[body(m, c, own * max(hull.gyration, SETTINGS.thinnest)) for m, c, own in parts],
+            inertias=[body(m, c, own * gyration) for m, c, own in parts],
         ),
     )
 
@@ -97,9 +111,14 @@ def _contact_starts(twin: FreeBodyTwin, size: float) -> list[FreeBodyTwin]:
 
 
 def _shot(
-    job: Job, twins: list[FreeBodyTwin], names: tuple[str, ...], size: float, periods: float, steps: int, iterations: int
+    job: Job,
+    twins: list[FreeBodyTwin],
+    names: set[str],
+    size: float,
+    effort: tuple[float, int, int],
 ) -> FreeBodyTwin:
-    """The best of the twins, after multiple shooting on windows of so many periods."""
+    """The best of the twins after multiple shooting, with one of the `contact_rounds`."""
+    periods, steps, iterations = effort
     period = np.sqrt(size / np.linalg.norm(twins[0].body["gravity"]))
     length = max(SETTINGS.free_start_steps, round(periods * period / job.spec.dt))
     job.progress.stage(f"fitting {length}-step predictions")

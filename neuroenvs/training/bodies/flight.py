@@ -107,7 +107,9 @@ def blank(job: Job, gravity: float, size: float) -> FreeBodyTwin:
 def in_flight(job: Job, twin: FreeBodyTwin, flights: Trajectories, size: float) -> FreeBodyTwin:
     """The twin that flies as the data does. Each joint's axis is sought from six directions."""
 
-    def fitted(twin: FreeBodyTwin, flights: Trajectories, steps: int, iterations: int) -> BodyShooting:
+    def fitted(
+        twin: FreeBodyTwin, flights: Trajectories, steps: int, iterations: int
+    ) -> BodyShooting:
         windows = Windows.of(flights, SETTINGS.flight_window).at_most(steps)
         return descended(job, BodyShooting.on(twin, windows, FLIGHT, size), iterations)
 
@@ -119,7 +121,6 @@ def in_flight(job: Job, twin: FreeBodyTwin, flights: Trajectories, size: float) 
     lifts = pushes(twin, *job.data.transitions())[0][:, 2]
     ends = np.cumsum([len(u) for u in job.data.actions])[:-1]
     flights = _stretches(job.data, np.split(lifts < SETTINGS.airborne, ends)) or flights
-    print(flights.steps)
     return fitted(twin, flights, *SETTINGS.flight_fit).twin
 
 

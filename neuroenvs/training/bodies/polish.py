@@ -3,37 +3,45 @@
 A long toss is chaotic, so its slopes say little. Sampling sees the trend beneath that.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.mechanics.body import Body
-from neuroenvs.mechanics.tree import about_centre
-from neuroenvs.mechanics.tree import body as inertia_of
+from neuroenvs.mechanics.tree import about_centre, body
 from neuroenvs.spaces import BASE, ORIGIN, TURN
-from neuroenvs.training.bodies.shooting import FACTORS, changed
+from neuroenvs.training.bodies.shooting import FACTORS, changed, scales
 from neuroenvs.training.errors import predict
 from neuroenvs.training.job import Job
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.free_body import FreeBodyTwin
 
-_SPREADS = {"friction": 0.08, "stiffness": 0.4, "relaxation": 0.4, "escape": 0.4}
-_SPREADS |= {"restitution": 0.05, "gravity": 0.0, "gyration": 0.1, "width": 0.0}
-_SPREADS |= {"ground": 0.0, "viscous": 0.3, "dry": 0.3}
-"""The first spread of each value: as a logarithm or a share of itself, or of the body's size."""
+
+def _lag(data: Trajectories, twin: FreeBodyTwin) -> float:
+    """How far the velocities trail: by half a step if they are backward differences."""
+    before, _, after = data.transitions()
+    first, last = (x[:, twin.spec.space.velocities][:, ORIGIN] for x in (before, after))
+    excess, change = (after - before)[:, ORIGIN] - twin.dt * (first + last) / 2, last - first
+    return float(np.vdot(excess, change) / (np.vdot(change, change) or 1.0))
 
 
-def _varied(body: Body, draws: Array, size: float) -> Body:
-    step = dict(zip(_SPREADS, draws * [*_SPREADS.values()], strict=True))
+def _varied(twin: FreeBodyTwin, draws: Array, size: float) -> FreeBodyTwin:
+    """The twin after some `polish_spreads`. Each entry of "viscous" has a draw of its own."""
+    found, (names, spreads) = twin.body, zip(*SETTINGS.polish_spreads, strict=True)
+    step = dict(zip(names, draws[: len(names)] * spreads, strict=True))
+    step["viscous"] = dict(SETTINGS.polish_spreads)["viscous"] * draws[len(names) :]
+    units = scales(found, size, np.ones(twin.spec.actions))
     changes = {name: step[name] for name in (*FACTORS, "restitution")}
-    changes |= {name: body[name] * np.expm1(step[name]) for name in ("gravity", "viscous", "dry")}
-    parts = [about_centre(inertia) for inertia in body["inertias"]]
-    inertias = [inertia_of(m, c, own * np.exp(step["gyration"])) for m, c, own in parts]
-    centres = np.array([centre for _, centre, _ in parts])[:, None]
-    changes |= {"inertias": np.array(inertias) - body["inertias"], "ground": step["ground"] * size}
-    return changed(body, changes | {"points": step["width"] * (body["points"] - centres)}, size)
+    changes |= {name: step[name] * units[name] / SETTINGS.drag_scale for name in ("viscous", "dry")}
+    changes |= {"lag": step["lag"] * twin.dt, "gravity": found["gravity"] * step["gravity"]}
+    parts = map(about_centre, found["inertias"])
+    inertias = [body(mass, centre, own * np.exp(step["gyration"])) for mass, centre, own in parts]
+    changes |= {"inertias": inertias - found["inertias"], "ground": step["ground"] * size}
+    return replace(twin, body=changed(found, changes, size))
 
 
 def _errors(twin: FreeBodyTwin, windows: Windows, size: float) -> Array:
@@ -46,22 +54,46 @@ def _errors(twin: FreeBodyTwin, windows: Windows, size: float) -> Array:
     return np.asarray(np.average(np.minimum(rows, SETTINGS.lost), axis=1, weights=windows.valid))
 
 
-def polished(job: Job, twin: FreeBodyTwin, size: float) -> FreeBodyTwin:
-    """The twin with a few overall values tuned, if that gains more than chance would."""
-    rounds, count, elite = SETTINGS.polish_search
-    job.progress.stage("tuning on whole tosses", rounds)
-    windows = Windows.of(job.data, SETTINGS.whole_toss).at_most(SETTINGS.polish_steps)
+def _tosses(data: Trajectories) -> Windows:
+    """Each toss, and again from a few later rows, whose other noise smooths the error."""
+    rows = range(int(np.clip(SETTINGS.polish_steps // data.steps, 1, SETTINGS.polish_copies)))
+    spans = [(e, 2 * k, len(u)) for k in rows for e, u in enumerate(data.actions) if 2 * k < len(u)]
+    return Windows.of(data.stretches(spans), SETTINGS.whole_toss).at_most(SETTINGS.polish_steps)
 
-    def varied(draws: Array) -> FreeBodyTwin:
-        return replace(twin, body=_varied(twin.body, draws, size))
 
-    mean, spread = np.zeros(len(_SPREADS)), np.ones(len(_SPREADS))
-    for _ in range(rounds):
-        noise = job.rng.standard_normal((count // 2, len(mean)))
-        samples = mean + spread * np.vstack([noise, -noise])
-        errors = [_errors(varied(draws), windows, size).mean() for draws in samples]
-        best = samples[np.argsort(errors)[:elite]]
-        mean, spread = best.mean(axis=0), (spread + best.std(axis=0)) / 2
+def _search(job: Job, twin: FreeBodyTwin, windows: Windows, size: float) -> Iterator[FreeBodyTwin]:
+    """The twin after each round. It is the mean over the later half, which averages chance away."""
+    (count, elite), sizes = SETTINGS.polish_samples, len(SETTINGS.polish_spreads)
+    means = [np.zeros(sizes + len(twin.body["viscous"]))]
+    covariance, tosses = np.eye(len(means[0])), job.data.steps / windows.valid.sum(axis=1).mean()
+    while True:
+        noise = job.rng.multivariate_normal(0 * means[0], covariance, count // 2)
+        noise = np.vstack([noise, -noise])
+        samples = means[-1] + noise
+        errors = [_errors(_varied(twin, draws, size), windows, size).mean() for draws in samples]
+        prior = SETTINGS.polish_prior * np.square(samples).sum(axis=1) / tosses
+        best = noise[np.argsort(errors * (1 + prior))[:elite]]
+        means.append(means[-1] + best.mean(axis=0))
+        covariance += (1 - SETTINGS.polish_memory) * (best.T @ best / elite - covariance)
         job.progress.advance(min(errors))
-    gains = _errors(twin, windows, size) - _errors(found := varied(mean), windows, size)
-    return found if gains.mean() > gains.std() / np.sqrt(len(gains)) else twin
+        yield _varied(twin, np.mean(means[len(means) // 2 :], axis=0), size)
+
+
+def polished(job: Job, twins: list[FreeBodyTwin], size: float) -> FreeBodyTwin:
+    """The best search from any of the twins, if it beats the first by more than chance would."""
+    (short, long), windows, lag = (
+        SETTINGS.polish_rounds,
+        _tosses(job.data),
+        _lag(job.data, twins[0]),
+    )
+    job.progress.stage("tuning on whole tosses", short * len(twins) + long)
+    twins = [replace(twin, body=twin.body.changed(lag=lag)) for twin in twins]
+
+    def errors(search: Iterator[FreeBodyTwin], rounds: int) -> tuple[Array, FreeBodyTwin]:
+        *_, found = islice(search, rounds)
+        return _errors(found, windows, size), found
+
+    searches = (_search(job, twin, windows, size) for twin in twins)
+    last, found = errors(min(searches, key=lambda search: errors(search, short)[0].mean()), long)
+    gains = _errors(twins[0], windows, size) - last
+    return found if gains.mean() > gains.std() / np.sqrt(len(job.data.states)) else twins[0]

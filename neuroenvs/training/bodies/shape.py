@@ -47,8 +47,9 @@ class Steps:
     Attributes:
         rotations: (N, 2, links, 3, 3).
         origins: (N, 2, links, 3), from the ground's plane z = 0 beneath the centre of mass.
+        heights: (N,), of the centre of mass.
         pushes: (N, 3), the forces beyond those of flight, over the weight.
-        torques: (N, 3), the same about the point beneath the centre of mass.
+        torques: (N, 3), theirs about the centre of mass.
         weights: (N,), which are small for steps that repeat a pose.
     """
 
@@ -83,7 +84,7 @@ class Steps:
         return (self._rows @ columns).reshape(len(self.loads), 2, -1) - hull.level
 
     def loss(self, gaps: Array) -> Array:
-        """The mean error of least gaps (N, ...), where a step that was wrongly flagged counts little."""
+        """The mean error of least gaps (N, ...). A step that was wrongly flagged counts little."""
         limit = SETTINGS.shape_outlier
         terms = limit * np.log1p(np.abs(gaps.T) / limit) * self._sides(gaps.T)
         return np.asarray(terms @ self._gentle / self._gentle.sum())
@@ -94,38 +95,47 @@ class Steps:
 
     def refined(self, hull: Hull, rounds: int) -> Hull:
         """The hull after some rounds of reweighted least squares."""
-        rows, count = np.arange(len(self.loads)), 3 * len(hull.links)
-        hard = self.touching * self.weights * self.loads**2 / (SETTINGS.gentle**2 + self.loads**2)
-        ways, levers = (x / np.maximum(self.loads, SETTINGS.borne)[:, None] for x in (self.pushes, self.torques))
-        moments = np.cross(np.eye(3), ways[:, None]).swapaxes(1, 2)  # Of a unit push, by its place.
         for _ in range(rounds):
-            gaps = self.gaps(hull).reshape(len(rows), -1)
-            (ends, nearest), gaps = np.divmod(gaps.argmin(axis=1), len(hull.links)), gaps.min(axis=1)
-            turns, origins = (x[rows, :, hull.links[nearest]] for x in (self.rotations, self.origins))
-            slopes = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
-            slopes[:, 0, :3], slopes[:, 0, 3] = turns[rows, ends, 2], -1
-            slopes[:, 1:, :3] = moments @ turns.mean(axis=1)
-            slopes[:, 1:, 4], slopes[:, 1:, 5] = -moments[..., 2], -levers
-            values = np.hstack([hull.points[nearest], np.tile(hull[2:], (len(rows), 1))])
-            arms = origins.mean(axis=1) - self.heights[:, None] * _UP
-            twists = (slopes[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
-            weights = np.column_stack(
-                [self._gentle * self._sides(gaps) * _robust(np.abs(gaps))]
-                + [SETTINGS.lever_weight * hard * _robust(np.linalg.norm(twists, axis=1))] * 3
-            )
-            columns = np.hstack([3 * nearest[:, None] + np.arange(3), 0 * values[:, :3] + count + np.arange(3)])
-            design = scipy.sparse.csr_array(
-                ((np.sqrt(weights)[..., None] * slopes).ravel(), columns.repeat(4, axis=0).ravel().astype(int), 6 * np.arange(weights.size + 1)),
-                shape=(weights.size, count + 3),
-            )
-            normal = (design.T @ design).toarray() + SETTINGS.shape_damping * np.eye(count + 3)
-            slope = design.T @ (np.sqrt(weights) * np.column_stack([gaps, twists])).ravel()
-            if hull.radius - np.linalg.solve(normal, slope)[-2] < 0 or not ROUND[0]:
-                normal[-2], slope[-2] = np.eye(count + 3)[-2], hull.radius
-            change = np.linalg.solve(normal, slope)
-            points = hull.points - change[:count].reshape(-1, 3)
-            hull = Hull(points, hull.links, *(hull[2:] - change[count:]))
+            design, errors = self._linearised(hull)
+            unit = np.eye(design.shape[1])
+            normal = (design.T @ design).toarray() + SETTINGS.shape_damping * unit
+            slope = design.T @ errors
+            if np.linalg.solve(normal, slope)[-2] > hull.radius:  # It stops at 0.
+                normal[-2], slope[-2] = unit[-2], hull.radius
+            moves, others = np.split(np.linalg.solve(normal, slope), [hull.points.size])
+            hull = Hull(hull.points - moves.reshape(-1, 3), hull.links, *(hull[2:] - others))
         return hull
+
+    def _linearised(self, hull: Hull) -> tuple[scipy.sparse.csr_array, Array]:
+        """The weighted errors' slopes by the hull's numbers, and those errors.
+
+        A step has four: the gap of its lowest point, and the moment of its push that is left over.
+        """
+        rows, gaps = np.arange(len(self.loads)), self.gaps(hull).reshape(len(self.loads), -1)
+        (ends, nearest), gaps = np.divmod(gaps.argmin(axis=1), len(hull.links)), gaps.min(axis=1)
+        turns, origins = (x[rows, :, hull.links[nearest]] for x in (self.rotations, self.origins))
+        loads = np.maximum(self.loads, SETTINGS.borne)[:, None]
+        moments = np.cross(np.eye(3), (self.pushes / loads)[:, None]).swapaxes(1, 2)  # By place.
+        slopes = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
+        slopes[:, 0, :3], slopes[:, 0, 3] = turns[rows, ends, 2], -1
+        slopes[:, 1:, :3] = moments @ turns.mean(axis=1)
+        slopes[:, 1:, 4], slopes[:, 1:, 5] = -moments[..., 2], -self.torques / loads
+        values = np.hstack([hull.points[nearest], np.tile(hull[2:], (len(rows), 1))])
+        arms = origins.mean(axis=1) - self.heights[:, None] * _UP
+        twists = (slopes[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
+        hard = SETTINGS.lever_weight * self.touching * (self.weights - self._gentle)
+        weights = np.column_stack(
+            [self._gentle * self._sides(gaps) * _robust(np.abs(gaps))]
+            + [hard * _robust(np.linalg.norm(twists, axis=1))] * 3
+        )
+        owners = np.column_stack([nearest, np.full(len(rows), len(hull.links))])
+        columns = (3 * owners[..., None] + np.arange(3)).repeat(4, axis=0).ravel()
+        entries = (np.sqrt(weights)[..., None] * slopes).ravel()
+        design = scipy.sparse.csr_array(
+            (entries, columns, 6 * np.arange(weights.size + 1)),
+            shape=(weights.size, hull.points.size + 3),
+        )
+        return design, (np.sqrt(weights) * np.column_stack([gaps, twists])).ravel()
 
     def hull(self, centres: Array) -> Hull:
         """The shape, from a first ball about each link's centre of mass."""
@@ -134,18 +144,20 @@ class Steps:
         ways = np.column_stack([np.sqrt(1 - z**2) * f(turn) for f in (np.cos, np.sin)] + [z])
         low = np.median(self.gaps(Hull(centres, links, 0.0)).min(axis=(1, 2))[self.touching])
         hull = Hull(np.concatenate(centres[:, None] + ways), links.repeat(MOST_POINTS), low - 1)
+        rounds = SETTINGS.shape_rounds[0]
+        hull = self.pruned(self.refined(hull, rounds))
         for _ in range(SETTINGS.shape_restarts):
-            hull = self.grown(self.pruned(self.refined(hull, SETTINGS.shape_rounds[0])))
-        return self.refined(self.pruned(self.refined(hull, SETTINGS.shape_rounds[0])), SETTINGS.shape_rounds[0])
+            hull = self.pruned(self.refined(self.grown(hull), rounds))
+        return self.refined(hull, rounds)
 
     def grown(self, hull: Hull) -> Hull:
         """With more points, from among those where a push passed through the ground."""
         gaps = self.gaps(hull).min(axis=(1, 2))
-        rows = thinned(np.flatnonzero(self.touching & (gaps > SETTINGS.bump[0])), SETTINGS.shape_candidates) if (self.touching & (gaps > SETTINGS.bump[0])).any() else []
-        if not len(rows):
+        if not len(rows := np.flatnonzero(self.touching & (gaps > SETTINGS.bump[0]))):
             return hull
+        rows = thinned(rows, SETTINGS.shape_candidates)
         pushes, drop = self.pushes[rows], hull.level - hull.radius - self.heights[rows, None]
-        places = (np.cross(_UP, hull.gyration * self.torques[rows]) + drop * pushes * [1, 1, 0]) / pushes[:, 2:]
+        places = (np.cross(_UP, hull.gyration * self.torques[rows]) + drop * pushes) / pushes[:, 2:]
         places[:, 2] = hull.level
         turns, origins = self.rotations[rows, 1], self.origins[rows, 1]
         points = np.concatenate(((places[:, None] - origins)[:, :, None] @ turns)[:, :, 0])
@@ -166,17 +178,18 @@ class Steps:
         while len(spare := np.flatnonzero(np.bincount(hull.links)[hull.links] > 1)):
             if (bumps := self._bumps(hull)[spare]).min() > least:
                 break
-            hull = self.refined(hull.without(spare[bumps.argmin()]), SETTINGS.shape_rounds[1] * bool(bumps.min()))
+            rounds = SETTINGS.shape_rounds[1] if bumps.min() else 0
+            hull = self.refined(hull.without(spare[bumps.argmin()]), rounds)
         return hull
 
     def _bumps(self, hull: Hull) -> Array:
         """How far each point stands out of the others in the steps with contact, but for a few."""
         gaps = self.gaps(hull).min(axis=1)[self.touching]
         (first, second), nearest = np.partition(gaps, 1, axis=1)[:, :2].T, gaps.argmin(axis=1)
-        leads = np.where(nearest[:, None] == np.arange(gaps.shape[1]), (second - first)[:, None], 0)
+        leads = np.eye(gaps.shape[1])[nearest] * (second - first)[:, None]
         return np.sort(leads, axis=0)[-min(len(leads), SETTINGS.bump_steps)]
 
-ROUND=[1]
+
 def _robust(errors: Array) -> Array:
     """The weights that turn least squares into the `loss`."""
     return 1 / (errors + SETTINGS.shape_floor) / (1 + errors / SETTINGS.shape_outlier)

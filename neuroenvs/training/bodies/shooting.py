@@ -1,5 +1,6 @@
 """Multiple shooting for a free body: which of its values move, and how they stay physical."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -50,8 +51,7 @@ def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
     """The body after changes to its values or their logarithms, as far as it stays physical."""
     new = dict(body.values)
     for name, change in changes.items():
-        step = np.clip(change, -SETTINGS.log_step, SETTINGS.log_step)
-        new[name] = body[name] * np.exp(step) if name in FACTORS else body[name] + change
+        new[name] = body[name] * np.exp(change) if name in FACTORS else body[name] + change
     new |= {name: np.maximum(new[name], 0) for name in ("viscous", "dry", "radii")}
     new["restitution"] = np.clip(new["restitution"], 0, 1)
     new["axes"] = new["axes"] / np.linalg.norm(new["axes"], axis=1, keepdims=True)
@@ -73,12 +73,12 @@ def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
 class BodyShooting(MultipleShooting[FreeBodyTwin]):
     """The unknowns are the values with these `names`, each in units of its `scales`."""
 
-    names: tuple[str, ...]
+    names: Collection[str]
     size: float
     damping: float = SETTINGS.first_damping
 
     @classmethod
-    def on(cls, twin: FreeBodyTwin, windows: Windows, names: tuple[str, ...], size: float) -> Self:
+    def on(cls, twin: FreeBodyTwin, windows: Windows, names: Collection[str], size: float) -> Self:
         """Only the positions count, since recorded velocities are so often filtered and late."""
         measured = twin.spec.space.join(1.0, SETTINGS.derived_weight)
         return cls.of(twin, windows, measured, names=names, size=size)
@@ -109,6 +109,8 @@ class BodyShooting(MultipleShooting[FreeBodyTwin]):
         ends = np.cumsum([np.count_nonzero(scale) for scale in changes.values()])
         for scale, part in zip(changes.values(), np.split(change, ends[:-1]), strict=True):
             scale[scale != 0] *= part
+        for name in changes.keys() & FACTORS:
+            changes[name] = changes[name].clip(-SETTINGS.log_step, SETTINGS.log_step)
         return replace(self.twin, body=changed(self.twin.body, changes, self.size))
 
     def stepped(self) -> Self:

@@ -100,8 +100,10 @@ def _peer(parsed: argparse.Namespace, name: str, count: int, seed: int) -> dict[
         own["cone"] = "elliptic" if own["elliptic"] > 0.5 else "pyramidal"
         return simulated(mujoco.MjModel.from_xml_string(_PAIR.format(**own)), starts, steps, 4)
 
+    starts = np.array([x[0] for x in data.states])
+
     def loss(values: Any) -> float:
-        found = rollout(values, [x[0] for x in data.states], max(map(len, data.actions)))
+        found = rollout(values, starts, max(map(len, data.actions)))
         return float(_errors(found, data.states).sum())
 
     effort = {"maxiter": parsed.generations, "popsize": 2, "polish": False, "tol": 0, "rng": seed}

@@ -73,7 +73,7 @@ def free_states(
     if found is None and names:
         raise ValueError(unclear_order(names[QUATERNION]))
     columns = [*range(3), *(3 + k for k in found or range(4)), *range(POSE, width)]
-    episodes = [x[:, columns] for x in episodes]
+    episodes = [x.take(columns, axis=1) for x in episodes]
     for e, x in enumerate(episodes):
         if (bad := quaternions.far_from_unit(x[:, QUATERNION])).any():
             raise ValueError(f"states[{e}], row {bad.argmax()}: {not_unit(x[bad][0, QUATERNION])}")

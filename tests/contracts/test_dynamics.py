@@ -44,10 +44,11 @@ def test_linearize_matches_finite_differences(point):
     # Differences straddle the kink where balls rest against each other.
     apart = (
         np.diff(x[:, :2]).ravel() > 1e-4
-        if model.spec.coordinates > 1 and model.spec.signals
+        if model.spec.pairs and model.spec.coordinates > 1 and not space.free_base
         else slice(None)
     )
-    assert errors[apart].max() < 1e-3
+    # Friction's impulses are iterated only to a tolerance, which differences magnify.
+    assert errors[apart].max() < (0.05 * np.abs(exact).max() if space.free_base else 1e-3)
 
 
 def test_torch_gives_the_same_values_and_gradients(point):

@@ -27,7 +27,7 @@ def test_a_pair_differs_only_in_its_dynamics(system):
         np.testing.assert_allclose(np.append(*ours[:2]), np.append(*theirs[:2]), atol=0.01)
         assert np.array_equal(ours[4].get("contact"), theirs[4].get("contact"))
         touched |= np.any(ours[4].get("contact"))
-    assert touched == (system in ("BouncingBall", "Cradle"))
+    assert touched == (system in ("BouncingBall", "Cradle", "Block"))
 
 
 def test_target_comes_from_the_keyword_the_options_or_chance():

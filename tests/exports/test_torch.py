@@ -14,11 +14,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "igno
 
 
 @pytest.mark.parametrize("jacobian", [jacrev, jacfwd])
-def test_mapped_jacobians_are_those_of_linearize(point, jacobian):
+def test_mapped_jacobians_are_those_of_the_kernel(point, jacobian):
     model, x, u = point
     found = vmap(jacobian(neuroenvs.as_torch(model), (0, 1)))(torch.tensor(x), torch.tensor(u))
-    for ours, exact in zip(found, model.linearize(x, u), strict=True):
-        np.testing.assert_allclose(ours, exact, atol=1e-9)
+    exact = model.differentiate(x, u)[:, : x.shape[1]]
+    np.testing.assert_allclose(torch.cat(found, dim=2), exact, atol=1e-9)
 
 
 def test_every_kind_of_hessian_is_the_slope_of_the_jacobian(point):
@@ -30,7 +30,9 @@ def test_every_kind_of_hessian_is_the_slope_of_the_jacobian(point):
         pytest.skip("balls that rest against each other are at a kink")
     row = (np.abs(model.step(states, actions) - states).max(axis=1) * apart).argmax()
     x, u, shifts = states[row], actions[row], 1e-6 * np.eye(n)
-    up, down = (model.linearize(x + sign * shifts, u)[0].sum(axis=1) for sign in (1, -1))
+    near = (model.differentiate(x + sign * shifts, np.tile(u, (n, 1))) for sign in (1, -1))
+    up, down = (slopes[:, :n, :n].sum(axis=1) for slopes in near)
+    rest = np.eye(n)[3] if model.spec.free_base else np.zeros(n) + (model.spec.signals == 2)
 
     def total(x):
         return step(x, torch.tensor(u)).sum()
@@ -43,9 +45,7 @@ def test_every_kind_of_hessian_is_the_slope_of_the_jacobian(point):
         lambda x: torch.autograd.functional.hessian(total, x),
     ):
         np.testing.assert_allclose(second(torch.tensor(x)), (up - down) / 2e-6, 1e-3, 1e-4)
-        assert (
-            second(torch.zeros(n, dtype=torch.float64) + (model.spec.signals == 2)).isfinite().all()
-        )
+        assert second(torch.tensor(rest)).isfinite().all()
 
 
 def test_traces_hold_at_other_states(point):

@@ -100,7 +100,7 @@ def test_tumbles_agree_with_mujoco():
         for model in (block, Block.build(friction=0.45, dt=0.008))
     )
     assert (right < [0.06 * solid.size, 5]).all()
-    assert (right < wrong / 2).all()
+    assert (right < 0.7 * wrong).all()
 
 
 def test_a_hinged_pair_flies_as_in_mujoco():

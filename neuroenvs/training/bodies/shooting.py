@@ -35,7 +35,7 @@ def scales(body: Body, size: float, actions: Array) -> dict[str, Array]:
     used = np.arange(MOST_POINTS) < body["counts"][:, None]
     found: dict[str, Any] = dict.fromkeys(("ground", "radii", "offsets"), size) | {
         "points": size * used[..., None],
-        "gravity": g,
+        "gravity": [0, 0, g],  # A tilt would only make up for other errors.
         "inertias": inertias * SETTINGS.inertia_scale,
         "axes": 1.0,
         "viscous": SETTINGS.drag_scale * rate * np.square([1.0, size, *joints]),

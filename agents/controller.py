@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -46,11 +45,7 @@ class Settings:
     budget: float
     cautious: bool
     seed: int
-
-    @cached_property
-    def bounds(self) -> Array:
-        """The limits of the physical actions."""
-        return self.task.bounds()
+    bounds: Array
 
 
 class Controller(ABC):

@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.guided_controller import GuidedController
 from neuroenvs.agents.reward_controller import RewardController
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.agents.target_controller import TargetController
 from neuroenvs.arrays import Array
+from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
@@ -67,11 +69,12 @@ class MPCAgent:
             np.inf if budget is None else arrays.positive("budget", budget),
             cautious,
             arrays.count("seed", seed, 0),
+            task.bounds(),
         )
         if cost is not None and isinstance(task, TargetTask):
             # Refuse it now.
             cost.objective(task.targets[0], task.spec.bare, task.wrapped, task.effort, 1, elapsed=0)
-        self._observation_space, self._action_space = task.spaces()
+        self._observations, self._actions = task.codings()
         self.reset()
 
     def reset(self) -> None:
@@ -84,9 +87,13 @@ class MPCAgent:
         solution = self._controllers[0].solution
         return solution.outputs[:, : self._settings.model.spec.states].copy() if solution else None
 
-    def act(self, observation: ArrayLike) -> NDArray[Any]:
+    def act(self, observation: Any) -> Any:
         """The action for one observation, in the env's action space."""
-        return self._act(self._controllers[0], observation)
+        rows, single = self._observations.rows(observation)
+        if not single:
+            shape = self._observations.box.shape
+            raise ValueError(f"observation must have shape {shape}, got {(len(rows), *shape)}")
+        return self._act(rows, single)
 
     def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
@@ -101,35 +108,30 @@ class MPCAgent:
 
     def predict(
         self,
-        observation: ArrayLike,
+        observation: Any,
         state: Any = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
-    ) -> tuple[NDArray[Any], None]:
+    ) -> tuple[Any, None]:
         """Stable-Baselines3's interface: one observation or a batch, with a plan for each row."""
-        rows = arrays.finite("observation", observation)
-        single = rows.ndim == len(self._observation_space.shape)
-        rows = rows[None] if single else rows
+        rows, single = self._observations.rows(observation)
         starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
         kept = self._controllers if len(self._controllers) == len(rows) else [None] * len(rows)
         self._controllers = [
             old if old and not start else self._controller()
             for old, start in zip(kept, starts, strict=True)
         ]
-        actions = np.stack([self._act(*pair) for pair in zip(self._controllers, rows, strict=True)])
-        return actions[0] if single else actions, None
+        return self._act(rows, single), None
 
     def _controller(self) -> Controller:
-        has_target = isinstance(self._settings.task, TargetTask)
-        return (TargetController if has_target else RewardController)(self._settings)
+        kinds: dict[type, Any] = {TargetTask: TargetController, ClonedTask: GuidedController}
+        found = (kind for task, kind in kinds.items() if isinstance(self._settings.task, task))
+        controller: Controller = next(found, RewardController)(self._settings)
+        return controller
 
-    def _act(self, controller: Controller, observation: ArrayLike) -> NDArray[Any]:
-        values, shape = arrays.finite("observation", observation), self._observation_space.shape
-        if values.shape != shape:
-            raise ValueError(f"observation must have shape {shape}, got {values.shape}")
-        physical = controller.step(*self._settings.task.decode(values.ravel()))
-        space, scale = self._action_space, self._settings.task.max_action
-        action = (
-            (physical / np.where(scale > 0, scale, 1.0)).reshape(space.shape).astype(space.dtype)
+    def _act(self, rows: Array, single: bool) -> Any:
+        task, pairs = self._settings.task, zip(self._controllers, rows, strict=False)
+        physical = np.array([controller.step(*task.decode(row)) for controller, row in pairs])
+        return self._actions.members(
+            physical / np.where(task.max_action > 0, task.max_action, 1.0), single
         )
-        return np.minimum(np.maximum(action, space.low), space.high)

@@ -1,4 +1,4 @@
-"""Control of a clone, for the most of its learned reward."""
+"""Control of a clone of format 1, which has no policy."""
 
 import numpy as np
 

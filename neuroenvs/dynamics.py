@@ -213,12 +213,12 @@ class SymbolicDynamics(Dynamics):
 
     @cached_property
     def parameters(self) -> Array:
-        return _vector(self.values)
+        return vector_of(self.values)
 
     @cached_property
     def layout(self) -> Layout:
         """The names and shapes of the parts of `parameters`."""
-        return tuple((name, np.shape(value)) for name, value in self.values.items())
+        return layout_of(self.values)
 
     @cached_property
     def coefficient_names(self) -> dict[int, str]:
@@ -296,10 +296,16 @@ class SymbolicDynamics(Dynamics):
     @cached_property
     def _rough(self) -> Array:
         loose = {"tolerance": max(_ROUGH_TOLERANCE, self.values.get("tolerance", 0.0))}
-        return _vector({name: loose.get(name, value) for name, value in self.values.items()})
+        return vector_of({name: loose.get(name, value) for name, value in self.values.items()})
 
 
-def _vector(values: dict[str, Any]) -> Array:
+def layout_of(values: dict[str, Any]) -> Layout:
+    """The names and shapes of some parameters."""
+    return tuple((name, np.shape(value)) for name, value in values.items())
+
+
+def vector_of(values: dict[str, Any]) -> Array:
+    """Some parameters, end to end."""
     return np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
 
 

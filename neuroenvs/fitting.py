@@ -103,7 +103,13 @@ def fit(
         if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
             warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
         report.stage("checking the twin")
-        twin = replace(choice.twin, card=card_for(choice.twin, job, data, choice.name, seed))
+        # A few dozen coefficients cannot overfit one-step errors, so all steps can calibrate them.
+        checked, rows = (
+            (job.validation, job.training) if choice.twin.has_network else (job.data, None)
+        )
+        twin = replace(
+            choice.twin, card=card_for(choice.twin, data, checked, choice.name, seed, rows)
+        )
         if report.diverged:
             twin.card.errors["diverged"] = True
         if choice.interrupted:

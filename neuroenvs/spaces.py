@@ -10,8 +10,10 @@ import numpy as np
 from neuroenvs import quaternions
 from neuroenvs.arrays import Array, wrap
 
-REWARD, TERMINATION = -2, -1
-"""Where a clone's outputs hold its reward, and the logit of termination."""
+SPREAD, EXCESS, DOUBT, BONUS, REWARD, TERMINATION = range(-6, 0)
+"""Where a clone's outputs hold the expected size of the state's error; how far the state is out of
+the data and how far the members are apart, both 1 at their limits; what ending the episode would
+add to the reward; that reward; and the logit of termination. Format 1 has only the last two."""
 
 BASE, ORIGIN, QUATERNION, TURN = 6, slice(0, 3), slice(3, 7), slice(3, 6)
 """A free base's velocities, and where its place, its orientation and a change of that are."""

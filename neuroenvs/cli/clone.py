@@ -14,25 +14,47 @@ from neuroenvs.cli.fit import save
 @click.option(
     "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
 )
-@click.option("--steps", default=20_000, help="The budget of real steps.")
-@click.option("--device", default="cpu", help="Where torch trains the network.")
+@click.option("--steps", default=20_000, help="The budget of new real steps.")
+@click.option("--start", type=options.FILE, help="An earlier clone, to go on from with its data.")
+@click.option("--minari", is_flag=True, help="ENV_ID is the id of a local Minari data set.")
+@click.option("--device", default="cpu", help="Where torch trains the networks.")
 @options.strict
 @options.seed
-def clone(env_id: str, output: Path, strict: bool, **settings: Any) -> None:
-    """Learn a twin of a Gymnasium env, with its reward.
+def clone(env_id: str, output: Path, minari: bool, strict: bool, **settings: Any) -> None:
+    """Learn a twin of a Gymnasium env, with its reward and a policy.
 
-    The env's spaces must be Boxes. ENV_ID may be "module:Id-v0" for an env that a module on
-    PYTHONPATH registers. If the env fails, the steps so far are saved beside the output.
+    ENV_ID may be "module:Id-v0" for an env that a module on PYTHONPATH registers, or the file of a
+    data set with rewards. The work so far is saved beside the output. After Ctrl-C or a crash, the
+    same command goes on where it stopped.
     """
     from neuroenvs import storage
     from neuroenvs.cloning import loop
     from neuroenvs.data.collection import CollectionError
 
     storage.check_writable(output, "twin")
+    checkpoint, source = output.with_suffix(".unfinished.safetensors"), _source(env_id, minari)
+    if checkpoint.exists():
+        click.echo(f"going on from {checkpoint}; remove it to start anew")
     try:
-        save(loop.clone(env_id, **settings), output, strict)
+        twin = loop.clone(source, checkpoint=checkpoint, **settings)
     except CollectionError as error:
         if error.data is None:
             raise
         error.data.save(kept := storage.unused(output.with_suffix(".data.safetensors"), "more"))
-        raise RuntimeError(f"{error}; the data so far is in {kept}") from error
+        again = ", and the same command goes on where it stopped" * bool(error.twin)
+        raise RuntimeError(f"{error}; the data so far is in {kept}{again}") from error
+    try:
+        save(twin, output, strict)
+    finally:
+        if output.exists() and not twin.card.errors.get("interrupted"):
+            checkpoint.unlink()
+
+
+def _source(name: str, minari: bool) -> Any:
+    from neuroenvs.data.trajectories import Trajectories
+
+    if minari:
+        from minari import load_dataset
+
+        return load_dataset(name)
+    return Trajectories.load(name) if name.endswith(".safetensors") else name

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -22,7 +23,12 @@ _MOST_WASTED = 1000  # Steps in a row that give no transition.
 
 
 class CollectionError(RuntimeError):
-    """The env failed. `data` holds the steps before that, or None if there were none."""
+    """The env failed. `data` holds the steps before that, or None if there were none.
+
+    From `clone`, `twin` is the clone so far, if there is one.
+    """
+
+    twin: Any = None
 
     def __init__(self, message: str, data: Trajectories | None = None) -> None:
         super().__init__(message)
@@ -40,16 +46,19 @@ def collect(
     """Record `steps` transitions, resetting the env whenever an episode ends.
 
     A neuroenvs env gives its physical states, the actions that reached it through any wrappers,
-    and its contact flags, unless `physical` is off. Any other env with `Box` spaces gives its
-    observations and actions. The default policy holds random actions for random times. A vector
-    env's policy works on batches.
+    and its contact flags, unless `physical` is off. Any other env gives its observations and
+    actions, as rows in which a choice is one-hot. The default policy holds random actions for random
+    times. A vector env's policy works on batches.
     """
     recorder = Recorder(env, seed, physical=physical)
-    batched = recorder.env.batched
+    stepper = recorder.env
 
-    def act(observations: NDArray[Any], _: Any) -> Any:
+    def act(rows: NDArray[Any], _: Any) -> Any:
         assert policy is not None
-        return policy(observations) if batched else np.asarray(policy(observations[0]))[None]
+        found = policy(stepper.observations.decode(rows if stepper.batched else rows[0]))
+        if stepper.batched:
+            return stepper.actions.encode(found, stepper.size)
+        return np.asarray(stepper.actions.encode(found))[None]
 
     recorder.run(arrays.count("steps", steps), act if policy else None)
     return recorder.data()
@@ -71,7 +80,7 @@ class Recorder:
 
     def __init__(self, env: Any, seed: int, longest: float = np.inf, physical: bool = True) -> None:
         self.env = Stepper(env)
-        self.space, size = self.env.action_space, self.env.size
+        self.space, size = self.env.actions.box, self.env.size
         self.rng = np.random.default_rng(seed)
         self.spec = self.env.spec if physical else None
         self.truncated_at: int | None = None
@@ -104,9 +113,13 @@ class Recorder:
                 "the policy's action", (policy or self.explore)(self._observations.copy(), starting)
             )
             before = self.steps
-            self._advance(
-                np.clip(actions, self.space.low, self.space.high).astype(self.space.dtype), goal
+            coding = self.env.actions
+            actions = np.clip(
+                coding.encode(coding.decode(actions), len(starting)),
+                self.space.low,
+                self.space.high,
             )
+            self._advance(actions.astype(self.space.dtype), goal)
             wasted = 0 if self.steps > before else wasted + 1
             if wasted == _MOST_WASTED:
                 self._fail(RuntimeError(f"{wasted} steps in a row diverged or were cut short"))
@@ -141,7 +154,8 @@ class Recorder:
                 f"each action, so the steps differ in length; dt={dt:g} is the commonest",
                 stacklevel=3,
             )
-        return Trajectories.from_arrays(**fields, dt=dt, angles=())
+        source = self.env.observations.described() | self.env.actions.described()
+        return replace(Trajectories.from_arrays(**fields, dt=dt, angles=()), source=source)
 
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -11,27 +11,8 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.coding import Coding
 from neuroenvs.spaces import Spec
-
-_LARGEST = 512
-
-
-def check_spaces(observations: gym.Space[Any], actions: gym.Space[Any]) -> None:
-    """Refuse spaces that a twin cannot stand in for."""
-    for name, space in (("observation", observations), ("action", actions)):
-        if (
-            not isinstance(space, gym.spaces.Box)
-            or len(space.shape) not in (1, 2)
-            or space.low.dtype.kind != "f"
-            or space.low.size > _LARGEST
-        ):
-            raise ValueError(
-                f"the {name} space {space!r:.80} is not supported: it must be a Box of at most "
-                f"{_LARGEST} floats, not a discrete, dict or image space"
-            )
-    assert isinstance(actions, gym.spaces.Box)
-    if not actions.is_bounded():
-        raise ValueError(f"the action space {actions} is not supported: its bounds must be finite")
 
 
 class InnerStep(NamedTuple):
@@ -53,6 +34,8 @@ class Beneath(NamedTuple):
 class Stepper:
     """A single or a vector env, with any wrappers, behind one batched interface. It owns nothing.
 
+    Its observations and actions are rows in the boxes of their codings.
+
     Attributes:
         spec: That of a neuroenvs env's dynamics, and otherwise None.
         dt: The step of the bare env, or None if it does not say.
@@ -63,8 +46,8 @@ class Stepper:
         self.size: int = env.num_envs if self.batched else 1
         self._remote = isinstance(self.core, AsyncVectorEnv)
         self._copies = self.core.envs if isinstance(self.core, SyncVectorEnv) else [env]
-        self.observation_space, self.action_space = _space(env, "observation"), self._actions()
-        check_spaces(self.observation_space, self.action_space)
+        self.observations = Coding.checked(_space(env, "observation"), "observation")
+        self.actions = Coding.checked(self._actions(), "action")
         # Gymnasium 1.2 shares `metadata` between vector envs, so the attribute comes first.
         mode = getattr(self.core, "autoreset_mode", env.metadata.get("autoreset_mode", "NextStep"))
         self.mode = AutoresetMode(mode) if self.batched else AutoresetMode.DISABLED
@@ -80,24 +63,31 @@ class Stepper:
     def reset(self, seed: int | None = None, rows: Any = None) -> tuple[Any]:
         """The observations after a reset of all copies, or of those that `rows` flags."""
         if not self.batched:
-            return (np.array([self.env.reset(seed=seed)[0]]),)
+            return (self._rows(self.env.reset(seed=seed)[0]),)
         options = None if rows is None else {"reset_mask": rows}
-        return (np.array(self.env.reset(seed=seed, options=options)[0]),)
+        return (self._rows(self.env.reset(seed=seed, options=options)[0]),)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any, Beneath]:
         """The results of a step, and what happened beneath the wrappers."""
         watch = self._traced if self.spec else self._clocked if self._remote else self._counted
         with watch(beneath := Beneath([], [])):
             # An env may change its argument.
-            *results, info = self.env.step(actions.copy() if self.batched else actions[0].copy())
-        observations, rewards, terminated, truncated = (
+            own = self.actions.decode(actions.copy() if self.batched else actions[0].copy())
+            found, *results, info = self.env.step(own)
+        rewards, terminated, truncated = (
             np.array(result if self.batched else [result]) for result in results
         )
-        return observations, rewards, terminated, truncated, info, beneath
+        return self._rows(found), rewards, terminated, truncated, info, beneath
 
     def final_observation(self, info: Any, row: int) -> Any:
         """The observation before a same-step reset."""
-        return info[row]["final_obs"] if isinstance(info, list) else info["final_obs"][row]
+        found = info[row]["final_obs"] if isinstance(info, list) else info["final_obs"][row]
+        return self.observations.encode(found)
+
+    def _rows(self, observations: Any) -> Any:
+        if self.batched:
+            return np.array(self.observations.encode(observations, self.size))
+        return np.array([self.observations.encode(observations)])
 
     def _actions(self) -> Any:
         """The action space, with the bounds that `ClipAction` hides."""

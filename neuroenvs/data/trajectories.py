@@ -145,23 +145,32 @@ class Trajectories:
 
     def save(self, path: storage.PathLike) -> None:
         """Write a safetensors file that `Trajectories.load` reads."""
-        tensors = {name: np.concatenate(values) for name, values in self._fields()}
-        tensors["states"] = np.concatenate(self.states)
-        tensors["steps"] = np.array([len(u) for u in self.actions])
-        header = {"dt": self.dt, "angles": self.angles, "source": self.source}
-        header["free_base"] = self.free_base
-        storage.write(path, "data set", header, tensors)
+        storage.write(path, "data set", *self.parts())
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Self:
         """Read a file that `save` wrote."""
         with storage.reading(path, "data set") as (header, tensors):
-            steps = tensors["steps"]
-            states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
-            ends = np.cumsum(steps)[:-1]
-            parts: Any = {k: np.split(tensors[k], ends) for k in _PER_STEP if k in tensors}
-            data = cls.from_arrays(states, dt=header["dt"], angles=header["angles"], **parts)
-            return replace(data, source=header["source"], free_base=bool(header.get("free_base")))
+            return cls.from_parts(header, tensors)
+
+    def parts(self) -> tuple[dict[str, Any], storage.Tensors]:
+        """The JSON values, and the tensors."""
+        tensors = {name: np.concatenate(values) for name, values in self._fields()}
+        tensors["states"] = np.concatenate(self.states)
+        tensors["steps"] = np.array([len(u) for u in self.actions])
+        return {
+            name: getattr(self, name) for name in ("dt", "angles", "source", "free_base")
+        }, tensors
+
+    @classmethod
+    def from_parts(cls, header: dict[str, Any], tensors: storage.Tensors) -> Self:
+        """Undo `parts`."""
+        steps = tensors["steps"]
+        states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
+        ends = np.cumsum(steps)[:-1]
+        parts: Any = {k: np.split(tensors[k], ends) for k in _PER_STEP if k in tensors}
+        data = cls.from_arrays(states, dt=header["dt"], angles=header["angles"], **parts)
+        return replace(data, source=header["source"], free_base=bool(header.get("free_base")))
 
     def _fields(self) -> list[tuple[str, Any]]:
         return [

@@ -14,9 +14,11 @@ from neuroenvs.render.scene import Scene
 from neuroenvs.render.skeleton import SkeletonScene
 from neuroenvs.render.traces import TraceScene
 from neuroenvs.spaces import ORIGIN, QUATERNION
+from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
+from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.free_body import FreeBodyTwin
 from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
@@ -34,23 +36,25 @@ def own_twin(
     dt: float | None = None,
     picture: str | None = None,
     length: Any = 1.0,
+    noise: bool = False,
 ) -> Setup:
     """A twin's env. `picture` says how it is drawn, and `length` is that of a chain's links."""
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
         raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
+    if noise and not isinstance(twin, EnsembleTwin):
+        raise ValueError(f"noise needs a clone with a learned spread, and this is {twin.contents}")
     task: Task
     if original := twin.card.original:
         if target is not None or max_action is not None:
             raise ValueError(
                 "a clone keeps its original's task and spaces, so it takes no target or max_action"
             )
-        task, steps = (
-            LearnedTask(original, twin.card.starts, twin.card.state_range),
-            original.episode_steps,
-        )
+        task = ClonedTask(twin) if isinstance(twin, EnsembleTwin) else LearnedTask(twin.card)
+        steps = original.episode_steps
     else:
         task, steps = _target_task(twin, target, max_action), EPISODE_STEPS
-    return Setup(twin, task, _scene(twin, picture, length), episode_steps=steps)
+    noisy = twin.noisy if noise and isinstance(twin, EnsembleTwin) else None
+    return Setup(twin, task, _scene(twin, picture, length), episode_steps=steps, noisy=noisy)
 
 
 def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:

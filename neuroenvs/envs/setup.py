@@ -17,6 +17,7 @@ class Setup:
     Attributes:
         region: (2, n), a box of states that covers the system's motion, to start training data in.
         episode_steps: The time limit that a twin brings, for an id that has none of its own.
+        noisy: What to step in place of the dynamics, with normal draws after its actions.
     """
 
     dynamics: Dynamics
@@ -24,6 +25,7 @@ class Setup:
     scene: Scene
     region: Array | None = None
     episode_steps: int | None = None
+    noisy: Dynamics | None = None
 
 
 def chosen_target(target: Any, default: Array, *sizes: int) -> Array | None:

@@ -41,6 +41,7 @@ class Shell:
         self._system = system
         self.setup = assemble(system, learned, keywords)
         self.dynamics, self.task = self.setup.dynamics, self.setup.task
+        self._observations, self._actions = self.task.codings()
         self.metadata = self.metadata | {"render_fps": max(1, round(1 / self.dynamics.dt))}
         self._simulation, self._window = Simulation(self.setup, size, threads), Window()
         self._steps = np.zeros(size, np.int64)

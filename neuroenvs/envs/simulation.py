@@ -1,6 +1,6 @@
 """The state and the step of B copies of an env. The single env is the case B = 1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -65,6 +65,8 @@ class Simulation:
         self.actions = np.zeros((size, spec.actions))
         self.outputs = np.zeros((size, spec.outputs))
         self.diverged, self._outside = np.zeros(size, bool), np.zeros(size, bool)
+        self._stepped = setup.noisy or setup.dynamics
+        self._draws = np.zeros((size, self._stepped.spec.actions - spec.actions))
         self._check = np.zeros(())
         self.trace: list[tuple[NDArray[Any], ...]] | None = None
         self._parts, self._threads = shares(size, threads), threads
@@ -78,7 +80,7 @@ class Simulation:
         limits = np.array(task.limits(), float), np.array(task.max_action, float), self._check
         return _Kernels(
             partial(kernel(_scale, spec.actions), *limits),
-            self.dynamics.simulator(rows),
+            self._stepped.simulator(rows),
             partial(
                 kernel(_accept, spec.states, spec.outputs), task.max_state, self.dynamics.domain
             ),
@@ -99,8 +101,22 @@ class Simulation:
         self._kernels.judge(self.outputs, self.actions, self.targets, outcome)
         return outcome, self._info(outcome)
 
-    def step(self, actions: Any, shape: tuple[int, ...]) -> tuple[Outcome, dict[str, NDArray[Any]]]:
-        """Advance every copy, or none if the actions do not have this shape or are not finite."""
+    @property
+    def truncated(self) -> NDArray[np.bool_]:
+        """Whether the last step cut each episode short."""
+        return (
+            self.diverged | self.task.truncated(self.outputs)
+            if self.task.truncates
+            else self.diverged
+        )
+
+    def step(
+        self, actions: Any, shape: tuple[int, ...], generators: Callable[[], Iterable[Any]]
+    ) -> tuple[Outcome, dict[str, NDArray[Any]]]:
+        """Advance every copy, or none if the actions do not have this shape or are not finite.
+
+        Any noise comes from each copy's generator, unless that is None.
+        """
         actions = arrays.floats("action", actions)
         if actions.shape != shape:
             raise ValueError(f"action must have shape {shape}, got {actions.shape}")
@@ -111,6 +127,9 @@ class Simulation:
             place = f" at index {row}" if len(shape) > 1 else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")
         self.actions, outcome = physical, self._blank()
+        for row, generator in enumerate(generators() if self._draws.size else ()):
+            if generator:
+                generator.standard_normal(out=self._draws[row])
         before = None if self.trace is None else self.states.copy()
         if len(self._parts) == 1:
             self._advance(self._arrays(), outcome)
@@ -134,12 +153,17 @@ class Simulation:
             self.outputs,
             self.diverged,
             self._outside,
+            self._draws,
         ]
 
     def _advance(self, rows: list[Any], outcome: Outcome) -> None:
-        states, actions, targets, outputs, diverged, outside = rows
+        states, actions, targets, outputs, diverged, outside, draws = rows
         _, simulate, accept, judge = self._kernels
-        simulate(states, actions[:, None], outputs[:, None])
+        simulate(
+            states,
+            (np.hstack([actions, draws]) if draws.size else actions)[:, None],
+            outputs[:, None],
+        )
         accept(outputs, states, diverged, outside)
         judge(outputs, actions, targets, outcome)
 

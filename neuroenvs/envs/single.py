@@ -31,8 +31,8 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         self, system: str, learned: bool, render_mode: str | None = None, **keywords: Any
     ) -> None:
         self._build(system, learned, render_mode, keywords, size=1, threads=1)
-        self.observation_space, self.action_space = self.task.spaces()
-        self._action_shape = self.action_space.shape
+        self.observation_space, self.action_space = self._observations.space, self._actions.space
+        self._action_shape = self._actions.box.shape
         self._prediction: Array | None = None
         newest_limit.set(self.setup.episode_steps)
 
@@ -71,22 +71,25 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         outcome, info = self._simulation.observe()
         if self.render_mode:
             self._show()
-        return outcome.observations[0], _first(info) | {"diverged": False}
+        return self._observations.decode(outcome.observations[0]), _first(info) | {
+            "diverged": False
+        }
 
     def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        outcome, infos = self._simulation.step(action, self._action_shape)
+        given = self._actions.encode(action), self._action_shape, lambda: [self.np_random]
+        outcome, infos = self._simulation.step(*given)
         info = _first(infos)
-        info["diverged"] = truncated = self._simulation.diverged.item()
+        info["diverged"] = self._simulation.diverged.item()
         if self.render_mode:
             self._steps += 1
             self._show()
         return (
-            outcome.observations[0],
+            self._observations.decode(outcome.observations[0]),
             outcome.rewards.item(),
             outcome.terminated.item(),
-            truncated,
+            self._simulation.truncated.item(),
             info,
         )
 

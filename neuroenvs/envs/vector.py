@@ -50,7 +50,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             arrays.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self._build(system, learned, render_mode, keywords, size, arrays.count("threads", threads))
         self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
-        self.single_observation_space, self.single_action_space = self.task.spaces()
+        self.single_observation_space = self._observations.space
+        self.single_action_space = self._actions.space
         self.observation_space = batch_space(self.single_observation_space, size)
         self.action_space = batch_space(self.single_action_space, size)
         self._usual_limit = max_episode_steps is None or isinstance(max_episode_steps, TwinLimit)
@@ -124,7 +125,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         outcome, info = self._simulation.observe()
         self._show()
         info["diverged"] = np.zeros(size, bool)
-        return outcome.observations, _masked(info, mask)
+        return self._observations.decode(outcome.observations), _masked(info, mask)
 
     def step(self, actions: ArrayLike) -> tuple[NDArray[Any], Array, Flags, Flags, dict[str, Any]]:
         if not self._started:
@@ -134,11 +135,15 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             raise gym.error.ResetNeeded(
                 f"envs {np.flatnonzero(waiting)} have ended: reset them with reset_mask"
             )
-        outcome, info = self._simulation.step(actions, self.action_space.shape or ())
+        outcome, info = self._simulation.step(
+            self._actions.encode(actions, self.num_envs),
+            (self.num_envs, *self._actions.box.shape),
+            lambda: np.where(waiting, None, self._generators),  # type: ignore[call-overload]
+        )
         observations, rewards, _, terminated = outcome
         self._steps += 1
         info["diverged"] = diverged = self._simulation.diverged.copy()
-        truncated = diverged | (self._steps >= (self._limit or math.inf))
+        truncated = self._simulation.truncated | (self._steps >= (self._limit or math.inf))
         if waiting.any():
             rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
         self._ended = ended = terminated | truncated
@@ -148,7 +153,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             if mode == AutoresetMode.SAME_STEP:
                 last = np.full(self.num_envs, None, object)
                 for i in np.flatnonzero(restarting):
-                    last[i] = observations[i]
+                    last[i] = self._observations.decode(observations[i])
                 extra = _masked(
                     {"final_obs": last, "final_info": _masked(info, restarting)},
                     restarting,
@@ -158,7 +163,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             info["diverged"] = diverged & ~restarting
         self._show()
         return (
-            observations,
+            self._observations.decode(observations),
             rewards,
             terminated,
             truncated,

@@ -36,7 +36,7 @@ const char *const twin_action_names[] = {{{actions}}};
 {parameters}
 
 /* The next state, followed by TWIN_SIGNALS more entries: a flag for each contact pair, or a
-   clone's reward and the logit of termination. */
+   clone's signals, of which the last two are the reward and the logit of termination. */
 void twin_outputs(const double *x, const double *u, double *out) {{
   (void)u;
 {outputs}
@@ -54,7 +54,7 @@ void twin_jacobians(const double *x, const double *u, double *A, double *B) {{
   (void)u, (void)B;
 {jacobians}
 }}
-{inverse}"""
+{inverse}{policy}"""
 
 _INVERSE = """
 /* The steady action that gives the joints this acceleration, or comes nearest by least squares.
@@ -63,6 +63,15 @@ _INVERSE = """
 void twin_inverse(const double *x, const double *acceleration, double *u) {{
   (void)x, (void)acceleration, (void)u;
 {body}
+}}
+"""
+
+_POLICY = """
+/* The policy's action, in which a choice is one-hot, and the return that it expects. */
+double twin_policy(const double *x, double *u) {{
+  double value[1];
+{body}
+  return value[0];
 }}
 """
 
@@ -90,6 +99,7 @@ def c_source(twin: Twin) -> str:
         outputs=plain.body(),
         jacobians=dual.body(),
         inverse=_inverse(model),
+        policy=_policy(twin),
     )
 
 
@@ -103,6 +113,17 @@ def _inverse(model: SymbolicDynamics) -> str:
         p = unpack(code.pointer("parameters"), model.layout)
         code.pointer("u", spec.actions).value = steady_action(code, mechanism, *given, p)
     return _INVERSE.format(body=code.body())
+
+
+def _policy(twin: Twin) -> str:
+    """The function `twin_policy`, which only a clone has."""
+    if not (policy := twin.policy):
+        return ""
+    code = C()
+    x, p = code.pointer("x", twin.spec.states).value, unpack(code.pointer("policy"), policy.layout)
+    code.pointer("u", twin.spec.actions).value = policy.control.act(code, p, x)
+    code.pointer("value", 1).value = policy.control.value(code, p, x)
+    return "\n" + table("policy", policy.parameters) + "\n" + _POLICY.format(body=code.body())
 
 
 def _step(code: C, model: SymbolicDynamics) -> Variable:

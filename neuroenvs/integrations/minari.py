@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
-from neuroenvs.data.stepping import check_spaces
+from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.tasks.target import TargetTask
 
@@ -26,15 +27,11 @@ def from_minari(dataset: Any, dt: float | None = None) -> Trajectories:
     It defaults to that of a neuroenvs env, and to 1 for any other.
     """
     dt = None if dt is None else arrays.positive("dt", dt)
-    episodes, spec = list(dataset.iterate_episodes()), dataset.spec.env_spec
-    if not episodes:
-        raise ValueError("the data set has no episodes")
-    wrappers = spec.additional_wrappers if spec else ()
-    repeats = math.prod((w.kwargs or {}).get(_FRAME_SKIPS.get(w.name), 1) for w in wrappers)
-    env = _our_env(spec)
-    step = dt or (env.dynamics.dt * repeats if env else 1.0)
+    spec = dataset.spec.env_spec
+    wrappers, env = spec.additional_wrappers if spec else (), _our_env(spec)
+    step = dt or (env.dynamics.dt * _repeats(spec) if env else 1.0)
     if env and isinstance(env.task, TargetTask):
-        if (data := _physical(env, episodes, bool(wrappers))) is not None:
+        if (data := _physical(env, _episodes(dataset), bool(wrappers))) is not None:
             if not np.isclose(dt or data.dt, data.dt, 1e-6, 0):
                 message = f"dt={dt:g} is not used: {spec.id} was recorded at dt={data.dt:g}"
                 warnings.warn(message, stacklevel=2)
@@ -50,15 +47,33 @@ def from_minari(dataset: Any, dt: float | None = None) -> Trajectories:
             "the states are the observations, and the step is 1 unless you give dt",
             stacklevel=2,
         )
+    return replace(observed(dataset), dt=step)
 
-    check_spaces(dataset.observation_space, dataset.action_space)
+
+def observed(dataset: Any) -> Trajectories:
+    """The observations and actions of a data set as rows, with a step of 1."""
+    observations = Coding.checked(dataset.observation_space, "observation")
+    actions, spec = Coding.checked(dataset.action_space, "action"), dataset.spec.env_spec
+    episodes, ours = _episodes(dataset), _our_env(spec)
     # A truncation may cut a repeated action short, or be a divergence of one of our envs.
-    lost = [e.truncations[-1] and (repeats > 1 or (env and _diverged(e))) for e in episodes]
-    states, actions = (
-        [getattr(e, name).reshape(len(getattr(e, name)), -1) for e in episodes]
-        for name in ("observations", "actions")
-    )
-    return _joined(episodes, lost, step, None, states=states, actions=actions)
+    lost = [e.truncations[-1] and (_repeats(spec) > 1 or (ours and _diverged(e))) for e in episodes]
+    rows = {
+        "states": [observations.rows(e.observations)[0] for e in episodes],
+        "actions": [actions.rows(e.actions)[0] for e in episodes],
+    }
+    source = observations.described() | actions.described()
+    return replace(_joined(episodes, lost, 1.0, None, **rows), source=source)
+
+
+def _episodes(dataset: Any) -> list[Any]:
+    if not (episodes := list(dataset.iterate_episodes())):
+        raise ValueError("the data set has no episodes")
+    return episodes
+
+
+def _repeats(spec: Any) -> int:
+    wrappers = spec.additional_wrappers if spec else ()
+    return int(math.prod((w.kwargs or {}).get(_FRAME_SKIPS.get(w.name), 1) for w in wrappers))
 
 
 def _our_env(spec: Any) -> Any:
@@ -114,7 +129,12 @@ def _diverged(episode: Any) -> bool:
 
 
 def _stood_still(episode: Any) -> bool:
-    return bool(episode.truncations[-1]) and np.array_equal(*episode.observations[-2:])
+    rows = episode.observations
+    return (
+        bool(episode.truncations[-1])
+        and isinstance(rows, np.ndarray)
+        and np.array_equal(*rows[-2:])
+    )
 
 
 def _joined(
@@ -123,7 +143,7 @@ def _joined(
     """The signals with the episodes' rewards and terminations, less each last step that is lost."""
     signals["rewards"] = [e.rewards for e in episodes]
     signals["terminations"] = [e.terminations for e in episodes]
-    kept = [i for i, episode in enumerate(episodes) if len(episode.actions) > bool(lost[i])]
+    kept = [i for i, episode in enumerate(episodes) if len(episode.rewards) > bool(lost[i])]
     if not kept:
         raise ValueError("every step of the data set diverged or was cut short")
     cut: Any = {

@@ -33,24 +33,28 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
         super().__init__(num_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self.env.metadata
 
-    def reset(self) -> NDArray[Any]:
-        observations, info = self.env.reset(seed=self._seeds, options=self._options[0])
+    def reset(self) -> Any:
+        first, info = self.env.reset(seed=self._seeds, options=self._options[0])
+        coding = self.env._observations
+        observations = coding.encode(first, self.num_envs)
         self.reset_infos = self._listed(info)
         for row, options in enumerate(self._options):
             if options is not self._options[0] and str(options) != str(self._options[0]):
-                observations[row], self.reset_infos[row] = self._reset_one(
-                    row, self._seeds[row], options
-                )
+                own, self.reset_infos[row] = self._reset_one(row, self._seeds[row], options)
+                observations[row] = coding.encode(own)
         self._reset_seeds()
         self._reset_options()
-        return np.asarray(observations)
+        return coding.decode(observations)
 
     def _reset_one(self, row: int, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         mask = np.arange(self.num_envs) == row if self.env._started else None
         observations, info = self.env.reset(
             seed=[seed] * self.num_envs, options=(options or {}) | {"reset_mask": mask}
         )
-        return observations[row], self._listed(info)[row]
+        coding = self.env._observations
+        return coding.decode(coding.encode(observations, self.num_envs)[row]), self._listed(info)[
+            row
+        ]
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = actions

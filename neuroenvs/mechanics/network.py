@@ -96,6 +96,17 @@ class Perceptron:
         return p["network.output_centre"][:] + p["network.output_spread"][:] * signal[:]
 
 
+def prefixed(values: Mapping[str, Any], owner: str) -> dict[str, Any]:
+    """Values under names that say whose they are."""
+    return {f"{owner}.{name}": value for name, value in values.items()}
+
+
+def scoped(values: Mapping[str, Any], owner: str) -> dict[str, Any]:
+    """Undo `prefixed`, and leave out the values of others."""
+    first = f"{owner}."
+    return {name.removeprefix(first): v for name, v in values.items() if name.startswith(first)}
+
+
 def features(inputs: Array, angles: Sequence[int]) -> Array:
     """Rows of inputs with each angle replaced by its sine, and the cosines appended."""
     result = np.concatenate([inputs, np.cos(inputs[..., list(angles)])], axis=-1)

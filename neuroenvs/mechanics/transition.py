@@ -1,5 +1,6 @@
-"""A step that one network predicts outright."""
+"""Steps that networks predict outright."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -7,23 +8,15 @@ from typing import Any
 
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.network import Perceptron
+from neuroenvs.mechanics.projection import Projection
 from neuroenvs.symbolic.code import Algebra, Generator
 from neuroenvs.symbolic.equation import Equation, Parameters
 from neuroenvs.symbolic.variables import Variable
 
-_TINY = 1e-30  # Keeps the radius of a circle from being zero.
-
 
 @dataclass(frozen=True)
-class Transition(Equation):
-    """x' = x + network(x, u), put back on the `circles` and between "low" and "high".
-
-    A circle is a pair of entries that are the sine and the cosine of one angle. The network's
-    outputs are the change of state, then the signals.
-    """
-
-    network: Perceptron
-    circles: tuple[tuple[int, int], ...] = ()
+class Formula(Equation):
+    """A step with no integrator, which is the same formula in every algebra."""
 
     dense = True
 
@@ -35,12 +28,22 @@ class Transition(Equation):
     ) -> Callable[[Parameters, Any, Any], Any]:
         return partial(self.step, algebra)
 
+    @abstractmethod
     def step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
-        """The outputs, in any algebra."""
+        """The outputs."""
+
+
+@dataclass(frozen=True)
+class Transition(Formula):
+    """x' = x + network(x, u), put back on the `circles` and between "low" and "high".
+
+    The network's outputs are the change of state, then the signals.
+    """
+
+    network: Perceptron
+    circles: tuple[tuple[int, int], ...] = ()
+
+    def step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
         n, out = self.spec.states, self.network(algebra, algebra.join(x, u), p)
-        x = x + out[:n]
-        for pair in self.circles:
-            entries = [x[i : i + 1] for i in range(n)]
-            radius = algebra.sqrt(sum(entries[i] ** 2 for i in pair) + _TINY)
-            x = algebra.join(*(e / radius if i in pair else e for i, e in enumerate(entries)))
+        x = Projection(n, self.circles)(algebra, x + out[:n])
         return algebra.join(algebra.clip(x, p["low"][:], p["high"][:]), out[n:])

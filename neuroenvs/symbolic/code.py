@@ -33,7 +33,9 @@ class Code:
 
     join, total, clip = staticmethod(column), staticmethod(casadi.sum1), staticmethod(clip)
     sin, cos, tanh = staticmethod(casadi.sin), staticmethod(casadi.cos), staticmethod(casadi.tanh)
-    sqrt, abs = staticmethod(casadi.sqrt), staticmethod(casadi.fabs)
+    sqrt, abs, exp = staticmethod(casadi.sqrt), staticmethod(casadi.fabs), staticmethod(casadi.exp)
+    floor, peak = staticmethod(casadi.floor), staticmethod(casadi.mmax)
+    minimum, maximum = staticmethod(casadi.fmin), staticmethod(casadi.fmax)
 
     def __init__(self) -> None:
         self._cells: dict[tuple[str, Size], Number] = {}

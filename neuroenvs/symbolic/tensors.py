@@ -44,6 +44,8 @@ class Tensors:
 
     sin, cos, tanh = staticmethod(torch.sin), staticmethod(torch.cos), staticmethod(torch.tanh)
     sqrt, abs, clip = staticmethod(torch.sqrt), staticmethod(torch.abs), staticmethod(torch.clamp)
+    exp, floor = staticmethod(torch.exp), staticmethod(torch.floor)
+    minimum, maximum = staticmethod(torch.minimum), staticmethod(torch.maximum)
     silu = staticmethod(torch.nn.functional.silu)
 
     def join(self, *parts: Tensor) -> Tensor:
@@ -53,6 +55,10 @@ class Tensors:
     def total(self, column: Tensor) -> Tensor:
         """The sum of the entries."""
         return column.sum(0, keepdim=True)
+
+    def peak(self, column: Tensor) -> Tensor:
+        """The largest entry."""
+        return column.amax(0, keepdim=True)
 
     def layer(self, weights: Tensor, x: Tensor, bias: Any = None, activation: Any = None) -> Tensor:
         """activation(weights x + bias)."""

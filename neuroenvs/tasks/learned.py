@@ -1,5 +1,5 @@
-"""The task of a clone. Its state is the observation, and its twin's two signals are the reward
-and the logit of termination."""
+"""The task of a clone, whose state is the observation. As it stands, it is that of format 1,
+which has no policy and no doubts."""
 
 import copy
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.coding import Coding
 from neuroenvs.spaces import REWARD, TERMINATION
 from neuroenvs.tasks.objective import Expansion
 from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
-from neuroenvs.twins.card import Original, box_limits
+from neuroenvs.twins.card import Card
 
 _LARGEST = 1e6  # State, in units of the largest in the data.
 _DISCOUNT = 0.997  # On a prize, at each step. Without it, a receding plan would put off winning.
@@ -67,22 +68,26 @@ class LearnedReturn:
 
 
 class LearnedTask(Task):
-    """Built from a clone's record of its original, its starts, and the range of its states."""
+    """Built from a clone's card. Its spaces are the boxes of its `codings`."""
 
     draws = 1
 
-    def __init__(self, original: Original, starts: Array, state_range: Array) -> None:
-        self._original, self._starts, self.prize = original, starts, float(original.prize)
-        self._reach = np.diff(box_limits(original.action_space), axis=0)[0] / 2 + 1e-12
-        self.max_action = np.ones(len(self._reach))
-        self.max_state = _LARGEST * (1 + np.abs(state_range).max(axis=0))
+    def __init__(self, card: Card) -> None:
+        assert card.original
+        self._original, self._starts, self.prize = card.original, card.starts, card.original.prize
+        self.max_action = np.ones(card.action_range.shape[1])
+        self.max_state = _LARGEST * (1 + np.abs(card.state_range).max(axis=0))
+
+    def codings(self) -> tuple[Coding, Coding]:
+        return copy.deepcopy((self._original.observations, self._original.actions))
 
     def spaces(self) -> tuple[Box, Box]:
-        return copy.deepcopy((self._original.observation_space, self._original.action_space))
+        observations, actions = self.codings()
+        return observations.box, actions.box
 
     def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
         check_options(options, "state")
-        starts, (low, high) = self._starts, box_limits(self._original.observation_space)
+        starts, (low, high) = self._starts, self._original.observations.limits
         if options.get("state") is None:
             states = starts[(draws[:, 0] * len(starts)).astype(int)]
         elif not (
@@ -112,5 +117,7 @@ class LearnedTask(Task):
         return np.zeros(0)
 
     def objective(self, target: Array, steps: int) -> LearnedReturn:
+        assert self._original.safe_state is not None, "only format 1 is planned without a policy"
+        reach = np.diff(self._original.actions.limits, axis=0)[0] / 2 + 1e-12
         centre, weights = self._original.safe_state
-        return LearnedReturn(centre, weights, self._reach, self.prize)
+        return LearnedReturn(centre, weights, reach, self.prize)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
+from neuroenvs.data.coding import Coding
 from neuroenvs.tasks.objective import Objective
 
 
@@ -33,11 +34,13 @@ class Task(ABC):
         max_action: (m,), the physical value of action 1.
         max_state: (n,). A state past it has diverged.
         draws: How many uniform random numbers a reset takes.
+        truncates: Whether any step can be `truncated`.
     """
 
     max_action: Array
     max_state: Array
     draws: int
+    truncates = False
 
     @abstractmethod
     def spaces(self) -> tuple[Box, Box]:
@@ -66,6 +69,15 @@ class Task(ABC):
     @abstractmethod
     def objective(self, target: Array, steps: int) -> Objective:
         """Minus the sum of the next rewards, with an allowance for those after them."""
+
+    def codings(self) -> tuple[Coding, Coding]:
+        """How the env's own observations and actions stand for members of the `spaces`."""
+        observations, actions = self.spaces()
+        return Coding(observations, "observation"), Coding(actions, "action")
+
+    def truncated(self, outputs: Array) -> Flags:
+        """Whether the steps with these outputs cut their episodes short."""
+        return np.zeros(len(outputs), bool)
 
     def unwrap(self, state: Array, near: Array) -> Array:
         """The same state, with angles that repeat moved by whole turns to be close to `near`."""

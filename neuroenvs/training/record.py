@@ -9,22 +9,26 @@ from neuroenvs.arrays import Array, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import step_errors
-from neuroenvs.training.job import Job
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import Twin
-from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
+from neuroenvs.twins.uncertainty import LEVELS, TINY
 
 
 def card_for(
-    twin: Twin, job: Job, data: Trajectories, model: str, seed: int, drifts: bool = False
+    twin: Twin,
+    data: Trajectories,
+    checked: Trajectories,
+    model: str,
+    seed: int,
+    training: Trajectories | None = None,
 ) -> Card:
-    """The ranges of all the data, some of its start states, and the model of the twin's errors.
+    """The ranges of the data, some of its starts, and a model of the errors on the `checked` steps.
 
-    If the data `drifts`, as from exploring to planning, the error bound must hold in every fold.
+    That model also knows how far a row is from any `training` data.
     """
-    rows = np.hstack(job.training.transitions()[:2])
     states, actions = np.concatenate(data.states), np.concatenate(data.actions)
+    rows = np.hstack(training.transitions()[:2]) if training else None
     card = Card(
         model,
         seed,
@@ -34,27 +38,22 @@ def card_for(
         action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
         starts=thinned(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
         noise=twin.card.noise,
-        landmarks=thinned(rows, SETTINGS.landmarks) if twin.has_network else None,
+        landmarks=None if rows is None else thinned(rows, SETTINGS.landmarks),
     )
-    # A few dozen coefficients cannot overfit one-step errors, so for them all steps can calibrate.
-    errors = _error_model(
-        replace(twin, card=card), job.validation if twin.has_network else job.data, drifts
-    )
-    return replace(card, **errors)
+    return replace(card, **_error_model(replace(twin, card=card), checked))
 
 
-def _error_model(twin: Twin, data: Trajectories, drifts: bool) -> dict[str, Any]:
+def _error_model(twin: Twin, data: Trajectories) -> dict[str, Any]:
     errors = step_errors(twin, steps := Windows.settled(data, twin.spec))
     logs = np.log(np.maximum(errors, max(1e-3 * np.quantile(errors, 0.9), TINY)))
-    rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
+    rows = twin.descriptors(steps.starts(twin.spec), steps.actions[:, 0])
     if len(rows) < SETTINGS.rows_per_weight * rows.shape[1]:
         return {"error_quantiles": np.quantile(logs, LEVELS)}
     misses = []
     for fold in np.array_split(np.arange(len(rows)), 5):
         others = np.delete(np.arange(len(rows)), fold)
         misses.append(logs[fold] - rows[fold] @ _upper_fit(rows[others], logs[others]))
-    groups = misses if drifts else [np.concatenate(misses)]
-    quantiles = np.max([np.quantile(group, LEVELS) for group in groups], axis=0)
+    quantiles = np.quantile(np.concatenate(misses), LEVELS)
     return {"error_weights": _upper_fit(rows, logs), "error_quantiles": quantiles}
 
 

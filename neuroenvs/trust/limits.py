@@ -64,6 +64,15 @@ class Limits:
     coverage: tuple[float, float] = (0.85, 0.95)  # Of the 90% bound.
     outside: float = 0.1  # The share of states outside the training range that is worth a word.
 
+    # Clones, whose shares are of the change in one step.
+    good_clone: float = 0.25
+    unusable_clone: float = 1.5  # The likeliest outcome of a random step may miss by √2.
+    clone_memory: int = 2  # The steps before, from which an error is predicted,
+    rows_per_unknown: int = 4  # if there are this many rows.
+    markov: float = 0.6  # The share of the error that must be left after that.
+    wrong_endings: tuple[int, float] = (3, 0.4)  # A number, and a share of all.
+    fewest_clone_steps: int = 400  # Held out.
+
     # Free bodies, whose shares are of mean errors and mean motions.
     good_toss: float = 0.3
     near_ground: float = 0.05  # Of the body's size.

@@ -130,7 +130,8 @@ def return_gap(neural: Any, real: gym.Env[Any, Any], episodes: int = 3) -> dict[
     agent, returns = MPCAgent(neural), []
     for seed in range(1000, 1000 + episodes):
         first = real.reset(seed=seed)[0]
-        start = {"state": np.ravel(first)} if neural.unwrapped.dynamics.card.original else None
+        original = neural.unwrapped.dynamics.card.original
+        start = {"state": original.observations.rows(first)[0][0]} if original else None
         runs = episode(agent, neural, seed, start), episode(agent, real, seed)
         returns.append([sum(step.reward for step in run) for run in runs])
     expected, obtained = np.mean(returns, axis=0).tolist()

@@ -10,7 +10,7 @@ from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import action_error, step_errors, strict_share
-from neuroenvs.trust import accuracy, identifiability, plausibility, sensors, tosses
+from neuroenvs.trust import accuracy, clones, identifiability, plausibility, sensors, tosses
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, VERDICTS, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.tree import TreeTwin
@@ -43,6 +43,13 @@ CHECKS_OF_A_FREE_BASE: tuple[Check, ...] = (
     accuracy.enough_data,
     identifiability.excitation,
 )
+CHECKS_OF_A_CLONE: tuple[Check, ...] = (
+    clones.markov,
+    clones.step_error,
+    accuracy.reward_error,
+    clones.endings,
+    clones.enough_steps,
+)
 
 _DIVERGED = (
     "Its training diverged, so it is the best twin from before that. Fit again with another seed "
@@ -55,13 +62,14 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
     """The verdict, and the reasons with the gravest first."""
     checks = CHECKS if evidence.fitted is None else CHECKS + CHECKS_OF_A_FIT
     checks = CHECKS_OF_A_FREE_BASE if twin.spec.free_base else checks
+    checks = CHECKS_OF_A_CLONE if twin.policy else checks
     findings = [finding for check in checks for finding in check(evidence)]
     findings += _bounds(twin, evidence.data.stretches(evidence.spans))
     if isinstance(twin, TreeTwin) and any(finding.verdict != GOOD for finding in findings):
         findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is not None and twin.card.errors.get("diverged"):
         findings.append(Finding(DOUBTFUL, _DIVERGED))
-    if evidence.fitted is None and not twin.spec.free_base and evidence.unseen.primary.any():
+    if evidence.fitted is None and checks == CHECKS and evidence.unseen.primary.any():
         findings += _untested(twin, evidence)
     findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
     return findings[0].verdict if findings else DOUBTFUL, [finding.text for finding in findings]

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any, Required, Self, TypedDict
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.data.coding import Coding
 from neuroenvs.data.origin import Origin
 from neuroenvs.storage import Tensors
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "starts", "noise")
 _TABLES += ("error_quantiles", "error_weights", "landmarks")  # type: ignore[assignment]
-_SPACES = ("observation_space", "action_space")
+_FACTS = ("id", "episode_steps", "prize")
 
 
 class Errors(TypedDict, total=False):
@@ -32,21 +32,16 @@ class Original:
     """What a clone keeps of the env that it stands in for.
 
     Attributes:
-        prize: What a step that terminates earns on top of the twin's reward.
-        safe_state: (2, n), a state that the planner leans towards, and the weights of that pull.
+        prize: In format 1, what a step that terminates earns on top of the twin's reward.
+        safe_state: In format 1, a state that the planner leans towards, and that pull's weights.
     """
 
     id: str | None
     episode_steps: int | None
-    prize: float
-    observation_space: Box
-    action_space: Box
-    safe_state: Array
-
-
-def box_limits(space: Box) -> Array:
-    """The rows of a space's lows and highs."""
-    return np.stack([space.low.ravel(), space.high.ravel()]).astype(float)
+    observations: Coding
+    actions: Coding
+    prize: float = 0.0
+    safe_state: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +92,19 @@ class Card:
         """The card's arrays, by the names that they have in a file."""
         tables = {name: table for name in _TABLES if (table := getattr(self, name)) is not None}
         if self.original:
-            tables |= {name: box_limits(getattr(self.original, name)) for name in _SPACES}
-            tables["safe_state"] = self.original.safe_state
+            codings = self.original.observations, self.original.actions
+            tables |= {f"{coding.name}_space": coding.limits for coding in codings}
+            if self.original.safe_state is not None:
+                tables["safe_state"] = self.original.safe_state
         return tables
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:
         """The JSON values, and the tensors."""
         header = {name: getattr(self, name) for name in _JSON}
         if original := self.original:
-            spaces = {name: getattr(original, name) for name in _SPACES}
-            header["original"] = {
-                **{name: getattr(original, name) for name in ("id", "episode_steps", "prize")},
-                **{k: {"shape": box.shape, "dtype": box.dtype.name} for k, box in spaces.items()},
-            }
+            codings = original.observations, original.actions
+            header["original"] = {name: getattr(original, name) for name in _FACTS}
+            header["original"] |= {f"{coding.name}_space": coding.record() for coding in codings}
         return header, {f"card.{name}": table for name, table in self.tables.items()}
 
     @classmethod
@@ -120,11 +115,12 @@ class Card:
             name: arrays.floats(name, tensors[f"card.{name}"]) for name in names
         }
         if facts := header.get("original"):
-            boxes = {name: _box(tables.pop(name), **facts[name]) for name in _SPACES}
-            tables["original"] = Original(**facts | boxes, safe_state=tables.pop("safe_state"))
+            observations, actions = (
+                Coding.restore(facts[f"{name}_space"], tables.pop(f"{name}_space"), name)
+                for name in ("observation", "action")
+            )
+            own = {name: facts[name] for name in _FACTS} | {
+                "safe_state": tables.pop("safe_state", None)
+            }
+            tables["original"] = Original(**own, observations=observations, actions=actions)
         return cls(**{name: header[name] for name in _JSON}, **tables)
-
-
-def _box(limits: Array, shape: list[int], dtype: str) -> Box:
-    low, high = limits.reshape(2, *shape).astype(dtype)
-    return Box(low, high, dtype=np.dtype(dtype).type)

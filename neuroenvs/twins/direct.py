@@ -53,8 +53,5 @@ class DirectTwin(Twin, SymbolicDynamics):
         network = perceptrons.restore(
             architecture["network"], tensors, n + spec.actions, spec.outputs
         )
-        circles = tuple(
-            (arrays.count("circle", i, 0, n - 1), arrays.count("circle", j, 0, n - 1))
-            for i, j in architecture["circles"]
-        )
+        circles = perceptrons.circles(architecture["circles"], n)
         return cls(spec, network, arrays.floats("limits", tensors["limits"]).reshape(2, n), circles)

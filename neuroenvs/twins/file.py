@@ -19,6 +19,7 @@ _STRUCTURES = {
     "neural": "neuroenvs.twins.neural:NeuralTwin",
     "state-space": "neuroenvs.twins.state_space:StateSpaceTwin",
     "free-body": "neuroenvs.twins.free_body:FreeBodyTwin",
+    "ensemble": "neuroenvs.twins.ensemble:EnsembleTwin",
     "direct": "neuroenvs.twins.direct:DirectTwin",
     "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
 }

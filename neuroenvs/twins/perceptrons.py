@@ -29,6 +29,14 @@ def restore(
     return Learned(architecture, tensors)
 
 
+def circles(pairs: Any, size: int) -> tuple[tuple[int, int], ...]:
+    """A file's pairs of entries of a state."""
+    return tuple(
+        (arrays.count("circle", i, 0, size - 1), arrays.count("circle", j, 0, size - 1))
+        for i, j in pairs
+    )
+
+
 def describe(network: Learned[Perceptron]) -> str:
     """The network in a few words."""
     hidden = ", ".join(map(str, network.architecture.widths[1:-1]))

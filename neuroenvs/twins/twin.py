@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,12 @@ from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec
-from neuroenvs.twins.card import Card, box_limits
+from neuroenvs.twins.card import Card
 from neuroenvs.twins.estimation import filtered, rows_needed
-from neuroenvs.twins.uncertainty import bound
+from neuroenvs.twins.uncertainty import bound, descriptors
+
+if TYPE_CHECKING:
+    from neuroenvs.twins.policy import Policy
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
 _NOISE = 0.02  # Of an action's largest size. An action that went no further one way did not go.
@@ -29,6 +32,11 @@ class Twin(Dynamics):
     structure: ClassVar[str]
     spec: Spec
     card: Card = field(default_factory=Card, kw_only=True)
+
+    @property
+    def policy(self) -> "Policy | None":
+        """What a clone has learned to do. Call it with an observation for the action."""
+        return None
 
     @property
     def periodic(self) -> tuple[int, ...]:
@@ -71,7 +79,7 @@ class Twin(Dynamics):
     def action_domain(self) -> Array:
         """A clone's action space. Else no limit, but for 0 where an action never changed sign."""
         if self.card.original:
-            return box_limits(self.card.original.action_space)
+            return self.card.original.actions.limits
         seen = self.card.action_range
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
         return np.where(went, arrays.unbounded(self.spec.actions), 0.0)
@@ -164,6 +172,10 @@ class Twin(Dynamics):
             f"this twin has no inverse: it is {self.contents} that gives the next state, "
             "and no mechanism with forces and accelerations"
         )
+
+    def descriptors(self, states: Array, actions: Array) -> Array:
+        """For each row, what the logarithm of its error is predicted from."""
+        return descriptors(self, states, actions)
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
         """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""

@@ -65,7 +65,7 @@ def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
         raise ValueError("this twin's card records no errors, so it has no uncertainty")
     logarithm = np.full(len(states), np.interp(level, LEVELS, card.error_quantiles))
     if card.error_weights is not None:
-        logarithm += descriptors(twin, states, actions) @ card.error_weights
+        logarithm += twin.descriptors(states, actions) @ card.error_weights
     (low, high), inputs = _ranges(twin), np.hstack([states[:, : spec.bare], actions])
     excess = (inputs - np.clip(inputs, low, high)) / (high - low + 1e-6)
     excess[:, np.flatnonzero(np.isinf(twin.domain[0, : spec.bare]))] = 0.0

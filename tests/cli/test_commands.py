@@ -70,7 +70,7 @@ def test_help_cuts_no_summary_short(run):
         ("evaluate rig.safetensors run3.csv --plot check.txt", "plot's suffix"),
         ("plan rig.safetensors --target 1,0", "q1,q2,q1_dot,q2_dot"),
         ("plan rig.safetensors --target 1,x", "expected numbers"),
-        ("clone CartPole-v1", "must be a Box"),
+        ("clone none.safetensors", "no data set file"),
         ("clone Nothing-v0", "Nothing"),
         ("export rig.safetensors -o rig.py", "suffix"),
         ("export run1.csv", "not a twin"),

@@ -1,64 +1,44 @@
+import copy
+import shutil
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Sequence, Text
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.cli.main import main
+from neuroenvs.cloning.model import Model
+from neuroenvs.data.splits import lasting_split
+from neuroenvs.integrations.sb3 import NativeVecEnv
+from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.learned import LearnedReturn
 from neuroenvs.trust.pairs import episode
 from tests.cases import CLONE, python
+from tests.cloning.envs import Cliff, Corridor, Gusts, Runaway
+from tests.exports.test_c import assert_agrees, compiled
 
 
-class Runaway(gym.Env):
-    """A point that drifts from the middle ever faster, and is lost past ±1. Not registered."""
-
-    observation_space = Box(-2.0, 2.0, (1,))
-    action_space = Box(np.float32([-1]), np.float32([3]))
-
-    def __init__(self, fault=None):
-        self.fault, self.steps = fault, 0
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.x, self.time = self.np_random.uniform(0.2, 0.4, 1).astype(np.float32), 0
-        return self.x, {}
-
-    def step(self, action):
-        self.steps, self.time = self.steps + 1, self.time + 1
-        if self.fault and self.steps > 40:
-            return self.fault()
-        self.x = (1.1 * self.x + 0.1 * (action - 1)).astype(np.float32)
-        return self.x, 1 - abs(float(self.x[0])), bool(abs(self.x[0]) > 1), self.time >= 25, {}
+def clone(env, steps=500, **keywords):
+    return neuroenvs.clone(env, steps, progress=False, **keywords)
 
 
-class Corridor(gym.Env):
-    """Moving costs a little, and only the far end pays."""
-
-    observation_space, action_space = Box(0.0, 2.0, (1,)), Box(-1.0, 1.0, (1,))
-
-    def reset(self, *, seed=None, options=None):
-        self.x = np.float32([0])
-        return self.x, {}
-
-    def step(self, action):
-        self.x = np.clip(self.x + 0.1 * action, 0, 2).astype(np.float32)
-        won = bool(self.x[0] > 1)
-        return self.x, 50 * won - 0.1 * float(action[0]) ** 2, won, False, {}
+def earned(act, env, seed=0):
+    observation, total, over = env.reset(seed=seed)[0], 0.0, False
+    while not over:
+        observation, reward, *ends, _ = env.step(act(observation))
+        total, over = total + reward, any(ends)
+    return total
 
 
-@pytest.fixture(scope="module")
-def cloned(tmp_path_factory):
-    original, path = Runaway(), tmp_path_factory.mktemp("clone") / "twin.safetensors"
-    neuroenvs.clone(original, steps=1500, progress=False).save(path)
-    return original, path
-
-
-def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(cloned):
-    original, path = cloned
+def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(tmp_path):
+    clone(original := Runaway(), 800).save(path := tmp_path / "twin.safetensors")
     env = gym.make("NeuroTwin-v0", twin=path)
-    assert original.steps <= 1500
+    assert original.steps == 800
     assert (env.observation_space, env.action_space) == (
         Runaway.observation_space,
         Runaway.action_space,
@@ -72,11 +52,18 @@ def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(cloned):
         assert terminated == (end > 1)
     steps = list(episode(MPCAgent(env), Runaway(), seed=0))
     assert sum(step.reward for step in steps) > 23  # Of at most 25.
+    assert earned(neuroenvs.load(path).policy, Runaway()) > 23
+    code = (
+        "import sys, gymnasium as gym; from neuroenvs.agents import MPCAgent;"
+        "env = gym.make('NeuroTwin-v0', twin=sys.argv[1]); MPCAgent(env).act(env.reset()[0]);"
+        "print('torch' in sys.modules)"
+    )
+    assert python(code, path).strip() == "False"
 
 
 def test_sparse_prize_is_kept_whole_and_won():
     original = gym.wrappers.TimeLimit(Corridor(), 100)
-    env = gym.make("NeuroTwin-v0", twin=neuroenvs.clone(original, steps=500, progress=False))
+    env = gym.make("NeuroTwin-v0", twin=clone(original))
     for where in (env, original):
         assert 48 < sum(step.reward for step in episode(MPCAgent(env), where, seed=0)) < 50.5
 
@@ -87,7 +74,7 @@ def test_one_step_env_that_scales_its_action_in_place_and_pays_an_array():
             action *= 0.25
             return self.x + 1 + action, action.copy(), True, False, {}
 
-    twin = neuroenvs.clone(gym.wrappers.TimeLimit(Throw(), 7), steps=300, progress=False)
+    twin = clone(gym.wrappers.TimeLimit(Throw(), 7), 300)
     env = gym.make("NeuroTwin-v0", twin=twin)
     env.reset(seed=0)
     observation, reward, terminated, _, _ = env.step([0.8])
@@ -96,11 +83,13 @@ def test_one_step_env_that_scales_its_action_in_place_and_pays_an_array():
     assert env.spec.max_episode_steps == 7
 
 
-def test_slopes_of_the_learned_return_match_differences():
+@pytest.mark.parametrize(
+    "objective", [LearnedReturn(np.ones(2), np.array([0.3, 0.1]), np.ones(1), 7), GuidedReturn(1)]
+)
+def test_slopes_of_the_learned_return_match_differences(objective):
     outputs, actions = np.random.default_rng(0).normal(size=(6, 4)), np.zeros((6, 1))
-    objective = LearnedReturn(np.ones(2), np.array([0.3, 0.1]), np.ones(1), prize=7.0)
     nudges = 1e-6 * np.eye(outputs.size).reshape(-1, *outputs.shape)
-    up, down = (objective.costs(outputs + sign * nudges, actions) for sign in (1, -1))
+    up, down = (objective.costs(outputs + sign * nudges, actions[None]) for sign in (1, -1))
     slopes = objective.expand(outputs, actions).by_output
     np.testing.assert_allclose(slopes.ravel(), (up - down) / 2e-6, atol=1e-6)
 
@@ -118,12 +107,17 @@ def test_stored_clone_serves_torch_and_plans_in_a_process_without_the_original()
 
 
 @pytest.mark.parametrize(
-    "space", [Discrete(3), Dict(x=Box(0, 1)), Box(0, 255, (64, 64, 3), np.uint8)], ids=str
+    ("space", "cause"),
+    [
+        (Text(5), "a Text"),
+        (Sequence(Box(0, 1)), "a Sequence"),
+        (Box(0, 255, (64, 64, 3), np.uint8), "images"),
+    ],
 )
-def test_unsupported_spaces_are_refused_at_once(space):
+def test_unsupported_spaces_are_refused_at_once(space, cause):
     env = Runaway()
     env.observation_space = space
-    with pytest.raises(ValueError, match="must be a Box"):
+    with pytest.raises(ValueError, match=cause):
         neuroenvs.clone(env)
     assert not env.steps
 
@@ -140,4 +134,125 @@ def test_failing_original_keeps_the_data_so_far(fault, cause):
 
 @pytest.mark.filterwarnings("ignore:this twin is unusable")
 def test_smallest_budget_gives_a_twin_that_is_not_called_good():
-    assert neuroenvs.clone("Pendulum-v1", 200, progress=False).verdict in ("doubtful", "unusable")
+    assert clone("Pendulum-v1", 200).verdict in ("doubtful", "unusable")
+
+
+def test_nested_and_discrete_spaces_with_a_win_beside_a_loss(tmp_path):
+    original = gym.wrappers.TimeLimit(Cliff(), 20)
+    clone(original, 600).save(path := tmp_path / "twin.safetensors")
+    twin, env = neuroenvs.load(path), gym.make("NeuroTwin-v0", twin=path)
+    assert (env.observation_space, env.action_space) == (
+        Cliff.observation_space,
+        Cliff.action_space,
+    )
+    check_env(env.unwrapped, skip_render_check=True)
+    for cell, way in ((3, 2), (-3, 1)):
+        env.reset(options={"state": [cell, 1, 0]})
+        after, reward, terminated, *_ = env.step({"way": way, "rest": [0]})
+        assert (after["cell"], after["last"], terminated) == (np.sign(cell) * 4, (way,), True)
+        assert reward == pytest.approx(np.sign(cell) * 20, abs=4)
+    with pytest.raises(ValueError, match=r"action\['way'\] must be in Discrete"):
+        env.step({"way": 0, "rest": [0]})
+    for act in (twin.policy, MPCAgent(env).act):
+        assert min(earned(act, original, seed) for seed in range(5)) >= 15
+
+    native, sync = (
+        gym.make_vec("NeuroTwin-v0", 3, mode, twin=twin, noise=True) for mode in (None, "sync")
+    )
+    observations = native.reset(seed=0)[0]
+    assert data_equivalence(observations, sync.reset(seed=0)[0])
+    for _ in range(12):
+        ours, theirs = (each.step(twin.policy(observations))[:4] for each in (native, sync))
+        assert data_equivalence(ours, theirs)
+        observations = ours[0]
+    assert NativeVecEnv("NeuroTwin-v0", 2, twin=twin).reset()["cell"].shape == (2, 1)
+
+    x, u, _ = (rows[:20] for rows in twin.data.transitions())
+    found = neuroenvs.as_torch(twin)(torch.tensor(x), torch.tensor(u))
+    np.testing.assert_allclose(found, twin.step(x, u), atol=1e-9)
+    if shutil.which("cc"):
+        assert_agrees(twin, library := compiled(twin, tmp_path), x, u)
+        library.twin_policy(x[0].ctypes, u[0].ctypes)
+        np.testing.assert_array_equal(u[0], twin.policy.evaluate(x[:1])[0][0])
+
+
+def test_a_random_env_is_cloned_offline_with_its_noise_and_its_limits():
+    data = neuroenvs.collect(Gusts(), 1000)
+    twin = clone(data)
+    assert np.mean([earned(twin.policy, Gusts(), seed) for seed in range(10)]) > -37
+    assert not any("Markov" in reason for reason in twin.reasons)
+    for noise, spread in ((False, 0), (True, 0.1)):
+        envs = gym.make_vec("NeuroTwin-v0", 500, twin=twin, noise=noise)
+        envs.reset(seed=0, options={"state": [0.5]})
+        assert envs.step(np.zeros((500, 1)))[0].std() == pytest.approx(spread, abs=0.02)
+
+    env, far = gym.make("NeuroTwin-v0", twin=twin), 2 * twin.card.state_range[1]
+    assert env.reset(options={"state": far})[1]["reason"] == ""
+    *_, terminated, truncated, info = env.step([1])
+    assert (terminated, truncated, info["reason"]) == (False, True, "the state left the data")
+    assert twin.policy.worst < twin.policy.value(np.concatenate(data.states)).min()
+    value, reward, going = twin.guided.outputs(far[None], np.zeros((1, 1, 1)))[0, 0, -3:]
+    assert reward + going * value == pytest.approx(twin.policy.worst, rel=0.05)
+
+    x, u, _ = data.transitions()
+    model = Model(twin.members, twin.policy.observations, "cpu")
+    model.take(lasting_split(data)[0])
+    imagined = model.step(model.tensor(x), model.tensor(u)).T
+    np.testing.assert_allclose(imagined, twin.outputs(x, u[:, None])[:, 0], 1e-3, 1e-3)
+
+
+def test_held_out_steps_reach_nothing_that_is_trained():
+    data = neuroenvs.collect(gym.wrappers.TimeLimit(Corridor(), 60), 300)
+    other = copy.deepcopy(data)
+    for e, a, b in np.vstack(lasting_split(data)[1:]):
+        other.rewards[e][a:b], other.states[e][a + 1 : b] = 1000, 2
+    twins = [clone(each) for each in (data, other)]
+    np.testing.assert_array_equal(*(twin.guided.parameters for twin in twins))
+
+
+def test_a_hidden_speed_is_named_in_the_verdict():
+    twin = clone(neuroenvs.collect(Gusts(wind=0, inertia=0.9), 500))
+    assert twin.verdict != "good"
+    assert "not Markov" in " ".join(twin.reasons)
+
+
+def test_the_command_goes_on_after_a_crash_and_after_ctrl_c(tmp_path, capsys):
+    class Fragile(Runaway):
+        total = 0
+
+        def step(self, action):
+            Fragile.total += 1
+            if fault := {150: ZeroDivisionError, 250: KeyboardInterrupt}.get(Fragile.total):
+                raise fault
+            return super().step(action)
+
+    gym.register("Fragile-v0", Fragile)
+    command = [
+        "clone",
+        "Fragile-v0",
+        "--steps",
+        "400",
+        "-o",
+        str(path := tmp_path / "a.safetensors"),
+    ]
+    for _ in range(2):
+        with pytest.raises(SystemExit):
+            main(command)
+    first = neuroenvs.load(path)
+    main(command)
+    twin = neuroenvs.load(path)
+    assert Fragile.total == 402
+    assert 240 > first.data.steps > 230
+    assert "interrupted" in first.card.errors.keys() - twin.card.errors.keys()
+    assert data_equivalence(twin.data.states[: len(first.data.states)], first.data.states)
+    assert not list(tmp_path.glob("*unfinished*"))
+    with pytest.raises(ValueError, match="start has another observation space"):
+        clone(Corridor(), start=path)
+
+
+def test_bad_data_and_starts_get_one_line():
+    data = neuroenvs.collect(Gusts(), 300)
+    with pytest.raises(ValueError, match="has no rewards"):
+        clone(replace(data, rewards=None))
+    with pytest.raises(ValueError, match="start must be a clone that holds its data"):
+        clone(data, start=CLONE)

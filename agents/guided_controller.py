@@ -1,0 +1,46 @@
+"""Control of a clone, by nudging its policy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.problem import Problem, Solution
+from neuroenvs.arrays import Array
+from neuroenvs.tasks.cloned import GuidedReturn
+from neuroenvs.tasks.objective import Objective
+from neuroenvs.twins.ensemble import EnsembleTwin
+
+_STEPS = 6
+_EFFORT = 1.0  # Of the policy's `surprise`, which a squared nudge must gain.
+
+
+class GuidedController(Controller):
+    """The search starts from the policy, keeps its feedback, and ends with its value.
+
+    So in the clone a plan is never worse than the policy. A gain that is small beside the clone's
+    own noise is not worth a nudge.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        twin = settings.model
+        assert isinstance(twin, EnsembleTwin)
+        bounds = np.outer([-1.0, 1.0], np.ones(twin.spec.actions))
+        super().__init__(replace(settings, model=twin.guided, bounds=bounds))
+        self._policy = twin.policy
+
+    def step(self, state: Array, target: Array, observed: bool = True) -> Array:
+        nudge = super().step(state, target, observed)
+        action: Array = self._policy.evaluate(state[None], nudge[None])[0][0]
+        return action
+
+    def _objective(self) -> tuple[Objective, int]:
+        return GuidedReturn(_EFFORT * self._policy.surprise), self.settings.horizon or _STEPS
+
+    def _method(self) -> str:
+        return "mppi"
+
+    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
+        starts = np.zeros((2, *problem.bounds.shape[1:]))
+        starts[1, :-1] = super()._start(problem, last, deadline)[:-1]
+        return np.asarray(starts[problem.evaluate(starts)[1].argmin()])

@@ -1,0 +1,186 @@
+"""Proximal policy optimisation (Schulman et al.) on short rollouts in the ensemble.
+
+As in MBPO (Janner et al.), the rollouts branch from real states. Each follows one member, with its
+learned noise, so a policy cannot lean on an error that the members do not share.
+"""
+
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import scipy.signal
+import torch
+from torch import Tensor
+
+from neuroenvs.arrays import Array, spread
+from neuroenvs.cloning.model import Model
+from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.cloning.stack import Stack
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.mechanics.ensemble import REWARDS
+from neuroenvs.mechanics.network import untrained
+from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
+from neuroenvs.symbolic.tensors import Tensors, to_array
+from neuroenvs.twins.card import Original
+from neuroenvs.twins.policy import Policy
+
+
+class _Rollouts(NamedTuple):
+    """Columns over all steps of all envs."""
+
+    states: Tensor
+    commands: Tensor
+    logs: Tensor  # Of the commands' densities.
+    advantages: Tensor
+    returns: Tensor
+
+
+def new_policy(data: Trajectories, original: Original, rng: np.random.Generator) -> Policy:
+    """A policy that does nothing yet."""
+    observations, actions = original.observations, original.actions
+    states, m = np.concatenate(data.states), actions.projection.size
+    actor, critic = (
+        untrained(states, np.zeros((1, size)), hidden, rng)
+        for size, hidden in ((m, SETTINGS.policy_layers), (1, SETTINGS.value_layers))
+    )
+    return Policy(observations, actions, actor, critic, np.ones(m), 0.0, 0.0, 0.0)
+
+
+def worst_return(data: Trajectories, discount: float) -> float:
+    """Less than the return from any step, if an unfinished episode goes on as it has so far."""
+    found = []
+    for rewards, ends in zip(data.rewards or [], data.terminations or [], strict=True):
+        later = np.append(0 if ends[-1] else rewards.mean() / (1 - discount), rewards[::-1])
+        found.append(scipy.signal.lfilter([1], [1, -discount], later))
+    returns = np.concatenate(found)
+    return float(returns.min() - SETTINGS.worse * (abs(returns.min()) + np.ptp(returns)))
+
+
+class Imagination:
+    """Trains a policy and its value further, in a model that may change between the calls."""
+
+    def __init__(self, policy: Policy, model: Model, rng: np.random.Generator) -> None:
+        self._policy, self._model, self._rng = policy, model, rng
+        self._actor, self._critic = (
+            Stack([n], model.device) for n in (policy.actor, policy.critic)
+        )
+        self._logs = model.tensor(np.log(policy.deviation)).requires_grad_()
+        self._groups = [[*self._actor.trained, self._logs], [*self._critic.trained]]
+        self._optimiser = torch.optim.Adam(chain(*self._groups), fused=True)
+        self._generator = torch.Generator(model.device).manual_seed(int(rng.integers(2**63)))
+        self._bounds = {"bounds": model.tensor(policy.actions.limits.ravel())}
+        self._surprise = policy.surprise
+
+    @property
+    def policy(self) -> Policy:
+        """The policy as it is now."""
+        (actor,), (critic,) = self._actor.networks(), self._critic.networks()
+        deviation = to_array(self._logs.exp()[:, 0])
+        return replace(
+            self._policy, actor=actor, critic=critic, deviation=deviation, surprise=self._surprise
+        )
+
+    def take(self, data: Trajectories, starts: Array, time_limit: int | None) -> None:
+        """Make these the real states that rollouts branch from."""
+        states, ends = data.transitions()[0], np.concatenate(data.terminations or []).any()
+        longest = max(SETTINGS.limit_share * (time_limit or np.inf), 2)
+        discount = min(SETTINGS.discounts[bool(ends)], 1 - 1 / longest)
+        self._policy = replace(self._policy, discount=discount, worst=worst_return(data, discount))
+        firsts = starts[
+            self._rng.integers(len(starts), size=int(SETTINGS.first_states * len(states)))
+        ]
+        self._starts = self._model.tensor(np.vstack([states, firsts]))
+        for stack in (self._actor, self._critic):
+            stack.scale_inputs(states.mean(axis=0), spread(states))
+        self._states = self._fresh()
+
+    def imitate(self, data: Trajectories) -> None:
+        """Begin with the data's own actions, and with as much noise as they have about that."""
+        (states, actions, _), (low, high) = data.transitions(), self._policy.actions.limits
+        commands = (2 * actions - low - high) / np.where(high > low, high - low, 1)
+        x, wanted = self._model.tensor(states), self._model.tensor(commands)
+        for _ in range(SETTINGS.imitation):
+            rows = self._rng.integers(len(states), size=SETTINGS.minibatch)
+            errors = (self._actor(x[:, rows])[0] - wanted[:, rows]).square()
+            self._descend(errors.mean(), 1.0)
+        with torch.no_grad():
+            self._logs[:] = errors.mean(1, keepdim=True).sqrt().clamp(*SETTINGS.deviations).log()
+
+    def train(self, rates: Array) -> None:
+        """One iteration at each of these shares of the usual rate."""
+        for rate in rates:
+            found = self._rollouts()
+            self._critic.scale_outputs(found.returns.mean(1), found.returns.std(1) + 1e-6)
+            rows, sizes = torch.cat(found).T.contiguous(), [len(part) for part in found]
+            for _ in range(SETTINGS.epochs):
+                order = torch.from_numpy(self._rng.permutation(len(rows)))
+                for batch in rows[order].split(SETTINGS.minibatch):
+                    self._descend(self._loss(_Rollouts(*batch.T.split(sizes))), rate)
+
+    def _fresh(self) -> Tensor:
+        return self._starts[:, self._rng.integers(self._starts.shape[1], size=SETTINGS.envs)]
+
+    def _normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator, device=self._model.device)
+
+    @torch.no_grad()
+    def _rollouts(self) -> _Rollouts:
+        policy, (n, size), steps = self._policy, self._states.shape, SETTINGS.rollout
+        again = self._model.tensor(self._rng.random((size, 1))) < steps / SETTINGS.lifetime
+        x, members = torch.where(again, self._fresh(), self._states), self._model.equation.count
+        shares = self._model.tensor(np.eye(members)[np.arange(size) % members])[:, None]
+        noise, draws = (
+            self._normal(steps, len(self._logs), size),
+            self._normal(steps, n + REWARDS + 1, size),
+        )
+        states, commands, rewards, going = [x], [], [], []
+        for t in range(steps):
+            commands.append(self._actor(x)[0] + self._logs.exp() * noise[t])
+            u = policy.control.action(Tensors(), self._bounds, commands[-1])
+            out = self._model.step(x, u, draws[t], shares)
+            stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
+            rewards.append(torch.where(stays, out[REWARD] + ends * out[BONUS], policy.worst))
+            going.append(stays & ~ends)
+            states.append(x := torch.where(going[-1], out[:n], self._fresh()))
+        self._states, values = x, self._critic(torch.cat(states, 1)).view(steps + 1, size)
+        discounts = policy.discount * torch.stack(going)
+        advantages = torch.stack(rewards) + discounts * values[1:] - values[:-1]
+        self._surprise = advantages.abs().median().item()
+        self.stats = (
+            1 - torch.stack(going).float().mean().item(),
+            (torch.stack(rewards) == policy.worst).float().mean().item(),
+            torch.stack(rewards).median().item(),
+        )
+        for t in reversed(range(steps - 1)):
+            advantages[t] += SETTINGS.trace * discounts[t] * advantages[t + 1]
+        return _Rollouts(
+            torch.cat(states[:-1], 1),
+            torch.cat(commands, 1),
+            (-noise.square() / 2 - self._logs).sum(1).view(1, -1),
+            ((advantages - advantages.mean()) / (advantages.std() + 1e-8)).view(1, -1),
+            (advantages + values[:-1]).view(1, -1),
+        )
+
+    def _loss(self, batch: _Rollouts) -> Tensor:
+        means, critic = self._actor.unscaled(batch.states)[0], self._critic
+        logs = (-((batch.commands - means) / self._logs.exp()).square() / 2 - self._logs).sum(0)
+        ratios = (logs - batch.logs).clamp(max=5).exp()
+        near = ratios.clamp(1 - SETTINGS.clip, 1 + SETTINGS.clip)
+        gain = torch.minimum(ratios * batch.advantages, near * batch.advantages).mean()
+        miss = (
+            critic.unscaled(batch.states)
+            - (batch.returns - critic.output_centre) / critic.output_spread
+        )
+        loose = (means.abs() - SETTINGS.loosest).relu().square().mean()
+        return miss.square().mean() + loose / 10 - gain - SETTINGS.entropy * self._logs.sum()
+
+    def _descend(self, loss: Tensor, rate: float) -> None:
+        self._optimiser.zero_grad()
+        loss.backward()
+        for group in self._groups:
+            torch.nn.utils.clip_grad_norm_(group, 1.0)
+        self._optimiser.param_groups[0]["lr"] = rate * SETTINGS.policy_rate
+        self._optimiser.step()
+        with torch.no_grad():
+            self._logs.clamp_(*np.log(SETTINGS.deviations))

@@ -1,0 +1,99 @@
+"""The ensemble and the policy together, and the twin that they make at any time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.cloning.imagination import Imagination, new_policy
+from neuroenvs.cloning.model import Model, new_members
+from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.data.splits import lasting_split
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.spaces import REWARD
+from neuroenvs.training.record import card_for
+from neuroenvs.trust.verdict import with_verdict
+from neuroenvs.twins.card import Original
+from neuroenvs.twins.ensemble import EnsembleTwin
+from neuroenvs.twins.policy import Policy
+
+
+class Experience(NamedTuple):
+    """All that is known of the original: its steps, its facts, and its first states."""
+
+    data: Trajectories
+    original: Original
+    starts: Array
+
+
+class Learner:
+    """It is handed all the data, and keeps the held-out steps from everything that is trained."""
+
+    def __init__(
+        self, known: Experience, start: EnsembleTwin | None, seed: int, device: str
+    ) -> None:
+        self._seed, self._rng = seed, (rng := np.random.default_rng([seed, known.data.steps]))
+        training, original = lasting_split(known.data)[0], known.original
+        members = start.members if start else new_members(training, rng)
+        self._model = Model(members, original.observations, device)
+        policy = start.policy if start else new_policy(training, original, rng)
+        self._imagination = Imagination(policy, self._model, rng)
+        self._take(known)
+        if not start:
+            self._imagination.imitate(training)
+
+    @property
+    def policy(self) -> Policy:
+        """The policy as it is now."""
+        return self._imagination.policy
+
+    @property
+    def has_aim(self) -> bool:
+        """Whether any state seems better than another, as none does before a sparse reward."""
+        states, actions, _ = self._training.transitions()
+        rewards, ends = (
+            np.concatenate(x or []) for x in (self._training.rewards, self._training.terminations)
+        )
+        u = self._model.tensor(actions)
+        own, others = (
+            self._model.step(self._model.tensor(x), u)[REWARD] for x in (states, states[::-1])
+        )
+        return bool(ends.any() or (own - others).std() > SETTINGS.flat * rewards.std())
+
+    def learn(
+        self, known: Experience, steps: float, last: bool, tick: Callable[[], object]
+    ) -> None:
+        """Do the work for so many real steps. In the `last` round, the rates fall to zero."""
+
+        def rates(work: float) -> list[Array]:
+            count = max(1, round(work * steps))
+            shares = (
+                np.minimum(np.linspace(2, 0, count, endpoint=False), 1) if last else [1] * count
+            )
+            return np.array_split(shares, max(1, round(steps / SETTINGS.round_steps)))
+
+        self._take(known)
+        for part in rates(SETTINGS.updates):
+            self._model.train(part, self._rng)
+            tick()
+        for part in rates(SETTINGS.iterations):
+            self._imagination.train(part)
+            tick()
+
+    def twin(self, known: Experience, unspent: int = 0) -> EnsembleTwin:
+        """The clone as it is now, with its verdict on the held-out steps."""
+        (data, original, starts), model = known, self._model
+        (training, validation, test), equation = lasting_split(data), model.equation
+        parts = model.mean.networks(), dict(model.tables), equation.projection.circles
+        twin = EnsembleTwin(replace(equation.spec, dt=data.dt), *parts, self.policy, data, unspent)
+        card = card_for(twin, data, data.stretches(validation), "clone", self._seed)
+        card = replace(card, starts=starts, original=original)
+        card.errors.update({"interrupted": True} if unspent else {})
+        return with_verdict(replace(twin, card=card), data, test, training)
+
+    def _take(self, known: Experience) -> None:
+        self._training = training = lasting_split(known.data)[0]
+        self._model.take(training)
+        self._imagination.take(training, known.starts, known.original.episode_steps)

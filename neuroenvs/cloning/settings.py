@@ -1,0 +1,61 @@
+"""Every constant of cloning. One set serves all envs."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Work is counted for each real step, so a small budget is also quick."""
+
+    # The loop.
+    random_share: float = 0.1  # Of the budget, before the first round.
+    round_steps: int = 400  # Real steps between rounds of learning, at most,
+    fewest_rounds: int = 8  # unless there would be fewer rounds than this.
+    least_work: int = 500  # In steps, however small the budget,
+    most_work: int = 20_000  # and however large a data set.
+    last_round: int = 4  # How many rounds' work the first and the last one do.
+    flat: float = 0.1  # Of the rewards' spread. While states explain less, it explores at random.
+    longest_episode: int = 1000
+    saving: float = 30.0  # Seconds between checkpoints.
+
+    # The ensemble.
+    members: int = 4
+    widths: tuple[int, int] = (64, 128)  # Of its three layers, for few inputs and for many.
+    few_inputs: int = 9
+    updates: float = 1.5  # For each real step.
+    batch: int = 256
+    ending_rows: int = 16  # In a batch, if there are any.
+    rate: float = 2e-3
+    decay: float = 0.05  # Of the weights, as AdamW has it.
+    averaging: float = 0.99  # The weights in use are a running mean.
+    least_spread: float = 1e-3  # Of an output's own.
+    certain: float = 12.0  # The logit of an ending, or minus that, where it never varied.
+    wall_share: float = 0.2  # Of the endings, which a wall must explain unless walls explain all.
+    tolerance: tuple[float, float, float] = (0.99, 2.5, 0.1)
+    """The members part past a quantile of their disagreement on the data, times a factor, or at
+    least past this share of the outputs' spread."""
+    margin: float = 0.3  # Of the data's range, past which a state has left it.
+
+    # The policy and its value, by proximal policy optimisation in imagination.
+    policy_layers: tuple[int, ...] = (64, 64)
+    value_layers: tuple[int, ...] = (128, 128)
+    imitation: int = 300  # Updates that copy the first data's actions.
+    iterations: float = 0.06  # For each real step.
+    envs: int = 512
+    rollout: int = 16  # Steps of each env in an iteration.
+    lifetime: int = 40  # The mean steps before an env starts again, from a real state.
+    first_states: float = 0.1  # The share of those that are the starts of episodes.
+    discounts: tuple[float, float] = (0.99, 0.998)  # The second if episodes can end, for good.
+    limit_share: float = 0.5  # Of the time limit, which 1 / (1 − discount) does not pass.
+    trace: float = 0.9  # The λ of generalised advantage estimation.
+    epochs: int = 2
+    minibatch: int = 1024
+    clip: float = 0.2
+    policy_rate: float = 1e-3
+    entropy: float = 0.003
+    deviations: tuple[float, float] = (0.15, 1.0)  # The range of the noise on a command.
+    loosest: float = 1.1  # Commands past this are pulled back.
+    worse: float = 0.1  # Of the returns' size and range, by which leaving is worse than any.
+
+
+SETTINGS = Settings()

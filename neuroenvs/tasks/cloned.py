@@ -1,0 +1,63 @@
+"""The task of a clone that knows what it does not know, and what a planner maximises in it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
+from neuroenvs.tasks.learned import LearnedTask
+from neuroenvs.tasks.objective import Expansion
+from neuroenvs.tasks.task import Outcome
+from neuroenvs.twins.ensemble import EnsembleTwin
+
+_REASONS = np.array(["", "the ensemble's members disagree", "the state left the data"], object)
+
+
+class ClonedTask(LearnedTask):
+    """It truncates an episode where the clone is lost."""
+
+    truncates = True
+
+    def __init__(self, twin: EnsembleTwin) -> None:
+        super().__init__(twin.card)
+        self._n = twin.spec.states
+        self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
+
+    def truncated(self, outputs: Array) -> Flags:
+        return np.asarray(np.maximum(outputs[:, DOUBT], outputs[:, EXCESS]) > 1)
+
+    def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
+        """Where it is lost, an ending counts only if it is worse than going on."""
+        outcome.observations[:] = outputs[:, : self._n].reshape(outcome.observations.shape)
+        false_win = self.truncated(outputs) & (outputs[:, BONUS] > self._staying)
+        outcome.terminated[:] = (outputs[:, TERMINATION] > 0) & ~false_win
+        outcome.rewards[:] = outputs[:, REWARD] + outputs[:, BONUS] * outcome.terminated
+
+    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
+        return {"reason": _REASONS[np.where(outputs[:, EXCESS] > 1, 2, outputs[:, DOUBT] > 1)]}
+
+
+@dataclass(frozen=True)
+class GuidedReturn:
+    """Minus the return of a guided rollout with the value at its end, plus effort · nudges²."""
+
+    effort: float
+
+    def costs(self, outputs: Array, actions: Array) -> Array:
+        values, rewards, going = np.moveaxis(outputs[..., -3:], -1, 0)
+        reached = going.cumprod(axis=1)
+        earned = rewards[:, 0] + (reached * np.c_[rewards[:, 1:], values[:, -1]]).sum(axis=1)
+        costs = self.effort * np.square(actions).sum(axis=(1, 2)) - earned
+        return np.where(np.isfinite(costs), costs, np.inf)
+
+    def expand(self, outputs: Array, actions: Array) -> Expansion:
+        (values, rewards, going), slopes = outputs[:, -3:].T, np.zeros_like(outputs)
+        reached, later = np.append(1.0, going.cumprod()), values[-1]
+        slopes[-1, -3], slopes[:, -2] = -reached[-1], -reached[:-1]
+        for t in reversed(range(len(outputs))):
+            slopes[t, -1], later = -reached[t] * later, rewards[t] + going[t] * later
+        by_action = np.full_like(actions, 2 * self.effort)
+        return Expansion(slopes, np.zeros_like(outputs), by_action * actions, by_action)

@@ -1,0 +1,123 @@
+"""A clone's policy and its value, which were learned in imagination."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.data.coding import Coding
+from neuroenvs.dynamics import layout_of, vector_of
+from neuroenvs.mechanics.ensemble import Control
+from neuroenvs.mechanics.network import Learned, Perceptron, prefixed, scoped
+from neuroenvs.storage import Tensors
+from neuroenvs.symbolic.equation import Layout, unpack
+from neuroenvs.symbolic.kernel import kernel
+from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.twins import perceptrons
+
+_NUMBERS = ("discount", "worst", "surprise")
+
+
+def _evaluate(code: LLVM, control: Control, layout: Layout) -> None:
+    """Fill in the action and the value for each state and nudge."""
+    (n, *_, m), p = control.actor.widths, unpack(code.argument("P"), layout)
+    states, nudges = code.argument("B", n), code.argument("B", m)
+    actions, values = code.argument("B", m), code.argument("B")
+    for row in code.range(states.shape[0]):
+        actions[row] = control.act(code, p, states[row], nudges[row])
+        values[row] = control.value(code, p, states[row])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Call it with an observation of the original, or a batch of them, for the action.
+
+    Attributes:
+        deviation: That of the noise on each command, with which it explores.
+        discount: Of the value, at each step.
+        worst: The return that leaving the clone's knowledge counts as.
+        surprise: How far one imagined step usually moves the value from what was expected.
+    """
+
+    observations: Coding
+    actions: Coding
+    actor: Learned[Perceptron]
+    critic: Learned[Perceptron]
+    deviation: Array
+    discount: float
+    worst: float
+    surprise: float
+
+    def __call__(self, observation: Any) -> Any:
+        states, single = self.observations.rows(observation)
+        return self.actions.members(self.evaluate(states)[0], single)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, None]:
+        """Stable-Baselines3's interface."""
+        return self(observation), None
+
+    def value(self, observation: Any) -> Any:
+        """The discounted return that it expects from an observation, or from each of a batch."""
+        states, single = self.observations.rows(observation)
+        return self.evaluate(states)[1][0 if single else slice(None)]
+
+    def evaluate(self, states: Array, nudges: Array | None = None) -> tuple[Array, Array]:
+        """The actions (B, m) and the values (B,) at states (B, n), after nudges to the commands."""
+        actions, values = np.zeros((len(states), len(self.deviation))), np.empty(len(states))
+        given = map(np.ascontiguousarray, (states, actions.copy() if nudges is None else nudges))
+        kernel(_evaluate, self.control, self.layout)(self.parameters, *given, actions, values)
+        return np.nan_to_num(actions).clip(*self.actions.limits), values
+
+    @cached_property
+    def control(self) -> Control:
+        """Its structure."""
+        return Control(self.actor.architecture, self.critic.architecture, self.actions.projection)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The parameters of its `control`, and of a guided step."""
+        numbers = {name: np.array([getattr(self, name)]) for name in _NUMBERS}
+        weights = prefixed(self.actor.weights, "actor") | prefixed(self.critic.weights, "critic")
+        return weights | numbers | {"bounds": self.actions.limits.ravel()}
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The names and shapes of the parts of `parameters`."""
+        return layout_of(self.values)
+
+    @cached_property
+    def parameters(self) -> Array:
+        """Its `values`, end to end."""
+        return vector_of(self.values)
+
+    def parts(self) -> tuple[dict[str, Any], Tensors]:
+        """The architecture as JSON values, and the tensors."""
+        networks = {name: perceptrons.record(getattr(self, name)) for name in ("actor", "critic")}
+        networks |= {coding.name: coding.record() for coding in (self.observations, self.actions)}
+        return networks, self.values | {
+            "deviation": self.deviation,
+            "limits": self.observations.limits,
+        }
+
+    @classmethod
+    def from_parts(cls, networks: dict[str, Any], tensors: Tensors) -> Self:
+        """Undo `parts`."""
+        observations = Coding.restore(networks["observation"], tensors["limits"], "observation")
+        actions = Coding.restore(networks["action"], tensors["bounds"], "action")
+        n, m = observations.projection.size, actions.projection.size
+        actor, critic = (
+            perceptrons.restore(networks[name], scoped(tensors, name), n, size)
+            for name, size in (("actor", m), ("critic", 1))
+        )
+        deviation = arrays.nonnegative("deviation", tensors["deviation"], m)
+        numbers = (float(arrays.vector(name, tensors[name], 1)[0]) for name in _NUMBERS)
+        return cls(observations, actions, actor, critic, deviation, *numbers)

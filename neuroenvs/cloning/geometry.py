@@ -1,4 +1,4 @@
-"""What the states in the data show at a glance: circles, extent, and walls past which episodes end."""
+"""What states show at a glance: circles, extent, and walls past which episodes end."""
 
 from itertools import combinations
 

@@ -83,9 +83,10 @@ class Imagination:
 
     def take(self, data: Trajectories, starts: Array, time_limit: int | None) -> None:
         """Make these the real states that rollouts branch from."""
-        states, ends = data.transitions()[0], np.concatenate(data.terminations or []).any()
+        states, ended = data.transitions()[0], np.concatenate(data.terminations or [])
+        self._ends, self._usual = ended.any(), float(np.median(np.concatenate(data.rewards or [])))
         longest = max(SETTINGS.limit_share * (time_limit or np.inf), 2)
-        discount = min(SETTINGS.discounts[bool(ends)], 1 - 1 / longest)
+        discount = min(SETTINGS.discounts[bool(self._ends)], 1 - 1 / longest)
         self._policy = replace(self._policy, discount=discount, worst=worst_return(data, discount))
         firsts = starts[
             self._rng.integers(len(starts), size=int(SETTINGS.first_states * len(states)))
@@ -107,16 +108,22 @@ class Imagination:
         with torch.no_grad():
             self._logs[:] = errors.mean(1, keepdim=True).sqrt().clamp(*SETTINGS.deviations).log()
 
-    def train(self, rates: Array) -> None:
-        """One iteration at each of these shares of the usual rate."""
+    def train(self, rates: Array, progress: float) -> None:
+        """One iteration at each of these shares of the usual rate, at a share of the whole run."""
         for rate in rates:
-            found = self._rollouts()
+            found = self._rollouts(progress)
             self._critic.scale_outputs(found.returns.mean(1), found.returns.std(1) + 1e-6)
             rows, sizes = torch.cat(found).T.contiguous(), [len(part) for part in found]
             for _ in range(SETTINGS.epochs):
                 order = torch.from_numpy(self._rng.permutation(len(rows)))
                 for batch in rows[order].split(SETTINGS.minibatch):
                     self._descend(self._loss(_Rollouts(*batch.T.split(sizes))), rate)
+
+    def _lost(self, x: Tensor, stays: Tensor) -> Tensor:
+        """While there are real steps left to find out, leaving neither pays nor costs."""
+        values = torch.zeros_like(x[0])
+        values[~stays] = self._critic(x[:, ~stays]).view(-1)
+        return values
 
     def _fresh(self) -> Tensor:
         return self._starts[:, self._rng.integers(self._starts.shape[1], size=SETTINGS.envs)]
@@ -125,7 +132,7 @@ class Imagination:
         return torch.randn(shape, generator=self._generator, device=self._model.device)
 
     @torch.no_grad()
-    def _rollouts(self) -> _Rollouts:
+    def _rollouts(self, progress: float) -> _Rollouts:
         policy, (n, size), steps = self._policy, self._states.shape, SETTINGS.rollout
         again = self._model.tensor(self._rng.random((size, 1))) < steps / SETTINGS.lifetime
         x, members = torch.where(again, self._fresh(), self._states), self._model.equation.count
@@ -135,12 +142,15 @@ class Imagination:
             self._normal(steps, n + REWARDS + 1, size),
         )
         states, commands, rewards, going = [x], [], [], []
+        greed = float(np.interp(progress, *zip(*SETTINGS.greed, strict=True))) if self._ends else 1
         for t in range(steps):
             commands.append(self._actor(x)[0] + self._logs.exp() * noise[t])
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
             out = self._model.step(x, u, draws[t], shares)
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
-            rewards.append(torch.where(stays, out[REWARD] + ends * out[BONUS], policy.worst))
+            earned = self._usual + greed * (out[REWARD] - self._usual) + ends * out[BONUS]
+            lost = self._lost(x, stays) if progress < SETTINGS.bold else policy.worst
+            rewards.append(torch.where(stays, earned, lost))
             going.append(stays & ~ends)
             states.append(x := torch.where(going[-1], out[:n], self._fresh()))
         self._states, values = x, self._critic(torch.cat(states, 1)).view(steps + 1, size)
@@ -149,7 +159,7 @@ class Imagination:
         self._surprise = advantages.abs().median().item()
         self.stats = (
             1 - torch.stack(going).float().mean().item(),
-            (torch.stack(rewards) == policy.worst).float().mean().item(),
+            1-stays.float().mean().item(),
             torch.stack(rewards).median().item(),
         )
         for t in reversed(range(steps - 1)):

@@ -63,9 +63,10 @@ class Learner:
         return bool(ends.any() or (own - others).std() > SETTINGS.flat * rewards.std())
 
     def learn(
-        self, known: Experience, steps: float, last: bool, tick: Callable[[], object]
+        self, known: Experience, steps: float, progress: float, tick: Callable[[], object]
     ) -> None:
-        """Do the work for so many real steps. In the `last` round, the rates fall to zero."""
+        """Do the work for so many real steps. At a `progress` of 1, the rates fall to zero."""
+        last = progress == 1
 
         def rates(work: float) -> list[Array]:
             count = max(1, round(work * steps))
@@ -79,7 +80,7 @@ class Learner:
             self._model.train(part, self._rng)
             tick()
         for part in rates(SETTINGS.iterations):
-            self._imagination.train(part)
+            self._imagination.train(part, progress)
             tick()
 
     def twin(self, known: Experience, unspent: int = 0) -> EnsembleTwin:

@@ -132,10 +132,10 @@ class _Run:
         for end in ends:
             if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
                 live.run(max(wanted, size), policy, self._bar.update)
-            known, last = live.known(), end == budget
+            known, last, progress = live.known(), end == budget, 1 - (budget - end) / whole
             self._bar.set_postfix_str(f"real return {_recent_return(known.data):.4g}")
             self._learn(
-                known, work * (SETTINGS.last_round if last or not self.trained else 1), last
+                known, work * (SETTINGS.last_round if last or not self.trained else 1), progress
             )
             policy = self._learner.policy if self._learner and self._learner.has_aim else None
         self._finished = True
@@ -147,7 +147,7 @@ class _Run:
             raise ValueError(f"a clone needs {_FEWEST_STEPS} steps, and got {known.data.steps}")
         work = int(np.clip(known.data.steps, SETTINGS.least_work, SETTINGS.most_work))
         self._bar.reset(2 * max(1, round(work / SETTINGS.round_steps)))
-        self._learn(known, work, True, self._bar.update)
+        self._learn(known, work, 1.0, self._bar.update)
         self._finished = True
 
     def twin(self) -> EnsembleTwin:
@@ -159,7 +159,7 @@ class _Run:
         self._saved_at = time.monotonic()
         return twin
 
-    def _learn(self, known: Experience, work: float, last: bool, count: Any = None) -> None:
+    def _learn(self, known: Experience, work: float, progress: float, count: Any = None) -> None:
         def tick() -> None:
             self.trained = True
             if count:
@@ -168,7 +168,7 @@ class _Run:
                 self.twin()
 
         self._learner = self._learner or Learner(known, self._start, self._seed, self._device)
-        self._learner.learn(known, work, last, tick)
+        self._learner.learn(known, work, progress, tick)
 
 
 def _recent_return(data: Trajectories) -> float:

@@ -47,6 +47,11 @@ class Settings:
     first_states: float = 0.1  # The share of those that are the starts of episodes.
     discounts: tuple[float, float] = (0.99, 0.998)  # The second if episodes can end, for good.
     limit_share: float = 0.5  # Of the time limit, which 1 / (1 − discount) does not pass.
+    greed: tuple[tuple[float, float], ...] = ((0.4, 0.1), (0.8, 1.0))
+    """Where episodes can end, the policy first learns when they should, or it may settle for a dash
+    to an early end. So rewards count by this share of their distance from the median, which rises
+    with the share of the run."""
+    bold: float = 0.9  # Of the run. Until then, leaving what the clone knows is how it finds out.
     trace: float = 0.9  # The λ of generalised advantage estimation.
     epochs: int = 2
     minibatch: int = 1024

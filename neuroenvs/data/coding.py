@@ -26,7 +26,9 @@ class _Leaf(NamedTuple):
     @property
     def options(self) -> list[int]:
         """How many each of its choices has."""
-        return np.ravel(getattr(self.space, "nvec", self.space.n)).tolist() if self.chooses else []
+        if isinstance(self.space, MultiDiscrete):
+            return self.space.nvec.ravel().tolist()
+        return [int(self.space.n)] if self.chooses else []
 
     @property
     def chooses(self) -> bool:
@@ -236,10 +238,7 @@ def _restore(record: dict[str, Any], limits: Iterator[Array]) -> Space[Any]:
         return MultiDiscrete(n, dtype, start=start) if shape else Discrete(int(n), start=int(start))
     if "binary" in record:
         return MultiBinary(shape[0] if len(shape) == 1 else shape)
-    if np.dtype(dtype).kind == "i":  # Its largest whole number is no float, and stands for inf.
-        box = np.where(np.abs(box) < 2.0**63, box, np.copysign(np.inf, box))
-    low, high = (
-        np.array(side, dtype if np.isfinite(side).all() or np.dtype(dtype).kind == "f" else float)
-        for side in box
-    )
+    if np.dtype(dtype).kind == "i":  # The largest whole number is no float.
+        box = np.where(box < 2.0**63, box.clip(max=2.0**62).astype(dtype), np.iinfo(dtype).max)
+    low, high = (np.array(side, dtype) for side in box)
     return Box(low, high, dtype=dtype)

@@ -47,8 +47,8 @@ def collect(
 
     A neuroenvs env gives its physical states, the actions that reached it through any wrappers,
     and its contact flags, unless `physical` is off. Any other env gives its observations and
-    actions, as rows in which a choice is one-hot. The default policy holds random actions for random
-    times. A vector env's policy works on batches.
+    actions, as rows in which a choice is one-hot. The default policy holds random actions for
+    random times. A vector env's policy works on batches.
     """
     recorder = Recorder(env, seed, physical=physical)
     stepper = recorder.env

@@ -11,8 +11,8 @@ from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.objective import Objective
 from neuroenvs.twins.ensemble import EnsembleTwin
 
-_STEPS = 6
-_EFFORT = 1.0  # Of the policy's `surprise`, which a squared nudge must gain.
+_STEPS = 4
+_EFFORT = 0.3  # Of the policy's `surprise`, which a squared nudge must gain.
 
 
 class GuidedController(Controller):
@@ -38,7 +38,7 @@ class GuidedController(Controller):
         return GuidedReturn(_EFFORT * self._policy.surprise), self.settings.horizon or _STEPS
 
     def _method(self) -> str:
-        return "mppi"
+        return "ilqr"
 
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
         starts = np.zeros((2, *problem.bounds.shape[1:]))

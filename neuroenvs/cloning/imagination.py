@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from neuroenvs.arrays import Array, spread
-from neuroenvs.cloning.model import Model
-from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.cloning.model import Model, recent_rows
+from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.cloning.stack import Stack
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.ensemble import REWARDS
@@ -70,7 +70,7 @@ class Imagination:
         self._optimiser = torch.optim.Adam(chain(*self._groups), fused=True)
         self._generator = torch.Generator(model.device).manual_seed(int(rng.integers(2**63)))
         self._bounds = {"bounds": model.tensor(policy.actions.limits.ravel())}
-        self._surprise = policy.surprise
+        self._surprise, self._least = policy.surprise, np.log(SETTINGS.least_noise[-1][1])
 
     @property
     def policy(self) -> Policy:
@@ -88,10 +88,7 @@ class Imagination:
         longest = max(SETTINGS.limit_share * (time_limit or np.inf), 2)
         discount = min(SETTINGS.discounts[bool(self._ends)], 1 - 1 / longest)
         self._policy = replace(self._policy, discount=discount, worst=worst_return(data, discount))
-        firsts = starts[
-            self._rng.integers(len(starts), size=int(SETTINGS.first_states * len(states)))
-        ]
-        self._starts = self._model.tensor(np.vstack([states, firsts]))
+        self._real, self._firsts = self._model.tensor(states), self._model.tensor(starts)
         for stack in (self._actor, self._critic):
             stack.scale_inputs(states.mean(axis=0), spread(states))
         self._states = self._fresh()
@@ -106,10 +103,11 @@ class Imagination:
             errors = (self._actor(x[:, rows])[0] - wanted[:, rows]).square()
             self._descend(errors.mean(), 1.0)
         with torch.no_grad():
-            self._logs[:] = errors.mean(1, keepdim=True).sqrt().clamp(*SETTINGS.deviations).log()
+            self._logs[:] = errors.mean(1, keepdim=True).sqrt().log().clamp(self._least, 0)
 
     def train(self, rates: Array, progress: float) -> None:
         """One iteration at each of these shares of the usual rate, at a share of the whole run."""
+        self._least = np.log(scheduled(SETTINGS.least_noise, progress))
         for rate in rates:
             found = self._rollouts(progress)
             self._critic.scale_outputs(found.returns.mean(1), found.returns.std(1) + 1e-6)
@@ -126,7 +124,10 @@ class Imagination:
         return values
 
     def _fresh(self) -> Tensor:
-        return self._starts[:, self._rng.integers(self._starts.shape[1], size=SETTINGS.envs)]
+        size, rng = SETTINGS.envs, self._rng
+        firsts = self._firsts[:, rng.integers(self._firsts.shape[1], size=int(SETTINGS.first_states * size))]
+        rows = recent_rows(self._real.shape[1], size - firsts.shape[1], rng)
+        return torch.cat([firsts, self._real[:, rows]], 1)
 
     def _normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self._generator, device=self._model.device)
@@ -142,11 +143,11 @@ class Imagination:
             self._normal(steps, n + REWARDS + 1, size),
         )
         states, commands, rewards, going = [x], [], [], []
-        greed = float(np.interp(progress, *zip(*SETTINGS.greed, strict=True))) if self._ends else 1
+        greed = scheduled(SETTINGS.greed, progress) if self._ends else 1
         for t in range(steps):
             commands.append(self._actor(x)[0] + self._logs.exp() * noise[t])
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
-            out = self._model.step(x, u, draws[t], shares)
+            out = self._model.step(x, u, SETTINGS.roughness * draws[t], shares)
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
             earned = self._usual + greed * (out[REWARD] - self._usual) + ends * out[BONUS]
             lost = self._lost(x, stays) if progress < SETTINGS.bold else policy.worst
@@ -193,4 +194,4 @@ class Imagination:
         self._optimiser.param_groups[0]["lr"] = rate * SETTINGS.policy_rate
         self._optimiser.step()
         with torch.no_grad():
-            self._logs.clamp_(*np.log(SETTINGS.deviations))
+            self._logs.clamp_(self._least, 0)

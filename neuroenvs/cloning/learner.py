@@ -27,6 +27,14 @@ class Experience(NamedTuple):
     original: Original
     starts: Array
 
+    def recent_return(self) -> float:
+        """That of the latest episodes. One that was cut short counts as a part of one."""
+        lengths = np.array([len(u) for u in self.data.actions])
+        first = np.searchsorted(lengths.cumsum(), lengths.sum() - SETTINGS.recent, "right")
+        ended = [ends[-1] for ends in self.data.terminations or []]
+        episodes = np.where(ended, 1, lengths / (self.original.episode_steps or lengths.max()))
+        return float(np.concatenate((self.data.rewards or [])[first:]).sum() / episodes[first:].sum())
+
 
 class Learner:
     """It is handed all the data, and keeps the held-out steps from everything that is trained."""

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from neuroenvs import arrays, storage
 from neuroenvs.cloning import sources
 from neuroenvs.cloning.learner import Experience, Learner
-from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.data.collection import CollectionError
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.training.progress import progress_bar
@@ -23,7 +23,6 @@ from neuroenvs.twins.file import load
 from neuroenvs.twins.twin import Twin
 
 _FEWEST_STEPS = 200
-_RECENT = 1000  # Steps, whose episodes make the real return that is shown.
 
 
 def clone(
@@ -129,11 +128,13 @@ class _Run:
         ends = np.linspace(budget, first, 1 + max(0, round((budget - first) / each)))[::-1]
         policy = self._start.policy if self._start else None
         self._bar.reset(budget)
-        for end in ends:
+        for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
             if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
-                live.run(max(wanted, size), policy, self._bar.update)
-            known, last, progress = live.known(), end == budget, 1 - (budget - end) / whole
-            self._bar.set_postfix_str(f"real return {_recent_return(known.data):.4g}")
+                searching = self.trained and not policy
+                longest = SETTINGS.longest_search if searching else scheduled(SETTINGS.longest_episode, progress)
+                live.run(max(wanted, size), policy, longest, self._bar.update)
+            known, last = live.known(), end == budget
+            self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")
             self._learn(
                 known, work * (SETTINGS.last_round if last or not self.trained else 1), progress
             )
@@ -169,12 +170,3 @@ class _Run:
 
         self._learner = self._learner or Learner(known, self._start, self._seed, self._device)
         self._learner.learn(known, work, progress, tick)
-
-
-def _recent_return(data: Trajectories) -> float:
-    """The mean return of the latest episodes that are over."""
-    pairs = list(zip(data.rewards or [], data.terminations or [], strict=True))
-    longest = max(map(len, data.actions))
-    over = [rewards for rewards, ends in pairs if ends[-1] or len(ends) == longest][::-1]
-    count = 1 + np.searchsorted(np.cumsum([*map(len, over)]), _RECENT)
-    return float(np.mean([rewards.sum() for rewards in over[:count]]))

@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from neuroenvs.arrays import Array, Flags, spread, thinned
+from neuroenvs.arrays import Array, Flags, Integers, spread, thinned
 from neuroenvs.cloning import geometry
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.stack import Stack
@@ -22,6 +23,11 @@ from neuroenvs.symbolic.tensors import Tensors
 
 _ROUNDING = 1e-6  # Of an entry's size. Smaller changes are none.
 _CHECKED_ROWS = 8192
+
+
+def recent_rows(count: int, shape: Any, rng: np.random.Generator) -> Integers:
+    """Random rows, and more of the later ones, which are nearer to what the policy does now."""
+    return np.asarray(count * rng.random(shape) ** (1 / SETTINGS.recency), np.int64)
 
 
 class Model:
@@ -90,7 +96,7 @@ class Model:
         """One update at each of these shares of the usual rate. Each member has its own batches."""
         shape, k = (self.equation.count, SETTINGS.batch), self._parts[1]
         for rate in rates:
-            picks = rng.integers(len(self._rows), size=shape)
+            picks = recent_rows(len(self._rows), shape, rng)
             if len(self._endings):
                 picks[:, : SETTINGS.ending_rows] = rng.choice(
                     self._endings, (shape[0], SETTINGS.ending_rows)

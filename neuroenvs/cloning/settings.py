@@ -2,6 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+Schedule = tuple[tuple[float, float], ...]
+"""Values at some shares of the run, with straight lines between."""
+
+
+def scheduled(knots: Schedule, progress: float) -> float:
+    """The value at a share of the run."""
+    return float(np.interp(progress, *np.transpose(knots)))
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -15,7 +25,11 @@ class Settings:
     most_work: int = 20_000  # and however large a data set.
     last_round: int = 4  # How many rounds' work the first and the last one do.
     flat: float = 0.1  # Of the rewards' spread. While states explain less, it explores at random.
-    longest_episode: int = 1000
+    longest_episode: Schedule = ((0.5, 125), (1.0, 500))
+    """In real steps, by the share of the run, since a body that has fallen teaches little."""
+    longest_search: int = 1000  # The same, while no state seems better than another.
+    recent: int = 1000  # The steps whose return the progress bar shows.
+    recency: float = 2.0  # Rows are drawn by their place in the data, to this power less one.
     saving: float = 30.0  # Seconds between checkpoints.
 
     # The ensemble.
@@ -43,22 +57,24 @@ class Settings:
     iterations: float = 0.06  # For each real step.
     envs: int = 512
     rollout: int = 16  # Steps of each env in an iteration.
-    lifetime: int = 40  # The mean steps before an env starts again, from a real state.
+    lifetime: int = 80  # The mean steps before an env starts again, from a real state.
     first_states: float = 0.1  # The share of those that are the starts of episodes.
     discounts: tuple[float, float] = (0.99, 0.998)  # The second if episodes can end, for good.
     limit_share: float = 0.5  # Of the time limit, which 1 / (1 − discount) does not pass.
-    greed: tuple[tuple[float, float], ...] = ((0.4, 0.1), (0.8, 1.0))
+    greed: Schedule = ((0.4, 0.1), (0.8, 1.0))
     """Where episodes can end, the policy first learns when they should, or it may settle for a dash
     to an early end. So rewards count by this share of their distance from the median, which rises
     with the share of the run."""
     bold: float = 0.9  # Of the run. Until then, leaving what the clone knows is how it finds out.
+    roughness: float = 1.5  # On the learned spread, since real errors have heavier tails.
     trace: float = 0.9  # The λ of generalised advantage estimation.
     epochs: int = 2
     minibatch: int = 1024
     clip: float = 0.2
     policy_rate: float = 1e-3
     entropy: float = 0.003
-    deviations: tuple[float, float] = (0.15, 1.0)  # The range of the noise on a command.
+    least_noise: Schedule = ((0.1, 0.45), (0.8, 0.2))
+    """On a command, by the share of the run. A policy that is sure too soon keeps a poor gait."""
     loosest: float = 1.1  # Commands past this are pulled back.
     worse: float = 0.1  # Of the returns' size and range, by which leaving is worse than any.
 

@@ -104,7 +104,7 @@ class Live:
         self, env: Any, spec: Any, start: EnsembleTwin | None, seed: int, steps: int
     ) -> None:
         seed += start.data.steps if start else 0  # Or it would repeat that one's episodes.
-        self.recorder = Recorder(env, seed, SETTINGS.longest_episode, physical=False)
+        self.recorder = Recorder(env, seed, physical=False)
         self._spec, self._start, self._rng = spec, start, np.random.default_rng([seed, 1])
         check_start(start, self.recorder.env.observations, self.recorder.env.actions)
         self._starts = self.recorder.starts(min(_MOST_STARTS, steps // 20))
@@ -115,7 +115,7 @@ class Live:
         original = Original(getattr(self._spec, "id", None), self._time_limit(), *codings)
         return _after(self._start, Experience(self.recorder.data(), original, self._starts))
 
-    def run(self, steps: int, policy: Policy | None, count: Callable[[int], Any]) -> None:
+    def run(self, steps: int, policy: Policy | None, longest: float, count: Callable[[int], Any]) -> None:
         """Take steps under the policy with its noise, or at random if there is none."""
 
         def act(observations: NDArray[Any], _: Any) -> Any:
@@ -126,6 +126,7 @@ class Live:
             )
             return policy.evaluate(states, noise)[0].reshape(-1, *self.recorder.space.shape)
 
+        self.recorder.longest = longest
         self.recorder.run(steps, act if policy else None, count)
 
     def _time_limit(self) -> int | None:

@@ -4,7 +4,8 @@ import numpy as np
 
 from neuroenvs.agents.balance import Balance, balance
 from neuroenvs.agents.controller import Controller, Settings
-from neuroenvs.agents.problem import Solution
+from neuroenvs.agents.mppi import mppi
+from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.arrays import Array
 from neuroenvs.tasks.objective import Objective, Tracking
 from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
@@ -12,6 +13,7 @@ from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
 _HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
 _DEADLINE_EFFORT = 1e-5  # On each action in units of its limit, beside 1 on the miss.
 _NEW_TARGET = 0.5  # A smaller change keeps the plan. In an observation it is averaged, as noise.
+_UNSTICKING = Budget(2)
 
 
 class TargetController(Controller):
@@ -70,11 +72,17 @@ class TargetController(Controller):
         usual.weights[:] *= cost.on_target(len(target))
         return cost.added_to(usual, self.elapsed), steps
 
+    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
+        """Sampling finds the push that frees a body from friction, which no slope shows."""
+        actions = super()._start(problem, last, deadline)
+        if self._task.spec.free_base and not (last and self._on_course(last)):
+            return mppi(problem, actions, _UNSTICKING.until(deadline), self.rng).actions
+        return actions
+
     def _on_course(self, solution: Solution) -> bool:
         cost = self.settings.cost
         if cost and cost.replaces_usual:
             return super()._on_course(solution)
-        # While friction holds a body, no slope shows that a harder push would move it.
         if not self._left and not (self._task.spec.free_base and self._stands_still(solution)):
             return super()._on_course(solution)
         miss = self._task.difference(solution.outputs[self._left - 1], self._target)

@@ -92,6 +92,7 @@ def _real(parsed: argparse.Namespace, name: str, count: int, seed: int) -> dict[
 def _peer(parsed: argparse.Namespace, name: str, count: int, seed: int) -> dict[str, Any]:
     """MuJoCo, by differential evolution on the measure itself."""
     data, test = recordings.tosses(parsed.data, name, count, seed)
+    mujoco.set_mju_user_warning(lambda _: None)  # Some candidates are unstable, and lose.
 
     def rollout(values: Any, starts: Any, steps: int) -> Any:
         own = dict(zip(_PAIR_RANGES, values, strict=True), step=data.dt / 4)

@@ -282,10 +282,10 @@ class Settings:
     resting_weight: float = 0.05  # Of a step that turns nothing, in the first shape.
     shape_floor: float = 0.002  # Over the size. Smaller gaps count by their square,
     shape_outlier: float = 0.1  # and larger ones than this less and less.
-    shape_damping: float = 3.0  # Keeps a point that is seldom the lowest in its place.
+    shape_damping: float = 0.5  # Keeps a point that is seldom the lowest in its place.
     dent_weight: float = 0.3  # Of a point below the ground, in a step with contact.
     lever_weight: float = 0.3  # Of a push's moment, beside a gap.
-    shape_restarts: int = 2  # At each, points are added
+    shape_restarts: int = 4  # At each, points are added
     shape_candidates: int = 150  # from this many steps,
     shape_gain: float = 0.002  # while each takes this share off the error.
     shape_rounds: tuple[int, int] = (10, 3)  # After a restart, and after a point is dropped.

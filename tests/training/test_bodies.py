@@ -12,7 +12,7 @@ from tests.tosses import Solid, ball_constants, drops
 def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
     rng = np.random.default_rng(0)
     solid = Solid.random(rng)
-    fit(solid.tosses(40, rng, 80)).save(tmp_path / "twin.safetensors")
+    fit(solid.tosses(100, rng, 60)).save(tmp_path / "twin.safetensors")
     twin = neuroenvs.load(tmp_path / "twin.safetensors")
     assert solid.shape_error(twin) < 0.05
     assert twin.body["friction"] == pytest.approx(solid.friction, rel=0.1)

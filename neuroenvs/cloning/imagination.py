@@ -58,7 +58,13 @@ def worst_return(data: Trajectories, discount: float) -> float:
 
 
 class Imagination:
-    """Trains a policy and its value further, in a model that may change between the calls."""
+    """Trains a policy and its value further, in a model that may change between the calls.
+
+    Attributes:
+        curious: Whether it was last trained to get far from the data, as no state pays yet.
+    """
+
+    curious = False
 
     def __init__(self, policy: Policy, model: Model, rng: np.random.Generator) -> None:
         self._policy, self._model, self._rng = policy, model, rng
@@ -83,12 +89,13 @@ class Imagination:
 
     def take(self, data: Trajectories, starts: Array, time_limit: int | None) -> None:
         """Make these the real states that rollouts branch from."""
-        states, ended = data.transitions()[0], np.concatenate(data.terminations or [])
+        (states, actions, _), ended = data.transitions(), np.concatenate(data.terminations or [])
         self._ends, self._usual = ended.any(), float(np.median(np.concatenate(data.rewards or [])))
         longest = max(SETTINGS.limit_share * (time_limit or np.inf), 2)
         discount = min(SETTINGS.discounts[bool(self._ends)], 1 - 1 / longest)
         self._policy = replace(self._policy, discount=discount, worst=worst_return(data, discount))
         self._real, self._firsts = self._model.tensor(states), self._model.tensor(starts)
+        self._taken = self._model.tensor(actions)
         for stack in (self._actor, self._critic):
             stack.scale_inputs(states.mean(axis=0), spread(states))
         self._states = self._fresh()
@@ -108,6 +115,7 @@ class Imagination:
     def train(self, rates: Array, progress: float) -> None:
         """One iteration at each of these shares of the usual rate, at a share of the whole run."""
         self._least = np.log(scheduled(SETTINGS.least_noise, progress))
+        self.curious = progress < SETTINGS.bold and not self._has_aim()
         for rate in rates:
             found = self._rollouts(progress)
             self._critic.scale_outputs(found.returns.mean(1), found.returns.std(1) + 1e-6)
@@ -116,6 +124,21 @@ class Imagination:
                 order = torch.from_numpy(self._rng.permutation(len(rows)))
                 for batch in rows[order].split(SETTINGS.minibatch):
                     self._descend(self._loss(_Rollouts(*batch.T.split(sizes))), rate)
+
+    def _has_aim(self) -> bool:
+        """Whether any state seems better than another, as none does before a sparse reward."""
+        x, u = self._real, self._taken
+        own, others = (self._model.step(states, u)[REWARD] for states in (x, x.flip(1)))
+        return bool(self._ends or (own - others).std() > SETTINGS.flat * own.std())
+
+    def _earned(self, out: Tensor, progress: float) -> Tensor:
+        """The reward that the policy learns from, which is the clone's own in the end."""
+        if self.curious:
+            x = out[: len(self._real)]
+            return ((x - self._actor.centre[0]) / self._actor.spread[0]).square().mean(0).sqrt()
+        greed = scheduled(SETTINGS.greed, progress) if self._ends else 1.0
+        bonus = (out[TERMINATION] > 0) * out[BONUS]
+        return self._usual + greed * (out[REWARD] - self._usual) + bonus
 
     def _lost(self, x: Tensor, stays: Tensor) -> Tensor:
         """While there are real steps left to find out, leaving neither pays nor costs."""
@@ -143,26 +166,19 @@ class Imagination:
             self._normal(steps, n + REWARDS + 1, size),
         )
         states, commands, rewards, going = [x], [], [], []
-        greed = scheduled(SETTINGS.greed, progress) if self._ends else 1
         for t in range(steps):
             commands.append(self._actor(x)[0] + self._logs.exp() * noise[t])
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
             out = self._model.step(x, u, SETTINGS.roughness * draws[t], shares)
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
-            earned = self._usual + greed * (out[REWARD] - self._usual) + ends * out[BONUS]
             lost = self._lost(x, stays) if progress < SETTINGS.bold else policy.worst
-            rewards.append(torch.where(stays, earned, lost))
+            rewards.append(torch.where(stays, self._earned(out, progress), lost))
             going.append(stays & ~ends)
             states.append(x := torch.where(going[-1], out[:n], self._fresh()))
         self._states, values = x, self._critic(torch.cat(states, 1)).view(steps + 1, size)
         discounts = policy.discount * torch.stack(going)
         advantages = torch.stack(rewards) + discounts * values[1:] - values[:-1]
         self._surprise = advantages.abs().median().item()
-        self.stats = (
-            1 - torch.stack(going).float().mean().item(),
-            1-stays.float().mean().item(),
-            torch.stack(rewards).median().item(),
-        )
         for t in reversed(range(steps - 1)):
             advantages[t] += SETTINGS.trace * discounts[t] * advantages[t + 1]
         return _Rollouts(

@@ -12,7 +12,6 @@ from neuroenvs.cloning.model import Model, new_members
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.data.splits import lasting_split
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.spaces import REWARD
 from neuroenvs.training.record import card_for
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.card import Original
@@ -58,17 +57,9 @@ class Learner:
         return self._imagination.policy
 
     @property
-    def has_aim(self) -> bool:
-        """Whether any state seems better than another, as none does before a sparse reward."""
-        states, actions, _ = self._training.transitions()
-        rewards, ends = (
-            np.concatenate(x or []) for x in (self._training.rewards, self._training.terminations)
-        )
-        u = self._model.tensor(actions)
-        own, others = (
-            self._model.step(self._model.tensor(x), u)[REWARD] for x in (states, states[::-1])
-        )
-        return bool(ends.any() or (own - others).std() > SETTINGS.flat * rewards.std())
+    def curious(self) -> bool:
+        """Whether the policy seeks new states, for want of any that pay."""
+        return self._imagination.curious
 
     def learn(
         self, known: Experience, steps: float, progress: float, tick: Callable[[], object]
@@ -103,6 +94,6 @@ class Learner:
         return with_verdict(replace(twin, card=card), data, test, training)
 
     def _take(self, known: Experience) -> None:
-        self._training = training = lasting_split(known.data)[0]
+        training = lasting_split(known.data)[0]
         self._model.take(training)
         self._imagination.take(training, known.starts, known.original.episode_steps)

@@ -130,7 +130,7 @@ class _Run:
         self._bar.reset(budget)
         for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
             if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
-                searching = self.trained and not policy
+                searching = self._learner and self._learner.curious
                 longest = SETTINGS.longest_search if searching else scheduled(SETTINGS.longest_episode, progress)
                 live.run(max(wanted, size), policy, longest, self._bar.update)
             known, last = live.known(), end == budget
@@ -138,7 +138,7 @@ class _Run:
             self._learn(
                 known, work * (SETTINGS.last_round if last or not self.trained else 1), progress
             )
-            policy = self._learner.policy if self._learner and self._learner.has_aim else None
+            policy = self._learner and self._learner.policy
         self._finished = True
 
     def offline(self, known: Experience) -> None:

@@ -36,9 +36,9 @@ def earned(act, env, seed=0):
 
 
 def test_clone_keeps_spaces_limit_starts_and_ending_within_its_budget(tmp_path):
-    clone(original := Runaway(), 800).save(path := tmp_path / "twin.safetensors")
+    clone(original := Runaway(), 1500).save(path := tmp_path / "twin.safetensors")
     env = gym.make("NeuroTwin-v0", twin=path)
-    assert original.steps == 800
+    assert original.steps == 1500
     assert (env.observation_space, env.action_space) == (
         Runaway.observation_space,
         Runaway.action_space,

@@ -70,7 +70,9 @@ def _mean_return(env_id: str, policy: Any, env: Any = None, seen: Any = np.asarr
 
 def _twin(parsed: argparse.Namespace, env_id: str, seed: int, resume: bool = True) -> Any:
     train = partial(neuroenvs.clone, env_id, ENVS[env_id][0], seed, progress=False)
-    return saved_twin(argparse.Namespace(**vars(parsed) | {"resume": resume}), f"{env_id}-{seed}", train)
+    return saved_twin(
+        argparse.Namespace(**vars(parsed) | {"resume": resume}), f"{env_id}-{seed}", train
+    )
 
 
 def _scores(env_id: str, twin: neuroenvs.Twin) -> dict[str, float]:
@@ -119,7 +121,10 @@ def _cases(parsed: argparse.Namespace, usual: list[str]) -> list[tuple[str, int]
 def _summary(parsed: argparse.Namespace, run: Any, usual: list[str]) -> None:
     runs = each(parsed, run, cases := _cases(parsed, usual))
     rows = (
-        [cases[k][0], *(spread((float(r[key]) for r in runs[k : k + parsed.seeds]), 4) for key in runs[0])]
+        [
+            cases[k][0],
+            *(spread((float(r[key]) for r in runs[k : k + parsed.seeds]), 4) for key in runs[0]),
+        ]
         for k in range(0, len(runs), parsed.seeds)
     )
     table(["", *runs[0]], rows)
@@ -132,7 +137,9 @@ def clone(parsed: argparse.Namespace) -> None:
 
 def sac(parsed: argparse.Namespace) -> None:
     """Stable-Baselines3's SAC, at as many real steps."""
-    _summary(parsed, _sac, [e for e in ENVS if isinstance(gym.make(e).action_space, gym.spaces.Box)])
+    _summary(
+        parsed, _sac, [e for e in ENVS if isinstance(gym.make(e).action_space, gym.spaces.Box)]
+    )
 
 
 def ppo(parsed: argparse.Namespace) -> None:
@@ -155,7 +162,9 @@ def curves(parsed: argparse.Namespace) -> None:
         twin = _twin(parsed, env_id, seed)
         spans = [(e, 0, len(u)) for e, u in enumerate(twin.data.actions)]
         parts = [twin.data.stretches(spans[: k + 1]) for k in range(len(spans))]
-        returns = [Experience(p, twin.card.original, twin.card.starts).recent_return() for p in parts]
+        returns = [
+            Experience(p, twin.card.original, twin.card.starts).recent_return() for p in parts
+        ]
         axes[env_id].plot([part.steps for part in parts], returns)
         axes[env_id].set(title=env_id, xlabel="real steps", ylabel="return")
     figure.savefig(parsed.output / "clones.png", dpi=90)

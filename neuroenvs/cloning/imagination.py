@@ -148,7 +148,9 @@ class Imagination:
 
     def _fresh(self) -> Tensor:
         size, rng = SETTINGS.envs, self._rng
-        firsts = self._firsts[:, rng.integers(self._firsts.shape[1], size=int(SETTINGS.first_states * size))]
+        firsts = self._firsts[
+            :, rng.integers(self._firsts.shape[1], size=int(SETTINGS.first_states * size))
+        ]
         rows = recent_rows(self._real.shape[1], size - firsts.shape[1], rng)
         return torch.cat([firsts, self._real[:, rows]], 1)
 

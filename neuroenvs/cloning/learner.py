@@ -32,7 +32,9 @@ class Experience(NamedTuple):
         first = np.searchsorted(lengths.cumsum(), lengths.sum() - SETTINGS.recent, "right")
         ended = [ends[-1] for ends in self.data.terminations or []]
         episodes = np.where(ended, 1, lengths / (self.original.episode_steps or lengths.max()))
-        return float(np.concatenate((self.data.rewards or [])[first:]).sum() / episodes[first:].sum())
+        return float(
+            np.concatenate((self.data.rewards or [])[first:]).sum() / episodes[first:].sum()
+        )
 
 
 class Learner:

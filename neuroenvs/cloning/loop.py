@@ -131,7 +131,11 @@ class _Run:
         for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
             if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
                 searching = self._learner and self._learner.curious
-                longest = SETTINGS.longest_search if searching else scheduled(SETTINGS.longest_episode, progress)
+                longest = (
+                    SETTINGS.longest_search
+                    if searching
+                    else scheduled(SETTINGS.longest_episode, progress)
+                )
                 live.run(max(wanted, size), policy, longest, self._bar.update)
             known, last = live.known(), end == budget
             self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")

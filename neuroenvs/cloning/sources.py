@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from neuroenvs.arrays import thinned
 from neuroenvs.cloning.learner import Experience
-from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.collection import Recorder
 from neuroenvs.data.origin import Origin
@@ -115,7 +114,9 @@ class Live:
         original = Original(getattr(self._spec, "id", None), self._time_limit(), *codings)
         return _after(self._start, Experience(self.recorder.data(), original, self._starts))
 
-    def run(self, steps: int, policy: Policy | None, longest: float, count: Callable[[int], Any]) -> None:
+    def run(
+        self, steps: int, policy: Policy | None, longest: float, count: Callable[[int], Any]
+    ) -> None:
         """Take steps under the policy with its noise, or at random if there is none."""
 
         def act(observations: NDArray[Any], _: Any) -> Any:

@@ -11,7 +11,7 @@ from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.objective import Objective
 from neuroenvs.twins.ensemble import EnsembleTwin
 
-_STEPS = 4
+_STEPS = 8
 _EFFORT = 0.3  # Of the policy's `surprise`, which a squared nudge must gain.
 
 

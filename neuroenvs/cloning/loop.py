@@ -142,7 +142,7 @@ class _Run:
             self._learn(
                 known, work * (SETTINGS.last_round if last or not self.trained else 1), progress
             )
-            policy = self._learner and self._learner.policy
+            policy = self._learner.policy if self._learner else None
         self._finished = True
 
     def offline(self, known: Experience) -> None:

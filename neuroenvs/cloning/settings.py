@@ -51,29 +51,29 @@ class Settings:
     margin: float = 0.3  # Of the data's range, past which a state has left it.
 
     # The policy and its value, by proximal policy optimisation in imagination.
-    policy_layers: tuple[int, ...] = (64, 64)
+    policy_layers: tuple[int, ...] = (96, 96)
     value_layers: tuple[int, ...] = (128, 128)
     imitation: int = 300  # Updates that copy the first data's actions.
-    iterations: float = 0.06  # For each real step.
+    iterations: float = 0.09  # For each real step.
     envs: int = 512
     rollout: int = 16  # Steps of each env in an iteration.
     lifetime: int = 80  # The mean steps before an env starts again, from a real state.
     first_states: float = 0.1  # The share of those that are the starts of episodes.
-    discounts: tuple[float, float] = (0.99, 0.998)  # The second if episodes can end, for good.
+    discounts: tuple[float, float] = (0.98, 0.998)  # The second if episodes can end, for good.
     limit_share: float = 0.5  # Of the time limit, which 1 / (1 − discount) does not pass.
     greed: Schedule = ((0.4, 0.1), (0.8, 1.0))
     """Where episodes can end, the policy first learns when they should, or it may settle for a dash
     to an early end. So rewards count by this share of their distance from the median, which rises
     with the share of the run."""
     bold: float = 0.9  # Of the run. Until then, leaving what the clone knows is how it finds out.
-    roughness: float = 1.5  # On the learned spread, since real errors have heavier tails.
+    roughness: float = 1.2  # On the learned spread, since real errors have heavier tails.
     trace: float = 0.9  # The λ of generalised advantage estimation.
     epochs: int = 2
     minibatch: int = 1024
     clip: float = 0.2
     policy_rate: float = 1e-3
     entropy: float = 0.003
-    least_noise: Schedule = ((0.1, 0.45), (0.8, 0.2))
+    least_noise: Schedule = ((0.1, 0.4), (0.6, 0.2))
     """On a command, by the share of the run. A policy that is sure too soon keeps a poor gait."""
     loosest: float = 1.1  # Commands past this are pulled back.
     worse: float = 0.1  # Of the returns' size and range, by which leaving is worse than any.

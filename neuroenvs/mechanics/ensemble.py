@@ -19,7 +19,7 @@ REWARDS, SIGNALS = 2, 6
 _TINY = 1e-20
 _WALL = 8.0  # The logit of termination, one usual change past a wall.
 _LOGISTIC = 1.7  # A normal draw times this is nearly a logistic one.
-_EDGE = 15.0  # The logit of leaving at twice the limit, for a planner.
+_EDGE = 50.0  # The logit of leaving at twice the limit. So it is no concern inside the data.
 
 
 @dataclass(frozen=True)

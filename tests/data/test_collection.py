@@ -7,7 +7,7 @@ from gymnasium import wrappers
 from gymnasium.vector import AutoresetMode
 
 import neuroenvs
-from neuroenvs.cloning.loop import _time_limit
+from neuroenvs.cloning.sources import Live
 from neuroenvs.data.collection import Recorder
 from tests.cases import dynamics
 
@@ -105,10 +105,11 @@ def test_autoreset_mode_is_not_taken_from_another_env():
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "TruePendulum-v0"])
 def test_clone_sees_the_step_and_the_time_limit_of_a_skipping_wrapper(env_id):
     env = Skip(gym.make(env_id, max_episode_steps=20))
-    recorder = Recorder(env, 0, physical=False)
+    live = Live(env, env.spec, None, 0, 20)
     for steps in (2, 20):
-        recorder.run(steps)
-        assert (recorder.data().dt, _time_limit(recorder, env.spec)) == (pytest.approx(0.15), 7)
+        live.recorder.run(steps)
+        data, original, _ = live.known()
+        assert (data.dt, original.episode_steps) == (pytest.approx(0.15), 7)
     assert "step" not in vars(env.unwrapped)
 
 

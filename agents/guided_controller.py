@@ -12,14 +12,14 @@ from neuroenvs.tasks.objective import Objective
 from neuroenvs.twins.ensemble import EnsembleTwin
 
 _STEPS = 8
-_EFFORT = 0.3  # Of the policy's `surprise`, which a squared nudge must gain.
+_EFFORT = 0.01  # Of the value's likely error, which a squared nudge must gain.
 
 
 class GuidedController(Controller):
     """The search starts from the policy, keeps its feedback, and ends with its value.
 
-    So in the clone a plan is never worse than the policy. A gain that is small beside the clone's
-    own noise is not worth a nudge.
+    So in the clone a plan is never worse than the policy. A gain that is small beside the value's
+    own error is not worth a nudge.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -35,7 +35,8 @@ class GuidedController(Controller):
         return action
 
     def _objective(self) -> tuple[Objective, int]:
-        return GuidedReturn(_EFFORT * self._policy.surprise), self.settings.horizon or _STEPS
+        error = self._policy.surprise / (1 - self._policy.discount)
+        return GuidedReturn(_EFFORT * error), self.settings.horizon or _STEPS
 
     def _method(self) -> str:
         return "ilqr"

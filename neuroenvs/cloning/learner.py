@@ -26,6 +26,12 @@ class Experience(NamedTuple):
     original: Original
     starts: Array
 
+    @classmethod
+    def of(cls, twin: EnsembleTwin) -> "Experience":
+        """What a clone has kept."""
+        assert twin.card.original
+        return cls(twin.data, twin.card.original, twin.card.starts)
+
     def recent_return(self) -> float:
         """That of the latest episodes. One that was cut short counts as a part of one."""
         lengths = np.array([len(u) for u in self.data.actions])

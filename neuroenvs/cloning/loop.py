@@ -59,8 +59,7 @@ def clone(
         _earlier(start),
         None if checkpoint is None else storage.check_writable(checkpoint, "twin"),
     )
-    saved = load(path) if path and path.exists() and path.stat().st_size else None
-    if isinstance(saved, EnsembleTwin) and saved.unspent:
+    if saved := _unfinished(path, env):
         older, steps = saved, saved.unspent
     with progress_bar(progress) as bar:
         run = _Run(older, seed, device, path, bar)
@@ -69,7 +68,7 @@ def clone(
                 with sources.opened(env, seed) as (opened, spec, probes):
                     run.online(sources.Live(opened, spec, older, seed, steps), steps - probes)
             elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
-                run.offline(sources.recorded(env, older))
+                run.offline(Experience.of(saved) if saved else sources.recorded(env, older))
             else:
                 raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
         except KeyboardInterrupt:
@@ -82,6 +81,21 @@ def clone(
         twin = run.twin()
     twin.warn_if_unusable()
     return twin
+
+
+def _unfinished(path: Path | None, env: Any) -> EnsembleTwin | None:
+    """The run that a checkpoint holds, if there is more to do."""
+    saved = load(path) if path and path.exists() and path.stat().st_size else None
+    if not (isinstance(saved, EnsembleTwin) and saved.unspent and saved.card.original):
+        return None
+    name = (
+        env.split(":")[-1]
+        if isinstance(env, str)
+        else getattr(getattr(env, "spec", None), "id", "")
+    )
+    if name and not (saved.card.original.id or name).startswith(name):
+        raise ValueError(f"{path} holds an unfinished clone of {saved.card.original.id}: remove it")
+    return saved
 
 
 def _earlier(start: Any) -> EnsembleTwin | None:
@@ -105,13 +119,8 @@ class _Run:
         path: Path | None,
         bar: "tqdm[Any]",
     ) -> None:
-        self._start, self._seed, self._device, self._path, self._bar = (
-            start,
-            seed,
-            device,
-            path,
-            bar,
-        )
+        self._start, self._seed, self._device = start, seed, device
+        self._path, self._bar = path, bar
         self._learner: Learner | None = None
         self._known: Callable[[], Experience]
         self._left: Callable[[], int]

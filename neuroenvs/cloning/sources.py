@@ -50,11 +50,10 @@ def _after(start: EnsembleTwin | None, known: Experience) -> Experience:
     named: Any = {key: coding.names for key, coding in codings.items() if not coding.plain}
     data = replace(data, source=data.source | Origin(**named).source())
     if start:
-        assert start.card.original
-        data = start.data + replace(data, dt=start.dt)
-        limit = original.episode_steps or start.card.original.episode_steps
-        original = replace(original, id=original.id or start.card.original.id, episode_steps=limit)
-        starts = np.vstack([start.card.starts, starts])
+        old = Experience.of(start)
+        data, starts = old.data + replace(data, dt=start.dt), np.vstack([old.starts, starts])
+        limit = original.episode_steps or old.original.episode_steps
+        original = replace(original, id=original.id or old.original.id, episode_steps=limit)
     return Experience(data, original, thinned(starts, _MOST_STARTS))
 
 

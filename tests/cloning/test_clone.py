@@ -239,6 +239,8 @@ def test_the_command_goes_on_after_a_crash_and_after_ctrl_c(tmp_path, capsys):
         with pytest.raises(SystemExit):
             main(command)
     first = neuroenvs.load(path)
+    with pytest.raises(ValueError, match="unfinished clone of Fragile-v0"):
+        clone("Pendulum-v1", checkpoint=tmp_path / "a.unfinished.safetensors")
     main(command)
     twin = neuroenvs.load(path)
     assert Fragile.total == 402

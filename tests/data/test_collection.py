@@ -8,7 +8,6 @@ from gymnasium.vector import AutoresetMode
 
 import neuroenvs
 from neuroenvs.cloning.sources import Live
-from neuroenvs.data.collection import Recorder
 from tests.cases import dynamics
 
 pytestmark = pytest.mark.gymnasium

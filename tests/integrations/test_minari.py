@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 
+import neuroenvs
 from neuroenvs.integrations.minari import from_minari
 from tests.cases import LOG_TWIN, actions_for, dynamics
 
@@ -77,3 +78,17 @@ def test_step_that_diverged_is_recorded_and_left_out(record, infos):
     if infos:
         assert dataset[0].infos["diverged"].tolist() == [False, False, False, True]
     assert [len(actions) for actions in from_minari(dataset).actions] == [2, 2]
+
+
+def test_a_data_set_with_discrete_actions_is_cloned_with_no_env(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = minari.DataCollector(gym.make("CartPole-v1"))
+    env.action_space.seed(0)
+    for seed in range(25):
+        env.reset(seed=seed)
+        while not any(env.step(env.action_space.sample())[2:4]):
+            pass
+    twin = neuroenvs.clone(env.create_dataset("pole-v0"), progress=False)
+    clone = gym.make("NeuroTwin-v0", twin=twin)
+    assert (clone.action_space, clone.spec.max_episode_steps) == (env.action_space, 500)
+    assert [twin.policy([0, 0, lean, 5 * lean]) for lean in (-0.1, 0.1)] == [0, 1]

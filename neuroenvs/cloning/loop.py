@@ -9,7 +9,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from tqdm import tqdm
 
 from neuroenvs import arrays, storage
 from neuroenvs.cloning import sources
@@ -20,6 +19,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.training.progress import progress_bar
 from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.file import load
+from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
 
 _FEWEST_STEPS = 200
@@ -61,24 +61,23 @@ def clone(
     )
     if saved := _unfinished(path, env):
         older, steps = saved, saved.unspent
-    with progress_bar(progress) as bar:
-        run = _Run(older, seed, device, path, bar)
-        try:
-            if isinstance(env, gym.Env | str):
-                with sources.opened(env, seed) as (opened, spec, probes):
-                    run.online(sources.Live(opened, spec, older, seed, steps), steps - probes)
-            elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
-                run.offline(Experience.of(saved) if saved else sources.recorded(env, older))
-            else:
-                raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
-        except KeyboardInterrupt:
-            if not run.trained:
-                raise
-            warnings.warn("cloning was interrupted, so this is the best twin so far", stacklevel=2)
-        except CollectionError as error:
-            error.twin = run.twin() if run.trained else None
+    run = _Run(older, seed, device, path, progress)
+    try:
+        if isinstance(env, gym.Env | str):
+            with sources.opened(env, seed) as (opened, spec, probes):
+                run.online(sources.Live(opened, spec, older, seed, steps), steps - probes)
+        elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
+            run.offline(Experience.of(saved) if saved else sources.recorded(env, older))
+        else:
+            raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
+    except KeyboardInterrupt:
+        if not run.trained:
             raise
-        twin = run.twin()
+        warnings.warn("cloning was interrupted, so this is the best twin so far", stacklevel=2)
+    except CollectionError as error:
+        error.twin = run.twin() if run.trained else None
+        raise
+    twin = run.twin()
     twin.warn_if_unusable()
     return twin
 
@@ -117,10 +116,10 @@ class _Run:
         seed: int,
         device: str,
         path: Path | None,
-        bar: "tqdm[Any]",
+        shown: bool,
     ) -> None:
         self._start, self._seed, self._device = start, seed, device
-        self._path, self._bar = path, bar
+        self._path, self._shown = path, shown
         self._learner: Learner | None = None
         self._known: Callable[[], Experience]
         self._left: Callable[[], int]
@@ -136,22 +135,15 @@ class _Run:
         first = each if self._start else max(SETTINGS.random_share * budget, _FEWEST_STEPS / 2)
         ends = np.linspace(budget, first, 1 + max(0, round((budget - first) / each)))[::-1]
         policy = self._start.policy if self._start else None
-        self._bar.reset(budget)
-        for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
-            if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
-                searching = self._learner and self._learner.curious
-                longest = (
-                    SETTINGS.longest_search
-                    if searching
-                    else scheduled(SETTINGS.longest_episode, progress)
-                )
-                live.run(max(wanted, size), policy, longest, self._bar.update)
-            known, last = live.known(), end == budget
-            self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")
-            self._learn(
-                known, work * (SETTINGS.last_round if last or not self.trained else 1), progress
-            )
-            policy = self._learner.policy if self._learner else None
+        boost = min(SETTINGS.last_round, SETTINGS.last_share * rounds)
+        with progress_bar(self._shown) as bar:
+            bar.reset(budget)
+            for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
+                if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
+                    live.run(max(wanted, size), policy, self._longest(progress), bar.update)
+                known, outermost = live.known(), end == budget or not self.trained
+                bar.set_postfix_str(f"real return {known.recent_return():.4g}")
+                policy = self._learn(known, work * (boost if outermost else 1), progress)
         self._finished = True
 
     def offline(self, known: Experience) -> None:
@@ -160,8 +152,9 @@ class _Run:
         if known.data.steps < _FEWEST_STEPS:
             raise ValueError(f"a clone needs {_FEWEST_STEPS} steps, and got {known.data.steps}")
         work = int(np.clip(known.data.steps, SETTINGS.least_work, SETTINGS.most_work))
-        self._bar.reset(2 * max(1, round(work / SETTINGS.round_steps)))
-        self._learn(known, work, 1.0, self._bar.update)
+        with progress_bar(self._shown) as bar:
+            bar.reset(2 * max(1, round(work / SETTINGS.round_steps)))
+            self._learn(known, work, 1.0, bar.update)
         self._finished = True
 
     def twin(self) -> EnsembleTwin:
@@ -173,7 +166,12 @@ class _Run:
         self._saved_at = time.monotonic()
         return twin
 
-    def _learn(self, known: Experience, work: float, progress: float, count: Any = None) -> None:
+    def _longest(self, progress: float) -> float:
+        if self._learner and self._learner.curious:
+            return SETTINGS.longest_search
+        return scheduled(SETTINGS.longest_episode, progress)
+
+    def _learn(self, known: Experience, work: float, progress: float, count: Any = None) -> Policy:
         def tick() -> None:
             self.trained = True
             if count:
@@ -183,3 +181,4 @@ class _Run:
 
         self._learner = self._learner or Learner(known, self._start, self._seed, self._device)
         self._learner.learn(known, work, progress, tick)
+        return self._learner.policy

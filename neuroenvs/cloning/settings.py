@@ -23,7 +23,8 @@ class Settings:
     fewest_rounds: int = 8  # unless there would be fewer rounds than this.
     least_work: int = 500  # In steps, however small the budget,
     most_work: int = 20_000  # and however large a data set.
-    last_round: int = 4  # How many rounds' work the first and the last one do.
+    last_round: int = 4  # How many rounds' work the first and the last one do,
+    last_share: float = 0.25  # or this share of all the rounds', if that is less.
     flat: float = 0.1  # Of the rewards' spread. While states explain less, it seeks new states.
     longest_episode: Schedule = ((0.5, 125), (1.0, 500))
     """In real steps, by the share of the run, since a body that has fallen teaches little."""

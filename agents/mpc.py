@@ -124,10 +124,10 @@ class MPCAgent:
         return self._act(rows, single), None
 
     def _controller(self) -> Controller:
-        kinds: dict[type, Any] = {TargetTask: TargetController, ClonedTask: GuidedController}
-        found = (kind for task, kind in kinds.items() if isinstance(self._settings.task, task))
-        controller: Controller = next(found, RewardController)(self._settings)
-        return controller
+        if isinstance(self._settings.task, TargetTask):
+            return TargetController(self._settings)
+        guided = isinstance(self._settings.task, ClonedTask)
+        return (GuidedController if guided else RewardController)(self._settings)
 
     def _act(self, rows: Array, single: bool) -> Any:
         task, pairs = self._settings.task, zip(self._controllers, rows, strict=False)

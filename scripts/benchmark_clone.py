@@ -1,4 +1,4 @@
-"""Clones of Gymnasium envs, scored on the originals. Seeds under 100 guided the defaults."""
+"""Clones of Gymnasium envs, scored on the originals. Seeds under 200 guided the defaults."""
 
 import argparse
 from functools import partial
@@ -193,7 +193,7 @@ if __name__ == "__main__":
         __doc__,
         *(clone, sac, ppo, offline, curves, speed),
         envs={"nargs": "*"},
-        first={"type": int, "default": 100},
+        first={"type": int, "default": 200},
         seeds={"type": int, "default": 3},
         workers={"type": int, "default": 2},
         imagined={"type": int, "default": 2_000_000, "help": "PPO's steps inside a clone"},

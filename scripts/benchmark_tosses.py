@@ -1,4 +1,4 @@
-"""Twins of tossed bodies and dropped balls. Split 0 and seeds under 100 guided the defaults.
+"""Twins of tossed bodies and dropped balls. Seeds under 200 guided the defaults.
 
 A toss is rolled out from its first row. Errors are means over its rows, and then over the tosses.
 """
@@ -218,7 +218,7 @@ if __name__ == "__main__":
     run_parts(
         __doc__,
         *(cube, pair, solids, balls, control, speed),
-        first={"type": int, "default": 100},
+        first={"type": int, "default": 200},
         splits={"type": int, "default": 5},
         solids={"type": int, "default": 10},
         generations={"type": int, "default": 20},

@@ -127,9 +127,11 @@ class Imagination:
 
     def _has_aim(self) -> bool:
         """Whether any state seems better than another, as none does before a sparse reward."""
+        if self._ends:
+            return True
         x, u = self._real, self._taken
         own, others = (self._model.step(states, u)[REWARD] for states in (x, x.flip(1)))
-        return bool(self._ends or (own - others).std() > SETTINGS.flat * own.std())
+        return bool((own - others).std() > SETTINGS.flat * own.std())
 
     def _earned(self, out: Tensor, progress: float) -> Tensor:
         """The reward that the policy learns from, which is the clone's own in the end."""

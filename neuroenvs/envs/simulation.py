@@ -104,11 +104,7 @@ class Simulation:
     @property
     def truncated(self) -> NDArray[np.bool_]:
         """Whether the last step cut each episode short."""
-        return (
-            self.diverged | self.task.truncated(self.outputs)
-            if self.task.truncates
-            else self.diverged
-        )
+        return self.task.truncated(self.outputs, self.diverged)
 
     def step(
         self, actions: Any, shape: tuple[int, ...], generators: Callable[[], Iterable[Any]]

@@ -16,23 +16,25 @@ from neuroenvs.twins.ensemble import EnsembleTwin
 _REASONS = np.array(["", "the ensemble's members disagree", "the state left the data"], object)
 
 
+def _lost(outputs: Array) -> Flags:
+    return np.asarray(np.maximum(outputs[:, DOUBT], outputs[:, EXCESS]) > 1)
+
+
 class ClonedTask(LearnedTask):
     """It truncates an episode where the clone is lost."""
-
-    truncates = True
 
     def __init__(self, twin: EnsembleTwin) -> None:
         super().__init__(twin.card)
         self._n = twin.spec.states
         self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
 
-    def truncated(self, outputs: Array) -> Flags:
-        return np.asarray(np.maximum(outputs[:, DOUBT], outputs[:, EXCESS]) > 1)
+    def truncated(self, outputs: Array, diverged: Flags) -> Flags:
+        return diverged | _lost(outputs)
 
     def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
         """Where it is lost, an ending counts only if it is worse than going on."""
         outcome.observations[:] = outputs[:, : self._n].reshape(outcome.observations.shape)
-        false_win = self.truncated(outputs) & (outputs[:, BONUS] > self._staying)
+        false_win = _lost(outputs) & (outputs[:, BONUS] > self._staying)
         outcome.terminated[:] = (outputs[:, TERMINATION] > 0) & ~false_win
         outcome.rewards[:] = outputs[:, REWARD] + outputs[:, BONUS] * outcome.terminated
 

@@ -34,13 +34,11 @@ class Task(ABC):
         max_action: (m,), the physical value of action 1.
         max_state: (n,). A state past it has diverged.
         draws: How many uniform random numbers a reset takes.
-        truncates: Whether any step can be `truncated`.
     """
 
     max_action: Array
     max_state: Array
     draws: int
-    truncates = False
 
     @abstractmethod
     def spaces(self) -> tuple[Box, Box]:
@@ -75,9 +73,9 @@ class Task(ABC):
         observations, actions = self.spaces()
         return Coding(observations, "observation"), Coding(actions, "action")
 
-    def truncated(self, outputs: Array) -> Flags:
+    def truncated(self, outputs: Array, diverged: Flags) -> Flags:
         """Whether the steps with these outputs cut their episodes short."""
-        return np.zeros(len(outputs), bool)
+        return diverged
 
     def unwrap(self, state: Array, near: Array) -> Array:
         """The same state, with angles that repeat moved by whole turns to be close to `near`."""

@@ -140,7 +140,7 @@ class _Run:
             bar.reset(budget)
             for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
                 if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
-                    live.run(max(wanted, size), policy, self._longest(progress), bar.update)
+                    live.run(max(wanted, size), policy, self._longest(live, progress), bar.update)
                 known, outermost = live.known(), end == budget or not self.trained
                 bar.set_postfix_str(f"real return {known.recent_return():.4g}")
                 policy = self._learn(known, work * (boost if outermost else 1), progress)
@@ -166,8 +166,8 @@ class _Run:
         self._saved_at = time.monotonic()
         return twin
 
-    def _longest(self, progress: float) -> float:
-        if self._learner and self._learner.curious:
+    def _longest(self, live: sources.Live, progress: float) -> float:
+        if not live.limit_known or (self._learner and self._learner.curious):
             return SETTINGS.longest_search
         return scheduled(SETTINGS.longest_episode, progress)
 

@@ -28,7 +28,7 @@ class Settings:
     flat: float = 0.1  # Of the rewards' spread. While states explain less, it seeks new states.
     longest_episode: Schedule = ((0.5, 125), (1.0, 500))
     """In real steps, by the share of the run, since a body that has fallen teaches little."""
-    longest_search: int = 1000  # The same, while no state seems better than another.
+    longest_search: int = 1000  # The same, while it seeks new states or the time limit.
     recent: int = 1000  # The steps whose return the progress bar shows.
     recency: float = 2.0  # Rows are drawn by their place in the data, to this power less one.
     saving: float = 30.0  # Seconds between checkpoints.

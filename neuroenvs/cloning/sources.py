@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from neuroenvs.arrays import thinned
 from neuroenvs.cloning.learner import Experience
+from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.collection import Recorder
 from neuroenvs.data.origin import Origin
@@ -128,6 +129,13 @@ class Live:
 
         self.recorder.longest = longest
         self.recorder.run(steps, act if policy else None, count)
+
+    @property
+    def limit_known(self) -> bool:
+        """Whether the time limit has been found, or sought for as long as is worth while."""
+        before = self._start and self._start.card.original and self._start.card.original.episode_steps
+        longest = max((len(each["actions"]) for each in self.recorder.episodes), default=0)
+        return bool(self._time_limit() or before or longest >= SETTINGS.longest_search)
 
     def _time_limit(self) -> int | None:
         """The env's stated limit, in its wrappers' steps, or else where it was seen to truncate."""

@@ -13,6 +13,8 @@ import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
 from neuroenvs.cli.main import main
 from neuroenvs.cloning.model import Model
+from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.cloning.sources import Live
 from neuroenvs.data.splits import lasting_split
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from neuroenvs.tasks.cloned import GuidedReturn
@@ -66,6 +68,18 @@ def test_sparse_prize_is_kept_whole_and_won():
     env = gym.make("NeuroTwin-v0", twin=clone(original))
     for where in (env, original):
         assert 48 < sum(step.reward for step in episode(MPCAgent(env), where, seed=0)) < 50.5
+
+
+def test_a_long_time_limit_that_the_env_does_not_state_is_found():
+    class Long(Gusts):
+        def step(self, action):
+            return *super().step(action)[:3], self.time >= 520, {}
+
+    live = Live(Long(), None, None, 0, 1000)
+    assert not live.limit_known
+    live.run(600, None, SETTINGS.longest_search, print)
+    assert live.limit_known
+    assert live.known().original.episode_steps == 520
 
 
 def test_one_step_env_that_scales_its_action_in_place_and_pays_an_array():

@@ -2,13 +2,15 @@
 
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.planning import wary
-from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.problem import NOT_FINITE, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
@@ -30,6 +32,11 @@ _FROM_WARM_START = {
 }
 _RETRY_STEPS = 10  # Between searches for a better plan.
 _RETRY_SHARE = 1 / 6  # Of the usual restarts, for every search but the first.
+_LARGE, _STRIDE_SECONDS = 4, 0.1  # Coordinates, and the time between their derivatives.
+_MOST_STALE = 3  # Steps in a row without time to plan, after which one iteration is run anyway.
+
+FELL_BACK = "it followed its last plan"
+PASSES_LIMITS = "it cannot keep the hard limits on the state"
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,19 @@ class Settings:
     cautious: bool
     seed: int
     bounds: Array
+    limits: Array | None
+    max_rate: Array | None
+    adapt: bool
+    delay: int
+
+
+class Situation(NamedTuple):
+    """The model as it is now, a full or bare state, the last action, and a push that adds to it."""
+
+    model: Dynamics
+    state: Array
+    last: Array
+    disturbance: Array
 
 
 class Controller(ABC):
@@ -54,13 +74,13 @@ class Controller(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings, self.rng = settings, np.random.default_rng(settings.seed)
         self.solution: Solution | None = None
-        self.elapsed, self._searched_at = 0, -_RETRY_STEPS
+        self.elapsed, self._searched_at, self._stale, self.status = 0, -_RETRY_STEPS, 0, ""
 
     @np.errstate(all="ignore")
-    def step(self, state: Array, target: Array, observed: bool = True) -> Array:
-        """The physical action for a full or bare state, and an `observed` or exact target."""
+    def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
+        """The physical action, for an `observed` or an exact target."""
         settings, deadline = self.settings, time.perf_counter() + self.settings.budget
-        last = self.solution if self.solution and np.isfinite(self.solution.cost) else None
+        last, state = self.solution, now.state
         if last:
             expected = last.outputs[0, : settings.model.spec.states]
             state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
@@ -68,14 +88,39 @@ class Controller(ABC):
         objective, steps = self._objective()
         if settings.cautious:
             objective = wary(objective, settings.model)
-        problem = Problem(
-            settings.model, state, objective, settings.bounds[:, None].repeat(steps, 1)
-        )
+        bounds = (settings.bounds + now.disturbance)[:, None].repeat(steps, 1)
+        before = now.last + now.disturbance
+        slew = None if settings.max_rate is None else Slew(settings.max_rate, before)
+        problem = Problem(now.model, state, objective, bounds, slew, _stride(now.model))
+        try:
+            solution = self._solve(problem, fresh, deadline)
+        except (ArithmeticError, RuntimeError, np.linalg.LinAlgError):
+            if last is None:
+                raise
+            solution = None
+        self.elapsed += 1
+        if solution and np.isfinite(solution.cost):
+            self.solution, self._stale = solution, 0
+            self.status = PASSES_LIMITS if solution.excess else solution.stopped
+        elif last:
+            self.solution, self._stale = _continued(last, problem), self._stale + 1
+            self.status = FELL_BACK
+        else:
+            self.status = NOT_FINITE
+            return now.last
+        return np.asarray(self.solution.actions[0] - now.disturbance)
 
+    def _solve(self, problem: Problem, fresh: bool, deadline: float) -> Solution | None:
+        """A new plan, unless there is no time left to improve on a recent one."""
+        settings, last = self.settings, self.solution
         method = self._method() if settings.method == "auto" else settings.method
-        planner, thorough = PLANNERS[method], _FROM_SCRATCH[method].until(deadline)
+        planner = within(PLANNERS[method], settings.limits)
+        thorough = _FROM_SCRATCH[method].until(deadline)
         budget = thorough if fresh else _FROM_WARM_START[method].until(deadline)
-        solution = planner(problem, self._start(problem, last, deadline), budget, self.rng)
+        start = self._start(problem, last, deadline)
+        if last and last.gains is not None and self._stale < _MOST_STALE and budget.late():
+            return None
+        solution = planner(problem, start, budget, self.rng)
         may_search = fresh or self.elapsed >= self._searched_at + _RETRY_STEPS
         if may_search and not self._on_course(solution):
             share = self._first_search_share() if fresh else _RETRY_SHARE
@@ -84,9 +129,7 @@ class Controller(ABC):
                 planner, problem, solution.actions, thorough, self.rng, restarts, self._on_course
             )
             self._searched_at = self.elapsed
-        self.solution, self.elapsed = solution, self.elapsed + 1
-        action: Array = solution.actions[0]
-        return action
+        return solution
 
     @abstractmethod
     def _objective(self) -> tuple[Objective, int]:
@@ -112,12 +155,24 @@ class Controller(ABC):
         """The last plan one step on, corrected by its feedback gains if it has them."""
         if last is None:
             return np.zeros(problem.bounds.shape[1:])
-        later = np.minimum(np.arange(1, problem.bounds.shape[1] + 1), len(last.actions) - 1)
-        actions = last.actions[later]
-        if last.gains is None:
-            return actions
-        gains = last.gains[later]
-        states = last.outputs[np.append(later - 1, -1), : len(problem.start)]
-        actions[0] += gains[0] @ (problem.start - states[0])
-        states[0] = problem.start
-        return follow(problem, np.ascontiguousarray(states), gains, actions[None]).actions
+        plan = _continued(last, problem)
+        if plan.gains is None:
+            return plan.actions
+        nominal = problem.nominal(problem.states(plan), last.later(len(plan.actions)).actions)
+        return follow(problem, nominal, plan.gains, plan.actions[None]).actions
+
+
+def _stride(model: Dynamics) -> int:
+    """A large mechanism's derivatives take most of a step, and change little between steps."""
+    large = model.spec.coordinates >= _LARGE and not model.spec.signals
+    return max(1, int(_STRIDE_SECONDS / model.dt)) if large else 1
+
+
+def _continued(last: Solution, problem: Problem) -> Solution:
+    """A plan one step on, with its first action under its feedback law. It needs no model."""
+    plan = last.later(problem.bounds.shape[1])
+    if plan.gains is not None:
+        error = problem.start - last.outputs[0, : len(problem.start)]
+        plan.actions[0] += np.nan_to_num(plan.gains[0, :, : len(error)] @ error)
+        plan.actions[:1] = replace(problem, bounds=problem.bounds[:, :1]).clip(plan.actions[:1])
+    return plan

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.agents.problem import Problem, Solution
 from neuroenvs.arrays import Array
 from neuroenvs.tasks.cloned import GuidedReturn
@@ -26,12 +26,13 @@ class GuidedController(Controller):
         twin = settings.model
         assert isinstance(twin, EnsembleTwin)
         bounds = np.outer([-1.0, 1.0], np.ones(twin.spec.actions))
-        super().__init__(replace(settings, model=twin.guided, bounds=bounds))
+        super().__init__(replace(settings, model=twin.guided, bounds=bounds, max_rate=None))
         self._policy = twin.policy
 
-    def step(self, state: Array, target: Array, observed: bool = True) -> Array:
-        nudge = super().step(state, target, observed)
-        action: Array = self._policy.evaluate(state[None], nudge[None])[0][0]
+    def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
+        unnudged = now._replace(model=self.settings.model, last=0 * now.last)
+        nudge = super().step(unnudged, target, observed)
+        action: Array = self._policy.evaluate(now.state[None], nudge[None])[0][0]
         return action
 
     def _objective(self) -> tuple[Objective, int]:

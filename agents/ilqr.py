@@ -22,16 +22,34 @@ from neuroenvs.agents.riccati import backward_pass
 from neuroenvs.arrays import Array
 
 _FRACTIONS = np.array([1.0, 0.7, 0.45, 0.25, 0.12, 0.05, 0.015, 0.003])[:, None, None]
+_LEAST_DAMPING = 1e-10
 
 
-def follow(problem: Problem, states: Array, gains: Array, actions: Array) -> Solution:
-    """The best of B sequences of actions, each applied with feedback towards `states`."""
+def follow(problem: Problem, nominal: Array, gains: Array, actions: Array) -> Solution:
+    """The best of B sequences of actions, each applied with feedback towards `nominal`."""
     spec = problem.model.spec
     outputs = np.empty((*actions.shape[:2], spec.outputs))
-    problem.model.track(states, gains, problem.bounds, actions, outputs)
+    rates = [problem.slew.rate] if problem.slew else []
+    problem.model.track(nominal, gains, problem.bounds, actions, outputs, *rates)
     costs = problem.objective.costs(outputs, actions)
     best = int(costs.argmin())
     return Solution(actions[best], outputs[best], float(costs[best]), gains=gains)
+
+
+def _boxes(problem: Problem, solution: Solution) -> list[Array]:
+    """The changes (2, T, m) that the bounds allow, and those that any rate limit does."""
+    boxes, slew = [problem.bounds - solution.actions], problem.slew
+    if slew:
+        room = np.outer([-1, 1], slew.rate)[:, None] - slew.changes(solution.actions)
+        boxes.append(np.stack([np.minimum(room[0], 0), np.maximum(room[1], 0)]))
+    return boxes
+
+
+def feedback(problem: Problem, solution: Solution) -> Array:
+    """The gains (T, m, n) of LQR about a solution, which leave any rate limit out."""
+    expansion = problem.objective.expand(solution.outputs, solution.actions)
+    box, least = problem.bounds - solution.actions, _LEAST_DAMPING / problem.reach**2
+    return backward_pass(problem.jacobians(solution), expansion, box, least)[1]
 
 
 def ilqr(problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator) -> Solution:
@@ -43,15 +61,14 @@ def ilqr(problem: Problem, actions: Array, budget: Budget, rng: np.random.Genera
         if jacobians is None:
             jacobians = problem.jacobians(best)
             expansion = problem.objective.expand(best.outputs, best.actions)
-        penalty = (damping + 1e-10) / problem.reach**2
-        changes, gains, promised = backward_pass(
-            jacobians, expansion, problem.bounds - best.actions, penalty
-        )
+            nominal, boxes = problem.nominal(problem.states(best), best.actions), _boxes(problem, best)
+        penalty = (damping + _LEAST_DAMPING) / problem.reach**2
+        changes, gains, promised = backward_pass(jacobians, expansion, boxes[0], penalty, *boxes[1:])
         if promised >= 0 and budget.negligible(promised, best.cost) and damping < 1e-3:
-            trial = follow(problem, problem.states(best), gains, (best.actions + changes)[None])
+            trial = follow(problem, nominal, gains, (best.actions + changes)[None])
             return trial if trial.cost < best.cost else replace(best, gains=gains)
 
-        trial = follow(problem, problem.states(best), gains, best.actions + _FRACTIONS * changes)
+        trial = follow(problem, nominal, gains, best.actions + _FRACTIONS * changes)
         gain = best.cost - trial.cost
         if gain > 0:
             best, jacobians = trial, None

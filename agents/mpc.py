@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
-from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.controller import Settings
 from neuroenvs.agents.guided_controller import GuidedController
+from neuroenvs.agents.loop import Loop
+from neuroenvs.agents.planning import checked_rate
 from neuroenvs.agents.reward_controller import RewardController
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.agents.target_controller import TargetController
@@ -16,6 +18,9 @@ from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
+from neuroenvs.twins.tracker import Tracker, reading
+
+_FLOAT32 = 2.5e-7  # Of a limit. Rounding changes the difference of two actions by less.
 
 
 class MPCAgent:
@@ -33,6 +38,11 @@ class MPCAgent:
             bounded by counts, so that runs repeat exactly.
         cautious: Whether to keep the states inside the twin's training data.
         seed: For restarts and sampling.
+        adapt: Whether to follow changes of the twin's parameters and a steady disturbance.
+        max_rate: The most that an action may change in a step, in physical units, as a number or
+            one for each. The first action of an episode is measured from zero.
+        delay: The steps by which an action comes late, as when it is computed during one period and
+            sent at the next. Leave out any delay that the twin has learned.
     """
 
     def __init__(
@@ -46,6 +56,9 @@ class MPCAgent:
         budget: float | None = None,
         cautious: bool = False,
         seed: int = 0,
+        adapt: bool = False,
+        max_rate: ArrayLike | None = None,
+        delay: int = 0,
     ) -> None:
         core = getattr(env, "unwrapped", None)
         if core is None or not isinstance(task := getattr(core, "task", None), Task):
@@ -55,10 +68,13 @@ class MPCAgent:
             )
         if not core.dynamics.spec.actions:
             raise ValueError("this env has no actions, so there is nothing to plan")
-        if not isinstance(task, TargetTask) and (arrive_at is not None or cost is not None):
-            raise ValueError("arrive_at and cost need an env with a target, and a clone has none")
+        if not isinstance(task, TargetTask) and (arrive_at is not None or cost is not None or adapt):
+            raise ValueError("arrive_at, cost and adapt need an env with a target, and a clone has none")
         core.dynamics.warn_if_unusable()
         cost = None if cost is None else checked(cost, core.dynamics.spec)
+        rate = None if max_rate is None else checked_rate(max_rate, core.dynamics.spec.actions)
+        if rate is not None:  # An env's actions are float32.
+            rate = np.maximum(rate - _FLOAT32 * np.abs(task.bounds()).max(axis=0), rate / 2)
         self._settings = Settings(
             core.dynamics,
             task,
@@ -70,6 +86,10 @@ class MPCAgent:
             cautious,
             arrays.count("seed", seed, 0),
             task.bounds(),
+            cost and cost.limits(core.dynamics.spec.bare, hard=True),
+            rate,
+            bool(adapt),
+            arrays.count("delay", delay, 0),
         )
         if cost is not None and isinstance(task, TargetTask):
             # Refuse it now.
@@ -78,18 +98,28 @@ class MPCAgent:
         self.reset()
 
     def reset(self) -> None:
-        """Forget the last episode. Call it with every reset of the env."""
-        self._controllers = [self._controller()]
+        """Forget the last episode, and what it adapted. Call it with every reset of the env."""
+        self._loops = [self._loop()]
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """Its estimator, with the `mismatch` flag and the adapted `twin`, if it has needed one."""
+        return self._loops[0].tracker
+
+    @property
+    def status(self) -> str:
+        """How the last step's planning ended, such as that it fell back or passes a hard limit."""
+        return self._loops[0].controller.status
 
     @property
     def prediction(self) -> Array | None:
         """The states (T, n) that the current plan expects, from the next one on."""
-        solution = self._controllers[0].solution
+        solution = self._loops[0].controller.solution
         return solution.outputs[:, : self._settings.model.spec.states].copy() if solution else None
 
     def act(self, observation: Any) -> Any:
         """The action for one observation, in the env's action space."""
-        rows, single = self._observations.rows(observation)
+        rows, single = self._observations.rows(observation, missing=True)
         if not single:
             shape = self._observations.box.shape
             raise ValueError(f"observation must have shape {shape}, got {(len(rows), *shape)}")
@@ -98,13 +128,12 @@ class MPCAgent:
     def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
 
+        The state may be only the positions, and NaN is a missing entry: a tracker fills in the rest.
         The target defaults to the one that the env was made with. If a twin's state ends with past
         actions and they are left out, those that the agent gave take their place.
         """
-        settings, spec = self._settings, self._settings.model.spec
-        x = spec.space.checked("state", arrays.vector("state", state, spec.bare, spec.states))
-        action = self._controllers[0].step(x, settings.task.aim(target), observed=False)
-        return np.clip(action, *settings.bounds)
+        row = reading("state", state, self._settings.model)
+        return self._loops[0].step(row, self._settings.task.aim(target), observed=False)
 
     def predict(
         self,
@@ -114,24 +143,25 @@ class MPCAgent:
         deterministic: bool = True,
     ) -> tuple[Any, None]:
         """Stable-Baselines3's interface: one observation or a batch, with a plan for each row."""
-        rows, single = self._observations.rows(observation)
+        rows, single = self._observations.rows(observation, missing=True)
         starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
-        kept = self._controllers if len(self._controllers) == len(rows) else [None] * len(rows)
-        self._controllers = [
-            old if old and not start else self._controller()
+        kept = self._loops if len(self._loops) == len(rows) else [None] * len(rows)
+        self._loops = [
+            old if old and not start else self._loop()
             for old, start in zip(kept, starts, strict=True)
         ]
         return self._act(rows, single), None
 
-    def _controller(self) -> Controller:
-        if isinstance(self._settings.task, TargetTask):
-            return TargetController(self._settings)
-        guided = isinstance(self._settings.task, ClonedTask)
-        return (GuidedController if guided else RewardController)(self._settings)
+    def _loop(self) -> Loop:
+        settings = self._settings
+        if isinstance(settings.task, TargetTask):
+            return Loop(settings, TargetController(settings))
+        guided = isinstance(settings.task, ClonedTask)
+        return Loop(settings, (GuidedController if guided else RewardController)(settings))
 
     def _act(self, rows: Array, single: bool) -> Any:
-        task, pairs = self._settings.task, zip(self._controllers, rows, strict=False)
-        physical = np.array([controller.step(*task.decode(row)) for controller, row in pairs])
+        task, pairs = self._settings.task, zip(self._loops, rows, strict=False)
+        physical = np.array([loop.step(*task.decode(row), observed=True) for loop, row in pairs])
         return self._actions.members(
             physical / np.where(task.max_action > 0, task.max_action, 1.0), single
         )

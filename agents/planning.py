@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
-from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Solution
+from neuroenvs.agents.constraints import within
+from neuroenvs.agents.ilqr import feedback
+from neuroenvs.agents.problem import NOT_FINITE, ROUNDING, SETTLED, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.agents.starts import first_start
 from neuroenvs.arrays import Array
@@ -29,8 +31,8 @@ class Plan:
         actions: (T, m), finite and inside the limits.
         states: (T + 1, n), as the model predicts them.
         cost: The value of the objective.
-        converged: Whether the last state is within the tolerance of the target. Without a
-            target, whether the cost stopped falling.
+        converged: Whether the last state is within the tolerance of the target, or without a
+            target whether the cost stopped falling, and whether all hard limits hold.
         message: Why the planner stopped, and what to try if it did not converge.
         gains: From "ilqr", (T, m, n): apply actions[t] + gains[t] @ (x − states[t]).
     """
@@ -59,6 +61,8 @@ def plan(
     restarts: int | None = None,
     iterations: int = 300,
     cautious: bool = False,
+    max_rate: ArrayLike | None = None,
+    last_action: ArrayLike | None = None,
 ) -> Plan:
     """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
 
@@ -75,11 +79,14 @@ def plan(
         seed: For restarts and sampling.
         min_action: Defaults to −max_action, except that an action which went only one way in a
             twin's data keeps that sign, and a clone's stay in its action space.
-        cost: Weights, a reference, waypoints and soft limits.
+        cost: Weights, a reference, waypoints and limits on the state.
         tolerance: The distance from the target that counts as reaching it. The default is 0.05.
         restarts: How many random starts may follow if the first one misses.
         iterations: The limit for each start.
         cautious: Whether to keep the states inside the twin's training data.
+        max_rate: The most that an action may change in a step, as a number or one for each.
+        last_action: What the first change is measured from. The default is the latest past action
+            in `start`, or else zero.
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     scales = model.scales
@@ -89,6 +96,7 @@ def plan(
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
+    planner = within(planner, cost.limits(spec.bare, hard=True))
     space = spec.space
 
     def state(name: str, value: ArrayLike) -> Array:
@@ -113,14 +121,23 @@ def plan(
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
     effort = arrays.nonnegative("effort", effort, spec.actions)
     objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
+    held = np.append(first[space.past_actions], np.zeros(spec.actions))[: spec.actions]
+    last = held if last_action is None else arrays.vector("last_action", last_action, spec.actions)
+    slew = None if max_rate is None else Slew(checked_rate(max_rate, spec.actions), last)
+    if slew and (np.abs(last.clip(*bounds[:, 0]) - last) > slew.rate).any():
+        raise ValueError(
+            f"max_rate does not allow a first action between min_action and max_action, "
+            f"{bounds[0, 0]} and {bounds[1, 0]}, after a last_action of {last}"
+        )
     if len(first) < spec.states and spec.space.past:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
-        bounds[:, 0] = np.clip(0.0, *bounds[:, 0])
+        bounds[:, 0] = np.clip(last, *bounds[:, 0])
     problem = Problem(
         model,
         spec.complete(first, bounds[0, 0]),
         wary(objective, model) if cautious else objective,
         bounds,
+        slew,
     )
     counted = cost.on_target(spec.bare) > 0
     goal = goal if counted.any() else None  # With no final weights, there is no end to arrive at.
@@ -143,9 +160,10 @@ def plan(
             budget,
             rng,
             restarts,
-            lambda s: miss(s) <= tolerance / 5,
+            lambda s: miss(s) <= tolerance / 5 and not s.excess,
         )
-    converged = np.isfinite(best.cost) and (
+        gains = feedback(problem, best) if slew and best.gains is not None else best.gains
+    converged = (np.isfinite(best.cost) and not best.excess) and (
         best.stopped == SETTLED if goal is None else miss(best) <= tolerance
     )
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
@@ -157,7 +175,14 @@ def plan(
     if model.outside(best.outputs[:, : spec.states]).any():
         message += "; it leaves the twin's training data"
         message += "" if cautious else ", so consider cautious=True (--cautious)"
-    return Plan(best.actions, states, best.cost, bool(converged), message, best.gains)
+    return Plan(best.actions, states, best.cost, bool(converged), message, gains)
+
+
+def checked_rate(max_rate: Any, m: int) -> Array:
+    """The argument as (m,), a little inside what was asked."""
+    if not (arrays.floats("max_rate", max_rate) > 0).all():
+        raise ValueError(f"max_rate must be positive, got {max_rate}")
+    return (1 - ROUNDING) * arrays.nonnegative("max_rate", max_rate, m)
 
 
 def _nearness(
@@ -200,6 +225,11 @@ def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> A
 def _message(best: Solution, bounds: Array, converged: bool, miss: Any, method: str) -> str:
     if not np.isfinite(best.cost):
         return f"{NOT_FINITE}; try a gentler start, a smaller max_action or fewer steps"
+    if best.excess:
+        return (
+            f"it cannot keep the hard limits on the state, and passes them by {best.excess:.2g}; "
+            "try more steps, wider limits, or a start further inside them"
+        )
     text = best.stopped
     if miss is not None:
         text = f"{'reached' if converged else 'missed'} the target, {miss:.2g} from it: {text}"

@@ -6,12 +6,12 @@ Symbols: T steps, n states, k signals, m actions. Actions are physical.
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.tasks.objective import Objective
 
@@ -19,6 +19,9 @@ SETTLED = "the cost stopped falling"
 OUT_OF_ITERATIONS = "the iteration limit was reached"
 OUT_OF_TIME = "the time budget was spent"
 NOT_FINITE = "the model diverged"
+
+ROUNDING = 1e-9
+"""The share of a rate limit that is kept in hand, so that rounding never passes it."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,46 @@ class Budget:
 
 @dataclass(frozen=True)
 class Solution:
-    """Actions (T, m), their outputs (T, n + k) and cost, and feedback gains (T, m, n) if known."""
+    """Actions (T, m), their outputs (T, n + k) and cost, and feedback gains (T, m, ·) if known.
+
+    `excess` is how far its states pass any hard limits.
+    """
 
     actions: Array
     outputs: Array
     cost: float
     stopped: str = SETTLED
     gains: Array | None = None
+    excess: float = 0.0
+
+    def later(self, steps: int) -> Self:
+        """What is left of it one step on, with its last step repeated up to this length."""
+        rows = np.minimum(np.arange(1, steps + 1), len(self.actions) - 1)
+        gains = None if self.gains is None else self.gains[rows]
+        return replace(self, actions=self.actions[rows], outputs=self.outputs[rows], gains=gains)
+
+
+class Slew(NamedTuple):
+    """The largest change (m,) of the action in a step, and the action before the first."""
+
+    rate: Array
+    last: Array
+
+    def clip(self, actions: Array) -> Array:
+        """Actions (..., T, m) that follow these as closely as the rate allows."""
+        if (np.abs(self.changes(actions)) <= (1 + ROUNDING / 2) * self.rate).all():
+            return actions
+        followed, last = np.empty_like(actions), self.last
+        for t in range(actions.shape[-2]):
+            last = np.minimum(np.maximum(actions[..., t, :], last - self.rate), last + self.rate)
+            followed[..., t, :] = last
+        return followed
+
+    def changes(self, actions: Array) -> Array:
+        """Each action minus the one before it."""
+        changes = actions - self.last
+        changes[..., 1:, :] = actions[..., 1:, :] - actions[..., :-1, :]
+        return changes
 
 
 @dataclass(frozen=True)
@@ -62,6 +98,8 @@ class Problem:
     start: Array
     objective: Objective
     bounds: Array
+    slew: Slew | None = None
+    stride: int = 1  # Steps between the derivatives that are computed, and not interpolated.
 
     @cached_property
     def reach(self) -> Array:
@@ -70,8 +108,9 @@ class Problem:
         return np.where(half > 0, half, 1.0)
 
     def clip(self, actions: Array) -> Array:
-        """Actions (..., T, m) inside the bounds."""
-        return np.minimum(np.maximum(actions, self.bounds[0]), self.bounds[1])
+        """Actions (..., T, m) inside the bounds and the rate limit."""
+        actions = np.minimum(np.maximum(actions, self.bounds[0]), self.bounds[1])
+        return self.slew.clip(actions) if self.slew else actions
 
     def evaluate(self, actions: Array) -> tuple[Array, Array]:
         """The outputs and the costs of B sequences of actions."""
@@ -88,9 +127,17 @@ class Problem:
         """The states (T + 1, n) from the start on."""
         return np.concatenate([self.start[None], solution.outputs[:, : len(self.start)]])
 
+    def nominal(self, states: Array, actions: Array) -> Array:
+        """What gains act on: each state, and under a rate limit the action before it."""
+        return np.hstack([states, np.vstack([self.slew.last, actions])]) if self.slew else states
+
     def jacobians(self, solution: Solution) -> Array:
         """Each step's derivatives (T, n + k, n + m), as exact as a descent needs them."""
-        return self.model.differentiate(self.states(solution)[:-1], solution.actions, rough=True)
+        states, actions = self.states(solution)[:-1], solution.actions
+        if self.stride == 1:
+            return self.model.differentiate(states, actions, rough=True)
+        knots, blend = _interpolation(len(actions), self.stride)
+        return np.tensordot(blend, self.model.differentiate(states[knots], actions[knots], rough=True), 1)
 
     def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:
         """Sequences (count, T, m) of about one `reach` in size, that change over `period` steps."""
@@ -100,3 +147,10 @@ class Problem:
         left, part = place.astype(int), (place % 1)[:, None]
         noise: Array = (1 - part) * knots[:, left] + part * knots[:, left + 1]
         return np.ascontiguousarray(noise)
+
+
+@cache
+def _interpolation(steps: int, stride: int) -> tuple[Integers, Array]:
+    """Some steps, and the weights (T, ·) that join their values by straight lines."""
+    knots = np.unique(np.r_[0:steps:stride, steps - 1])
+    return knots, np.transpose([np.interp(range(steps), knots, row) for row in np.eye(len(knots))])

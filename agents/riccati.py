@@ -1,4 +1,8 @@
-"""The backward pass of iLQR. z = [x, u], V is the cost-to-go, and Q its quadratic model in z."""
+"""The backward pass of iLQR. z = [x, u], V is the cost-to-go, and Q its quadratic model in z.
+
+Under a rate limit, V also depends on p, the action before, since an action that is at that limit
+moves with p.
+"""
 
 import numpy as np
 
@@ -11,22 +15,32 @@ from neuroenvs.tasks.objective import Expansion
 
 
 def backward_pass(
-    jacobians: Array, expansion: Expansion, boxes: Array, damping: Array
+    jacobians: Array, expansion: Expansion, boxes: Array, damping: Array, *slews: Array
 ) -> tuple[Array, Array, float]:
-    """The changes of action (T, m) in boxes (2, T, m), the gains (T, m, n), and the fall due."""
+    """The changes of action (T, m) in boxes (2, T, m), the gains (T, m, n), and the fall due.
+
+    With the boxes of a rate limit as `slews`, the gains have m more columns, for p.
+    """
     (steps, outputs, inputs), m = jacobians.shape, len(damping)
-    changes, gains, promised = np.empty((steps, m)), np.empty((steps, m, inputs - m)), np.zeros(1)
+    changes, promised = np.empty((steps, m)), np.zeros(1)
+    gains = np.empty((steps, m, inputs if slews else inputs - m))
+    for slew in slews:
+        boxes = np.clip(slew, *boxes)
     given = map(np.ascontiguousarray, (jacobians, *expansion, boxes))
-    kernel(_recursion, inputs - m, m, outputs)(*given, damping, changes, gains, promised)
+    run = kernel(_recursion, inputs - m, m, outputs, bool(slews))
+    run(*given, damping, changes, gains, promised, *slews)
     return changes, gains, promised.item()
 
 
-def _recursion(code: LLVM, n: int, m: int, outputs: int) -> None:
+def _recursion(code: LLVM, n: int, m: int, outputs: int, slewed: bool) -> None:
     jacobians = code.argument("T", outputs, n + m)
     by_output, by_output_twice = code.argument("T", outputs), code.argument("T", outputs)
     by_action, by_action_twice = code.argument("T", m), code.argument("T", m)
     boxes, damping, changes = code.argument(2, "T", m), code.argument(m), code.argument("T", m)
-    gains, promised = code.argument("T", m, n), code.argument(1)
+    gains, promised = code.argument("T", m, n + slewed * m), code.argument(1)
+    if slewed:
+        slews, tied = code.argument(2, "T", m), code.array(m)
+        v_p, v_px, v_pp = code.array(m, value=0), code.array(m, n, value=0), code.array(m, m, value=0)
     v_x, v_xx = code.array(outputs, value=0), code.array(outputs, outputs)  # Signals add nothing.
     q_z, q_zz, half, column = (
         code.array(n + m),
@@ -52,6 +66,13 @@ def _recursion(code: LLVM, n: int, m: int, outputs: int) -> None:
         for j in code.range(m):
             q_u[j] += by_action[t, j]
             q_uu[j, j] += by_action_twice[t, j] + damping[j]
+            if slewed:
+                q_u[j] += v_p[j]
+                q_uu[j] += v_pp[j]
+                for a in code.range(n + m):
+                    cross = dot(code, v_px.view(j), by_input.view(a), n)
+                    q_zz[n + j, a] += cross
+                    q_zz[a, n + j] += cross
 
         change, free, factors = box_minimum(code, q_uu, q_u, boxes.view(slice(None), t))
         for j in code.range(m):
@@ -67,3 +88,15 @@ def _recursion(code: LLVM, n: int, m: int, outputs: int) -> None:
                 v_xx[i, k] = v_xx[k, i] = q_zz[i, k] + dot(
                     code, q_zz.view(k, slice(n, None)), column
                 )
+        for j in code.range(m if slewed else 0):
+            tied[j] = (1 - free[j]) * ((change[j] == slews[0, t, j]) + (change[j] == slews[1, t, j]))
+        for j in code.range(m if slewed else 0):
+            column.value = where(free.value, -tied[j] * q_uu[j], 0)
+            solve(factors, column)
+            column[j] += tied[j]
+            gains[t, :, n + j] = column.value
+            v_p[j] = tied[j] * (q_u[j] + dot(code, q_uu.view(j), change))
+            for k in code.range(n):
+                v_px[j, k] = dot(code, q_zz.view(k, slice(n, None)), column)
+            for k in code.range(m):
+                v_pp[j, k] = tied[k] * dot(code, q_uu.view(k), column)

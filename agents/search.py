@@ -1,6 +1,7 @@
 """Running a planner from several starts, for problems with poor local minima."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -37,5 +38,5 @@ def search(
         if good(best) or budget.late():
             break
         solution = planner(problem, random_start(problem, rng), budget, rng)
-        best = solution if solution.cost < best.cost or good(solution) else best
+        best = solution if good(solution) else min(best, solution, key=attrgetter("excess", "cost"))
     return best

@@ -3,6 +3,8 @@
 With yₜ the outputs of step t, and λ the derivative of the later cost by the state,
 
     μ = ∂c/∂yₜ + [λ, 0]        ∂c/∂uₜ += μ ∂yₜ/∂uₜ        λ = μ ∂yₜ/∂xₜ
+
+Under a rate limit the unknowns are the changes of action, so that the limit is a box.
 """
 
 from dataclasses import replace
@@ -58,17 +60,27 @@ def shooting(
     if not np.isfinite(best.cost):
         return replace(best, stopped=NOT_FINITE)
     first, previous, stopped = best.cost, best.cost, SETTLED
+    slew, unknowns, box = problem.slew, best.actions, problem.bounds
+    if slew:
+        unknowns = slew.changes(unknowns)
+        box = np.outer([-1, 1], slew.rate)[:, None] * (box[1] > box[0])
 
     def evaluate(scaled: Array) -> tuple[float, Array]:
         nonlocal best
-        solution = problem.solution(scaled.reshape(actions.shape) * problem.reach)
+        wanted = scaled.reshape(actions.shape) * problem.reach
+        solution = problem.solution(wanted := slew.last + wanted.cumsum(0) if slew else wanted)
         best = solution if solution.cost < best.cost else best
         if budget.late():
             raise TimeoutError
         slope = gradient(problem, solution, problem.jacobians(solution)) * problem.reach
         if not np.isfinite(solution.cost + slope.sum()):  # Make the line search step back.
             return first + 10 * abs(first) + 1, np.zeros_like(scaled)
-        return solution.cost, slope.ravel()
+        if not slew:
+            return solution.cost, slope.ravel()
+        # A sum that passes the bounds has no effect there, so a penalty brings it back.
+        past, weight = (wanted - wanted.clip(*problem.bounds)) / problem.reach, abs(first) / len(slope)
+        slope = np.where(past, 2 * weight * past, slope)[::-1].cumsum(0)[::-1]
+        return solution.cost + weight * np.square(past).sum(), slope.ravel()
 
     def check(intermediate_result: Any) -> None:
         nonlocal previous
@@ -76,7 +88,7 @@ def shooting(
         if budget.negligible(gain, previous):
             raise StopIteration
 
-    low, high = (problem.bounds / problem.reach).reshape(2, -1)
+    low, high = (box / problem.reach).reshape(2, -1)
     options: Any = {
         "maxiter": budget.iterations,
         "maxfun": 3 * budget.iterations,
@@ -86,7 +98,7 @@ def shooting(
     try:
         result = scipy.optimize.minimize(
             evaluate,
-            (best.actions / problem.reach).ravel(),
+            (unknowns / problem.reach).ravel(),
             jac=True,
             method="L-BFGS-B",
             bounds=scipy.optimize.Bounds(low, high),

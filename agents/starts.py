@@ -1,5 +1,7 @@
 """Sequences of actions for a planner to start from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neuroenvs.agents.ilqr import follow
@@ -47,7 +49,8 @@ def random_start(problem: Problem, rng: np.random.Generator) -> Array:
         return candidates[problem.evaluate(candidates)[1].argmin()]
     at_rest = np.tile(problem.start, (steps + 1, 1))
     at_rest[1:, problem.model.spec.space.velocities] = 0.0
-    pumped = follow(problem, at_rest, _pumping_gains(problem, rng), candidates).actions
+    gains = _pumping_gains(problem, rng)
+    pumped = follow(replace(problem, slew=None), at_rest, gains, candidates).actions
     return problem.clip(np.nan_to_num(pumped))
 
 

@@ -125,14 +125,17 @@ class Dynamics(ABC):
         return out
 
     def track(
-        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
+        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
     ) -> None:
         """Simulate under linear feedback, as `neuroenvs.compiled.batch.simulate` describes."""
-        x = np.tile(nominal[0], (len(actions), 1))
+        x, n = np.tile(nominal[0], (len(actions), 1)), self.spec.states
         for t, gain in enumerate(gains):
-            actions[:, t] = np.clip(actions[:, t] + (x - nominal[t]) @ gain.T, *bounds[:, t])
-            out[:, t] = self.outputs(x, actions[:, t : t + 1])[:, 0]
-            x = out[:, t, : self.spec.states]
+            wanted = actions[:, t] + (x - nominal[t]) @ gain.T
+            for rate in rates:
+                wanted = np.clip(wanted, x[:, n:] - rate, x[:, n:] + rate)
+            actions[:, t] = np.clip(wanted, *bounds[:, t])
+            out[:, t] = self.outputs(x[:, :n], actions[:, t : t + 1])[:, 0]
+            x = np.hstack([out[:, t, :n], actions[:, t]])[:, : x.shape[1]]
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
         """The Jacobians (B, n + k, n + m) of one step.
@@ -227,9 +230,13 @@ class SymbolicDynamics(Dynamics):
 
     def nudged(self, index: int, factor: float) -> Self:
         """A copy to simulate with, in which one of the `parameters` is multiplied by a factor."""
-        other, parameters = copy.copy(self), self.parameters.copy()
-        parameters[index] *= factor
-        vars(other).update(parameters=parameters, _kernels=self._kernels)
+        return self.running_on([index], self.parameters[index] * factor)
+
+    def running_on(self, places: Any, values: Any) -> Self:
+        """A copy to simulate with, which has other values at some places in its `parameters`."""
+        other, parameters, rough = copy.copy(self), self.parameters.copy(), self._rough.copy()
+        parameters[places] = rough[places] = values
+        vars(other).update(parameters=parameters, _rough=rough, _kernels=self._kernels)
         return other
 
     def kernel(self, program: Any, *options: Any, width: int = WIDTH, order: int = 0) -> Kernel:
@@ -249,11 +256,11 @@ class SymbolicDynamics(Dynamics):
         return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.parameters)
 
     def track(
-        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array
+        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
     ) -> None:
-        run = self.kernel(batch.simulate, True, width=self._width(len(actions)))
-        starts = nominal[:1].repeat(len(actions), axis=0)
-        run(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds))
+        run = self.kernel(batch.simulate, True, bool(rates), width=self._width(len(actions)))
+        starts = nominal[:1, : self.spec.states].repeat(len(actions), axis=0)
+        run(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds, *rates))
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
         return self._by_inputs(self._rough if rough else self.parameters, states, actions, 1)

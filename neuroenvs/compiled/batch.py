@@ -10,28 +10,40 @@ from neuroenvs.symbolic.graph import clip
 from neuroenvs.symbolic.llvm import LLVM
 
 
-def simulate(code: LLVM, equation: Equation, layout: Layout, feedback: bool) -> None:
+def simulate(code: LLVM, equation: Equation, layout: Layout, feedback: bool, slews: bool = False) -> None:
     """(parameters, starts (B, n), actions (B, T, m), out (B, T, n + k)).
 
     With `feedback`, nominal states (T, n), gains (T, m, n) and bounds (2, T, m) follow. Then
     gains[t] (x − nominal[t]) is added to each action, which is overwritten with the bounded sum.
+    If it `slews`, the largest changes (m,) from step to step come last, and a nominal state ends
+    with the action before it, which the gains act on too.
     """
     n, m, size = equation.spec.states, equation.spec.actions, equation.spec.outputs
     p, starts = unpack(code.argument("P"), layout), code.argument("B", n)
     actions, out = code.argument("B", "T", m), code.argument("B", "T", size)
     if feedback:
-        nominal, gains = code.argument("T", n), code.argument("T", m, n)
+        nominal, gains = code.argument("T", n + slews * m), code.argument("T", m, n + slews * m)
         bounds = code.argument(2, "T", m)
+    if slews:
+        rates, last = code.argument(m), code.array(m)
     x, u = code.array(size), code.array(m)
     for lanes in code.batches(starts.shape[0]):
         for row in lanes():
             x[:n] = starts[row]
+        if slews:
+            last.value = nominal[0, n:]
         for t in code.range(actions.shape[1]):
             for row in lanes():
                 u.value = actions[row, t]
             for j in code.range(m if feedback else 0):
                 change = code.sum(n, lambda i: gains[t, j, i] * (x[i] - nominal[t, i]))  # noqa: B023
-                u[j] = clip(u[j] + change, bounds[0, t, j], bounds[1, t, j])
+                wanted = u[j] + change
+                if slews:
+                    wanted += gains[t, j, n:].T @ (last.value - nominal[t, n:])
+                    wanted = clip(wanted, last[j] - rates[j], last[j] + rates[j])
+                u[j] = clip(wanted, bounds[0, t, j], bounds[1, t, j])
+            if slews:
+                last.value = u.value
             equation.advance(code, x, u, p)
             for row in lanes():
                 out[row, t] = x.value

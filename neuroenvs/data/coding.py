@@ -163,8 +163,11 @@ class Coding:
 
         return nested(self.space)
 
-    def rows(self, value: Any) -> tuple[Array, bool]:
-        """A user's member or batch as finite rows (B, ·), and whether it was a single member."""
+    def rows(self, value: Any, missing: bool = False) -> tuple[Array, bool]:
+        """A user's member or batch as rows (B, ·), and whether it was a single member.
+
+        They must be finite, unless entries may be `missing`, which are then NaN.
+        """
         first, inner = self._leaves[0], value
         try:
             for key in first.keys:
@@ -175,7 +178,8 @@ class Coding:
             np.ndim(inner) > len(first.space.shape)
         )
         found = np.concatenate([leaf.encode(self.name, value, batch) for leaf in self._leaves], -1)
-        return np.atleast_2d(arrays.finite(self.name, found)), not batch
+        found = np.where(np.isfinite(found), found, np.nan) if missing else found
+        return np.atleast_2d((arrays.floats if missing else arrays.finite)(self.name, found)), not batch
 
     def members(self, rows: Array, single: bool) -> Any:
         """Undo `rows`, inside the space."""

@@ -25,9 +25,11 @@ class Cost:
         reference: States (steps + 1, n) to track, the first of which is the start's.
         waypoints: {step: state}, to pass through.
         waypoint_weights: On the distance from each waypoint.
-        lower: Soft limits (n,) on the state, with −inf for none.
-        upper: Soft limits (n,) on the state, with inf for none.
+        lower: Limits (n,) on the state, with −inf for none.
+        upper: Limits (n,) on the state, with inf for none.
         limit_weights: On the distance past a soft limit, at every step.
+        hard: Whether `lower` and `upper` must hold at every step. A plan that cannot keep them has
+            not converged, and says so.
     """
 
     weights: ArrayLike | None = None
@@ -38,6 +40,7 @@ class Cost:
     lower: ArrayLike | None = None
     upper: ArrayLike | None = None
     limit_weights: ArrayLike = 100.0
+    hard: bool = False
 
     @property
     def replaces_usual(self) -> bool:
@@ -100,14 +103,20 @@ class Cost:
             raise ValueError(f"reference must have shape {(rows, n)}, got {reference.shape}")
         return reference[np.minimum((elapsed or 0) + 1 + np.arange(steps), rows - 1)]
 
-    def _limited(self, objective: Objective, n: int) -> Objective:
-        if self.lower is None and self.upper is None:
-            return objective
+    def limits(self, n: int, hard: bool) -> Array | None:
+        """`lower` and `upper` as (2, n), if there are any and they are `hard`, or soft, as asked."""
+        if (self.lower is None and self.upper is None) or bool(self.hard) != hard:
+            return None
         limits = np.stack(
             [_limit("lower", self.lower, -np.inf, n), _limit("upper", self.upper, np.inf, n)]
         )
         if (limits[0] > limits[1]).any():
             raise ValueError(f"lower must not exceed upper, got {limits[0]} and {limits[1]}")
+        return limits
+
+    def _limited(self, objective: Objective, n: int) -> Objective:
+        if (limits := self.limits(n, hard=False)) is None:
+            return objective
         return Limited(
             objective, limits, arrays.nonnegative("limit_weights", self.limit_weights, n)
         )
@@ -147,6 +156,6 @@ def _limit(name: str, value: ArrayLike | None, default: float, n: int) -> Array:
     limit = np.full(n, default) if value is None else arrays.floats(name, value)
     if limit.shape != (n,) or np.isnan(limit).any():
         raise ValueError(
-            f"{name} must be {n} soft limits, one for each entry of the state, got {value!r}"
+            f"{name} must be {n} limits, one for each entry of the state, got {value!r}"
         )
     return limit

@@ -102,7 +102,7 @@ class Tracking:
 
 @dataclass(frozen=True)
 class Limited:
-    """Another objective, plus weights · excess² for states outside limits (2, ≤ n)."""
+    """Another objective, plus weights · excess² for states outside limits (2, [T,] ≤ n)."""
 
     inner: Objective
     limits: Array

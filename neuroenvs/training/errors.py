@@ -52,7 +52,7 @@ def free_run_errors(twin: Twin, data: Trajectories, spans: Sequence[Span], seen:
     episodes, first, end = (a[end > history] for a in (episodes, np.maximum(first, history), end))
     past = Windows.at(data, episodes, first - history, history)
     future = Windows.at(data, episodes, first, (end - first).max())
-    starts = filtered(twin, past.states[..., :seen], past.actions, twin.card.noise)[:, -1]
+    starts = filtered(twin, past.states[..., :seen], past.actions, twin.card.noise).states[:, -1]
     later = twin.outputs(
         future.starts(twin.spec, starts[:, twin.spec.space.unknown]), future.actions
     )

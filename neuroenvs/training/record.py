@@ -39,8 +39,22 @@ def card_for(
         starts=thinned(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
         noise=twin.card.noise,
         landmarks=None if rows is None else thinned(rows, SETTINGS.landmarks),
+        sample=None if twin.policy else _sample(data),
     )
     return replace(card, **_error_model(replace(twin, card=card), checked))
+
+
+def _sample(data: Trajectories) -> Trajectories:
+    """Stretches that are spread evenly over the data."""
+    length, most = SETTINGS.sample
+    spans = [
+        (e, a, min(a + length, len(u)))
+        for e, u in enumerate(data.actions)
+        for a in range(0, len(u), length)
+    ]
+    kept = thinned(np.array(spans), -(-most * len(spans) // data.steps)).tolist()
+    sample = data if data.steps <= most else data.stretches(kept)
+    return replace(sample, rewards=None, terminations=None, source={})
 
 
 def _error_model(twin: Twin, data: Trajectories) -> dict[str, Any]:

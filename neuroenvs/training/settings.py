@@ -338,6 +338,7 @@ class Settings:
     mlp_epochs: tuple[int, int] = (10, 500)
     stored_starts: int = 64
     landmarks: int = 256
+    sample: tuple[int, int] = (200, 3000)  # A twin keeps stretches of its data, up to this many steps.
     rows_per_weight: int = 10  # With fewer, the error model is the errors' plain quantiles.
 
 

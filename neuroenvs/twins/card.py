@@ -11,6 +11,8 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.origin import Origin
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.mechanics.network import prefixed, scoped
 from neuroenvs.storage import Tensors
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
@@ -61,6 +63,7 @@ class Card:
         noise: The size of the sensors' noise on a bare state, or None for exact data.
         error_quantiles: With `error_weights` and `landmarks`, the model of `twins.uncertainty`.
         original: Only for a clone.
+        sample: Some stretches of the data, so that later work need not forget it.
     """
 
     model: str = ""
@@ -81,6 +84,7 @@ class Card:
     error_weights: Array | None = None
     landmarks: Array | None = None
     original: Original | None = None
+    sample: Trajectories | None = None
 
     @cached_property
     def origin(self) -> Origin:
@@ -105,15 +109,15 @@ class Card:
             codings = original.observations, original.actions
             header["original"] = {name: getattr(original, name) for name in _FACTS}
             header["original"] |= {f"{coding.name}_space": coding.record() for coding in codings}
-        return header, {f"card.{name}": table for name, table in self.tables.items()}
+        header["sample"], steps = self.sample.parts() if self.sample else (None, {})
+        return header, prefixed(self.tables, "card") | prefixed(steps, "sample")
 
     @classmethod
     def from_parts(cls, header: dict[str, Any], tensors: Tensors) -> Self:
         """Undo `parts`."""
-        names = [name.removeprefix("card.") for name in tensors if name.startswith("card.")]
-        tables: dict[str, Any] = {
-            name: arrays.floats(name, tensors[f"card.{name}"]) for name in names
-        }
+        tables: dict[str, Any] = {k: arrays.floats(k, v) for k, v in scoped(tensors, "card").items()}
+        if facts := header.get("sample"):
+            tables["sample"] = Trajectories.from_parts(facts, scoped(tensors, "sample"))
         if facts := header.get("original"):
             observations, actions = (
                 Coding.restore(facts[f"{name}_space"], tables.pop(f"{name}_space"), name)

@@ -10,6 +10,7 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import Learned, Perceptron
 from neuroenvs.mechanics.transition import Transition
 from neuroenvs.spaces import Spec
+from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import perceptrons
 from neuroenvs.twins.twin import Twin
@@ -35,6 +36,9 @@ class DirectTwin(Twin, SymbolicDynamics):
     @property
     def periodic(self) -> tuple[int, ...]:
         return self.network.architecture.angles
+
+    def leeway(self) -> dict[str, Leeway]:
+        return perceptrons.leeway(self.network)
 
     def equations(self) -> str:
         names, network = self.state_names, perceptrons.describe(self.network)

@@ -13,9 +13,11 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.ensemble import REWARDS, SIGNALS, Ensemble, Guided
 from neuroenvs.mechanics.network import Learned, Perceptron, prefixed, scoped
 from neuroenvs.spaces import DOUBT, SPREAD, Spec
+from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.equation import Equation
 from neuroenvs.twins import perceptrons
+from neuroenvs.twins.adaptation import NARROW
 from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
 
@@ -95,6 +97,12 @@ class EnsembleTwin(Twin, SymbolicDynamics):
         return np.column_stack(
             [np.ones(len(own)), np.log(np.nan_to_num(own, nan=1e10).clip(1e-10))]
         )
+
+    def leeway(self) -> dict[str, Leeway]:
+        """The members' mean moves with the last biases of any one."""
+        name = f"member0.network.bias{len(self.members[0].architecture.widths) - 2}"
+        changes = np.arange(len(self.values[name])) < self.spec.states
+        return {name: Leeway(NARROW * len(self.members) * changes)}
 
     def equations(self) -> str:
         names, network = self.state_names, perceptrons.describe(self.members[0])

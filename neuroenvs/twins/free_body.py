@@ -16,6 +16,7 @@ from neuroenvs.mechanics.tree import about_centre
 from neuroenvs.spaces import QUATERNION, Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.text import numbers
+from neuroenvs.twins.adaptation import WIDE, Leeway, entries
 from neuroenvs.twins.twin import Twin
 
 MOST_SUBSTEPS = 1000
@@ -72,6 +73,10 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
     def contents(self) -> str:
         joints, points = len(self.body.slides), int(self.body["counts"].sum())
         return f"a free body with {f'{joints} joint(s) and ' * bool(joints)}{points} contact points"
+
+    def leeway(self) -> dict[str, Leeway]:
+        inputs, viscous = self.body["inputs"].ravel(), self.body["viscous"]
+        return {"inputs": Leeway(WIDE * inputs), "viscous": Leeway(WIDE * viscous, (entries(viscous),))}
 
     def equations(self) -> str:
         body, names = self.body, self.state_names[QUATERNION.stop :]

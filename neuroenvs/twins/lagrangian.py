@@ -1,6 +1,6 @@
 """A twin that is a learned Lagrangian with friction, inputs, contacts and force networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.mechanics.term_sum import TermSum
 from neuroenvs.mechanics.terms import GAP, INELASTICITY, INPUT, MASS, SHAPES_OF, Term
 from neuroenvs.spaces import Spec
@@ -17,7 +18,10 @@ from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.text import formulas
+from neuroenvs.twins.adaptation import NARROW, WIDE, Leeway, entries
 from neuroenvs.twins.mechanical import MechanicalTwin, checked_direction
+
+_POSES = 48  # At which an adapted mass matrix is checked.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +62,19 @@ class LagrangianTwin(MechanicalTwin):
     def gaps(self) -> Array:
         normals, offsets, _ = self.equation.contacts(code := Code(), self._known(code))
         return casadi.evalf(casadi.horzcat(normals, offsets)).full()
+
+    def leeway(self) -> dict[str, Leeway]:
+        """Friction only takes energy out, and M stays positive definite in every pose."""
+        shares, (low, high) = {INPUT: NARROW, INELASTICITY: 0, GAP: 0}, self.card.state_range.copy()
+        low[list(self.periodic)], high[list(self.periodic)] = -np.pi, np.pi
+        poses, n = np.random.default_rng(0).uniform(low, high, (_POSES, len(low))), self.spec.coordinates
+        masses = np.zeros((_POSES, n, n, len(self.terms)))
+        for k, term in enumerate(self.terms):
+            if term.kind == MASS:
+                masses[..., k] = mass_matrices(replace(self, terms=(term,), coefficients=np.ones(1)), poses)
+        doubt = [shares.get(term.kind, WIDE) for term in self.terms] * self.coefficients
+        losses = entries([term.one_sided for term in self.terms] * doubt)
+        return {"coefficients": Leeway(doubt, (masses, losses))}
 
     @cached_property
     def coefficient_names(self) -> dict[int, str]:

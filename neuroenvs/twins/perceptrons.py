@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.twins.adaptation import MOST_WEIGHTS, NARROW, Leeway
 from neuroenvs.mechanics.network import ACTIVATIONS, Learned, Perceptron
 from neuroenvs.storage import Tensors
 
@@ -35,6 +39,18 @@ def circles(pairs: Any, size: int) -> tuple[tuple[int, int], ...]:
         (arrays.count("circle", i, 0, size - 1), arrays.count("circle", j, 0, size - 1))
         for i, j in pairs
     )
+
+
+def leeway(network: Learned[Perceptron]) -> dict[str, Leeway]:
+    """The weights that the outputs are linear in, for a twin's `leeway`."""
+    last = len(network.architecture.widths) - 2
+    names = (f"network.{name}" for name in (f"bias{last}", f"weights{last}", "bypass"))
+    layers = {name: network.weights[name] for name in names if name in network.weights}
+    return {
+        name: Leeway(np.full(layer.size, NARROW * (layer.size / len(layer)) ** -0.5))
+        for name, layer in layers.items()
+        if layer.size <= MOST_WEIGHTS
+    }
 
 
 def describe(network: Learned[Perceptron]) -> str:

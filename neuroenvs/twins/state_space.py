@@ -12,6 +12,7 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import Learned, Perceptron
 from neuroenvs.mechanics.state_space import Recurrence
 from neuroenvs.spaces import Spec
+from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import perceptrons
 from neuroenvs.twins.twin import Twin
@@ -55,6 +56,9 @@ class StateSpaceTwin(Twin, SymbolicDynamics):
     def contents(self) -> str:
         form = f"a network of {self.units} units" if self.units else "linear"
         return f"a state-space model of order {self.limits.shape[1]} ({form})"
+
+    def leeway(self) -> dict[str, Leeway]:
+        return perceptrons.leeway(self.network)
 
     def equations(self) -> str:
         spec, seen = self.spec, self.limits.shape[1] - self.spec.latent

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement as pairs_of
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,15 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.rigid_tree import RigidTree
-from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre
+from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre, inertia_entries, pseudo_inertia
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.text import numbers
+from neuroenvs.twins.adaptation import NARROW, RIDGE, WIDE, Leeway, entries
 from neuroenvs.twins.mechanical import MechanicalTwin
 
+_PAYLOAD = 0.1  # Its likely mass and size, of the whole tree's.
+_SYMMETRIC = np.array([np.outer(a, b) + np.outer(b, a) for a, b in pairs_of(np.eye(4), 2)]) / 2
 _NAMED = {
     "gains": "motor gain",
     "rotor": "rotor inertia",
@@ -54,6 +58,23 @@ class TreeTwin(MechanicalTwin):
     def repeats(self, angle: int) -> bool:
         limited = np.isfinite(self.tree.limits[:, angle]).any()
         return not (self.tree.slides[angle] or self.tree["stiffness"][angle] or limited)
+
+    def leeway(self) -> dict[str, Leeway]:
+        """A link at a tip may take up a payload, and each stays a body that could be built."""
+        tree, n = self.tree, len(self.tree)
+        pseudo, links = pseudo_inertia(tree["inertias"]), np.zeros((n, 10, n, 10))
+        length, mass = np.linalg.norm(tree["offsets"], axis=1).sum(), pseudo[:, 3, 3].sum()
+        payload = _PAYLOAD * mass * np.diag([(_PAYLOAD * length) ** 2] * 3 + [1])
+        for i in range(n):
+            share, own = (NARROW, pseudo[i]) if i in tree.parents else (WIDE, pseudo[i] + payload)
+            root = np.linalg.cholesky(own + RIDGE * mass * np.eye(4))
+            changes = share * inertia_entries(root @ _SYMMETRIC @ root.T)
+            links[i, :, i] = changes.T @ changes
+        bodies = np.moveaxis(pseudo_inertia(np.eye(10 * n).reshape(-1, n, 10)), 0, -1)
+        return {"inertias": Leeway(links.reshape(10 * n, -1), (bodies,))} | {
+            name: Leeway(NARROW * tree[name], (entries(tree[name]),))
+            for name in ("rotor", "viscous", "dry")
+        }
 
     @cached_property
     def coefficient_names(self) -> dict[int, str]:

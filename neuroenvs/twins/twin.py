@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,8 +13,10 @@ from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec
+from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.estimation import filtered, rows_needed
+from neuroenvs.twins.tracker import Tracker
 from neuroenvs.twins.uncertainty import bound, descriptors
 
 if TYPE_CHECKING:
@@ -159,7 +161,27 @@ class Twin(Dynamics):
         return last
 
     def _latest(self, rows: Array, actions: Array) -> Array:
-        return np.asarray(filtered(self, rows[None], actions[None], self.card.noise)[0, -1])
+        return np.asarray(filtered(self, rows[None], actions[None], self.card.noise).states[0, -1])
+
+    def tracker(self, adapt: bool = False, *, delay: int = 0) -> Tracker:
+        """A recursive estimator of the state, for one reading at a time.
+
+        With `adapt` it also follows the parameters. `delay` is the number of steps for which an
+        action waits before it acts, beyond what the twin has learned.
+        """
+        return Tracker(self, adapt, delay)
+
+    def leeway(self) -> dict[str, Leeway]:
+        """Which of its `values` may change in use, and how."""
+        return {}
+
+    def with_values(self, values: dict[str, Array]) -> Self:
+        """The same structure and card, with some other `values`."""
+        architecture, tensors = self.parts()
+        for name, value in values.items():
+            key = name if name in tensors else next(k for k in tensors if k.endswith(f".{name}"))
+            tensors[key] = value.reshape(tensors[key].shape)
+        return replace(self.from_parts(self.spec, architecture, tensors), card=self.card)
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
         """The steady action (..., m) that gives the joints this acceleration at the state x.

@@ -1,0 +1,258 @@
+"""Following a running system: an extended Kalman filter on a twin's state and its parameters.
+
+Beside the state it estimates the *extras*: the adaptable parameters, a steady disturbance that adds
+to the actions, and any delay. Their covariance is zero until an alarm opens it. After that only
+the filters that distrust the twin let them move, so a twin that is right stays as it is.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.data.windows import Windows
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.spaces import QUATERNION
+from neuroenvs.twins.adaptation import Adaptable
+from neuroenvs.twins.card import Card
+from neuroenvs.twins.estimation import ENOUGH_ROWS, RATIOS, Noises, filtered
+from neuroenvs.twins.filters import LOOSEST, MONITOR, SETTINGS, Bank
+
+if TYPE_CHECKING:
+    from neuroenvs.twins.twin import Twin
+
+_CHECKED_STEPS = 1500  # Of a twin's own data, on which its usual error is measured.
+_MOST_DELAY = 100
+
+
+class Tracker:
+    """Get one from `twin.tracker()`. Its work and its memory are the same at every step.
+
+    Attributes:
+        mismatch: Whether the readings have disagreed with the twin in the last half second.
+        model: The twin as it is now, only to simulate with.
+    """
+
+    def __init__(self, model: Dynamics, adapt: bool = False, delay: int = 0) -> None:
+        spec, card = model.spec, getattr(model, "card", Card())
+        self.model, self.mismatch, self._adapts = model, False, bool(adapt)
+        self._adaptable = Adaptable(model, getattr(model, "leeway", dict)() if adapt else {})
+        speeds = spec.pairs or (card.noise is not None and not card.origin.derived_velocities)
+        self._seen = spec.coordinates if spec.coordinates and not speeds else spec.bare
+        self._noises = Noises.of(model, card.noise, spec.coordinates or spec.bare)
+        self._known_noise = float(card.noise is not None and not spec.free_base)
+        self._usual_error = _usual_error(model, card, self._seen)
+
+        given = arrays.count("delay", delay, 0, _MOST_DELAY)
+        unsure = SETTINGS.delay * (not given and not spec.space.past and not card.original)
+        reach = np.ones((1, spec.actions)) if model.action_range is None else model.action_range
+        self._reach, p = np.abs(reach).max(axis=0), len(self._adaptable.first)
+        self._extras = np.r_[self._adaptable.first, np.zeros(spec.actions), given]
+        pushes = SETTINGS.disturbance * self._reach * (not card.original)
+        self._prior = np.diag(np.r_[np.zeros(p), pushes, unsure] ** 2)
+        self._prior[:p, :p] = self._adaptable.prior
+        self._prior = self._prior if adapt else self._prior[:0, :0]
+        self._delays = given, given + SETTINGS.longest_delay * bool(unsure and adapt)
+        self._given = np.zeros((self._delays[1] + spec.held // max(1, spec.actions) + 2, spec.actions))
+        self._hold = max(round(SETTINGS.hold / spec.dt), SETTINGS.fewest_held)
+        self._x, self._bank, self._touched = spec.complete(_resting(model, card)), None, False
+        self._since_alarm, self._changed = np.inf, False
+        self.reset()
+
+    @property
+    def twin(self) -> "Twin":
+        """The twin with the adapted parameters. After a mismatch its verdict is "unchecked"."""
+        twin = self._adaptable.twin(self._extras[: len(self._adaptable.first)])
+        if self._changed:
+            card = replace(twin.card, verdict=Card.verdict, reasons=Card.reasons, sample=None)
+            return replace(twin, card=card)
+        return twin
+
+    @property
+    def disturbance(self) -> Array:
+        """The steady push (m,) that acts beside the actions, in their units."""
+        return self._extras[len(self._adaptable.first) : -1].copy()
+
+    @property
+    def delay(self) -> float:
+        """The steps for which an action waits, beyond any that the twin has learned."""
+        return float(self._extras[-1])
+
+    def reset(self) -> None:
+        """Forget the state, as after a jump, and keep what has been adapted."""
+        self._bank, self._given[:] = None, 0.0
+
+    def update(self, measured_row: ArrayLike, last_action: ArrayLike | None = None) -> Array:
+        """The full state (n,) now, from a new reading and the action given since the one before.
+
+        A reading is a bare state, or only its positions. An entry that is NaN is missing.
+        """
+        spec = self.model.spec
+        row = reading("measured_row", measured_row, self.model)[: spec.bare]
+        if last_action is not None or (self._bank and spec.actions):
+            action = arrays.vector("last_action", np.atleast_1d(last_action), spec.actions)
+            self._given[1:] = self._given[:-1] if self._bank else action
+            self._given[0] = action
+        with np.errstate(all="ignore"):
+            if not (self._bank and self._advance(self._bank, row)):
+                self._begin(row)
+        self._since_alarm += 1
+        self.mismatch = bool(self._since_alarm <= self._hold)
+        return spec.space.with_past(self._x[spec.space.unknown], self._held(self.delay).ravel())
+
+    def ahead(self, state: Array) -> Array:
+        """Where a state will be when a new action acts, with the disturbance in its past actions."""
+        spec, waiting = self.model.spec, round(self.delay)
+        pushed = self._given + self.disturbance
+        x = spec.space.with_past(state[spec.space.unknown], pushed[waiting:].ravel())
+        if waiting:
+            return self.model.outputs(x[None], pushed[None, waiting - 1 :: -1])[0, -1, : len(x)]
+        return x
+
+    def _held(self, delay: float) -> Array:
+        """The actions that have acted, the latest first."""
+        rows, part = self._given[int(delay) :], delay % 1
+        return np.asarray((1 - part) * rows[:-1] + part * rows[1:])
+
+    def _begin(self, row: Array) -> None:
+        """Start from a reading. What it lacks keeps its last value, or is at rest."""
+        spec, space, known = self.model.spec, self.model.spec.space, np.isfinite(row)
+        if self._bank:
+            self._since_alarm = 0
+        x = np.zeros(spec.states)
+        places = space.positions if spec.coordinates else space.bare
+        x[places] = self._x[places]
+        x[space.bare] = np.where(known, row, x[space.bare])
+        self._x, first = space.beside(x, x), self._noises.first.copy()
+        sizes = np.ones(spec.bare) if self.model.scales is None else self.model.scales
+        floor = SETTINGS.finest * (sizes[0] / self._noises.sensor[0])
+        unread = np.flatnonzero(~known[places][spec.free_base :])
+        first[unread] /= SETTINGS.finest
+        first[spec.bare :] /= floor**0.5 if not self._known_noise else 1
+        first, roughness = np.pad(first, (0, len(self._prior))), SETTINGS.roughness[self._seen < spec.bare]
+        self._bank = Bank(first, self._noises.sensor, roughness, floor**2)
+
+    def _advance(self, bank: Bank, row: Array) -> bool:
+        """One step of the filters, unless they have lost the system."""
+        spec, space, model = self.model.spec, self.model.spec.space, self.model
+        held, n = self._held(self.delay) + self.disturbance, len(self._noises.first)
+        x, u = space.with_past(self._x[space.unknown], held[1:].ravel())[None], held[:1]
+        out = model.outputs(x, u[None])[0, 0]
+        after, touched = out[: spec.states], bool(spec.contacts(out).any())
+        change = space.difference(after[space.unknown], x[0, space.unknown])
+        moves = np.abs(change[: self._seen]) / self._noises.sensor[: self._seen]
+        learns = self._since_alarm < SETTINGS.learning * self._hold or not bank.readings
+        learns = bool(learns or moves.max() > SETTINGS.still * bank.scale**0.5)
+        slopes, pushes = self._slopes(x, u, after, learns)
+        process = self._process(bank, np.abs(change), np.abs(pushes), np.abs(held[0]), learns)
+        if touched or self._touched:
+            process[:, :n, :n] += SETTINGS.impact**2 * self._noises.process
+        if not (np.isfinite(after).all() and bank.predict(slopes, process)):
+            return False
+
+        innovation = space.difference(row, after[space.bare], spec.angles)[: self._seen]
+        shift = bank.correct(innovation, self._known_noise)
+        if bank.rejected > SETTINGS.wild or not np.isfinite(shift).all():
+            return False
+        if self._adapts:
+            self._adapt(bank, shift, n)
+        after[space.unknown] = space.retract(after[space.unknown], shift[:n])
+        self._x, self._touched = after, touched
+        if bank.alarmed:
+            opens = self._since_alarm >= self._hold or not self._adapts
+            bank.reopen(np.pad(self._prior * opens, (n, 0)))
+            self._since_alarm = 0 if opens else self._since_alarm
+            self._changed = self._adapts
+        return True
+
+    def _slopes(self, x: Array, u: Array, after: Array, learns: bool) -> tuple[Array, Array]:
+        """Those of the unknown entries by themselves and by the extras, and by a steady action."""
+        model: Any = self.model
+        spec, space, places = model.spec, model.spec.space, self._adaptable.places
+        jacobian = model.differentiate(x, u, rough=True)[0, space.unknown]
+        by_actions = np.delete(jacobian, space.unknown, axis=1)
+        pushes = by_actions.reshape(len(jacobian), -1, spec.actions or 1).sum(axis=1)
+        columns = [jacobian[:, space.unknown], pushes := pushes[:, : spec.actions]]
+        if self._adapts:
+            by_parameters = np.zeros((len(jacobian), len(places)))
+            if learns and len(places):
+                found = model.sensitivities(x, u[None], spec.states + spec.actions + places)
+                by_parameters = found[0, 0, space.unknown]
+            earlier, later = self._given[[1, 0] + np.int_(min(self.delay, self._delays[1] - 0.5))]
+            columns += [by_parameters, pushes, learns * pushes @ (earlier - later)[:, None]]
+        if spec.free_base:
+            back = np.linalg.pinv(np.nan_to_num(space.tangents(after[None])[0]))
+            columns = [back @ part for part in (columns[0] @ space.tangents(x)[0], *columns[1:])]
+        return np.nan_to_num(np.hstack([columns[0], *columns[2:]])), np.nan_to_num(columns[1])
+
+    def _process(self, bank: Bank, change: Array, pushes: Array, u: Array, learns: bool) -> Array:
+        """Each filter's covariance of a step's error, and of the extras' random walk."""
+        shape, n = self._noises.process, len(change)
+        allowed = SETTINGS.least_ratio**2 + SETTINGS.margin**2 * self._usual_error / bank.scale
+        ratios = np.append(RATIOS**2, allowed)[:, None, None]
+        process = np.zeros_like(bank.covariances)
+        process[:, :n, :n] = ratios * shape
+        driven = np.arange(self.model.spec.coordinates, n)
+        forces = SETTINGS.force_error * (change + pushes @ u)[driven]
+        process[MONITOR, driven, driven] += forces**2 / bank.scale
+        if self._adapts and bank.readings > SETTINGS.settling:
+            usual = np.mean(((change + pushes @ self._reach) ** 2 / shape.diagonal())[driven])
+            shares = (ratios / (usual + bank.scale * ratios) / SETTINGS.walk)[:LOOSEST]
+            process[:LOOSEST, n:, n:] = shares * self._prior
+            if not learns:
+                p = len(self._adaptable.first)
+                process[:, n : n + p] = process[:, -1] = 0.0
+        return process
+
+    def _adapt(self, bank: Bank, shift: Array, n: int) -> None:
+        """Take the extras' part of a shift, which is changed in place to one that is possible."""
+        p, covariance = len(self._adaptable.first), bank.covariances[bank.best]
+        if moves := shift[n : n + p].any():
+            shift[:] = self._adaptable.step(self._extras[:p], shift, covariance, n)
+        self._extras = self._extras + shift[n:]
+        self._extras[-1] = np.clip(self._extras[-1], *self._delays)
+        self.model = self._adaptable.running(self._extras[:p]) if moves else self.model
+        bank.offsets[LOOSEST:, n:] = 0.0
+
+
+def reading(name: str, value: ArrayLike, model: Dynamics) -> Array:
+    """A user's positions or state as a bare or a full state, with NaN for whatever is missing."""
+    spec, row = model.spec, np.atleast_1d(arrays.floats(name, value))
+    sizes = sorted({spec.space.positions.stop or spec.bare, spec.bare, spec.states})
+    if row.ndim != 1 or len(row) not in sizes:
+        wanted = " or ".join(f"({size},)" for size in sizes)
+        raise ValueError(f"{name} must have shape {wanted}, got {row.shape}")
+    x = np.full(max(spec.bare, len(row)), np.nan)
+    x[: len(row)] = np.where(np.isfinite(row), row, np.nan)
+    if spec.free_base and np.isnan(x[QUATERNION]).any():
+        x[QUATERNION] = np.nan
+        return x
+    return spec.space.checked(name, x)
+
+
+def _resting(model: Dynamics, card: Card) -> Array:
+    """A bare state to assume until there is a reading."""
+    x = card.starts[0].copy() if card.starts.size else np.zeros(model.spec.bare)
+    if model.spec.free_base and not card.starts.size:
+        x[QUATERNION.start] = 1.0
+    return x
+
+
+@lru_cache(4)
+def _usual_error(model: Any, card: Card, seen: int) -> float:
+    """The factor on `Noises.process` that covers most of the twin's errors on its own data."""
+    spec = model.spec
+    if card.sample and card.noise is not None and not spec.free_base:
+        windows = Windows.of(card.sample, ENOUGH_ROWS, whole=True)
+        if len(windows):
+            windows = windows.at_most(_CHECKED_STEPS)
+            found = filtered(model, windows.states[..., :seen], windows.actions, card.noise)
+            return float(np.quantile(np.nan_to_num(found.process), 0.9))
+    if card.error_quantiles is None or not card.starts.size:
+        return 0.0
+    bound = np.median(model.uncertainty(card.starts, card.action_range.mean(axis=0)))
+    return float(bound**2 / np.trace(Noises.of(model, card.noise, seen).process))

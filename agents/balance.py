@@ -1,6 +1,6 @@
 """What it takes to stay at a target."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -22,26 +22,29 @@ class Balance(NamedTuple):
     steps: int = 0
 
 
+def holding(model: Dynamics, target: Array, bounds: Array, units: Any) -> tuple[Array, bool]:
+    """The action that holds a target best, and whether it does, in these units of the state."""
+    spec, reach = model.spec, np.abs(bounds).max(axis=0)
+    reach[reach == 0] = 1.0
+
+    def drift(share: Array) -> Array:
+        after = model.outputs(spec.complete(target, reach * share)[None], reach * share[None, None])
+        moved = (after[0, 0, : spec.bare] - target) / units
+        return np.nan_to_num(moved, posinf=1e6, neginf=1e6) / spec.dt
+
+    low, high = bounds / reach
+    fit = scipy.optimize.least_squares(drift, (low + high) / 2, bounds=(low, high + 1e-12))
+    return reach * fit.x, bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE)
+
+
 def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> Balance:
     """Find the action that holds the target best, and linearise there."""
     spec = model.spec
     if spec.free_base:  # A target is taken to be a pose that it rests in.
         return Balance(holdable=True)
-
-    reach = np.abs(bounds).max(axis=0)
-    reach[reach == 0] = 1.0
-
-    def drift(share: Array) -> Array:
-        after = model.outputs(spec.complete(target, reach * share)[None], reach * share[None, None])
-        moved = (after[0, 0, : spec.bare] - target) / task.units
-        return np.nan_to_num(moved, posinf=1e6, neginf=1e6) / spec.dt
-
-    low, high = bounds / reach
-    fit = scipy.optimize.least_squares(drift, (low + high) / 2, bounds=(low, high + 1e-12))
-    action = reach * fit.x
+    action, holdable = holding(model, target, bounds, task.units)
     jacobian = model.differentiate(spec.complete(target, action)[None], action[None])[0]
     jacobian = np.nan_to_num(jacobian[: spec.states], posinf=0, neginf=0)
-    holdable = bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE)
     unstable = bool(_growth(jacobian[:, : spec.states]) > 0.5 * spec.dt)
     steps = _steadying_steps(jacobian, task, bounds) if holdable and unstable else 0
     return Balance(holdable, unstable, steps)

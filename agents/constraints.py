@@ -19,7 +19,9 @@ def within(planner: Planner, limits: Array | None) -> Planner:
         return planner
     signs, n = np.array([-1.0, 1.0])[:, None, None], limits.shape[1]
 
-    def held(problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator) -> Solution:
+    def held(
+        problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator
+    ) -> Solution:
         sizes = np.ones(n) if problem.model.scales is None else problem.model.scales
         margins = np.minimum(_MARGIN * sizes, (limits[1] - limits[0]) / 4)
         aims, weights = limits[:, None] - signs * margins, _FIRST_WEIGHT / sizes**2

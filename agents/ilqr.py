@@ -61,9 +61,14 @@ def ilqr(problem: Problem, actions: Array, budget: Budget, rng: np.random.Genera
         if jacobians is None:
             jacobians = problem.jacobians(best)
             expansion = problem.objective.expand(best.outputs, best.actions)
-            nominal, boxes = problem.nominal(problem.states(best), best.actions), _boxes(problem, best)
+            nominal, boxes = (
+                problem.nominal(problem.states(best), best.actions),
+                _boxes(problem, best),
+            )
         penalty = (damping + _LEAST_DAMPING) / problem.reach**2
-        changes, gains, promised = backward_pass(jacobians, expansion, boxes[0], penalty, *boxes[1:])
+        changes, gains, promised = backward_pass(
+            jacobians, expansion, boxes[0], penalty, *boxes[1:]
+        )
         if promised >= 0 and budget.negligible(promised, best.cost) and damping < 1e-3:
             trial = follow(problem, nominal, gains, (best.actions + changes)[None])
             return trial if trial.cost < best.cost else replace(best, gains=gains)

@@ -8,7 +8,7 @@ from neuroenvs.twins.tracker import Tracker
 
 
 class Loop:
-    """One episode. It has a tracker if it adapts or waits, or once a reading has lacked anything."""
+    """One episode. It has a tracker if it adapts or waits, or once a reading lacked anything."""
 
     def __init__(self, settings: Settings, controller: Controller) -> None:
         self.controller, self._settings = controller, settings
@@ -16,7 +16,7 @@ class Loop:
         self._last, self._target = np.zeros(settings.model.spec.actions), np.zeros(0)
 
     def step(self, row: Array, target: Array, observed: bool) -> Array:
-        """The action for a bare or a full state, in which NaN is missing, as it may be in a target."""
+        """The action for a bare or a full state. In that and in the target, NaN is missing."""
         settings, known = self._settings, np.isfinite(row)
         now = Situation(settings.model, row, self._last, 0 * self._last)
         if not (self.tracker or known.all()):

@@ -68,8 +68,12 @@ class MPCAgent:
             )
         if not core.dynamics.spec.actions:
             raise ValueError("this env has no actions, so there is nothing to plan")
-        if not isinstance(task, TargetTask) and (arrive_at is not None or cost is not None or adapt):
-            raise ValueError("arrive_at, cost and adapt need an env with a target, and a clone has none")
+        if not isinstance(task, TargetTask) and (
+            arrive_at is not None or cost is not None or adapt
+        ):
+            raise ValueError(
+                "arrive_at, cost and adapt need an env with a target, and a clone has none"
+            )
         core.dynamics.warn_if_unusable()
         cost = None if cost is None else checked(cost, core.dynamics.spec)
         rate = None if max_rate is None else checked_rate(max_rate, core.dynamics.spec.actions)
@@ -86,7 +90,7 @@ class MPCAgent:
             cautious,
             arrays.count("seed", seed, 0),
             task.bounds(),
-            cost and cost.limits(core.dynamics.spec.bare, hard=True),
+            cost.limits(core.dynamics.spec.bare, hard=True) if cost else None,
             rate,
             bool(adapt),
             arrays.count("delay", delay, 0),
@@ -128,7 +132,7 @@ class MPCAgent:
     def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
 
-        The state may be only the positions, and NaN is a missing entry: a tracker fills in the rest.
+        The state may be only the positions, and NaN is a missing entry: a tracker fills those in.
         The target defaults to the one that the env was made with. If a twin's state ends with past
         actions and they are left out, those that the agent gave take their place.
         """

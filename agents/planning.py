@@ -1,6 +1,6 @@
 """`plan`: one sequence of actions from a start to a target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -90,7 +90,7 @@ def plan(
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     scales = model.scales
-    own_units = scales is not None and cost is None and effort is None
+    own_units = scales is not None and effort is None and (cost is None or _only_limits(cost))
     cost = checked(Cost() if cost is None else cost, spec)
     model.warn_if_unusable()
     if not spec.actions:
@@ -110,11 +110,11 @@ def plan(
         None if target is None else state("target", target)[: spec.bare],
     )
     units, tolerance = _nearness(scales, None if goal is None else off(first, goal), tolerance)
-    bounds = _bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
+    bounds = action_bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
     effort = _EFFORT if effort is None else effort
     if own_units and scales is not None and model.action_range is not None:
         reach = np.abs(model.action_range).max(axis=0)
-        cost = Cost(final_weights=scales**-2.0)
+        cost = replace(cost, final_weights=scales**-2.0)
         effort = _OWN_EFFORT / np.where(reach > 0, reach, 1.0) ** 2
     # iLQR stops on the gain that is left, and shooting only on the last one.
     settled = 1e-4 if method == "ilqr" else 1e-5
@@ -185,6 +185,12 @@ def checked_rate(max_rate: Any, m: int) -> Array:
     return (1 - ROUNDING) * arrays.nonnegative("max_rate", max_rate, m)
 
 
+def _only_limits(cost: Any) -> bool:
+    """Whether a cost has hard limits and no weights, so that the usual units still suit it."""
+    plain = isinstance(cost, Cost) and cost.hard and not (cost.replaces_usual or cost.waypoints)
+    return bool(plain and np.all(np.equal(cost.final_weights, 1.0)))
+
+
 def _nearness(
     scales: Array | None, way: Array | None, tolerance: float | None
 ) -> tuple[Array | float, float]:
@@ -204,7 +210,8 @@ def wary(objective: Objective, model: Dynamics) -> Objective:
     return Limited(objective, model.domain, _WARINESS / np.maximum(high - low, 1e-6) ** 2)
 
 
-def _bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> Array:
+def action_bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> Array:
+    """`min_action` and `max_action` as (2, m), with their defaults."""
     m = model.spec.actions
     if high is None:
         if (seen := model.action_range) is None:

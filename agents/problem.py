@@ -137,7 +137,9 @@ class Problem:
         if self.stride == 1:
             return self.model.differentiate(states, actions, rough=True)
         knots, blend = _interpolation(len(actions), self.stride)
-        return np.tensordot(blend, self.model.differentiate(states[knots], actions[knots], rough=True), 1)
+        return np.tensordot(
+            blend, self.model.differentiate(states[knots], actions[knots], rough=True), 1
+        )
 
     def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:
         """Sequences (count, T, m) of about one `reach` in size, that change over `period` steps."""

@@ -40,7 +40,11 @@ def _recursion(code: LLVM, n: int, m: int, outputs: int, slewed: bool) -> None:
     gains, promised = code.argument("T", m, n + slewed * m), code.argument(1)
     if slewed:
         slews, tied = code.argument(2, "T", m), code.array(m)
-        v_p, v_px, v_pp = code.array(m, value=0), code.array(m, n, value=0), code.array(m, m, value=0)
+        v_p, v_px, v_pp = (
+            code.array(m, value=0),
+            code.array(m, n, value=0),
+            code.array(m, m, value=0),
+        )
     v_x, v_xx = code.array(outputs, value=0), code.array(outputs, outputs)  # Signals add nothing.
     q_z, q_zz, half, column = (
         code.array(n + m),
@@ -89,7 +93,9 @@ def _recursion(code: LLVM, n: int, m: int, outputs: int, slewed: bool) -> None:
                     code, q_zz.view(k, slice(n, None)), column
                 )
         for j in code.range(m if slewed else 0):
-            tied[j] = (1 - free[j]) * ((change[j] == slews[0, t, j]) + (change[j] == slews[1, t, j]))
+            tied[j] = (1 - free[j]) * (
+                (change[j] == slews[0, t, j]) + (change[j] == slews[1, t, j])
+            )
         for j in code.range(m if slewed else 0):
             column.value = where(free.value, -tied[j] * q_uu[j], 0)
             solve(factors, column)

@@ -78,7 +78,10 @@ def shooting(
         if not slew:
             return solution.cost, slope.ravel()
         # A sum that passes the bounds has no effect there, so a penalty brings it back.
-        past, weight = (wanted - wanted.clip(*problem.bounds)) / problem.reach, abs(first) / len(slope)
+        past, weight = (
+            (wanted - wanted.clip(*problem.bounds)) / problem.reach,
+            abs(first) / len(slope),
+        )
         slope = np.where(past, 2 * weight * past, slope)[::-1].cumsum(0)[::-1]
         return solution.cost + weight * np.square(past).sum(), slope.ravel()
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from neuroenvs.envs.registration import register
 
 if TYPE_CHECKING:
+    from neuroenvs.agents.excitation import excite
     from neuroenvs.cloning.loop import clone
     from neuroenvs.data.collection import CollectionError, collect
     from neuroenvs.data.logs.read import read_log
@@ -33,6 +34,7 @@ __all__ = [
     "clone",
     "collect",
     "evaluate",
+    "excite",
     "fit",
     "load",
     "read_log",
@@ -50,6 +52,7 @@ _HOMES = {
     "as_torch": "exports.torch",
     "collect": "data.collection",
     "evaluate": "trust.evaluation",
+    "excite": "agents.excitation",
     "fit": "fitting",
     "load": "twins.file",
     "read_log": "data.logs.read",

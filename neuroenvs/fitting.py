@@ -16,10 +16,11 @@ from neuroenvs.training.job import Job
 from neuroenvs.training.models import MODELS, examined, suitable
 from neuroenvs.training.optimisers import OPTIMISERS
 from neuroenvs.training.progress import Progress, progress_bar
-from neuroenvs.training.record import card_for
+from neuroenvs.training.record import card_for, widened
+from neuroenvs.training.rehearsal import checked_start, remembered
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.walls import with_found_contacts
-from neuroenvs.trust.choice import choose
+from neuroenvs.trust.choice import choose, refine
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import wanted_horizon
 from neuroenvs.trust.verdict import with_verdict
@@ -32,6 +33,7 @@ def fit(
     seed: int = 0,
     *,
     robot: PathLike | None = None,
+    start: Twin | None = None,
     validation: float = SETTINGS.validation,
     optimizer: str | None = None,
     epochs: int | None = None,
@@ -51,6 +53,8 @@ def fit(
             last of `twin.reasons` says what it chose. docs/twins.md lists them all.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree" and a guess at its inertias.
+        start: An older twin of the same system, to refine on this data and on what it learned
+            from. It keeps its form, unless that cannot explain the new data.
         validation: The share of the fitted data that only guides choices, in whole stretches.
         optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
         epochs: For the network: passes over the data, or tens of full-batch iterations.
@@ -73,6 +77,12 @@ def fit(
         raise ValueError(f"robot is only for the model 'tree', not {model!r}")
     if robot is not None and data.free_base:
         raise ValueError("robot is only for a fixed base: a free one is learned from its poses")
+    if start is not None:
+        start = checked_start(start, data)
+        if robot is not None or model not in ("auto", start.card.model):
+            raise ValueError(f"start is a {start.card.model!r} twin, so leave out model and robot")
+        same = {"dt": start.dt, "angles": start.spec.angles, "rewards": None, "terminations": None}
+        data = replace(data, **same)  # type: ignore[arg-type]
     tree = None if robot is None else _robot(robot, data)
     model = model if tree is None else "tree"
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
@@ -90,6 +100,11 @@ def fit(
     if flat and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
+    steps = data.steps
+    if start:  # The verdict's stretches are all new, since `start` has seen the others.
+        old = remembered(start, data, rng)
+        places += [(len(data.actions) + e, 0, len(u)) for e, u in enumerate(old.actions)]
+        data, fitted, steps = data + old, fitted + old, steps + start.card.steps
     inner, whole = split(fitted, validation, rng, horizon), Gapped(data, places)
     models = suitable(model, fitted, spec)
 
@@ -97,8 +112,8 @@ def fit(
         report = Progress(bar, callback)
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
         job = replace(job, optimizer=optimizer, epochs=epochs, device=str(device))
-        job = replace(job, restitution=restitution, robot=tree)
-        choice = choose(job, models, horizon)
+        job = replace(job, restitution=restitution, robot=tree, start=start)
+        choice = (refine if start else choose)(job, models, horizon)
         idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
         if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
             warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
@@ -107,9 +122,8 @@ def fit(
         checked, rows = (
             (job.validation, job.training) if choice.twin.has_network else (job.data, None)
         )
-        twin = replace(
-            choice.twin, card=card_for(choice.twin, data, checked, choice.name, seed, rows)
-        )
+        card = card_for(choice.twin, data, checked, choice.name, seed, rows)
+        twin = replace(choice.twin, card=widened(card, start.card, steps) if start else card)
         if report.diverged:
             twin.card.errors["diverged"] = True
         if choice.interrupted:

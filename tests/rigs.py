@@ -1,12 +1,12 @@
 """True systems as a rig shows them: only noisy positions, and each action a step late."""
 
-import tempfile
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 
 import neuroenvs
 from tests.cases import dynamics
@@ -77,12 +77,14 @@ class Rig:
     def log(self, seconds, rng, extra=0.0):
         run = self.run(self.servo(rng), round(seconds / self.truth().dt), rng, extra)
         n = run.actions.shape[1]
-        return logged(run.states[:, :n] + NOISE * rng.normal(size=run.actions.shape), run.actions, self.truth().dt)
+        return logged(
+            run.states[:, :n] + NOISE * rng.normal(size=run.actions.shape),
+            run.actions,
+            self.truth().dt,
+        )
 
 
 def logged(positions, actions, dt):
     """Rows of angles and actions, read as a user would read them."""
-    names = [[f"{x}{i}" for i in range(rows.shape[1])] for x, rows in zip("qu", (positions, actions), strict=True)]
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := f"{folder}/run.npz", **dict(zip(sum(names, []), np.c_[positions, actions].T, strict=True)))
-        return neuroenvs.read_log(path, names[0], None, names[1], dt=dt, angles=range(len(names[0])), degrees=False)
+    table = pd.DataFrame(positions).add_prefix("q").join(pd.DataFrame(actions).add_prefix("u"))
+    return neuroenvs.read_log(table, ["q*"], None, ["u*"], dt=dt, angles=["q*"], degrees=False)

@@ -70,11 +70,7 @@ def evaluate(
         raise ValueError("--set is for an env, and the twin is being compared with files")
     if not logs:
         options.ignored(LOG_OPTIONS, "without a log")
-    source = (
-        read_files(logs, log, (twin.card.origin.log or {}) | {"dt": twin.dt})
-        if logs
-        else next(iter(ids), None)
-    )
+    source = read_files(logs, log, twin) if logs else next(iter(ids), None)
     assessment = evaluation.evaluate(
         twin,
         source,

@@ -23,6 +23,7 @@ from neuroenvs.cli.sources import log_options, read_files
 @click.option("--samples", default=5000, help="Steps to record from the built-in system.")
 @click.option("--model", default="auto", help="auto, lagrangian, tree, contact, mlp, …")
 @click.option("--robot", type=options.FILE, help="A URDF or MJCF file of the mechanism.")
+@click.option("--start", type=options.FILE, help="An older twin to refine. It knows the columns.")
 @click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
 @click.option("--epochs", type=int, help="For networks.")
 @click.option("--device", default="cpu", help="Where torch trains networks.")
@@ -36,6 +37,7 @@ def fit(
     keywords: dict[str, Any],
     samples: int,
     strict: bool,
+    start: Path | None,
     log: dict[str, Any],
     **settings: Any,
 ) -> None:
@@ -45,15 +47,17 @@ def fit(
     """
     from neuroenvs.envs.registration import system_of
     from neuroenvs.envs.survey import survey
+    from neuroenvs.twins.file import load
 
     options.check_outputs({"--output": output}, [*files, settings["robot"]], "twin")
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:
         raise ValueError("options that describe a log were given, but no file")
+    older = load(start) if start else None
     if files:
         options.ignored(["samples"], "to files, all of whose steps are used")
-        data = read_files(files, log)
+        data = read_files(files, log, older)
     elif system := system_of(env_id or "TruePendulum-v0"):
         data = survey(system, keywords | log, samples, settings["seed"])
     else:
@@ -63,7 +67,7 @@ def fit(
 
     from neuroenvs.fitting import fit as fit_twin
 
-    save(fit_twin(data, **settings), output, strict)
+    save(fit_twin(data, start=older, **settings), output, strict)
 
 
 def save(twin: Any, output: Path, strict: bool) -> None:

@@ -12,6 +12,7 @@ from neuroenvs.cli.clone import clone
 from neuroenvs.cli.demo import demo
 from neuroenvs.cli.evaluate import evaluate, info
 from neuroenvs.cli.example import example
+from neuroenvs.cli.excite import excite
 from neuroenvs.cli.export import export
 from neuroenvs.cli.fit import fit
 from neuroenvs.cli.inspect import inspect
@@ -19,7 +20,7 @@ from neuroenvs.cli.plan import plan
 
 
 @click.group(
-    commands=[demo, inspect, fit, evaluate, plan, clone, info, export, example],
+    commands=[demo, excite, inspect, fit, evaluate, plan, clone, info, export, example],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="neuroenvs")

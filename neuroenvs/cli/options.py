@@ -69,6 +69,12 @@ def numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[flo
         ) from None
 
 
+def limits(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    """As `numbers`, but a single one stands for all entries."""
+    found = numbers(context, option, text)
+    return found[0] if found and len(found) == 1 else found
+
+
 def _keywords(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, Any]:
     keywords = {}
     for setting in settings:
@@ -93,6 +99,14 @@ keywords = click.option(
     metavar="KEY=VALUE",
     callback=_keywords,
     help="A keyword of gym.make, such as preset=nonuniform or mass=1,2. May be repeated.",
+)
+max_action = click.option(
+    "--max-action",
+    callback=limits,
+    help="One limit, or one for each action.  [default: the env's, or the logs' range]",
+)
+max_rate = click.option(
+    "--max-rate", callback=limits, help="The most that an action may change in a step, likewise."
 )
 seed = click.option("--seed", default=0, type=click.IntRange(0), help="The random seed.")
 strict = click.option("--strict", is_flag=True, help="Exit with status 4 if the twin is unusable.")

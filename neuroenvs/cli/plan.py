@@ -1,7 +1,5 @@
 """`neuroenvs plan`."""
 
-import csv
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,11 +24,12 @@ from neuroenvs.cli import options
     help="The same.  [default: the env's usual start, or the first log's]",
 )
 @click.option("--steps", default=150, help="The length of the plan.")
+@options.max_action
+@options.max_rate
 @click.option(
-    "--max-action",
-    callback=options.numbers,
-    help="One limit, or one for each action.  [default: the env's, or the logs' range]",
+    "--lower", callback=options.numbers, help="Hard limits on the state: -1,-1,-inf,-inf."
 )
+@click.option("--upper", callback=options.numbers, help="The same.")
 @click.option(
     "--effort",
     type=float,
@@ -47,7 +46,9 @@ def plan(
     keywords: dict[str, Any],
     target: list[float] | None,
     start: list[float] | None,
-    max_action: list[float] | None,
+    max_action: Any,
+    lower: list[float] | None,
+    upper: list[float] | None,
     method: str | None,
     output: Path | None,
     video: Path | None,
@@ -55,12 +56,13 @@ def plan(
 ) -> None:
     """Find actions that take a twin to a target.
 
-    They are replayed on the true system, if that is known. If the target is out of reach, the best
-    plan is still written, and the exit status is 3.
+    They are replayed on the true system, if that is known. If the target is out of reach or the
+    hard limits cannot be kept, the best plan is still written, and the exit status is 3.
     """
     import numpy as np
 
     from neuroenvs import agents
+    from neuroenvs.cli.tables import write_plan
     from neuroenvs.render.video import check_video_path, write_video
     from neuroenvs.trust.pairs import Pair
     from neuroenvs.twins.file import load
@@ -68,7 +70,6 @@ def plan(
     options.check_outputs({"--output": output, "--video": video}, [path, keywords.get("twin")])
     video = video and check_video_path(video)
     pair = Pair.find(load(path) if path else None, env_id, keywords)
-    limit: Any = max_action[0] if max_action and len(max_action) == 1 else max_action
     env: Any = pair.neural().unwrapped
     model, (low, high) = env.dynamics, env.task.bounds()
     wanted = f"{model.spec.bare} numbers: {','.join(model.state_names)}"
@@ -83,7 +84,13 @@ def plan(
         low, high = np.minimum(low, 0), np.maximum(high, 0)
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
-    limits = {"max_action": high, "min_action": low} if limit is None else {"max_action": limit}
+    limits: dict[str, Any] = (
+        {"max_action": high, "min_action": low}
+        if max_action is None
+        else {"max_action": max_action}
+    )
+    if lower or upper:
+        limits["cost"] = agents.Cost(lower=lower, upper=upper, hard=True)
     plans = {
         name: agents.plan(model, first, goal, method=name, **limits, **settings)
         for name in (("shooting", "ilqr") if method is None else (method,))
@@ -100,34 +107,15 @@ def plan(
         )
         click.echo(f"replayed open loop on the true system, it ends {miss:.2g} from the target")
     if output:
-        _write_table(output, model, result)
+        write_plan(
+            output, model.action_names + model.state_names, model.dt, result.actions, result.states
+        )
         click.echo(f"wrote {output}")
     if video:
         write_video(video, _frames(truth, states, result, np.asarray(goal)), model.dt)
         click.echo(f"wrote {video}")
     if not result.converged:
         raise click.exceptions.Exit(3)
-
-
-def _write_table(path: Path, model: Any, result: Any) -> None:
-    """Row t has the action that is held from time t, and the state at that time."""
-    import numpy as np
-    import pandas as pd
-
-    from neuroenvs import storage
-
-    times = np.round(model.dt * np.arange(len(result.actions)), 9)
-    rows = np.column_stack([times, result.actions, result.states[:-1, : model.spec.bare]])
-    with storage.replacing(path) as temporary:
-        # A spreadsheet would run a name that begins like a formula.
-        names = (
-            re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", name)
-            for name in model.action_names + model.state_names
-        )
-        # Where semicolons part the cells, a formula could also begin after one.
-        odd = any(re.search(r"[;\t\r]", name) for name in model.action_names + model.state_names)
-        table = pd.DataFrame(rows, columns=["t", *names])
-        table.to_csv(temporary, index=False, quoting=csv.QUOTE_NONNUMERIC if odd else 0)
 
 
 def _frames(env: Any, states: Any, result: Any, goal: Any) -> Iterator[Any]:

@@ -94,10 +94,8 @@ def measured_roles(log: dict[str, Any]) -> set[str]:
     return {role for role in MEASURED if log.get(role)}
 
 
-def read_files(
-    files: Sequence[Path], log: dict[str, Any], defaults: dict[str, Any] | None = None
-) -> "Trajectories":
-    """Saved data sets, or logs, whose report goes to standard error."""
+def read_files(files: Sequence[Path], log: dict[str, Any], twin: Any = None) -> "Trajectories":
+    """Saved data sets, or logs, which are read as any twin's were and reported on stderr."""
     from neuroenvs.data.logs.read import read_log
     from neuroenvs.data.trajectories import Trajectories
 
@@ -107,9 +105,10 @@ def read_files(
         return functools.reduce(operator.add, map(Trajectories.load, files))
     if saved:
         raise ValueError(f"give either logs or saved data sets such as {saved[0]}, not both")
-    renamed = measured_roles(log) >= measured_roles(defaults or {})
+    defaults = (twin.card.origin.log or {}) | {"dt": twin.dt} if twin else {}
+    renamed = measured_roles(log) >= measured_roles(defaults)
     stale = dict.fromkeys(("units", "quaternion") if renamed else ())
-    settings: Any = (defaults or {}) | stale | log
+    settings: Any = defaults | stale | log
     if not measured_roles(settings):
         raise ValueError(
             "--positions is needed, to name the position columns of a log, or --outputs for plain "

@@ -133,7 +133,9 @@ class Live:
     @property
     def limit_known(self) -> bool:
         """Whether the time limit has been found, or sought for as long as is worth while."""
-        before = self._start and self._start.card.original and self._start.card.original.episode_steps
+        before = (
+            self._start and self._start.card.original and self._start.card.original.episode_steps
+        )
         longest = max((len(each["actions"]) for each in self.recorder.episodes), default=0)
         return bool(self._time_limit() or before or longest >= SETTINGS.longest_search)
 

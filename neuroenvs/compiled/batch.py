@@ -10,7 +10,9 @@ from neuroenvs.symbolic.graph import clip
 from neuroenvs.symbolic.llvm import LLVM
 
 
-def simulate(code: LLVM, equation: Equation, layout: Layout, feedback: bool, slews: bool = False) -> None:
+def simulate(
+    code: LLVM, equation: Equation, layout: Layout, feedback: bool, slews: bool = False
+) -> None:
     """(parameters, starts (B, n), actions (B, T, m), out (B, T, n + k)).
 
     With `feedback`, nominal states (T, n), gains (T, m, n) and bounds (2, T, m) follow. Then

@@ -179,7 +179,9 @@ class Coding:
         )
         found = np.concatenate([leaf.encode(self.name, value, batch) for leaf in self._leaves], -1)
         found = np.where(np.isfinite(found), found, np.nan) if missing else found
-        return np.atleast_2d((arrays.floats if missing else arrays.finite)(self.name, found)), not batch
+        return np.atleast_2d(
+            (arrays.floats if missing else arrays.finite)(self.name, found)
+        ), not batch
 
     def members(self, rows: Array, single: bool) -> Any:
         """Undo `rows`, inside the space."""

@@ -104,7 +104,7 @@ class Cost:
         return reference[np.minimum((elapsed or 0) + 1 + np.arange(steps), rows - 1)]
 
     def limits(self, n: int, hard: bool) -> Array | None:
-        """`lower` and `upper` as (2, n), if there are any and they are `hard`, or soft, as asked."""
+        """`lower` and `upper` as (2, n), if there are any of this kind."""
         if (self.lower is None and self.upper is None) or bool(self.hard) != hard:
             return None
         limits = np.stack(

@@ -34,7 +34,10 @@ def fit_direct(
     job: Job, hidden: Sequence[int], optimizer: str, epochs: int, **form: Any
 ) -> tuple[DirectTwin, DirectTwin]:
     """Minimise the one-step error, with each entry of the state scaled by its typical change."""
-    network = untrained(*_rows(job.training), hidden, job.rng, **form)
+    if isinstance(job.start, DirectTwin):
+        network, epochs = job.start.network, 1 + int(SETTINGS.onward_epochs * epochs)
+    else:
+        network = untrained(*_rows(job.training), hidden, job.rng, **form)
     module, scale = Trainable.layers(network), job.tensor(network.weights["network.output_spread"])
     training, validation = (
         [*map(job.tensor, _rows(part))] for part in (job.training, job.validation)

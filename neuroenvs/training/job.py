@@ -42,6 +42,7 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
+    start: Twin | None = None  # An older twin to go on from, for the trainer of its kind.
     models: tuple[str, ...] = ()  # All that the fit may try.
 
     @property

@@ -17,7 +17,7 @@ from neuroenvs.training.hidden.search import (
 )
 from neuroenvs.training.job import Job
 from neuroenvs.training.order import first_order, overdamped
-from neuroenvs.training.refinement import precise, refine, with_noise
+from neuroenvs.training.refinement import affordable, precise, refine, tracks, with_noise
 from neuroenvs.training.search import guess_terms, lengthen
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.term_shooting import TermShooting
@@ -27,6 +27,8 @@ from neuroenvs.twins.lagrangian import LagrangianTwin
 
 def fit_mechanism(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     """The twin, and its last form that had not seen the validation data."""
+    if isinstance(job.start, LagrangianTwin):
+        return _onward(job, job.start)
     units = Units.of(job.data, job.spec)
     data, training = map(units.scaled, (job.data, job.training))
     progress = replace(job.progress, best=None)
@@ -35,6 +37,25 @@ def fit_mechanism(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     finally:
         job.progress.best = units.restored(progress.best) if progress.best else job.progress.best  # type: ignore[arg-type]
     return units.restored(final), units.restored(validated)
+
+
+def _onward(job: Job, start: LagrangianTwin) -> tuple[LagrangianTwin, LagrangianTwin]:
+    """The same terms, refined on ever longer windows for as long as the twin tracks them."""
+    if start.hidden:
+        twin = on_all_data(job, start)
+        return twin, twin
+    best, longest = None, min(max(map(len, job.training.actions)), SETTINGS.longest_window)
+    length, twin = SETTINGS.shortest_window, start
+    while not best or (best.windows.length < longest and not best.exact):
+        job.progress.stage(f"fitting {min(length, longest)}-step predictions")
+        windows = Windows.of(job.training, length).at_most(affordable(job, SETTINGS.sample_steps))
+        current = refine(job, shoot(job, twin, windows))
+        if best and not tracks(current, best):
+            break
+        best, twin, length = current, current.twin, SETTINGS.window_growth * length
+        job.progress.best = twin
+    twin = with_noise(job, partial(shoot, job), twin)
+    return precise(job, twin), twin
 
 
 def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:

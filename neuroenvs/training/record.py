@@ -44,6 +44,15 @@ def card_for(
     return replace(card, **_error_model(replace(twin, card=card), checked))
 
 
+def widened(card: Card, older: Card, steps: int) -> Card:
+    """The card of a refined twin, with ranges that hold those of the older one."""
+    ranges: dict[str, Any] = {}
+    for name in ("state_range", "action_range"):
+        both = np.vstack([getattr(card, name), getattr(older, name)])
+        ranges[name] = np.stack([both.min(axis=0), both.max(axis=0)])
+    return replace(card, steps=steps, **ranges)
+
+
 def _sample(data: Trajectories) -> Trajectories:
     """Stretches that are spread evenly over the data."""
     length, most = SETTINGS.sample

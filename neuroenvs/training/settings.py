@@ -14,6 +14,11 @@ class Settings:
     rate_mismatch: float = 0.5  # to within this share of it, for a state to count as mechanical.
     derived_weight: float = 1e-4  # Of a velocity that was only derived from the positions.
 
+    # Going on from an older twin.
+    same_dt: float = 1e-3  # The share by which the steps of new data may differ from its own.
+    rehearsal: tuple[int, int, int] = (30, 100, 5)  # Its runs, their steps, and those of an action.
+    onward_epochs: float = 0.3  # The share of a new network's epochs that an old one gets.
+
     # The candidate terms. Each group is offered up to a number of coordinates.
     all_waves_up_to: int = 3  # Waves of every sum and difference of angles.
     all_pairs_up_to: int = 4  # Differences of any two coordinates, and masses that vary in lengths.
@@ -338,7 +343,10 @@ class Settings:
     mlp_epochs: tuple[int, int] = (10, 500)
     stored_starts: int = 64
     landmarks: int = 256
-    sample: tuple[int, int] = (200, 3000)  # A twin keeps stretches of its data, up to this many steps.
+    sample: tuple[int, int] = (
+        200,
+        3000,
+    )  # A twin keeps stretches of its data, up to this many steps.
     rows_per_weight: int = 10  # With fewer, the error model is the errors' plain quantiles.
 
 

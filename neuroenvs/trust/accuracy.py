@@ -58,7 +58,7 @@ def prediction_error(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             DOUBTFUL,
             f"{missed}, far more than on the rows that it learned from, so new runs may be worse "
-            "still. Record more runs, with more varied motion.",
+            "still. Record more varied motion, as `neuroenvs excite` writes.",
         )
     else:
         text = f"{missed}, and a good twin stays within {allowed[i]:.0%}. {_causes(seen, i)}"
@@ -129,7 +129,8 @@ def enough_data(evidence: Evidence) -> Iterator[Finding]:
     elif (unseen.motion <= least)[unseen.primary].any():
         yield Finding(
             DOUBTFUL,
-            "The held-out rows hardly move, so they say little. Record more motion, and less rest.",
+            "The held-out rows hardly move, so they say little. Record more motion, as `neuroenvs "
+            "excite` writes.",
         )
 
 

@@ -2,11 +2,14 @@
 
 import pkgutil
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.data.splits import Span
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
@@ -100,6 +103,25 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
         return replace(best or Choice(job.progress.best, name), interrupted=True)  # type: ignore[arg-type]
     assert best is not None
     return best
+
+
+def refine(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
+    """The `start` of the job refined, or a new twin if its form cannot explain all the data."""
+    start = job.start
+    assert start is not None
+    onward = choose(job, {start.card.model: replace(job.spec, signals=start.spec.signals)}, horizon)
+
+    def trial(twin: Twin, data: Trajectories, spans: Sequence[Span]) -> Trial:
+        return Trial.of(twin, data, spans, horizon, twin.card.noise)
+
+    if onward.interrupted:
+        return onward
+    now, sample = trial(onward.twin, job.data, job.spans), start.card.sample
+    before = trial(start, sample, whole(sample)).worst if sample else 0.0
+    if now.unexplained <= max(LIMITS.outgrown[0], LIMITS.outgrown[1] * before):
+        return onward
+    anew = choose(replace(job, start=None), models, horizon)
+    return anew if trial(anew.twin, job.data, job.spans).worst < now.worst else onward
 
 
 def _to_beat(shares: tuple[float, float], gain: float) -> Array:

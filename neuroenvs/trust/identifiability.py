@@ -20,16 +20,20 @@ _PARTS = 3  # Of the horizon, over each of which an action is averaged.
 
 _CONSTANT = (
     "An action hardly ever changes ({}), so there is too little excitation to tell its effect. "
-    "Vary it, or leave it out."
+    "Vary it, as `neuroenvs excite` does, or leave it out."
 )
 _FEEDBACK = (
     "An action only follows the state ({}), as in a closed-loop log, so its gain and even its "
-    "sign may be wrong. Record again with a random signal added to it."
+    "sign may be wrong. Record again with a signal from `neuroenvs excite` added to it."
 )
-_COPIED = "An action only follows the others ({}), so their gains may be mixed up. Vary it alone."
+_COPIED = (
+    "An action only follows the others ({}), so their gains may be mixed up. Vary it alone, as "
+    "`neuroenvs excite` does."
+)
 _WEAK = (
     "An action moves the system too little to fix its gain ({}), apart from what follows the "
-    "state, as in a closed-loop log. Excite it more, or check that it is the right column."
+    "state, as in a closed-loop log. Record what `neuroenvs excite` writes, or check that "
+    "it is the right column."
 )
 
 
@@ -120,7 +124,8 @@ def folds_agree(evidence: Evidence) -> Iterator[Finding]:
             DOUBTFUL,
             "The two halves of the data ask for different coefficients, above all for "
             f"{[*names.values()][effects.argmax()]}, and under other actions that changes the "
-            f"motion by {share:.0%}. Record more varied motion, and check for drift between runs.",
+            f"motion by {share:.0%}. Record what `neuroenvs excite` writes, and check for drift "
+            "between runs.",
         )
 
 
@@ -142,7 +147,8 @@ def fall_is_known(evidence: Evidence) -> Iterator[Finding]:
             DOUBTFUL,
             f"The data cannot tell how {evidence.states[shares.argmax()]} would move with the "
             f"motors off: trees that fit it alike part by {shares.max():.0%} of the motion. Record "
-            "larger and quicker motions of every joint, or give a robot file.",
+            "larger and quicker motions of every joint, as `neuroenvs excite` writes, or give a "
+            "robot file.",
         )
 
 

@@ -43,6 +43,8 @@ class Limits:
     unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
     above_noise: float = 2.0  # if the error's variance is also this many times the noise's.
     few_coordinates: int = 3  # With more, they are tried only past `next_model`.
+    outgrown: tuple[float, float] = (0.03, 2.0)
+    """A refined twin is fitted anew past this share, and this many times its error before."""
     tie: float = 1.2  # Within this factor, a state-space model wins on first-order positions.
     right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 

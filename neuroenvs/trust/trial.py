@@ -117,7 +117,9 @@ class Trial:
         noise = self.noise
         if noise is None:
             noise = spread(np.concatenate(np.diff(self.past.states, axis=1)))
-        found = filtered(self.model, self.past.states[..., self.measured], self.past.actions, noise).states
+        found = filtered(
+            self.model, self.past.states[..., self.measured], self.past.actions, noise
+        ).states
         found = self.future.starts(spec, found[:, -1, spec.space.unknown])
         return np.where(np.isfinite(found), found, self.future.starts(spec))
 

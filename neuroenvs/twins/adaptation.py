@@ -62,7 +62,7 @@ class Adaptable:
             own = np.searchsorted(self.places, slot[free])
             self.prior[np.ix_(own, own)] = doubt
             for stack in filter(len, positive):
-                self._cones.append((own, _whitened(stack, model.parameters[slot])[..., free]))
+                self._cones.append((own, whitened(stack, model.parameters[slot])[..., free]))
 
     def step(self, vector: Array, shift: Array, covariance: Array, first: int = 0) -> Array:
         """The likeliest shift that leaves a real system, from a vector that is one.
@@ -77,7 +77,9 @@ class Adaptable:
             moves = covariance[:, ours] @ rows.T
             shift = shift + moves @ np.linalg.lstsq(rows @ moves[ours], lacks, rcond=1e-12)[0]
         shorter = (shift / 2**k for k in range(_HALVINGS))
-        return next((s for s in shorter if not len(self._violations(vector + s[ours])[0])), 0 * shift)
+        return next(
+            (s for s in shorter if not len(self._violations(vector + s[ours])[0])), 0 * shift
+        )
 
     def running(self, vector: Array) -> Any:
         """The model with this vector, quickly, and only to simulate with."""
@@ -105,7 +107,7 @@ class Adaptable:
         return np.vstack(rows), np.concatenate(lacks)
 
 
-def _whitened(stack: Array, values: Array) -> Array:
+def whitened(stack: Array, values: Array) -> Array:
     """The matrices in axes where these values make each the identity."""
     spectra, axes = np.linalg.eigh(stack @ values)
     whitening = axes / np.sqrt(np.abs(spectra) + RIDGE * spectra.max() + 1e-300)[:, None]

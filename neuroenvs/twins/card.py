@@ -115,7 +115,9 @@ class Card:
     @classmethod
     def from_parts(cls, header: dict[str, Any], tensors: Tensors) -> Self:
         """Undo `parts`."""
-        tables: dict[str, Any] = {k: arrays.floats(k, v) for k, v in scoped(tensors, "card").items()}
+        tables: dict[str, Any] = {
+            k: arrays.floats(k, v) for k, v in scoped(tensors, "card").items()
+        }
         if facts := header.get("sample"):
             tables["sample"] = Trajectories.from_parts(facts, scoped(tensors, "sample"))
         if facts := header.get("original"):

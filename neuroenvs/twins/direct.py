@@ -10,9 +10,9 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import Learned, Perceptron
 from neuroenvs.mechanics.transition import Transition
 from neuroenvs.spaces import Spec
-from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import perceptrons
+from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.twins.twin import Twin
 
 

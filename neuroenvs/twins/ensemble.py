@@ -13,11 +13,10 @@ from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.ensemble import REWARDS, SIGNALS, Ensemble, Guided
 from neuroenvs.mechanics.network import Learned, Perceptron, prefixed, scoped
 from neuroenvs.spaces import DOUBT, SPREAD, Spec
-from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.equation import Equation
 from neuroenvs.twins import perceptrons
-from neuroenvs.twins.adaptation import NARROW
+from neuroenvs.twins.adaptation import NARROW, Leeway
 from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
 
@@ -102,7 +101,7 @@ class EnsembleTwin(Twin, SymbolicDynamics):
         """The members' mean moves with the last biases of any one."""
         name = f"member0.network.bias{len(self.members[0].architecture.widths) - 2}"
         changes = np.arange(len(self.values[name])) < self.spec.states
-        return {name: Leeway(NARROW * len(self.members) * changes)}
+        return {name: Leeway(np.where(changes, NARROW * len(self.members), 0.0))}
 
     def equations(self) -> str:
         names, network = self.state_names, perceptrons.describe(self.members[0])

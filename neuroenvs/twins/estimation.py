@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec
 
@@ -67,24 +67,25 @@ class Correction(NamedTuple):
     Attributes:
         size: The squared innovation, in units of its expected spread.
         volume: The logarithm of that spread's determinant.
+        fall: What the covariance loses.
     """
 
-    gain: Array
     shift: Array
-    covariance: Array
+    fall: Array
     size: Array
     volume: Array
 
     @classmethod
-    def of(cls, covariance: Array, innovation: Array, sensor: Array, seen: slice | Array) -> Self:
+    def of(
+        cls, covariance: Array, innovation: Array, sensor: Array, seen: slice | Integers
+    ) -> Self:
         """For the innovations (B, ·) of the entries that were `seen`."""
         rows = covariance[:, seen]
         spread = rows[..., seen] + np.diag(sensor[seen] ** 2)
         precision, column = np.linalg.inv(spread), innovation[..., None]
         gain = rows.mT @ precision
-        after, size = covariance - gain @ rows, (column.mT @ precision @ column)[:, 0, 0]
-        volume = np.linalg.slogdet(spread)[1]
-        return cls(gain, (gain @ column)[..., 0], (after + after.mT) / 2, size, volume)
+        size = (column.mT @ precision @ column)[:, 0, 0]
+        return cls((gain @ column)[..., 0], gain @ rows, size, np.linalg.slogdet(spread)[1])
 
 
 class Filtered(NamedTuple):
@@ -123,7 +124,8 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
         limit = SPIKE * surprise / max(t, 1)
         doubted = (found.size > limit) & ~doubted & (t >= _SETTLING)
         x[:, unknown] += np.where(doubted[:, None], 0, found.shift)
-        covariance = np.where(doubted[:, None, None], covariance, found.covariance)
+        covariance = covariance - np.where(doubted[:, None, None], 0, found.fall)
+        covariance = (covariance + covariance.mT) / 2
         surprise += np.where(doubted, limit, found.size)
         history.append(x)
         volume += found.volume

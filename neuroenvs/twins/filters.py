@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.twins.estimation import RATIOS, SPIKE, Correction
 
 MONITOR, LOOSEST = -1, -2
@@ -64,7 +64,11 @@ class Bank:
         count, self._sensor = len(RATIOS) + 1, sensor
         self.offsets = np.zeros((count, len(first)))
         self.covariances = np.tile(np.diag(first**2), (count, 1, 1))
-        self._scores, self._evidence, self._limit = np.zeros(count), 0.0, SETTINGS.lost * first.max() ** 2
+        self._scores, self._evidence, self._limit = (
+            np.zeros(count),
+            0.0,
+            SETTINGS.lost * first.max() ** 2,
+        )
         self._earlier, self._jitters = np.full(len(sensor), np.nan), np.zeros(SETTINGS.memory)
         self._roughness, self._floor, self._samples = roughness, floor, 0
         self.best, self.readings, self.rejected, self.scale = LOOSEST, 0, 0, floor
@@ -75,16 +79,20 @@ class Bank:
         return self._evidence > SETTINGS.alarm
 
     def predict(self, slopes: Array, process: Array) -> bool:
-        """Move on by the state's slopes (n, Z), with a process noise (K, Z, Z), if they stay sound."""
+        """Move on by the state's slopes (n, Z) and noise (K, n, n). Say whether all are sound."""
         n, covariances = len(slopes), self.covariances
         self.offsets[:, :n] = self.offsets @ slopes.T
-        covariances[:, :n] = slopes @ covariances
-        covariances[:, :, :n] = covariances @ slopes.T
-        covariances += process
-        return bool((covariances.diagonal(0, 1, 2)[:, :n] < self._limit).all())
+        rows = slopes @ covariances
+        own = rows @ slopes.T
+        rows[..., :n] = (own + own.mT) / 2 + process
+        covariances[:, :n], covariances[:, :, :n] = rows, rows.mT
+        return bool((rows.diagonal(0, 1, 2) < self._limit).all())
 
-    def correct(self, innovation: Array, least_scale: float) -> Array:
-        """The best filter's shift after a reading, in which NaN is missing. Offsets are from there."""
+    def correct(self, innovation: Array, least_scale: float, held: slice) -> Array:
+        """The best filter's shift after a reading with NaN for gaps. Offsets are then from there.
+
+        The `held` entries keep their values and their doubt, as in Schmidt's filter.
+        """
         seen = np.flatnonzero(np.isfinite(innovation))
         if not (k := len(seen)):
             return 0 * self.offsets[0]
@@ -95,7 +103,9 @@ class Bank:
         if self._doubts(sizes / k):
             self.rejected += 1
             return 0 * self.offsets[0]
-        self.offsets, self.covariances = self.offsets + found.shift, found.covariance
+        found.shift[:, held] = found.fall[:, held, held] = 0.0
+        self.offsets += found.shift
+        self.covariances -= found.fall
         self.readings, self.rejected = self.readings + 1, 0
         if self._samples < SETTINGS.warm_up:
             self._restart(np.ones(len(self._scores), bool))
@@ -121,12 +131,14 @@ class Bank:
         lone = sizes[self.best] > SPIKE and self.rejected < SETTINGS.spikes
         return bool(lone or sizes[LOOSEST] > SPIKE**2)
 
-    def _gauge(self, innovation: Array, seen: Array) -> None:
+    def _gauge(self, innovation: Array, seen: Integers) -> None:
         """A twin's error is smooth, so the changes of the loosest filter's innovation are noise."""
         changes, self._earlier[seen] = innovation - self._earlier[seen], innovation
         if k := np.count_nonzero(known := np.isfinite(changes)):
             median = k * (1 - 2 / (9 * k)) ** 3  # Of a chi-squared variable.
-            self._jitters[self._samples % SETTINGS.memory] = np.square(changes[known]).sum() / median
+            self._jitters[self._samples % SETTINGS.memory] = (
+                np.square(changes[known]).sum() / median
+            )
             self._samples += 1
             usual = np.median(self._jitters[: self._samples]) / self._roughness
             self.scale = max(float(usual), self._floor)
@@ -145,6 +157,6 @@ class Bank:
         self._restart(behind)
         self._scores[self._scores > 2 * SETTINGS.switch] = SETTINGS.switch
 
-    def _restart(self, filters: Array) -> None:
+    def _restart(self, filters: Flags) -> None:
         for part in (self.offsets, self.covariances):
             part[filters] = part[self.best]

@@ -76,7 +76,10 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
 
     def leeway(self) -> dict[str, Leeway]:
         inputs, viscous = self.body["inputs"].ravel(), self.body["viscous"]
-        return {"inputs": Leeway(WIDE * inputs), "viscous": Leeway(WIDE * viscous, (entries(viscous),))}
+        return {
+            "inputs": Leeway(WIDE * inputs),
+            "viscous": Leeway(WIDE * viscous, (entries(viscous),)),
+        }
 
     def equations(self) -> str:
         body, names = self.body, self.state_names[QUATERNION.stop :]

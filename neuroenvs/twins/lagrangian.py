@@ -18,7 +18,7 @@ from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.text import formulas
-from neuroenvs.twins.adaptation import NARROW, WIDE, Leeway, entries
+from neuroenvs.twins.adaptation import NARROW, WIDE, Leeway, entries, whitened
 from neuroenvs.twins.mechanical import MechanicalTwin, checked_direction
 
 _POSES = 48  # At which an adapted mass matrix is checked.
@@ -67,14 +67,23 @@ class LagrangianTwin(MechanicalTwin):
         """Friction only takes energy out, and M stays positive definite in every pose."""
         shares, (low, high) = {INPUT: NARROW, INELASTICITY: 0, GAP: 0}, self.card.state_range.copy()
         low[list(self.periodic)], high[list(self.periodic)] = -np.pi, np.pi
-        poses, n = np.random.default_rng(0).uniform(low, high, (_POSES, len(low))), self.spec.coordinates
+        poses, n = (
+            np.random.default_rng(0).uniform(low, high, (_POSES, len(low))),
+            self.spec.coordinates,
+        )
         masses = np.zeros((_POSES, n, n, len(self.terms)))
         for k, term in enumerate(self.terms):
             if term.kind == MASS:
-                masses[..., k] = mass_matrices(replace(self, terms=(term,), coefficients=np.ones(1)), poses)
+                masses[..., k] = mass_matrices(
+                    replace(self, terms=(term,), coefficients=np.ones(1)), poses
+                )
         doubt = [shares.get(term.kind, WIDE) for term in self.terms] * self.coefficients
         losses = entries([term.one_sided for term in self.terms] * doubt)
-        return {"coefficients": Leeway(doubt, (masses, losses))}
+        # M changes by a share of itself along every direction, however small it is there.
+        relative = whitened(masses, self.coefficients).reshape(-1, len(doubt)) / WIDE
+        curvature = doubt[:, None] ** 2 * (relative.T @ relative) / _POSES
+        covariance = np.linalg.solve(np.eye(len(doubt)) + curvature, np.diag(doubt**2))
+        return {"coefficients": Leeway((covariance + covariance.T) / 2, (masses, losses))}
 
     @cached_property
     def coefficient_names(self) -> dict[int, str]:

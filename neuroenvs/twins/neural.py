@@ -8,13 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
 from neuroenvs.mechanics.network import Learned
 from neuroenvs.mechanics.neural import LagrangianNetwork, NeuralMechanism
 from neuroenvs.spaces import Spec
-from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.storage import Tensors
-from neuroenvs.twins.adaptation import MOST_WEIGHTS, NARROW, WIDE
+from neuroenvs.twins.adaptation import MOST_WEIGHTS, NARROW, WIDE, Leeway
 from neuroenvs.twins.mechanical import MechanicalTwin
 
 _WIDEST = 1024  # Of any layer in a file.
@@ -53,9 +51,14 @@ class NeuralTwin(MechanicalTwin):
 
     def leeway(self) -> dict[str, Leeway]:
         """The potential and the input map. Whatever they are, energy is accounted for."""
-        weights, shares = self.lagrangian.weights, {"neural.potential": WIDE, "neural.inputs": NARROW}
+        weights, shares = (
+            self.lagrangian.weights,
+            {"neural.potential": WIDE, "neural.inputs": NARROW},
+        )
         return {
-            name: Leeway(np.full(weights[name].size, share * np.sqrt(np.square(weights[name]).mean())))
+            name: Leeway(
+                np.full(weights[name].size, share * np.sqrt(np.square(weights[name]).mean()))
+            )
             for name, share in shares.items()
             if name in weights and weights[name].size <= MOST_WEIGHTS
         }

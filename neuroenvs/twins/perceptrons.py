@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
-from neuroenvs.twins.adaptation import MOST_WEIGHTS, NARROW, Leeway
 from neuroenvs.mechanics.network import ACTIVATIONS, Learned, Perceptron
 from neuroenvs.storage import Tensors
+from neuroenvs.twins.adaptation import MOST_WEIGHTS, NARROW, Leeway
 
 _WIDEST = 4096
 

@@ -1,7 +1,7 @@
 """Following a running system: an extended Kalman filter on a twin's state and its parameters.
 
-Beside the state it estimates the *extras*: the adaptable parameters, a steady disturbance that adds
-to the actions, and any delay. Their covariance is zero until an alarm opens it. After that only
+Beside the state it estimates the *extras*: the adaptable parameters, any delay, and a steady
+disturbance that adds to the actions. Their covariance is zero until an alarm opens it. After that only
 the filters that distrust the twin let them move, so a twin that is right stays as it is.
 """
 
@@ -41,32 +41,35 @@ class Tracker:
         spec, card = model.spec, getattr(model, "card", Card())
         self.model, self.mismatch, self._adapts = model, False, bool(adapt)
         self._adaptable = Adaptable(model, getattr(model, "leeway", dict)() if adapt else {})
-        speeds = spec.pairs or (card.noise is not None and not card.origin.derived_velocities)
-        self._seen = spec.coordinates if spec.coordinates and not speeds else spec.bare
+        self._seen = _measured(model)
         self._noises = Noises.of(model, card.noise, spec.coordinates or spec.bare)
         self._known_noise = float(card.noise is not None and not spec.free_base)
-        self._usual_error = _usual_error(model, card, self._seen)
+        self._usual_error = usual_error(model, card, self._seen)
 
         given = arrays.count("delay", delay, 0, _MOST_DELAY)
         unsure = SETTINGS.delay * (not given and not spec.space.past and not card.original)
         reach = np.ones((1, spec.actions)) if model.action_range is None else model.action_range
-        self._reach, p = np.abs(reach).max(axis=0), len(self._adaptable.first)
-        self._extras = np.r_[self._adaptable.first, np.zeros(spec.actions), given]
+        self._reach = np.abs(reach).max(axis=0)
+        self._count = p = len(self._adaptable.first)
+        self._extras = np.r_[self._adaptable.first, given, np.zeros(spec.actions)]
         pushes = SETTINGS.disturbance * self._reach * (not card.original)
-        self._prior = np.diag(np.r_[np.zeros(p), pushes, unsure] ** 2)
+        self._prior = np.diag(np.r_[np.zeros(p), unsure, pushes] ** 2)
         self._prior[:p, :p] = self._adaptable.prior
         self._prior = self._prior if adapt else self._prior[:0, :0]
         self._delays = given, given + SETTINGS.longest_delay * bool(unsure and adapt)
-        self._given = np.zeros((self._delays[1] + spec.held // max(1, spec.actions) + 2, spec.actions))
+        self._given = np.zeros(
+            (self._delays[1] + spec.held // max(1, spec.actions) + 2, spec.actions)
+        )
         self._hold = max(round(SETTINGS.hold / spec.dt), SETTINGS.fewest_held)
-        self._x, self._bank, self._touched = spec.complete(_resting(model, card)), None, False
+        self._x, self._touched = spec.complete(_resting(model, card)), False
+        self._bank: Bank | None = None
         self._since_alarm, self._changed = np.inf, False
         self.reset()
 
     @property
     def twin(self) -> "Twin":
         """The twin with the adapted parameters. After a mismatch its verdict is "unchecked"."""
-        twin = self._adaptable.twin(self._extras[: len(self._adaptable.first)])
+        twin = self._adaptable.twin(self._extras[: self._count])
         if self._changed:
             card = replace(twin.card, verdict=Card.verdict, reasons=Card.reasons, sample=None)
             return replace(twin, card=card)
@@ -75,12 +78,12 @@ class Tracker:
     @property
     def disturbance(self) -> Array:
         """The steady push (m,) that acts beside the actions, in their units."""
-        return self._extras[len(self._adaptable.first) : -1].copy()
+        return self._extras[self._count + 1 :].copy()
 
     @property
     def delay(self) -> float:
         """The steps for which an action waits, beyond any that the twin has learned."""
-        return float(self._extras[-1])
+        return float(self._extras[self._count])
 
     def reset(self) -> None:
         """Forget the state, as after a jump, and keep what has been adapted."""
@@ -133,7 +136,10 @@ class Tracker:
         unread = np.flatnonzero(~known[places][spec.free_base :])
         first[unread] /= SETTINGS.finest
         first[spec.bare :] /= floor**0.5 if not self._known_noise else 1
-        first, roughness = np.pad(first, (0, len(self._prior))), SETTINGS.roughness[self._seen < spec.bare]
+        first, roughness = (
+            np.pad(first, (0, len(self._prior))),
+            SETTINGS.roughness[self._seen < spec.bare],
+        )
         self._bank = Bank(first, self._noises.sensor, roughness, floor**2)
 
     def _advance(self, bank: Bank, row: Array) -> bool:
@@ -150,12 +156,13 @@ class Tracker:
         slopes, pushes = self._slopes(x, u, after, learns)
         process = self._process(bank, np.abs(change), np.abs(pushes), np.abs(held[0]), learns)
         if touched or self._touched:
-            process[:, :n, :n] += SETTINGS.impact**2 * self._noises.process
+            process += SETTINGS.impact**2 * self._noises.process
         if not (np.isfinite(after).all() and bank.predict(slopes, process)):
             return False
 
         innovation = space.difference(row, after[space.bare], spec.angles)[: self._seen]
-        shift = bank.correct(innovation, self._known_noise)
+        parameters = slice(n, n + (self._count + 1) * (not learns))
+        shift = bank.correct(innovation, self._known_noise, parameters)
         if bank.rejected > SETTINGS.wild or not np.isfinite(shift).all():
             return False
         if self._adapts:
@@ -182,39 +189,36 @@ class Tracker:
             if learns and len(places):
                 found = model.sensitivities(x, u[None], spec.states + spec.actions + places)
                 by_parameters = found[0, 0, space.unknown]
-            earlier, later = self._given[[1, 0] + np.int_(min(self.delay, self._delays[1] - 0.5))]
-            columns += [by_parameters, pushes, learns * pushes @ (earlier - later)[:, None]]
+            later, earlier = self._given[int(min(self.delay, self._delays[1] - 0.5)) :][:2]
+            columns += [by_parameters, learns * pushes @ (earlier - later)[:, None], pushes]
         if spec.free_base:
             back = np.linalg.pinv(np.nan_to_num(space.tangents(after[None])[0]))
             columns = [back @ part for part in (columns[0] @ space.tangents(x)[0], *columns[1:])]
         return np.nan_to_num(np.hstack([columns[0], *columns[2:]])), np.nan_to_num(columns[1])
 
     def _process(self, bank: Bank, change: Array, pushes: Array, u: Array, learns: bool) -> Array:
-        """Each filter's covariance of a step's error, and of the extras' random walk."""
+        """Each filter's covariance of a step's error. The extras' random walk is added at once."""
         shape, n = self._noises.process, len(change)
         allowed = SETTINGS.least_ratio**2 + SETTINGS.margin**2 * self._usual_error / bank.scale
         ratios = np.append(RATIOS**2, allowed)[:, None, None]
-        process = np.zeros_like(bank.covariances)
-        process[:, :n, :n] = ratios * shape
+        process = ratios * shape
         driven = np.arange(self.model.spec.coordinates, n)
         forces = SETTINGS.force_error * (change + pushes @ u)[driven]
         process[MONITOR, driven, driven] += forces**2 / bank.scale
         if self._adapts and bank.readings > SETTINGS.settling:
             usual = np.mean(((change + pushes @ self._reach) ** 2 / shape.diagonal())[driven])
             shares = (ratios / (usual + bank.scale * ratios) / SETTINGS.walk)[:LOOSEST]
-            process[:LOOSEST, n:, n:] = shares * self._prior
-            if not learns:
-                p = len(self._adaptable.first)
-                process[:, n : n + p] = process[:, -1] = 0.0
+            p = (self._count + 1) * (not learns)
+            bank.covariances[:LOOSEST, n + p :, n + p :] += shares * self._prior[p:, p:]
         return process
 
     def _adapt(self, bank: Bank, shift: Array, n: int) -> None:
         """Take the extras' part of a shift, which is changed in place to one that is possible."""
-        p, covariance = len(self._adaptable.first), bank.covariances[bank.best]
+        p, covariance = self._count, bank.covariances[bank.best]
         if moves := shift[n : n + p].any():
             shift[:] = self._adaptable.step(self._extras[:p], shift, covariance, n)
         self._extras = self._extras + shift[n:]
-        self._extras[-1] = np.clip(self._extras[-1], *self._delays)
+        self._extras[p] = np.clip(self._extras[p], *self._delays)
         self.model = self._adaptable.running(self._extras[:p]) if moves else self.model
         bank.offsets[LOOSEST:, n:] = 0.0
 
@@ -234,6 +238,13 @@ def reading(name: str, value: ArrayLike, model: Dynamics) -> Array:
     return spec.space.checked(name, x)
 
 
+def _measured(model: Dynamics) -> int:
+    """How many entries of a state its filters read. Velocities count only where they add to it."""
+    spec, card = model.spec, getattr(model, "card", Card())
+    speeds = spec.pairs or (card.noise is not None and not card.origin.derived_velocities)
+    return spec.coordinates if spec.coordinates and not speeds else spec.bare
+
+
 def _resting(model: Dynamics, card: Card) -> Array:
     """A bare state to assume until there is a reading."""
     x = card.starts[0].copy() if card.starts.size else np.zeros(model.spec.bare)
@@ -243,7 +254,7 @@ def _resting(model: Dynamics, card: Card) -> Array:
 
 
 @lru_cache(4)
-def _usual_error(model: Any, card: Card, seen: int) -> float:
+def usual_error(model: Any, card: Card, seen: int) -> float:
     """The factor on `Noises.process` that covers most of the twin's errors on its own data."""
     spec = model.spec
     if card.sample and card.noise is not None and not spec.free_base:

@@ -10,7 +10,13 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.rigid_tree import RigidTree
-from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, about_centre, inertia_entries, pseudo_inertia
+from neuroenvs.mechanics.tree import (
+    MOST_JOINTS,
+    Tree,
+    about_centre,
+    inertia_entries,
+    pseudo_inertia,
+)
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.text import numbers

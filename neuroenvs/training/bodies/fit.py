@@ -25,6 +25,10 @@ def fit_free_body(job: Job) -> tuple[FreeBodyTwin, FreeBodyTwin]:
     if (joints := job.spec.coordinates - BASE) > MOST_JOINTS:
         raise ValueError(f"a free base may carry up to {MOST_JOINTS} joints, and this has {joints}")
     job = replace(job, training=job.data)
+    if isinstance(start := job.start, FreeBodyTwin) and (size := start.body.size):
+        names = {*FLIGHT, *CONTACT, *FACTORS}
+        shot = _shot(job, [start], names, size, SETTINGS.contact_rounds[-1])
+        return (twin := polished(job, [start, shot], size)), twin
     job.progress.stage("fitting the flight")
     gravity, flights = flight.falls(job)
     size = flight.guessed_size(job, gravity)

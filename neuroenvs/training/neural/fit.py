@@ -36,7 +36,10 @@ def fit_neural(job: Job) -> tuple[NeuralTwin, NeuralTwin]:
     length = SETTINGS.neural_window if noisy and longest >= SETTINGS.shortest_window else 1
 
     trainer = _Trainer(job, 10 * job.epochs if job.epochs else np.inf)
-    twin = trainer.grow(trainer.first_guess(span), length)
+    if isinstance(job.start, NeuralTwin):
+        twin = trainer.train(job.start, trainer.sides(lambda data: Windows.of(data, length))).twin
+    else:
+        twin = trainer.grow(trainer.first_guess(span), length)
     if longest >= SETTINGS.shortest_window:
         twin = with_noise(job, trainer.shoot, trainer.lengthen(twin, length))
     twin = precise(job, replace(twin, tolerance=SETTINGS.coarsest_tolerance))

@@ -25,7 +25,7 @@ from neuroenvs.training.state_space.growth import (
     with_stops,
 )
 from neuroenvs.training.state_space.shooting import NetworkShooting
-from neuroenvs.training.state_space.subspace import Subspace, fitted_by, regression
+from neuroenvs.training.state_space.subspace import Subspace, fitted_by, regression, spanning
 from neuroenvs.twins.state_space import StateSpaceTwin
 
 
@@ -66,7 +66,11 @@ class _Scored(NamedTuple):
 def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
     """The twin, and its last form that had not seen the validation data."""
     search = _Search(job)
-    validated = search.lengthened(search.grown(search.linear()))
+    if isinstance(job.start, StateSpaceTwin):
+        found = search.fitted(search.inner(job.start), search.iterations)
+    else:
+        found = search.grown(search.linear())
+    validated = search.lengthened(found)
     job.progress.stage("refining on all the data")
     whole = search.shooting(
         validated.twin, job.gapped[0], validated.shooting.windows.length, SETTINGS.final_steps
@@ -223,6 +227,13 @@ class _Search:
         """Make this what an interrupted fit returns."""
         self.job.progress.best = self.published(best.twin)
         return best
+
+    def inner(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+        """Undo `published`, with limits that suit this data."""
+        n, past, latent = self.spec.states, twin.spec.space.past, twin.spec.latent
+        spec = replace(self.spec, states=n + past + latent, latent=latent, past=past)
+        data = self.measured(self.job.data)
+        return with_stops(spanning(data, spec, twin.network), np.concatenate(data.states))
 
     def published(self, twin: StateSpaceTwin) -> StateSpaceTwin:
         """The twin of the data's whole bare state, from which it guesses its hidden entries."""

@@ -6,6 +6,7 @@ of combined deterministic-stochastic systems"): the state is what the past says 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -115,17 +116,18 @@ class Subspace:
         weights["network.weights0"][:, columns] = (
             slopes * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
         )
-        recorded = np.concatenate(self.data.states)
-        ends = np.stack([recorded.min(axis=0), recorded.max(axis=0)])
-        room = np.outer([-1, 1], SETTINGS.state_room * (ends[1] - ends[0]))
-        twin = StateSpaceTwin(
-            replace(spec, states=seen + m * delay + latent, latent=latent, past=m * delay),
-            Learned(network.architecture, weights),
-            np.hstack([ends + room, hidden_limits(latent)]),
-            np.eye(1, seen + 2, seen + 1).repeat(latent, axis=0),
-            card=Card(state_range=ends),
-        )
-        return stabilised(twin)
+        spec = replace(spec, states=seen + m * delay + latent, latent=latent, past=m * delay)
+        return stabilised(spanning(self.data, spec, Learned(network.architecture, weights)))
+
+
+def spanning(data: Trajectories, spec: Spec, network: Learned[Any]) -> StateSpaceTwin:
+    """A twin of the data's outputs with room around them, and no guess at its hidden entries."""
+    recorded = np.concatenate(data.states)
+    ends = np.stack([recorded.min(axis=0), recorded.max(axis=0)])
+    room = np.outer([-1, 1], SETTINGS.state_room * (ends[1] - ends[0]))
+    limits = np.hstack([ends + room, hidden_limits(spec.latent)])
+    guess = np.eye(1, spec.bare + 2, spec.bare + 1).repeat(spec.latent, axis=0)
+    return StateSpaceTwin(spec, network, limits, guess, card=Card(state_range=ends))
 
 
 def hidden_limits(latent: int) -> Array:

@@ -11,6 +11,7 @@ from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.trees.geometry import Search
 from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.samples import Samples
+from neuroenvs.twins.tree import TreeTwin
 
 
 def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
@@ -20,6 +21,9 @@ def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
+    if isinstance(job.start, TreeTwin):
+        known = search.placed(job.start.tree, job.start.tree.motors)
+        return known.polished(SETTINGS.search_iterations), None
     if job.robot is not None:
         return _checked(search, job.robot, tuple(motors))
 

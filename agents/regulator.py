@@ -1,0 +1,90 @@
+"""A linear feedback law that needs no planner at run time: LQR along a plan, and then at its end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.agents.balance import holding
+from neuroenvs.agents.riccati import backward_pass
+from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.tasks.objective import Expansion
+
+# By Bryson's rule, each of these costs as much as the largest action does.
+_ERROR = 0.25  # Of an entry's size.
+_SETTLING = 0.15  # Seconds. The speed that removes such an error in this time.
+_CHANGE = 0.3  # Of the rate limit.
+_HELD_STEPS = 2000  # Past the plan's end, in which the last gains settle.
+
+
+class Regulator(NamedTuple):
+    """At step t, the action changes by `changes[t] + gains[t] @ (z − nominal[t])`.
+
+    z is the state followed by the last action. The last row holds for ever.
+    """
+
+    nominal: Array
+    changes: Array
+    gains: Array
+    bounds: Array
+    max_rate: Array
+
+
+def regulator(
+    model: Dynamics, states: Array, actions: Array, bounds: Array, max_rate: Array | None
+) -> Regulator:
+    """The law that follows T actions through bare states (T + 1, ·), and holds the last of those."""
+    spec, space, m = model.spec, model.spec.space, model.spec.actions
+    sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
+    sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)
+    steady, holdable = holding(model, states[-1], bounds, sizes / _ERROR)
+    if not holdable and not spec.latent:
+        raise ValueError(
+            f"no action between {bounds[0]} and {bounds[1]} holds the twin at {states[-1]}"
+        )
+    full = _filled(model, states[:-1], actions)
+    end, steady = _settled(model, spec.complete(states[-1], steady), steady, sizes, bounds)
+    full, actions = np.vstack([full, end]), np.vstack([actions, steady])
+    before = np.vstack([np.zeros(m), actions[:-2], steady])[-len(actions) :]
+
+    slopes, n = model.differentiate(full, actions)[:, : spec.states], spec.states
+    slopes = np.concatenate([slopes, np.tile(np.eye(n + m)[n:], (len(full), 1, 1))], axis=1)
+    slopes = np.concatenate([slopes, slopes[..., n:]], axis=2)
+    slopes = slopes[np.minimum(np.arange(len(full) + _HELD_STEPS), len(full) - 1)]
+    reach = np.where(np.ptp(bounds, axis=0) > 0, np.ptp(bounds, axis=0) / 2, 1.0)
+    max_rate = np.ptp(bounds, axis=0) if max_rate is None else max_rate
+    weights = np.r_[sizes**-2.0, np.zeros(n - spec.bare), reach**-2.0]
+    effort = (_CHANGE * np.where(max_rate > 0, max_rate, 1.0)) ** -2.0
+    q, r = (np.tile(row, (len(slopes), 1)) for row in (weights, effort))
+    free = np.multiply.outer([-1.0, 1.0], np.ones_like(r))
+    gains = backward_pass(slopes, Expansion(0 * q, q, 0 * r, r), free, np.zeros(m))[1]
+    if not np.isfinite(gains).all():
+        raise ValueError("the twin diverges there, so it gives no feedback law")
+    return Regulator(
+        np.hstack([full, before]), actions - before, gains[: len(full)], bounds, max_rate
+    )
+
+
+def _filled(model: Dynamics, states: Array, actions: Array) -> Array:
+    """Full states, with the hidden entries that these actions lead to."""
+    full = model.spec.complete(states).copy()
+    for t in range(1, len(full)):
+        after = model.outputs(full[t - 1 : t], actions[None, t - 1 : t])[0, 0]
+        full[t, model.spec.bare :] = after[model.spec.bare : model.spec.states]
+    return full
+
+
+def _settled(
+    model: Dynamics, x: Array, u: Array, sizes: Array, bounds: Array
+) -> tuple[Array, Array]:
+    """The hidden entries and the action of an equilibrium, by Gauss-Newton."""
+    spec, n, x = model.spec, model.spec.states, x.copy()
+    weights = 1 / np.r_[sizes, np.ones(n - spec.bare)]
+    for _ in range(10 * bool(spec.latent)):
+        drift = model.outputs(x[None], u[None, None])[0, 0, :n] - x
+        slopes = (model.differentiate(x[None], u[None])[0, :n] - np.eye(n, n + len(u)))[
+            :, spec.bare :
+        ]
+        step = np.linalg.lstsq(weights[:, None] * slopes, -weights * drift)[0]
+        x[spec.bare :], u = x[spec.bare :] + step[: -len(u)], (u + step[-len(u) :]).clip(*bounds)
+    return x, u

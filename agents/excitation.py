@@ -86,7 +86,7 @@ def excite(
         raise ValueError(f"the twin must have actions, and dt must be its own, {twin.dt:g}")
     dt = twin.dt if twin else arrays.positive("dt", dt)
     steps = arrays.count("seconds over dt", round(seconds / dt), 2, MOST_STEPS)
-    m = twin.spec.actions if twin else np.size(max_action)
+    m = twin.spec.actions if twin else arrays.floats("max_action", max_action).size
     bounds = (
         action_bounds(twin, None, max_action)
         if twin

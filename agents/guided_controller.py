@@ -12,6 +12,7 @@ from neuroenvs.tasks.objective import Objective
 from neuroenvs.twins.ensemble import EnsembleTwin
 
 _STEPS = 8
+_REACH = 0.25  # Of the noise with which the policy explored.
 _EFFORT = 0.01  # Of the value's likely error, which a squared nudge must gain.
 
 
@@ -25,7 +26,7 @@ class GuidedController(Controller):
     def __init__(self, settings: Settings) -> None:
         twin = settings.model
         assert isinstance(twin, EnsembleTwin)
-        bounds = np.outer([-1.0, 1.0], np.ones(twin.spec.actions))
+        bounds = np.outer([-_REACH, _REACH], twin.policy.deviation)
         super().__init__(replace(settings, model=twin.guided, bounds=bounds, max_rate=None))
         self._policy = twin.policy
 

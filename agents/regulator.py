@@ -1,4 +1,4 @@
-"""A linear feedback law that needs no planner at run time: LQR along a plan, and then at its end."""
+"""A feedback law that needs no planner at run time: LQR along a plan, and then at its end."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Regulator(NamedTuple):
 def regulator(
     model: Dynamics, states: Array, actions: Array, bounds: Array, max_rate: Array | None
 ) -> Regulator:
-    """The law that follows T actions through bare states (T + 1, ·), and holds the last of those."""
+    """The law that follows T actions through bare states (T + 1, ·), and holds the last."""
     spec, space, m = model.spec, model.spec.space, model.spec.actions
     sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
     sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)

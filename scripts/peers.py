@@ -3,12 +3,15 @@
 import contextlib
 import math
 from collections.abc import Callable
+from typing import Any
 
 import casadi
 import numpy as np
 import torch
+from common import timed
 from scipy.integrate import solve_ivp
 
+from neuroenvs import as_casadi
 from neuroenvs.arrays import Array
 from neuroenvs.physics.pendulum import Pendulum
 from tests.plants import runge_kutta_step
@@ -54,7 +57,6 @@ def casadi_planner(
     mass = casadi.tril2symm(casadi.tril(chain["inertia"] * casadi.cos(between)))
     rate = casadi.Function("rate", [x, u], [casadi.vertcat(v, casadi.solve(mass, force))])
     after = runge_kutta_step(rate, x, u, pendulum.dt, substeps)
-    native = {"jit": jit, "compiler": "shell", "jit_options": {"flags": ["-O2", "-march=native"]}}
     step = casadi.Function("step", [x, u], [after], {"cse": True})
 
     single, options = solver == "ipopt-single", {"print_level": 0, "tol": tolerance}
@@ -69,10 +71,9 @@ def casadi_planner(
         states = stages[:-n, :]
         gaps = casadi.horzcat(states[:, 1:], end) - step.map(steps)(states, actions)
         gaps = casadi.vertcat(gaps[:, 0], states[:, 0], casadi.vec(gaps[:, 1:]))
-    settings = native | {"print_time": False}
+    settings = _native(jit)
     if solver == "fatrop":
-        structure = {"structure_detection": "auto", "equality": [True] * gaps.numel()}
-        settings |= structure | {"fatrop": options | {"mu_init": 1e-5}}
+        settings |= _fatrop(options | {"mu_init": 1e-5}, gaps)
     else:
         settings["ipopt"] = options | {"sb": "yes"} | ({} if single else {"mu_init": 1e-5})
     cost = 1e-7 * casadi.sumsqr(actions) + casadi.sumsqr(end - target)
@@ -85,6 +86,75 @@ def casadi_planner(
         return found[: width * steps].reshape(steps, width)[:, -n:].clip(-10, 10)
 
     return planned
+
+
+class FatropAgent:
+    """`MPCAgent`'s problem, by multiple shooting in CasADi with fatrop, compiled to C.
+
+    A stage's state ends with the last action, and its input is the change of that. Our tracker
+    gives it the state, and `seconds` counts only the solver.
+    """
+
+    def __init__(self, env: Any, rate: Array, steps: int, tolerance: float) -> None:
+        self._twin, task = env.unwrapped.dynamics, env.unwrapped.task
+        n, m, usual = self._twin.spec.states, len(rate), task.objective(task.targets[0], steps)
+        z, change, goal = (casadi.SX.sym("s", size) for size in (n + m, m, n))
+        u = z[n:] + change
+        after = casadi.vertcat(as_casadi(self._twin, 1)(z[:n], u), u)
+        step = casadi.Function("step", [z, change], [after], {"cse": True})
+        errors = casadi.vertcat(z[:n] - goal, z[n:]) ** 2
+        squares = casadi.Function("squares", [z, goal], [errors]).map(steps)
+        unknowns, given = (
+            casadi.MX.sym("z", (n + 2 * m) * steps + n + m),
+            casadi.MX.sym("p", 2 * n + m),
+        )
+        stages = unknowns[: -n - m].reshape((n + 2 * m, steps))
+        later = casadi.horzcat(stages[:-m, 1:], unknowns[-n - m :])
+        gaps = later - step.map(steps)(stages[:-m, :], stages[-m:, :])
+        gaps = casadi.vertcat(gaps[:, 0], stages[:-m, 0] - given[n:], casadi.vec(gaps[:, 1:]))
+        weights = np.hstack([usual.weights, np.tile(usual.effort, (steps, 1))])
+        problem = {
+            "x": unknowns,
+            "p": given,
+            "g": gaps,
+            "f": casadi.dot(casadi.DM(weights.T), squares(later, given[:n])),
+        }
+        options = {
+            "print_level": 0,
+            "tol": tolerance,
+            "mu_init": tolerance,
+            "warm_start_init_point": True,
+        }
+        self._solve = casadi.nlpsol(
+            "mpc", "fatrop", problem, _fatrop(options, gaps) | _native(True)
+        )
+        self._limits = np.resize(np.r_[np.full(n, np.inf), task.max_action, rate], unknowns.numel())
+        self._sizes, self.seconds = (n, m), list[float]()
+
+    def reset(self) -> None:
+        self.tracker, self._guess = self._twin.tracker(delay=1), 0 * self._limits.clip(max=1)
+        self._last = np.zeros(self._sizes[1])
+
+    def control(self, reading: Array, target: Array) -> Array:
+        (n, m), x = self._sizes, self.tracker.ahead(self.tracker.update(reading, self._last))
+        given = {"x0": self._guess, "p": np.r_[target, x, self._last], "lbg": 0, "ubg": 0}
+        found, seconds = timed(self._solve, lbx=-self._limits, ubx=self._limits, **given)
+        z, width = found["x"].full()[:, 0].clip(-self._limits, self._limits), n + 2 * m
+        self.seconds.append(seconds)
+        self._guess, self._last = (
+            np.r_[z[width:], np.zeros(m), z[-n - m :]],
+            self._last + z[n + m : width],
+        )
+        return self._last
+
+
+def _native(jit: bool) -> dict[str, Any]:
+    flags = {"flags": ["-O2", "-march=native"]}
+    return {"jit": jit, "compiler": "shell", "jit_options": flags, "print_time": False}
+
+
+def _fatrop(options: dict[str, Any], gaps: casadi.MX) -> dict[str, Any]:
+    return {"structure_detection": "auto", "equality": [True] * gaps.numel(), "fatrop": options}
 
 
 def autograd_plan(module: Callable[..., torch.Tensor], target: Array) -> Array:

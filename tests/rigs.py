@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 import pandas as pd
 
 import neuroenvs
 from tests.cases import dynamics
+from tests.robots import DT
 
 NOISE = 3e-4
 TORQUES = {"Pendulum": [72, 48, 24], "Arm": [40, 70, 25, 6, 5, 2.5]}
@@ -18,6 +20,7 @@ TORQUES = {"Pendulum": [72, 48, 24], "Arm": [40, 70, 25, 6, 5, 2.5]}
 
 class Run(NamedTuple):
     states: np.ndarray
+    readings: np.ndarray
     actions: np.ndarray
     flags: np.ndarray
     seconds: np.ndarray
@@ -46,17 +49,12 @@ class Rig:
                 return np.r_[q, np.zeros(n)]
 
     def run(self, act, steps, rng, extra=0.0, change_at=0, flag=lambda: False):
-        """`act` takes the reading and the step."""
         before, after = self.truth(), self.truth(extra)
-        n = before.spec.coordinates
-        x, waiting, rows = np.zeros(2 * n), [np.zeros(n)] * self.delay, []
-        for t in range(steps):
-            reading, began = x[:n] + NOISE * rng.normal(size=n), time.perf_counter()
-            waiting.append(act(reading, t))
-            seconds = time.perf_counter() - began
-            rows.append((x, waiting[-1], flag(), seconds))
-            x = (after if t >= change_at else before).step(x, waiting.pop(0))
-        return Run(*map(np.array, zip(*rows, strict=True)))
+
+        def step(x, u, t):
+            return (after if t >= change_at else before).step(x, u)
+
+        return closed_loop(step, np.zeros(before.spec.bare), act, steps, rng, self.delay, flag)
 
     def servo(self, rng):
         """A controller of the rig's own, which follows slow sines."""
@@ -75,13 +73,72 @@ class Rig:
         return act
 
     def log(self, seconds, rng, extra=0.0):
-        run = self.run(self.servo(rng), round(seconds / self.truth().dt), rng, extra)
-        n = run.actions.shape[1]
-        return logged(
-            run.states[:, :n] + NOISE * rng.normal(size=run.actions.shape),
-            run.actions,
-            self.truth().dt,
-        )
+        dt = self.truth().dt
+        run = self.run(self.servo(rng), round(seconds / dt), rng, extra)
+        return logged(run.readings, run.actions, dt)
+
+
+class Simulated:
+    """A mechanism in MuJoCo, with a servo of its own on each motor."""
+
+    def __init__(self, robot):
+        self.robot, model, data = robot, robot.model, mujoco.MjData(robot.model)
+        self.n, self.driven, weights, masses = model.nv, robot.driven, [], []
+        for pose in np.random.default_rng(0).uniform(-1, 1, (30, self.n)):
+            data.qpos[:] = pose
+            mujoco.mj_forward(model, data)
+            inverse = np.zeros((self.n, self.n))
+            mujoco.mj_solveM(model, data, inverse, np.eye(self.n))
+            weights.append(np.abs(data.qfrc_bias))
+            masses.append(1 / inverse.diagonal())
+        self.inertia = np.min(masses, axis=0)[self.driven]
+        self.high = 1.2 * np.max(weights, axis=0)[self.driven] + 40 * self.inertia
+        ones = np.ones(len(self.driven))
+        self.limits = {
+            "max_action": self.high,
+            "lower": -ones,
+            "upper": ones,
+            "max_speed": 4 * ones,
+        }
+
+    def run(self, act, steps, rng):
+        def step(x, u, _):
+            return self.robot.rollout(x, [u])[1]
+
+        return closed_loop(step, np.zeros(2 * self.n), act, steps, rng)
+
+    def record(self, experiment, rng, share=1.0):
+        """A log of the servo following any states, with a share of the actions added."""
+        readings, m = [], len(self.driven)
+
+        def act(reading, t):
+            readings.append(reading[self.driven])
+            push = share * experiment.actions[t]
+            if experiment.states.size:
+                q, v = experiment.states[t].reshape(2, -1)[:, :m]
+                speed = (readings[-1] - readings[-2:][0]) / DT
+                push = push + self.inertia * (250 * (q - readings[-1]) + 18 * (v - speed))
+            return push.clip(-self.high, self.high)
+
+        run = self.run(act, len(experiment.actions), rng)
+        return logged(run.readings, run.actions, DT)
+
+    def upright(self):
+        """The state in which the last link of a rotary pendulum balances."""
+        _, y, z = self.robot.model.body_ipos[-1]
+        return np.array([0, np.pi - np.arctan2(y, -z), 0, 0])
+
+
+def closed_loop(step, x, act, steps, rng, delay=1, flag=lambda: False):
+    """`act` takes the reading and the step's number, and `step` the state and action too."""
+    n, waiting, rows = len(x) // 2, [], []
+    for t in range(steps):
+        reading, began = x[:n] + NOISE * rng.normal(size=n), time.perf_counter()
+        u = act(reading, t)
+        rows.append((x, reading, u, flag(), time.perf_counter() - began))
+        waiting = [*(waiting if t else [0 * u] * delay), u]
+        x = step(x, waiting.pop(0), t)
+    return Run(*map(np.array, zip(*rows, strict=True)))
 
 
 def logged(positions, actions, dt):

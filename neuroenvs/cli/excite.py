@@ -45,7 +45,7 @@ def excite(path: str | None, output: Path, keywords: dict[str, Any], **settings:
     if twin:
         click.echo("Play the actions, with feedback towards the states, which start at rest.")
     elif states.size:
-        click.echo("Have your servo follow the states, and add the actions to what it asks for.")
+        click.echo("Have your servo follow the states, and add a share of the actions to its own.")
     else:
         click.echo("Nothing limits the positions: watch the rig, or give --lower and --upper.")
     click.echo("Log the actions that were really applied.")

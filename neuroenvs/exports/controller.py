@@ -61,8 +61,10 @@ static void twin_predict(twin_controller *c) {{
     for (int k = 0; k < NZ; k++) {{
       for (int i = 0; i < NX; i++) {{
         row[i] = 0;
-        for (int j = 0; j < NZ; j++)
-          row[i] += (j < NX ? A[i * NX + j] : B[i * NU + j - NX]) * (side ? c->P[k][j] : c->P[j][k]);
+        for (int j = 0; j < NZ; j++) {{
+          double slope = j < NX ? A[i * NX + j] : B[i * NU + j - NX];
+          row[i] += slope * (side ? c->P[k][j] : c->P[j][k]);
+        }}
       }}
       for (int i = 0; i < NX; i++) *(side ? &c->P[k][i] : &c->P[i][k]) = row[i];
     }}

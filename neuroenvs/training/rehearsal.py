@@ -45,7 +45,8 @@ def remembered(start: Twin, data: Trajectories, rng: np.random.Generator) -> Tra
 def _rehearsed(twin: Twin, rng: np.random.Generator) -> Trajectories:
     """Runs under random actions, as far as they stay in the twin's domain, with its noise."""
     spec, card, (count, length, hold) = twin.spec, twin.card, SETTINGS.rehearsal
-    draws = rng.uniform(*card.action_range, (count, length // hold, spec.actions))
+    low, high = card.action_range
+    draws = rng.uniform(low, high, (count, length // hold, spec.actions))
     actions, starts = draws.repeat(hold, axis=1), rng.choice(card.starts, count)
     outputs = twin.outputs(spec.complete(starts, actions[:, 0]), actions)
     states = np.concatenate([starts[:, None], outputs[..., : spec.bare]], axis=1)

@@ -1,8 +1,8 @@
 """Following a running system: an extended Kalman filter on a twin's state and its parameters.
 
 Beside the state it estimates the *extras*: the adaptable parameters, any delay, and a steady
-disturbance that adds to the actions. Their covariance is zero until an alarm opens it. After that only
-the filters that distrust the twin let them move, so a twin that is right stays as it is.
+disturbance that adds to the actions. Their covariance is zero until an alarm opens it. After that
+only the filters that distrust the twin let them move, so a twin that is right stays as it is.
 """
 
 from dataclasses import replace
@@ -97,7 +97,7 @@ class Tracker:
         spec = self.model.spec
         row = reading("measured_row", measured_row, self.model)[: spec.bare]
         if last_action is not None or (self._bank and spec.actions):
-            action = arrays.vector("last_action", np.atleast_1d(last_action), spec.actions)
+            action = arrays.vector("last_action", np.ravel(np.array(last_action)), spec.actions)
             self._given[1:] = self._given[:-1] if self._bank else action
             self._given[0] = action
         with np.errstate(all="ignore"):
@@ -108,7 +108,7 @@ class Tracker:
         return spec.space.with_past(self._x[spec.space.unknown], self._held(self.delay).ravel())
 
     def ahead(self, state: Array) -> Array:
-        """Where a state will be when a new action acts, with the disturbance in its past actions."""
+        """Where a state will be when a new action acts. Its past actions gain the disturbance."""
         spec, waiting = self.model.spec, round(self.delay)
         pushed = self._given + self.disturbance
         x = spec.space.with_past(state[spec.space.unknown], pushed[waiting:].ravel())

@@ -1,0 +1,260 @@
+"""Control from noisy positions that come a step late. Seeds under 100 guided the defaults."""
+
+import argparse
+import tracemalloc
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import recordings
+from common import each, run_parts, saved_twin, spread, table, timed
+from peers import FatropAgent
+
+import neuroenvs
+from neuroenvs.agents import MPCAgent
+from neuroenvs.arrays import Array, wrap
+from tests.rigs import TORQUES, Rig, Run, Simulated
+from tests.robots import DT, robot
+
+SECONDS, CHANGE, RATE = 8.0, 3.0, 0.1  # Of an episode, its change, and the share of a limit a step.
+DITHER = 0.2  # The share of a multisine's actions that is added to a servo's.
+PEERS = {"Pendulum": [(10, 1e-3), (20, 1e-3)], "Arm": [(15, 1e-3), (25, 1e-3)]}
+"""Fatrop's horizons and tolerances."""
+
+
+def _seeds(parsed: argparse.Namespace) -> range:
+    return range(parsed.first, parsed.first + parsed.seeds)
+
+
+def _twin(parsed: argparse.Namespace, system: str) -> neuroenvs.Twin:
+    """Fitted to a minute of the rig's own log, from which it learns the delay."""
+
+    def train() -> neuroenvs.Twin:
+        return neuroenvs.fit(
+            Rig(system).log(60, np.random.default_rng(parsed.first)), progress=False
+        )
+
+    return saved_twin(argparse.Namespace(**vars(parsed) | {"resume": True}), f"rig-{system}", train)
+
+
+def _agent(parsed: argparse.Namespace, system: str, fitted: bool, adapt: bool) -> MPCAgent:
+    env, rate = (
+        Rig(system).env(_twin(parsed, system) if fitted else None),
+        RATE * np.array(TORQUES[system]),
+    )
+    return MPCAgent(env, adapt=adapt, max_rate=rate, delay=int(not fitted))
+
+
+def _episode(system: str, agent: Any, seed: int, changed: bool) -> tuple[Run, Array, int]:
+    """On odd seeds the last mass is raised from the start."""
+    rig, rng = Rig(system), np.random.default_rng(seed)
+    target, extra, dt = rig.target(rng), rng.uniform(0.2, 1) * changed, rig.truth().dt
+    at, steps = round(CHANGE / dt) * (seed % 2 == 0), round(SECONDS / dt)
+    agent.reset()
+    run = rig.run(
+        lambda y, _: agent.control(y, target), steps, rng, extra, at, lambda: agent.tracker.mismatch
+    )
+    return run, target, at
+
+
+def _cost(system: str, run: Run, target: Array) -> float:
+    objective = Rig(system).env().unwrapped.task.objective(target, len(run.states) - 1)
+    return float(objective.costs(run.states[None, 1:], run.actions[None, :-1])[0])
+
+
+def _adapting(parsed: argparse.Namespace, system: str, fitted: bool) -> list[dict[str, float]]:
+    agents, dt, rows = (
+        [_agent(parsed, system, fitted, adapt) for adapt in (False, True)],
+        Rig(system).truth().dt,
+        [],
+    )
+    for seed in _seeds(parsed):
+        (fixed, target, at), (run, *_) = (_episode(system, agent, seed, True) for agent in agents)
+        calm = [_episode(system, agent, seed, False)[0] for agent in agents]
+        misses = (
+            np.linalg.norm(r.states[-round(1 / dt) :] - target, axis=1).max() for r in (fixed, run)
+        )
+        changes = np.abs(np.diff(run.actions, axis=0, prepend=0)) / TORQUES[system]
+        rows.append(
+            dict(zip(("fixed", "miss"), misses, strict=True))
+            | {"rate": changes.max() / RATE, "flag": dt * np.append(run.flags[at:], True).argmax()}
+            | {"cost": _cost(system, calm[1], target) / _cost(system, calm[0], target)}
+        )
+    return rows
+
+
+def adaptation(parsed: argparse.Namespace) -> None:
+    """The last mass is raised by 20% to 100%. A miss is the largest in the last second."""
+    cases = list(product(TORQUES, (False, True)))
+    found = [
+        {k: np.array([row[k] for row in rows]) for k in rows[0]}
+        for rows in each(parsed, _adapting, cases)
+    ]
+    table(
+        [
+            "system, fitted",
+            "within 0.01",
+            "miss",
+            "without adapting",
+            "rate over limit",
+            "flag, s",
+            "cost unchanged",
+        ],
+        (
+            [
+                case,
+                (r["miss"] < 0.01).sum(),
+                spread(r["miss"]),
+                spread(r["fixed"]),
+                str(r["rate"].max()),
+                spread(r["flag"]),
+                spread(r["cost"], 4),
+            ]
+            for case, r in zip(cases, found, strict=True)
+        ),
+    )
+
+
+def _lasting(parsed: argparse.Namespace, system: str, fitted: bool) -> list[Any]:
+    rig, rng = Rig(system), np.random.default_rng(parsed.first)
+    twin = _twin(parsed, system) if fitted else rig.env().unwrapped.dynamics
+    tracker, servo, last = twin.tracker(True, delay=int(not fitted)), rig.servo(rng), [None]
+
+    def act(reading: Array, t: int) -> Array:
+        tracker.update(reading, last[0])
+        last[0] = servo(reading, min(t, parsed.steps // 2))
+        return last[0]
+
+    flags = rig.run(act, parsed.steps, rng, flag=lambda: tracker.mismatch).flags
+    drift = np.linalg.norm(tracker.model.parameters - twin.parameters) / np.linalg.norm(
+        twin.parameters
+    )
+    return [np.count_nonzero(np.diff(flags.astype(int)) > 0), drift]
+
+
+def lasting(parsed: argparse.Namespace) -> None:
+    """Nothing changes. The rig's servo moves it for half of the steps, and then holds it."""
+    cases = list(product(TORQUES, (False, True)))
+    rows = zip(cases, each(parsed, _lasting, cases), strict=True)
+    table(
+        ["system, fitted", "false alarms", "drift of the parameters"],
+        ([case, *row] for case, row in rows),
+    )
+
+
+def _swing_up(_: argparse.Namespace, seed: int) -> float:
+    rig, rng = Simulated(robot("rotary", seed, 2, dry=False)), np.random.default_rng(seed)
+    log = rig.record(neuroenvs.excite(None, 60, dt=DT, seed=seed, **rig.limits), rng, DITHER)
+    twin, target = neuroenvs.fit(log, progress=False), rig.upright()
+    env = gym.make("NeuroTwin-v0", twin=twin, target=target, max_action=rig.high)
+    agent = MPCAgent(env, arrive_at=300, adapt=True)
+    states = rig.run(lambda y, _: agent.control(y), 600, rng).states
+    return float(np.abs(wrap(states[-100:, 1] - target[1])).max())
+
+
+def swing_up(parsed: argparse.Namespace) -> None:
+    """A new rotary pendulum in MuJoCo for each seed, from one minute of its logs."""
+    misses = np.array(each(parsed, _swing_up, [(seed,) for seed in _seeds(parsed)]))
+    table(["within 0.05 rad of upright", "miss"], [[(misses < 0.05).sum(), spread(misses)]])
+
+
+def _experiments(_: argparse.Namespace, seed: int) -> dict[str, float]:
+    rig, rng = (
+        Simulated(robot(("leg", "branched")[seed % 2], seed, 3, dry=False)),
+        np.random.default_rng(seed),
+    )
+    fit, found = partial(neuroenvs.fit, model="tree", progress=False), {}
+    sines = partial(neuroenvs.excite, None, dt=DT, **rig.limits)
+    first = fit(rig.record(sines(10, seed=seed), rng, DITHER))
+    designed, found["seconds"] = timed(neuroenvs.excite, first, 10, seed=seed, **rig.limits)
+    pushes = rig.high * rng.uniform(-1, 1, (len(designed.actions), len(rig.high)))
+    way = np.linspace(
+        *np.stack([(stops := rng.uniform(-1, 1, (21, rig.n)))[:-1], stops[1:]]), 50, axis=1
+    )
+    way = np.concatenate(way) * np.minimum(np.arange(1000) / 50, 1)[:, None]
+    logs = {
+        "designed": rig.record(designed, rng),
+        "multisine": rig.record(sines(10, seed=seed + 1), rng, DITHER),
+        "random actions": rig.record(designed._replace(actions=pushes, states=0 * way[:, :0]), rng),
+        "random poses": rig.record(
+            designed._replace(actions=pushes, states=np.c_[way, np.gradient(way, DT, axis=0)]),
+            rng,
+            DITHER,
+        ),
+    }
+    return found | {name: rig.robot.drift(fit(log)) for name, log in logs.items()}
+
+
+def experiments(parsed: argparse.Namespace) -> None:
+    """The drift of twins from 10 s of each kind of data, over that from random data."""
+    rows = each(parsed, _experiments, [(seed,) for seed in _seeds(parsed)])
+    ours, others = ("designed", "multisine"), ("random actions", "random poses")
+    table(["", *others], ([a, *(spread(r[a] / r[b] for r in rows) for b in others)] for a in ours))
+    print("seconds to design:", spread(row["seconds"] for row in rows))
+
+
+def latency(parsed: argparse.Namespace) -> None:
+    """Steps on the arm with a changed mass, beside fatrop on the true equations and state."""
+    agent, seeds = _agent(parsed, "Arm", False, True), _seeds(parsed)
+    _episode("Arm", agent, 0, True)
+    times = np.concatenate([_episode("Arm", agent, seed, True)[0].seconds for seed in seeds])
+    tracemalloc.start()
+    held = [
+        (_episode("Arm", agent, 0, True) and tracemalloc.get_traced_memory()[0]) for _ in range(3)
+    ]
+    tracemalloc.stop()
+    rows = [[*1e3 * np.percentile(times, [50, 99]), (held[2] - held[1]) / 1e3]]
+    table(["median, ms", "99%, ms", "kB more after an episode"], rows)
+
+
+def peer(parsed: argparse.Namespace) -> None:
+    """Nothing changes. Fatrop gets our tracker's estimates, whose time is left out for it."""
+    for system in TORQUES:
+        env, rate, rows = Rig(system).env(), RATE * np.array(TORQUES[system]), []
+        agents = {"MPCAgent": _agent(parsed, system, False, True)}
+        agents |= {f"fatrop {each}": FatropAgent(env, rate, *each) for each in PEERS[system]}
+        for name, agent in agents.items():
+            _episode(system, agent, 0, False)
+            runs = [_episode(system, agent, seed, False) for seed in _seeds(parsed)]
+            seconds = getattr(agent, "seconds", None) or [run.seconds for run, *_ in runs]
+            costs = [_cost(system, run, target) for run, target, _ in runs]
+            rows.append([name, 1e3 * np.mean(seconds), f"{np.mean(costs):.5g}"])
+        table([system, "ms a step", "cost"], rows)
+
+
+def _replayed(parsed: argparse.Namespace, name: str) -> list[float]:
+    fitted, test = recordings.rig(parsed.data, name)
+    twin, errors = neuroenvs.fit(fitted, progress=False), []
+    for adapt in (False, True):
+        tracker, misses = twin.tracker(adapt), []
+        for rows, actions in zip(test.states, test.actions, strict=True):
+            tracker.reset()
+            for t in range(len(actions) - 50):
+                x = tracker.update(rows[t], actions[max(0, t - 1)])
+                if t >= 50 and t % 10 == 0:
+                    end = tracker.model.rollout(x, actions[t : t + 50] + tracker.disturbance)[-1]
+                    misses.append((end - np.resize(rows[t + 50], len(end)))[:2])
+        errors.append(float(np.sqrt(np.mean(np.square(misses)))))
+    return errors
+
+
+def replay(parsed: argparse.Namespace) -> None:
+    """Each real run of the double pendulum in order, through a twin of the others."""
+    names = sorted((path.stem,) for path in (parsed.data / "double-pendulum-rig").glob("*.csv"))
+    rows = zip(names, each(parsed, _replayed, names), strict=True)
+    table(["run", "RMSE after 0.5 s, fixed", "adapting"], ([*name, *row] for name, row in rows))
+
+
+if __name__ == "__main__":
+    run_parts(
+        __doc__,
+        *(adaptation, lasting, swing_up, experiments, latency, peer, replay),
+        first={"type": int, "default": 100},
+        seeds={"type": int, "default": 20},
+        workers={"type": int, "default": 2},
+        data={"type": Path, "help": "the folder with double-pendulum-rig/"},
+        steps={"type": int, "default": 100_000},
+    )

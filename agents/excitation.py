@@ -26,6 +26,7 @@ MOST_STEPS = 100_000
 
 _TONES = 24
 _BAND = (0.002, 0.2)  # Of the multisine, in cycles a step.
+_SLOPES = (0.3, 1.5)  # The least and the largest power of frequency by which its tones fall.
 _ROOM = 0.9  # The share of the limits on the state that a design uses, as the twin may be wrong.
 _STRETCH, _BEYOND = 100, 30  # Steps, and those planned after them so as not to end in a corner.
 _CANDIDATES = 6
@@ -157,9 +158,12 @@ class _Region:
         """A multisine of positions, which leaves the start from rest and returns to it."""
         ends = np.minimum(np.arange(rows), np.arange(rows)[::-1]) / min(rows / 2, _STRETCH)
         fade = np.sin(np.pi / 2 * np.minimum(ends, 1))[:, None] ** 2
-        moves = fade * (self.wandering(rng, rows, 1.5) - self.start)
-        fastest = np.abs(np.diff(moves, axis=0)).max(axis=0) / dt + 1e-300
-        return np.asarray(self.start + moves * np.minimum(1, _ROOM * self.speeds / fastest))
+        for slope in np.linspace(*_SLOPES, _CANDIDATES):  # The quickest that fits, or a smaller one.
+            moves = fade * (self.wandering(rng, rows, slope) - self.start)
+            room = _ROOM * self.speeds * dt / (np.abs(np.diff(moves, axis=0)).max(axis=0) + 1e-12)
+            if room.min() > 1:
+                break
+        return np.asarray(self.start + moves * np.minimum(1, room))
 
     def wandering(self, rng: np.random.Generator, rows: int, slope: float) -> Array:
         """A multisine that spans most of the positions."""
@@ -244,7 +248,7 @@ def _designed(
 
     for left in range(steps, 0, -_STRETCH):
         goals = np.tile(rest, (_CANDIDATES * (left > _STRETCH or left == steps), length, 1))
-        for rows, slope in zip(goals, np.linspace(0.3, 1.5, len(goals)), strict=True):
+        for rows, slope in zip(goals, np.linspace(*_SLOPES, len(goals)), strict=True):
             rows[:, :k] = np.where(weights[:k] > 0, region.wandering(rng, length, slope), rest[:k])
         with np.errstate(all="ignore"):
             offers = [found for found in map(following, goals) if not found.excess]

@@ -12,7 +12,7 @@ from neuroenvs.tasks.objective import Objective
 from neuroenvs.twins.ensemble import EnsembleTwin
 
 _STEPS = 8
-_REACH = 0.25  # Of the noise with which the policy explored.
+_REACH = 0.5  # The largest nudge, over the noise with which the policy explored.
 _EFFORT = 0.01  # Of the value's likely error, which a squared nudge must gain.
 
 
@@ -20,7 +20,7 @@ class GuidedController(Controller):
     """The search starts from the policy, keeps its feedback, and ends with its value.
 
     So in the clone a plan is never worse than the policy. A gain that is small beside the value's
-    own error is not worth a nudge.
+    own error is not worth a nudge, and none goes beyond the actions that the real steps tried.
     """
 
     def __init__(self, settings: Settings) -> None:

@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from common import ROOT
 
 import neuroenvs
+from neuroenvs.arrays import thinned
 from neuroenvs.data import examples
 from neuroenvs.envs.survey import survey
 from neuroenvs.mechanics.drag import Drag
@@ -17,8 +19,11 @@ from neuroenvs.mechanics.network import Learned, untrained
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.storage import FORMAT_VERSION
 from neuroenvs.twins.twin import Twin
+from tests import hidden_plants
+from tests.robots import robot
+from tests.tosses import Solid, drops
 
-FOLDER = Path(__file__).parents[1] / "tests" / "formats" / str(FORMAT_VERSION)
+FOLDER = ROOT / "tests" / "formats" / str(FORMAT_VERSION)
 
 
 def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
@@ -31,6 +36,8 @@ def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
 
 def main() -> None:
     FOLDER.mkdir(parents=True)
+    tanks = replace(hidden_plants.cascaded_tanks(np.random.default_rng(0)), steps=1100)
+    motor = replace(hidden_plants.lagging_motor(np.random.default_rng(0)), steps=2000)
     rng, ball = np.random.default_rng(0), survey("BouncingBall", {}, 1000)
     link = neuroenvs.sample(Pendulum.build(mass=[1]), 1500)
     paths = [Path(examples.__file__).with_name(f"run{run}.csv") for run in (1, 2)]
@@ -40,12 +47,18 @@ def main() -> None:
         "contact": neuroenvs.fit(ball),
         "deep": neuroenvs.fit(link, "deep", epochs=5),
         "cd-lagrange": neuroenvs.fit(ball, "cd-lagrange", epochs=3, restitution=0.7),
-        "clone": neuroenvs.clone("Pendulum-v1", steps=3000),
+        "clone": neuroenvs.clone("CartPole-v1", steps=1000),
+        "tree": neuroenvs.fit(robot("leg", 0, 2).log(8), "tree"),
+        "neural": neuroenvs.fit(link, "neural", epochs=1),
+        "hidden": neuroenvs.fit(motor.data(rng), "lagrangian"),
+        "state-space": neuroenvs.fit(tanks.data(rng), "state-space", epochs=1),
+        "free-body": neuroenvs.fit(Solid.random(rng).tosses(16, rng, 50)),
+        "bounce": neuroenvs.fit(neuroenvs.read_log(drops(rng)[0], "z", angles=[])),
     }
     for name, twin in twins.items():
-        x = twin.spec.complete(rng.uniform(*twin.card.state_range, (20, twin.spec.bare)))
-        x[:5, 0] *= 0.01  # Near the ball's floor.
-        u = rng.uniform(*twin.card.action_range, (20, twin.spec.actions))
+        rows = (twin.card.sample or twin.data).transitions()[0]
+        x = twin.spec.complete(thinned(rows, 10))
+        u = rng.uniform(*twin.card.action_range, (10, twin.spec.actions))
         outputs, bounds = twin.outputs(x, u[:, None])[:, 0], twin.uncertainty(x, u)
         twin.save(FOLDER / f"{name}.safetensors")
         store(name, model=twin.card.model, x=x, u=u, outputs=outputs, uncertainty=bounds)

@@ -40,7 +40,7 @@ class Settings:
     least_ratio: float = 0.05  # with this share of the sensors' noise,
     margin: float = 2.0  # and this many times the twin's error on its own data.
     impact: float = 1e3  # The error of a step in contact, over the sensors' noise.
-    still: float = 3.0  # Of the noise. In a step that moves less, the parameters learn nothing,
+    still: float = 50.0  # Of the noise. While a hold's motion is less, parameters learn nothing,
     learning: int = 4  # unless the alarm was under this many holds ago.
     walk: float = 100.0  # Steps in which parameters may move by the twin's relative error.
     disturbance: float = 0.02  # Its likely size, of the actions' reach.
@@ -103,7 +103,7 @@ class Bank:
         if self._doubts(sizes / k):
             self.rejected += 1
             return 0 * self.offsets[0]
-        found.shift[:, held] = found.fall[:, held, held] = 0.0
+        self.offsets[:, held] = found.shift[:, held] = found.fall[:, held, held] = 0.0
         self.offsets += found.shift
         self.covariances -= found.fall
         self.readings, self.rejected = self.readings + 1, 0

@@ -130,6 +130,7 @@ class Tracker:
         places = space.positions if spec.coordinates else space.bare
         x[places] = self._x[places]
         x[space.bare] = np.where(known, row, x[space.bare])
+        self._moved = np.zeros(1)
         self._x, first = space.beside(x, x), self._noises.first.copy()
         sizes = np.ones(spec.bare) if self.model.scales is None else self.model.scales
         floor = SETTINGS.finest * (sizes[0] / self._noises.sensor[0])
@@ -150,7 +151,8 @@ class Tracker:
         out = model.outputs(x, u[None])[0, 0]
         after, touched = out[: spec.states], bool(spec.contacts(out).any())
         change = space.difference(after[space.unknown], x[0, space.unknown])
-        moves = np.abs(change[: self._seen]) / self._noises.sensor[: self._seen]
+        self._moved = (1 - 1 / self._hold) * self._moved + np.nan_to_num(change[: self._seen])
+        moves = np.abs(self._moved) / self._noises.sensor[: self._seen]
         learns = self._since_alarm < SETTINGS.learning * self._hold or not bank.readings
         learns = bool(learns or moves.max() > SETTINGS.still * bank.scale**0.5)
         slopes, pushes = self._slopes(x, u, after, learns)

@@ -123,8 +123,12 @@ def test_bad_arguments_are_named():
             MPCAgent(env, **{name: value})
     with pytest.raises(ValueError, match="observation"):
         MPCAgent(env).act(np.zeros(3))
-    with pytest.raises(ValueError, match="state must be finite"):
-        MPCAgent(env).control([np.nan] * 6)
+    with pytest.raises(ValueError, match="state must have shape"):
+        MPCAgent(env).control([0.0] * 4)
+    with pytest.raises(ValueError, match="max_rate must be positive"):
+        MPCAgent(env, max_rate=0)
+    with pytest.raises(ValueError, match="lower must not exceed upper"):
+        MPCAgent(env, cost=Cost(lower=[1] * 6, upper=[0] * 6, hard=True))
     with pytest.raises(TypeError, match="clone"):
         MPCAgent(gym.make("Pendulum-v1"))
 

@@ -74,6 +74,12 @@ def test_help_cuts_no_summary_short(run):
         ("clone Nothing-v0", "Nothing"),
         ("export rig.safetensors -o rig.py", "suffix"),
         ("export run1.csv", "not a twin"),
+        ("export rig.safetensors --target 1,0", "--target"),
+        ("export rig.safetensors --plan run1.csv", "a plan for this twin has"),
+        ("export rig.safetensors --target 1,0,0,0 --max-action 0.001", "holds the twin"),
+        ("plan rig.safetensors --target 1,0,0,0 --max-rate 0", "max_rate must be positive"),
+        ("excite", "dt and max_action"),
+        ("excite rig.safetensors --lower 1 --upper -1", "lower must not exceed upper"),
         ("unknown", "No such command"),
     ],
 )
@@ -89,6 +95,21 @@ def test_planned_torques_reach_the_target(run):
     torques = pd.read_csv("torques.csv")[["tau1", "tau2"]].to_numpy()
     end = neuroenvs.load(LOG_TWIN).rollout(np.zeros(4), torques)[-1, :4]
     np.testing.assert_allclose(end, [1, 0, 0, 0], atol=0.05)
+
+
+def test_plan_keeps_its_limits(run):
+    limits = "--max-rate 0.05 --upper 1.01,0.1,inf,inf"
+    assert run(f"plan rig.safetensors --start 0,0,0,0 --target 1,0,0,0 {limits} -o u.csv")[0] == 0
+    table = pd.read_csv("u.csv")
+    assert np.abs(np.diff(table[["tau1", "tau2"]], axis=0, prepend=0)).max() <= 0.05
+    assert (table[["q1", "q2"]].max() <= [1.01, 0.1]).all()
+
+
+def test_older_twin_knows_how_to_read_the_log_that_refines_it(run):
+    assert run("fit run3.csv --start rig.safetensors -o rig.safetensors")[0] == 0
+    twin = neuroenvs.load("rig.safetensors")
+    assert twin.card.steps > neuroenvs.load(LOG_TWIN).card.steps
+    assert twin.verdict == "good"
 
 
 def test_unreachable_target_still_writes_the_plan_and_its_video(run):

@@ -67,6 +67,7 @@ def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
     """The twin, and its last form that had not seen the validation data."""
     search = _Search(job)
     if isinstance(job.start, StateSpaceTwin):
+        job.progress.networks += bool(job.start.units)
         found = search.fitted(search.inner(job.start), search.iterations)
     else:
         found = search.grown(search.linear())

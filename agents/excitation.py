@@ -158,7 +158,9 @@ class _Region:
         """A multisine of positions, which leaves the start from rest and returns to it."""
         ends = np.minimum(np.arange(rows), np.arange(rows)[::-1]) / min(rows / 2, _STRETCH)
         fade = np.sin(np.pi / 2 * np.minimum(ends, 1))[:, None] ** 2
-        for slope in np.linspace(*_SLOPES, _CANDIDATES):  # The quickest that fits, or a smaller one.
+        for slope in np.linspace(
+            *_SLOPES, _CANDIDATES
+        ):  # The quickest that fits, or a smaller one.
             moves = fade * (self.wandering(rng, rows, slope) - self.start)
             room = _ROOM * self.speeds * dt / (np.abs(np.diff(moves, axis=0)).max(axis=0) + 1e-12)
             if room.min() > 1:

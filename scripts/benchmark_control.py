@@ -185,7 +185,8 @@ def _experiments(_: argparse.Namespace, seed: int) -> dict[str, float]:
             DITHER,
         ),
     }
-    return found | {name: rig.robot.drift(fit(log)) for name, log in logs.items()}
+    fresh = rig.play(sines(30, seed=seed + 2), rng, DITHER)
+    return found | {name: rig.drift(fit(log), fresh) for name, log in logs.items()}
 
 
 def experiments(parsed: argparse.Namespace) -> None:

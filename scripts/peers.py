@@ -123,7 +123,6 @@ class FatropAgent:
             "print_level": 0,
             "tol": tolerance,
             "mu_init": tolerance,
-            "warm_start_init_point": True,
         }
         self._solve = casadi.nlpsol(
             "mpc", "fatrop", problem, _fatrop(options, gaps) | _native(True)

@@ -108,7 +108,11 @@ class Simulated:
         return closed_loop(step, np.zeros(2 * self.n), act, steps, rng)
 
     def record(self, experiment, rng, share=1.0):
-        """A log of the servo following any states, with a share of the actions added."""
+        run = self.play(experiment, rng, share)
+        return logged(run.readings, run.actions, DT)
+
+    def play(self, experiment, rng, share):
+        """The servo follows any states, with a share of the actions added."""
         readings, m = [], len(self.driven)
 
         def act(reading, t):
@@ -120,8 +124,19 @@ class Simulated:
                 push = push + self.inertia * (250 * (q - readings[-1]) + 18 * (v - speed))
             return push.clip(-self.high, self.high)
 
-        run = self.run(act, len(experiment.actions), rng)
-        return logged(run.readings, run.actions, DT)
+        return self.run(act, len(experiment.actions), rng)
+
+    def drift(self, twin, run):
+        """The RMS position error after 0.5 s open loop, over the RMS motion in that time."""
+        firsts = np.arange(10, len(run.actions) - 50, 20)[:, None]
+        past = run.actions[firsts - np.arange(1, 9)].reshape(len(firsts), -1)
+        starts, ends = run.states[firsts[:, 0]], run.states[firsts[:, 0] + 50, : self.n]
+        found = twin.rollout(
+            twin.spec.space.with_past(starts, past), run.actions[firsts + np.arange(50)]
+        )
+        return np.linalg.norm(found[:, -1, : self.n] - ends) / np.linalg.norm(
+            ends - starts[:, : self.n]
+        )
 
     def upright(self):
         """The state in which the last link of a rotary pendulum balances."""

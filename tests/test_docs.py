@@ -48,7 +48,7 @@ def program(page, done):
 @pytest.mark.slow
 @pytest.mark.parametrize("pages", GROUPS, ids=" ".join)
 def test_code_blocks_run(pages, tmp_path):
-    if pages[0].endswith("tutorial.md"):
+    if pages[0].endswith("/tutorial.md"):
         if not RECORDINGS.is_dir():
             pytest.skip("the recordings are not part of the project")
         for log in (RECORDINGS / "double-pendulum-rig").glob("*.csv"):

@@ -96,10 +96,13 @@ class Filtered(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | None) -> Filtered:
+def filtered(
+    model: Dynamics, measured: Array, actions: Array, noise: Array | None, past: Array | None = None
+) -> Filtered:
     """The state at each of k + 1 rows (B, k + 1, ·), from those up to it and the k actions between.
 
-    `noise` is that of the sensors on a bare state. A history on which the model diverges gives NaN.
+    `noise` is that of the sensors on a bare state. Without the `past` actions (B, ·), those are
+    taken to equal the first. A history on which the model diverges gives NaN.
     """
     spec, space, (_, steps, seen) = model.spec, model.spec.space, measured[:, 1:].shape
     measured, actions = (series.repeat(len(RATIOS), axis=0) for series in (measured, actions))
@@ -110,6 +113,8 @@ def filtered(model: Dynamics, measured: Array, actions: Array, noise: Array | No
         first = space.join(first, (measured[:, :2][:, -1] - first) / spec.dt)
 
     x = spec.complete(first, actions[:, 0] if steps else None)
+    if past is not None:
+        x = space.with_past(x[:, unknown], past.repeat(len(RATIOS), axis=0))
     covariance = np.tile(np.diag(doubt**2), (count, 1, 1))
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
     history, doubted = [x], np.zeros(count, bool)

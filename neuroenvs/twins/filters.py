@@ -43,7 +43,8 @@ class Settings:
     still: float = 50.0  # Of the noise. While a hold's motion is less, parameters learn nothing,
     learning: int = 4  # unless the alarm was under this many holds ago.
     walk: float = 100.0  # Steps in which parameters may move by the twin's relative error.
-    disturbance: float = 0.02  # Its likely size, of the actions' reach.
+    disturbance: float = 0.02  # Its likely size, of the actions' reach,
+    restless: float = 10.0  # and how many times as fast it walks, so that no steady error stays.
     delay: float = 0.5  # The likely size of an unknown delay in steps,
     longest_delay: int = 2  # and the largest.
 

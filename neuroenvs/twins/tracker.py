@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.data.windows import Windows
+from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import QUATERNION
 from neuroenvs.twins.adaptation import Adaptable
@@ -55,6 +55,7 @@ class Tracker:
         pushes = SETTINGS.disturbance * self._reach * (not card.original)
         self._prior = np.diag(np.r_[np.zeros(p), unsure, pushes] ** 2)
         self._prior[:p, :p] = self._adaptable.prior
+        self._walk = self._prior + np.diag(np.r_[np.zeros(p + 1), pushes * SETTINGS.restless] ** 2)
         self._prior = self._prior if adapt else self._prior[:0, :0]
         self._delays = given, given + SETTINGS.longest_delay * bool(unsure and adapt)
         self._given = np.zeros(
@@ -211,7 +212,7 @@ class Tracker:
             usual = np.mean(((change + pushes @ self._reach) ** 2 / shape.diagonal())[driven])
             shares = (ratios / (usual + bank.scale * ratios) / SETTINGS.walk)[:LOOSEST]
             p = (self._count + 1) * (not learns)
-            bank.covariances[:LOOSEST, n + p :, n + p :] += shares * self._prior[p:, p:]
+            bank.covariances[:LOOSEST, n + p :, n + p :] += shares * self._walk[p:, p:]
         return process
 
     def _adapt(self, bank: Bank, shift: Array, n: int) -> None:
@@ -260,10 +261,12 @@ def usual_error(model: Any, card: Card, seen: int) -> float:
     """The factor on `Noises.process` that covers most of the twin's errors on its own data."""
     spec = model.spec
     if card.sample and card.noise is not None and not spec.free_base:
-        windows = Windows.of(card.sample, ENOUGH_ROWS, whole=True)
-        if len(windows):
-            windows = windows.at_most(_CHECKED_STEPS)
-            found = filtered(model, windows.states[..., :seen], windows.actions, card.noise)
+        lengths = [len(u) - ENOUGH_ROWS + 1 for u in card.sample.actions]
+        starts = [(e, t) for e, end in enumerate(lengths) for t in range(MEMORY, end, ENOUGH_ROWS)]
+        if starts:
+            episodes, firsts = np.array(starts).T
+            runs = Windows.at(card.sample, episodes, firsts, ENOUGH_ROWS).at_most(_CHECKED_STEPS)
+            found = filtered(model, runs.states[..., :seen], runs.actions, card.noise, runs.past)
             return float(np.quantile(np.nan_to_num(found.process), 0.9))
     if card.error_quantiles is None or not card.starts.size:
         return 0.0

@@ -32,7 +32,9 @@ def test_designed_motion_pins_the_parameters_down_better_than_random_actions():
     for actions in (designed, rng.uniform(-5, 5, designed.shape)):
         states = twin.rollout(np.zeros(6), actions)
         others = (twin.nudged(index, 1.001) for index in twin.coefficient_names)
-        slopes = np.array([(other.step(states[:-1], actions) - states[1:]).ravel() for other in others])
+        slopes = np.array(
+            [(other.step(states[:-1], actions) - states[1:]).ravel() for other in others]
+        )
         doubts.append(np.median(np.linalg.svdvals(slopes) ** -1))
     assert doubts[0] < doubts[1] / 2
 

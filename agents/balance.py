@@ -11,6 +11,7 @@ from neuroenvs.dynamics import Dynamics
 from neuroenvs.tasks.target import SUCCESS_DISTANCE, TargetTask
 
 _LONGEST = 200
+_SETTLING = 10  # Iterations.
 
 
 class Balance(NamedTuple):
@@ -35,6 +36,23 @@ def holding(model: Dynamics, target: Array, bounds: Array, units: Any) -> tuple[
     low, high = bounds / reach
     fit = scipy.optimize.least_squares(drift, (low + high) / 2, bounds=(low, high + 1e-12))
     return reach * fit.x, bool(np.linalg.norm(fit.fun) < SUCCESS_DISTANCE)
+
+
+def equilibrium(
+    model: Dynamics, target: Array, bounds: Array, units: Any
+) -> tuple[Array, Array, bool]:
+    """As `holding`, after the full state whose latent entries have settled, by Gauss-Newton."""
+    spec, n, (u, holds) = model.spec, model.spec.states, holding(model, target, bounds, units)
+    x, weights = spec.complete(target, u).copy(), 1 / np.r_[units, np.ones(n - spec.bare)]
+    for _ in range(_SETTLING * bool(spec.latent)):
+        drift = weights * np.nan_to_num(model.outputs(x[None], u[None, None])[0, 0, :n] - x)
+        slopes = np.nan_to_num(model.differentiate(x[None], u[None])[0, :n]) - np.eye(n, n + len(u))
+        step = np.linalg.lstsq(weights[:, None] * slopes[:, spec.bare :], -drift)[0]
+        holds = bool(np.linalg.norm(drift) < SUCCESS_DISTANCE * min(spec.dt, 0.1))
+        wanted = u + step[-len(u) :]
+        x[spec.bare :], u = x[spec.bare :] + step[: -len(u)], wanted.clip(*bounds)
+        holds &= bool((u == wanted).all())
+    return x, u, holds
 
 
 def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> Balance:

@@ -6,34 +6,32 @@ given the prior on its parameters and the data that it has had. That is greedy I
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
+from neuroenvs.agents.balance import equilibrium
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback, follow, ilqr
-from neuroenvs.agents.planning import action_bounds, checked_rate
+from neuroenvs.agents.information import WINDOW, Knowledge
+from neuroenvs.agents.multisine import ROOM, SLOPES, Region, multisine
+from neuroenvs.agents.planning import action_bounds, checked_rate, with_idle
 from neuroenvs.agents.problem import Budget, Problem, Slew, Solution
 from neuroenvs.arrays import Array
 from neuroenvs.spaces import QUATERNION
 from neuroenvs.tasks.objective import Tracking
-from neuroenvs.twins.adaptation import Adaptable
 from neuroenvs.twins.twin import Twin
 
 MOST_STEPS = 100_000
 
-_TONES = 24
-_BAND = (0.002, 0.2)  # Of the multisine, in cycles a step.
-_SLOPES = (0.3, 1.5)  # The least and the largest power of frequency by which its tones fall.
-_ROOM = 0.9  # The share of the limits on the state that a design uses, as the twin may be wrong.
-_STRETCH, _BEYOND = 100, 30  # Steps, and those planned after them so as not to end in a corner.
-_CANDIDATES = 6
+_STRETCH = 2 * WINDOW
+_PLANNED = _STRETCH + 30  # Steps, so that a stretch does not end in a corner.
+_OVERDRIVE = 2.5  # On a multisine, which is then clipped, so that it dwells at the limits.
 _BUDGET = Budget(6, relative=1e-2)
-_EFFORT = 1e-3  # On an action at its limit, beside 1 on a position at its.
-_PROBES = 40  # Steps of a stretch at which its information is measured.
-_NOISE = 1e-3  # Of an entry's size, for a twin of exact data.
+_EFFORT, _SPEED_WEIGHT = 1e-3, 0.01  # Each at its limit, beside 1 on a position at its.
 
 
 class Experiment(NamedTuple):
@@ -89,186 +87,99 @@ def excite(
     steps = arrays.count("seconds over dt", round(seconds / dt), 2, MOST_STEPS)
     m = twin.spec.actions if twin else arrays.floats("max_action", max_action).size
     bounds = (
-        action_bounds(twin, None, max_action)
+        with_idle(action_bounds(twin, None, max_action))
         if twin
         else np.outer([-1, 1], arrays.nonnegative("max_action", max_action, m))
     )
     slew = None if max_rate is None else Slew(checked_rate(max_rate, m), np.zeros(m))
-    if twin is None and lower is None and upper is None:
+    if twin is None and all(given is None for given in (lower, upper, max_speed, start)):
         states = np.zeros((steps + 1, 0))
     else:
-        region = _Region.of(twin, lower, upper, max_speed, start)
+        region = Region.of(twin, m, lower, upper, max_speed, start)
         if twin:
-            return _designed(twin, region, bounds, slew, steps, rng)
+            return _Designer(twin, region, bounds, slew).experiment(steps, rng)
         positions = region.path(rng, steps + 1, dt)
         states = np.hstack([positions, np.gradient(positions, dt, axis=0)])
-    actions = bounds[1] * _multisine(rng, steps, m)
+    actions = bounds[1] * multisine(rng, steps, m)
     return Experiment(slew.clip(actions) if slew else actions, states, dt)
 
 
-def _multisine(rng: np.random.Generator, steps: int, count: int, slope: float = 0.5) -> Array:
-    """Signals (steps, count) that reach ±1, with sizes that fall as this power of frequency."""
-    edges = np.geomspace(*_BAND, _TONES + 1)[:, None]
-    rates = rng.uniform(edges[:-1], edges[1:], (_TONES, count))
-    phases, times = rng.random((_TONES, count)), np.arange(steps)[:, None]
-    signals = sum(
-        f**-slope * np.sin(2 * np.pi * (f * times + p)) for f, p in zip(rates, phases, strict=True)
-    )
-    return np.asarray(signals / np.abs(signals).max(axis=0))
-
-
 @dataclass(frozen=True)
-class _Region:
-    """The limits (2, k) of the positions, those (·,) of the speeds, and the first positions."""
+class _Designer:
+    twin: Twin
+    region: Region
+    bounds: Array
+    slew: Slew | None
 
-    positions: Array
-    speeds: Array
-    start: Array
+    @cached_property
+    def rest(self) -> Array:
+        return np.append(self.region.start, 0 * self.region.speeds)
 
-    @classmethod
-    def of(cls, twin: Twin | None, lower: Any, upper: Any, speed: Any, start: Any) -> "_Region":
-        if twin:
-            space, seen = twin.spec.space, twin.card.state_range
-            k, n = space.positions.stop or twin.spec.bare, space.coordinates
-            lower, upper = (seen[i, :k] if v is None else v for i, v in enumerate((lower, upper)))
-            speed = np.abs(seen[:, space.velocities]).max(axis=0) if speed is None else speed
-        elif lower is None or upper is None or speed is None:
-            raise ValueError("lower, upper and max_speed must be given together, with no twin")
-        else:
-            k = n = max(map(np.size, (lower, upper, speed)))
-        named = {"lower": lower, "upper": upper}
-        box = np.stack(
-            [
-                arrays.vector(name, np.resize(v, k) if np.size(v) == 1 else v, k)
-                for name, v in named.items()
-            ]
-        )
-        if (box[0] > box[1]).any():
-            raise ValueError(f"lower must not exceed upper, got {box[0]} and {box[1]}")
-        usual = twin.card.starts[0, :k] if twin else box.mean(axis=0)
-        usual = np.where((box[0] <= usual) & (usual <= box[1]), usual, box.mean(axis=0))
-        first = (
-            usual if start is None else arrays.vector("start", np.atleast_1d(start), k, k + n)[:k]
-        )
-        if ((first < box[0]) | (first > box[1])).any():
-            raise ValueError(f"start must lie between lower and upper, got {first}")
-        return cls(box, arrays.nonnegative("max_speed", speed, n), first)
-
-    def path(self, rng: np.random.Generator, rows: int, dt: float) -> Array:
-        """A multisine of positions, which leaves the start from rest and returns to it."""
-        ends = np.minimum(np.arange(rows), np.arange(rows)[::-1]) / min(rows / 2, _STRETCH)
-        fade = np.sin(np.pi / 2 * np.minimum(ends, 1))[:, None] ** 2
-        for slope in np.linspace(
-            *_SLOPES, _CANDIDATES
-        ):  # The quickest that fits, or a smaller one.
-            moves = fade * (self.wandering(rng, rows, slope) - self.start)
-            room = _ROOM * self.speeds * dt / (np.abs(np.diff(moves, axis=0)).max(axis=0) + 1e-12)
-            if room.min() > 1:
-                break
-        return np.asarray(self.start + moves * np.minimum(1, room))
-
-    def wandering(self, rng: np.random.Generator, rows: int, slope: float) -> Array:
-        """A multisine that spans most of the positions."""
-        swing = _multisine(rng, rows, len(self.start), slope) * np.ptp(self.positions, axis=0) / 2
-        return np.asarray(self.positions.mean(axis=0) + _ROOM * swing)
+    @cached_property
+    def weights(self) -> Array:
+        """On the distance from a goal. A quaternion is left to itself."""
+        sizes = np.ptp(self.limits(1.0), axis=0) / 2
+        speeds = np.arange(len(sizes)) >= len(self.region.start)
+        return np.where(sizes > 0, sizes, np.inf) ** -2.0 * np.where(speeds, _SPEED_WEIGHT, 1.0)
 
     def limits(self, share: float) -> Array:
-        """Those (2, ·) of a bare state, narrowed to a share but never past the start."""
-        middle = self.positions.mean(axis=0)
-        low, high = middle + share * (self.positions - middle)
-        box = np.stack([np.minimum(low, self.start), np.maximum(high, self.start)])
-        return np.hstack([box, np.outer([-share, share], self.speeds)])
+        limits = self.region.limits(share)
+        if self.twin.spec.free_base:
+            limits[:, QUATERNION] = [[-np.inf], [np.inf]]
+        return limits
 
+    def first_state(self) -> Array:
+        """At rest, with any latent entries settled."""
+        spec, x = self.twin.spec, self.twin.spec.complete(self.rest).copy()
+        if spec.latent:
+            settled = equilibrium(self.twin, self.rest, self.bounds, np.ones(spec.bare))[0]
+            x[spec.space.latents] = settled[spec.space.latents]
+        return x
 
-class _Knowledge:
-    """The information on a twin's parameters, in units of their prior."""
+    def experiment(self, steps: int, rng: np.random.Generator) -> Experiment:
+        spec, knowledge = self.twin.spec, Knowledge(self.twin)
+        states, actions = self.first_state()[None], np.zeros((1, spec.actions))
+        while left := steps + 1 - len(states):
+            track = partial(self.followed, states[-1], actions[-1], rng)
+            slopes = SLOPES if left > _STRETCH or steps < 2 * _STRETCH else SLOPES[:0]
+            found = [s for s in (track(self.goals(rng, x)) for x in slopes) if not s.excess]
+            found = found or [track(np.tile(self.rest, (_PLANNED, 1)))]
+            if found[0].excess:
+                raise ValueError(
+                    "the twin cannot be kept between lower and upper and under max_speed: raise "
+                    "max_action or max_rate, widen the limits, or choose another start"
+                )
+            runs = [np.vstack([states[-1], s.outputs[:, : spec.states]]) for s in found]
+            offers = [
+                knowledge.offer(
+                    x[:_STRETCH:WINDOW], s.actions[:_STRETCH].reshape(-1, WINDOW, spec.actions)
+                )
+                for x, s in zip(runs, found, strict=True)
+            ]
+            best, count = knowledge.take(offers), left % _STRETCH or _STRETCH
+            states = np.vstack([states, runs[best][1 : 1 + count]])
+            actions = np.vstack([actions, found[best].actions[:count]])
+        return Experiment(actions[1:], states[:, : spec.bare], spec.dt)
 
-    def __init__(self, twin: Any) -> None:
-        self._twin, self._adaptable = twin, Adaptable(twin, twin.leeway())
-        spectrum, axes = np.linalg.eigh(self._adaptable.prior)
-        self._root, card = axes * np.sqrt(np.abs(spectrum)), twin.card
-        self._noise = _NOISE * np.ptp(card.state_range, axis=0) + 1e-12
-        if card.noise is not None and not twin.spec.free_base:
-            self._noise = card.noise
-        self.held, self.wanted = np.eye(len(axes)), np.zeros_like(axes)
-        if card.sample:
-            x, u = (arrays.thinned(rows, 25 * _PROBES) for rows in card.sample.transitions()[:2])
-            self.held += card.steps * self.of(twin.spec.complete(x, u), u)
+    def goals(self, rng: np.random.Generator, slope: float) -> Array:
+        goals, k = np.tile(self.rest, (_PLANNED, 1)), len(self.region.start)
+        path = self.region.wandering(rng, _PLANNED, slope, _OVERDRIVE)
+        goals[:, :k] = np.where(self.weights[:k] > 0, path, self.rest[:k])
+        return goals
 
-    def of(self, states: Array, actions: Array) -> Array:
-        """That in one of these steps, on average."""
-        spec, places = self._twin.spec, self._adaptable.places
-        if not len(places):
-            return np.zeros((0, 0))
-        slopes = self._twin.sensitivities(
-            states, actions[:, None], spec.states + spec.actions + places
+    @np.errstate(all="ignore")
+    def followed(self, x: Array, last: Array, rng: np.random.Generator, goals: Array) -> Solution:
+        """The plan that tracks some goals, with its excess over the whole limits."""
+        spec, effort = self.twin.spec, _EFFORT / (np.abs(self.bounds).max(axis=0) ** 2 + 1e-12)
+        objective = Tracking(
+            goals, np.tile(self.weights, (_PLANNED, 1)), (), effort, spec.free_base
         )
-        rows = np.concatenate(slopes[:, 0, : spec.bare] / self._noise[:, None]) @ self._root
-        return np.nan_to_num(rows.T @ rows) / len(states)
-
-    def best(self, offers: list[Array]) -> int:
-        """Take in the offer that leaves the least variance, over all motion offered so far."""
-        self.wanted += sum(offers)
-        left = [np.trace(np.linalg.solve(self.held + offer, self.wanted)) for offer in offers]
-        self.held += offers[choice := int(np.argmin(left))]
-        return choice
-
-
-def _designed(
-    twin: Twin,
-    region: _Region,
-    bounds: Array,
-    slew: Slew | None,
-    steps: int,
-    rng: np.random.Generator,
-) -> Experiment:
-    spec, k, knowledge = twin.spec, len(region.start), _Knowledge(twin)
-    inner, outer, rest = region.limits(_ROOM), region.limits(1.0), np.zeros(spec.bare)
-    rest[:k], sizes = region.start, np.ptp(outer, axis=0) / 2
-    weights = np.where(sizes > 0, sizes, np.inf) ** -2.0 * np.where(
-        np.arange(spec.bare) < k, 1, 0.1
-    )
-    if spec.free_base:
-        inner[:, QUATERNION] = outer[:, QUATERNION] = [[-np.inf], [np.inf]]
-        weights[QUATERNION] = 0.0
-    planner, effort = within(ilqr, inner), _EFFORT / (np.abs(bounds).max(axis=0) ** 2 + 1e-12)
-    states, actions, length = (
-        [spec.complete(rest)[None]],
-        [np.zeros((1, spec.actions))],
-        _STRETCH + _BEYOND,
-    )
-
-    def following(goals: Array) -> Solution:
-        objective = Tracking(goals, np.tile(weights, (length, 1)), (), effort, spec.free_base)
-        limit = slew and slew._replace(last=actions[-1][-1])
-        problem = Problem(twin, states[-1][-1], objective, bounds[:, None].repeat(length, 1), limit)
-        found = planner(problem, _steadied(problem), _BUDGET, rng)
+        slew = self.slew and self.slew._replace(last=last)
+        problem = Problem(self.twin, x, objective, self.bounds[:, None].repeat(_PLANNED, 1), slew)
+        found = within(ilqr, self.limits(ROOM))(problem, _steadied(problem), _BUDGET, rng)
         bare = found.outputs[:, : spec.bare]
-        return replace(
-            found, excess=float(np.nan_to_num(np.abs(bare - bare.clip(*outer)), nan=np.inf).max())
-        )
-
-    for left in range(steps, 0, -_STRETCH):
-        goals = np.tile(rest, (_CANDIDATES * (left > _STRETCH or left == steps), length, 1))
-        for rows, slope in zip(goals, np.linspace(*_SLOPES, len(goals)), strict=True):
-            rows[:, :k] = np.where(weights[:k] > 0, region.wandering(rng, length, slope), rest[:k])
-        with np.errstate(all="ignore"):
-            offers = [found for found in map(following, goals) if not found.excess]
-            offers = offers or [following(np.tile(rest, (length, 1)))]
-        if offers[0].excess:
-            raise ValueError(
-                "the twin cannot be kept between lower and upper and under max_speed with such "
-                "actions: raise max_action or max_rate, widen the limits, or choose another start"
-            )
-        probes = np.linspace(0, _STRETCH - 2, _PROBES).astype(int)
-        gains = [
-            _STRETCH * knowledge.of(s.outputs[probes, : spec.states], s.actions[probes + 1])
-            for s in offers
-        ]
-        chosen = offers[knowledge.best(gains)]
-        states.append(chosen.outputs[: min(left, _STRETCH), : spec.states])
-        actions.append(chosen.actions[: min(left, _STRETCH)])
-    return Experiment(np.concatenate(actions[1:]), np.concatenate(states)[:, : spec.bare], twin.dt)
+        excess = np.nan_to_num(np.abs(bare - bare.clip(*self.limits(1.0))), nan=np.inf)
+        return replace(found, excess=float(excess.max()))
 
 
 def _steadied(problem: Problem) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.arrays import Array
+from neuroenvs.twins.card import Card
 from neuroenvs.twins.tracker import Tracker
 
 
@@ -25,7 +26,8 @@ class Loop:
                 row = np.where(known, row, last.outputs[0, : len(row)])
         if tracker := self.tracker:
             state = tracker.update(row, self._last)
-            if np.isfinite(row).all():
+            noisy = getattr(settings.model, "card", Card()).noise is not None
+            if np.isfinite(row).all() and not (noisy or tracker.rejected):
                 state[: len(row)] = row
             now = Situation(tracker.model, tracker.ahead(state), self._last, tracker.disturbance)
         usual = self._target if self._target.size else now.state[: len(target)]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
@@ -77,7 +78,10 @@ class MPCAgent:
         core.dynamics.warn_if_unusable()
         cost = None if cost is None else checked(cost, core.dynamics.spec)
         rate = None if max_rate is None else checked_rate(max_rate, core.dynamics.spec.actions)
+        self._observations, self._actions = task.codings()
         if rate is not None:  # An env's actions are float32.
+            if not isinstance(self._actions.space, Box):
+                raise ValueError("max_rate needs actions in a Box, since a choice has no rate")
             rate = np.maximum(rate - _FLOAT32 * np.abs(task.bounds()).max(axis=0), rate / 2)
         self._settings = Settings(
             core.dynamics,
@@ -98,7 +102,6 @@ class MPCAgent:
         if cost is not None and isinstance(task, TargetTask):
             # Refuse it now.
             cost.objective(task.targets[0], task.spec.bare, task.wrapped, task.effort, 1, elapsed=0)
-        self._observations, self._actions = task.codings()
         self.reset()
 
     def reset(self) -> None:

@@ -96,7 +96,7 @@ def plan(
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
-    planner = within(planner, cost.limits(spec.bare, hard=True))
+    planner = within(planner, limits := cost.limits(spec.bare, hard=True))
     space = spec.space
 
     def state(name: str, value: ArrayLike) -> Array:
@@ -122,7 +122,8 @@ def plan(
     effort = arrays.nonnegative("effort", effort, spec.actions)
     objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
     held = np.append(first[space.past_actions], np.zeros(spec.actions))[: spec.actions]
-    last = held if last_action is None else arrays.vector("last_action", last_action, spec.actions)
+    last = held if last_action is None else np.atleast_1d(last_action)
+    last = arrays.vector("last_action", last, spec.actions)
     slew = None if max_rate is None else Slew(checked_rate(max_rate, spec.actions), last)
     if slew and (np.abs(last.clip(*bounds[:, 0]) - last) > slew.rate).any():
         raise ValueError(
@@ -169,6 +170,8 @@ def plan(
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
     distance = None if goal is None else np.linalg.norm(off(states[-1], goal)[counted])
     message = _message(best, bounds, bool(converged), distance, method)
+    if limits is not None and goal is not None and (goal != goal.clip(*limits))[counted].any():
+        message += "; the target itself is outside the hard limits, lower and upper"
     if stops := cost.stops(spec.bare):
         worst = max(np.linalg.norm(off(states[t], stop)) for t, stop in stops.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
@@ -227,6 +230,11 @@ def action_bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None
     if (bounds[0] > bounds[1]).any():
         raise ValueError(f"min_action must not exceed max_action, got {bounds[0]} and {bounds[1]}")
     return bounds
+
+
+def with_idle(bounds: Array) -> Array:
+    """Bounds (2, m) that also hold the zero from which a motor starts."""
+    return np.stack([np.minimum(bounds[0], 0), np.maximum(bounds[1], 0)])
 
 
 def _message(best: Solution, bounds: Array, converged: bool, miss: Any, method: str) -> str:

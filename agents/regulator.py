@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroenvs.agents.balance import holding
+from neuroenvs.agents.balance import equilibrium
 from neuroenvs.agents.riccati import backward_pass
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
@@ -37,13 +37,12 @@ def regulator(
     spec, space, m = model.spec, model.spec.space, model.spec.actions
     sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
     sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)
-    steady, holdable = holding(model, states[-1], bounds, sizes / _ERROR)
-    if not holdable and not spec.latent:
+    end, steady, holdable = equilibrium(model, states[-1], bounds, sizes / _ERROR)
+    if not holdable:
         raise ValueError(
             f"no action between {bounds[0]} and {bounds[1]} holds the twin at {states[-1]}"
         )
     full = _filled(model, states[:-1], actions)
-    end, steady = _settled(model, spec.complete(states[-1], steady), steady, sizes, bounds)
     full, actions = np.vstack([full, end]), np.vstack([actions, steady])
     before = np.vstack([np.zeros(m), actions[:-2], steady])[-len(actions) :]
 
@@ -72,19 +71,3 @@ def _filled(model: Dynamics, states: Array, actions: Array) -> Array:
         after = model.outputs(full[t - 1 : t], actions[None, t - 1 : t])[0, 0]
         full[t, model.spec.bare :] = after[model.spec.bare : model.spec.states]
     return full
-
-
-def _settled(
-    model: Dynamics, x: Array, u: Array, sizes: Array, bounds: Array
-) -> tuple[Array, Array]:
-    """The hidden entries and the action of an equilibrium, by Gauss-Newton."""
-    spec, n, x = model.spec, model.spec.states, x.copy()
-    weights = 1 / np.r_[sizes, np.ones(n - spec.bare)]
-    for _ in range(10 * bool(spec.latent)):
-        drift = model.outputs(x[None], u[None, None])[0, 0, :n] - x
-        slopes = (model.differentiate(x[None], u[None])[0, :n] - np.eye(n, n + len(u)))[
-            :, spec.bare :
-        ]
-        step = np.linalg.lstsq(weights[:, None] * slopes, -weights * drift)[0]
-        x[spec.bare :], u = x[spec.bare :] + step[: -len(u)], (u + step[-len(u) :]).clip(*bounds)
-    return x, u

@@ -2,6 +2,7 @@
 
 import argparse
 import tracemalloc
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -9,35 +10,40 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import recordings
 from common import each, run_parts, saved_twin, spread, table, timed
 from peers import FatropAgent
+from recordings import RIG_COLUMNS
 
 import neuroenvs
+from neuroenvs import Trajectories
 from neuroenvs.agents import MPCAgent
+from neuroenvs.agents.excitation import Experiment
 from neuroenvs.arrays import Array, wrap
-from tests.rigs import TORQUES, Rig, Run, Simulated
+from tests.rigs import TORQUES, Rig, Run, Simulated, logged
 from tests.robots import DT, robot
 
 SECONDS, CHANGE, RATE = 8.0, 3.0, 0.1  # Of an episode, its change, and the share of a limit a step.
 DITHER = 0.2  # The share of a multisine's actions that is added to a servo's.
-PEERS = {"Pendulum": [(10, 1e-3), (20, 1e-3)], "Arm": [(15, 1e-3), (25, 1e-3)]}
-"""Fatrop's horizons and tolerances."""
+PEERS = {
+    "Pendulum": [(6, 2, 1e-2), (10, 1, 1e-3), (10, 2, 1e-3), (20, 2, 1e-3)],
+    "Arm": [(12, 1, 1e-3), (25, 1, 1e-3)],
+}
+"""Fatrop's horizons, the stages of its integrator, and its tolerances."""
 
 
 def _seeds(parsed: argparse.Namespace) -> range:
     return range(parsed.first, parsed.first + parsed.seeds)
 
 
+def _fitted(parsed: argparse.Namespace, name: str, data: Callable[[], Any]) -> neuroenvs.Twin:
+    kept = argparse.Namespace(**vars(parsed) | {"resume": True})
+    return saved_twin(kept, name, lambda: neuroenvs.fit(data(), progress=False))
+
+
 def _twin(parsed: argparse.Namespace, system: str) -> neuroenvs.Twin:
     """Fitted to a minute of the rig's own log, from which it learns the delay."""
-
-    def train() -> neuroenvs.Twin:
-        return neuroenvs.fit(
-            Rig(system).log(60, np.random.default_rng(parsed.first)), progress=False
-        )
-
-    return saved_twin(argparse.Namespace(**vars(parsed) | {"resume": True}), f"rig-{system}", train)
+    rng = np.random.default_rng(parsed.first)
+    return _fitted(parsed, f"rig-{system}", lambda: Rig(system).log(60, rng))
 
 
 def _agent(parsed: argparse.Namespace, system: str, fitted: bool, adapt: bool) -> MPCAgent:
@@ -161,32 +167,33 @@ def swing_up(parsed: argparse.Namespace) -> None:
     table(["within 0.05 rad of upright", "miss"], [[(misses < 0.05).sum(), spread(misses)]])
 
 
-def _experiments(_: argparse.Namespace, seed: int) -> dict[str, float]:
-    rig, rng = (
-        Simulated(robot(("leg", "branched")[seed % 2], seed, 3, dry=False)),
-        np.random.default_rng(seed),
-    )
-    fit, found = partial(neuroenvs.fit, model="tree", progress=False), {}
-    sines = partial(neuroenvs.excite, None, dt=DT, **rig.limits)
-    first = fit(rig.record(sines(10, seed=seed), rng, DITHER))
-    designed, found["seconds"] = timed(neuroenvs.excite, first, 10, seed=seed, **rig.limits)
-    pushes = rig.high * rng.uniform(-1, 1, (len(designed.actions), len(rig.high)))
-    way = np.linspace(
-        *np.stack([(stops := rng.uniform(-1, 1, (21, rig.n)))[:-1], stops[1:]]), 50, axis=1
-    )
-    way = np.concatenate(way) * np.minimum(np.arange(1000) / 50, 1)[:, None]
-    logs = {
-        "designed": rig.record(designed, rng),
-        "multisine": rig.record(sines(10, seed=seed + 1), rng, DITHER),
-        "random actions": rig.record(designed._replace(actions=pushes, states=0 * way[:, :0]), rng),
-        "random poses": rig.record(
-            designed._replace(actions=pushes, states=np.c_[way, np.gradient(way, DT, axis=0)]),
-            rng,
-            DITHER,
-        ),
+def _random(rig: Simulated, rng: np.random.Generator) -> dict[str, Trajectories]:
+    """Ten seconds of random poses, and of random actions about one pose, as the limits allow."""
+    pushes, stops = rig.high * rng.uniform(-1, 1, (1000, rig.n)), rng.uniform(-1, 1, (21, rig.n))
+    stops[0], limits = 0, np.r_[rig.limits["upper"], rig.limits["max_speed"]]
+    way = np.concatenate(np.linspace(stops[:-1], stops[1:], 50, endpoint=False, axis=1))
+    for share in 0.8 ** np.arange(10):
+        run = rig.play(Experiment(pushes, 0 * np.c_[way, way], DT), rng, share)
+        if (np.abs(run.states) <= limits).all():
+            break
+    poses = Experiment(pushes, np.c_[way, np.gradient(way, DT, axis=0)], DT)
+    return {
+        "random actions": logged(run.readings, run.actions, DT),
+        "random poses": rig.record(poses, rng, DITHER),
     }
-    fresh = rig.play(sines(30, seed=seed + 2), rng, DITHER)
-    return found | {name: rig.drift(fit(log), fresh) for name, log in logs.items()}
+
+
+def _experiments(_: argparse.Namespace, seed: int) -> dict[str, float]:
+    rig = Simulated(robot(("leg", "branched")[seed % 2], seed, 3, dry=False))
+    rng, fit = np.random.default_rng(seed), partial(neuroenvs.fit, model="tree", progress=False)
+    sines = partial(neuroenvs.excite, None, dt=DT, **rig.limits)
+    logs = {"multisine": rig.record(sines(10, seed=seed), rng, DITHER)} | _random(rig, rng)
+    twins = {name: fit(log) for name, log in logs.items()}
+    design = partial(neuroenvs.excite, seed=seed, start=np.zeros(rig.n), **rig.limits)
+    designed, seconds = timed(design, twins["multisine"], 10)
+    twins["designed"] = fit(rig.record(designed, rng))
+    fresh = rig.play(sines(30, seed=seed + 1), rng, DITHER)
+    return {"seconds": seconds} | {name: rig.drift(twin, fresh) for name, twin in twins.items()}
 
 
 def experiments(parsed: argparse.Namespace) -> None:
@@ -195,6 +202,36 @@ def experiments(parsed: argparse.Namespace) -> None:
     ours, others = ("designed", "multisine"), ("random actions", "random poses")
     table(["", *others], ([a, *(spread(r[a] / r[b] for r in rows) for b in others)] for a in ours))
     print("seconds to design:", spread(row["seconds"] for row in rows))
+
+
+def _refit(_: argparse.Namespace, seed: int) -> dict[str, float]:
+    rig = Simulated(robot(("leg", "branched")[seed % 2], seed, 3 + seed % 3, dry=False))
+    rng, fit = np.random.default_rng(seed), partial(neuroenvs.fit, progress=False)
+
+    def sines(side: int, phases: int) -> Experiment:
+        half = {
+            "lower": side - np.ones(rig.n),
+            "upper": side * np.ones(rig.n),
+            "start": np.zeros(rig.n),
+        }
+        return neuroenvs.excite(None, 30, dt=DT, seed=seed + phases, **rig.limits | half)
+
+    old, new = (rig.record(sines(side, side), rng, DITHER) for side in (0, 1))
+    fresh, first = [rig.play(sines(side, 2), rng, DITHER) for side in (0, 1)], fit(old)
+    (refined, seconds), (anew, usual) = timed(fit, new, start=first), timed(fit, new)
+    return {
+        "time over a new fit's": seconds / usual,
+        "drift on the old side, over the older twin's": rig.drift(refined, fresh[0])
+        / rig.drift(first, fresh[0]),
+        "on the new side, over a new fit's": rig.drift(refined, fresh[1])
+        / rig.drift(anew, fresh[1]),
+    }
+
+
+def refit(parsed: argparse.Namespace) -> None:
+    """A twin of 30 s on one side of each joint's range is refined with 30 s on the other."""
+    rows = each(parsed, _refit, [(seed,) for seed in _seeds(parsed)])
+    table([*rows[0]], [[spread(row[name] for row in rows) for name in rows[0]]])
 
 
 def latency(parsed: argparse.Namespace) -> None:
@@ -226,33 +263,38 @@ def peer(parsed: argparse.Namespace) -> None:
         table([system, "ms a step", "cost"], rows)
 
 
-def _replayed(parsed: argparse.Namespace, name: str) -> list[float]:
-    fitted, test = recordings.rig(parsed.data, name)
-    twin, errors = neuroenvs.fit(fitted, progress=False), []
-    for adapt in (False, True):
-        tracker, misses = twin.tracker(adapt), []
-        for rows, actions in zip(test.states, test.actions, strict=True):
-            tracker.reset()
-            for t in range(len(actions) - 50):
-                x = tracker.update(rows[t], actions[max(0, t - 1)])
-                if t >= 50 and t % 10 == 0:
-                    end = tracker.model.rollout(x, actions[t : t + 50] + tracker.disturbance)[-1]
-                    misses.append((end - np.resize(rows[t + 50], len(end)))[:2])
-        errors.append(float(np.sqrt(np.mean(np.square(misses)))))
-    return errors
+def _replayed(parsed: argparse.Namespace, half: int) -> list[list[Any]]:
+    paths = sorted((parsed.data / "double-pendulum-rig").glob("*.csv"))
+    read = partial(neuroenvs.read_log, **RIG_COLUMNS, dt=0.01)
+    twin = _fitted(parsed, f"half-{half}", partial(read, paths[half::2]))
+    return [
+        [path.stem, *(_forecast_error(twin.tracker(adapt), read(path)) for adapt in (False, True))]
+        for path in paths[1 - half :: 2]
+    ]
+
+
+def _forecast_error(tracker: Any, data: Trajectories) -> float:
+    misses = []
+    for rows, actions in zip(data.states, data.actions, strict=True):
+        tracker.reset()
+        for t in range(len(actions) - 50):
+            x = tracker.update(rows[t], actions[max(0, t - 1)])
+            if t >= 50 and t % 10 == 0:
+                end = tracker.model.rollout(x, actions[t : t + 50] + tracker.disturbance)[-1]
+                misses.append(end[:2] - rows[t + 50, :2])
+    return float(np.sqrt(np.mean(np.square(misses))))
 
 
 def replay(parsed: argparse.Namespace) -> None:
-    """Each real run of the double pendulum in order, through a twin of the others."""
-    names = sorted((path.stem,) for path in (parsed.data / "double-pendulum-rig").glob("*.csv"))
-    rows = zip(names, each(parsed, _replayed, names), strict=True)
-    table(["run", "RMSE after 0.5 s, fixed", "adapting"], ([*name, *row] for name, row in rows))
+    """Each real run of the double pendulum in order, through a twin of three others."""
+    first, second = each(parsed, _replayed, [(0,), (1,)])
+    table(["run", "RMSE after 0.5 s, fixed", "adapting"], sorted(first + second))
 
 
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(adaptation, lasting, swing_up, experiments, latency, peer, replay),
+        *(adaptation, lasting, swing_up, experiments, refit, latency, peer, replay),
         first={"type": int, "default": 100},
         seeds={"type": int, "default": 20},
         workers={"type": int, "default": 2},

@@ -11,9 +11,10 @@ import torch
 from common import timed
 from scipy.integrate import solve_ivp
 
-from neuroenvs import as_casadi
 from neuroenvs.arrays import Array
 from neuroenvs.physics.pendulum import Pendulum
+from neuroenvs.symbolic.code import Code
+from neuroenvs.symbolic.equation import constants
 from tests.plants import runge_kutta_step
 
 
@@ -95,12 +96,12 @@ class FatropAgent:
     gives it the state, and `seconds` counts only the solver.
     """
 
-    def __init__(self, env: Any, rate: Array, steps: int, tolerance: float) -> None:
+    def __init__(self, env: Any, rate: Array, steps: int, order: int, tolerance: float) -> None:
         self._twin, task = env.unwrapped.dynamics, env.unwrapped.task
         n, m, usual = self._twin.spec.states, len(rate), task.objective(task.targets[0], steps)
         z, change, goal = (casadi.SX.sym("s", size) for size in (n + m, m, n))
         u = z[n:] + change
-        after = casadi.vertcat(as_casadi(self._twin, 1)(z[:n], u), u)
+        after = casadi.vertcat(_cheap_step(self._twin, z[:n], u, order), u)
         step = casadi.Function("step", [z, change], [after], {"cse": True})
         errors = casadi.vertcat(z[:n] - goal, z[n:]) ** 2
         squares = casadi.Function("squares", [z, goal], [errors]).map(steps)
@@ -145,6 +146,16 @@ class FatropAgent:
             self._last + z[n + m : width],
         )
         return self._last
+
+
+def _cheap_step(model: Any, x: casadi.SX, u: casadi.SX, stages: int) -> casadi.SX:
+    """A step under a constant acceleration: that at its start, or with two stages at its middle."""
+    code, n, dt, middle = Code(), model.spec.coordinates, model.dt, x
+    held, p = code.array(n, value=u), constants(code, model.values)
+    for _ in range(stages):
+        a = model.equation.acceleration(code, middle, held, p, casadi.SX(n, 1))
+        middle = x + dt / 2 * casadi.vertcat(x[n:], a)
+    return x + dt * casadi.vertcat(x[n:] + dt / 2 * a, a)
 
 
 def _native(jit: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import pytest
 from tests.cases import RECORDINGS, ROOT, python
 from tests.pages import PAGES, blocks
 
-# Pages that fit the same twin share a folder, and run that command once.
+# Pages that fit the same twin share a folder, and run that command once. So do released ones.
 TOGETHER = ["README.md", "docs/own-system.md"]
 GROUPS = [TOGETHER, *([page] for page in PAGES if blocks(page) and page not in TOGETHER)]
 VERSION_LINE = 'assert header["format_version"] == 1\n'  # The one released line that may fail.
@@ -27,7 +27,7 @@ def released(pages):
     return [] if all(block in today for page in copies for block in blocks(page)) else copies
 
 
-GROUPS += filter(None, map(released, GROUPS.copy()))
+GROUPS = [pages + released(pages) for pages in GROUPS]
 
 
 def program(page, done):

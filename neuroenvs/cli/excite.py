@@ -36,6 +36,8 @@ def excite(path: str | None, output: Path, keywords: dict[str, Any], **settings:
     from neuroenvs.cli.tables import write_plan
 
     options.check_outputs({"--output": output}, [path, keywords.get("twin")])
+    if not path:
+        options.ignored(["keywords"], "without a twin")
     twin = described_twin(path, keywords) if path else None
     actions, states, dt = excitation.excite(twin, **settings)
     counts = {"u": actions.shape[1], "q": states.shape[1] // 2, "v": states.shape[1] // 2}
@@ -47,5 +49,7 @@ def excite(path: str | None, output: Path, keywords: dict[str, Any], **settings:
     elif states.size:
         click.echo("Have your servo follow the states, and add a share of the actions to its own.")
     else:
-        click.echo("Nothing limits the positions: watch the rig, or give --lower and --upper.")
+        click.echo(
+            "Nothing limits the motion: watch the rig, or give --lower, --upper, --max-speed."
+        )
     click.echo("Log the actions that were really applied.")

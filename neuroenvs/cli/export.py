@@ -52,7 +52,7 @@ def _controller(twin: Any, target: Any, plan: Path | None, max_action: Any, max_
     import numpy as np
 
     from neuroenvs import arrays
-    from neuroenvs.agents.planning import action_bounds, checked_rate
+    from neuroenvs.agents.planning import action_bounds, checked_rate, with_idle
     from neuroenvs.agents.regulator import regulator
     from neuroenvs.cli.tables import read_plan
     from neuroenvs.exports.controller import controller_source
@@ -62,22 +62,15 @@ def _controller(twin: Any, target: Any, plan: Path | None, max_action: Any, max_
         raise ValueError(
             "a linear feedback law needs actions and a fixed base. A clone has twin_policy instead"
         )
-    bounds = action_bounds(twin, None, max_action)
+    bounds = with_idle(action_bounds(twin, None, max_action))
     rate = None if max_rate is None else checked_rate(max_rate, spec.actions)
     states, actions = np.zeros((1, spec.bare)), np.zeros((0, spec.actions))
     if plan:
         states, actions = read_plan(plan, twin)
         states[-1, spec.space.velocities] = 0.0
-        bounds = (
-            bounds
-            if max_action
-            else np.stack(
-                [
-                    np.minimum(bounds[0], actions.min(axis=0)),
-                    np.maximum(bounds[1], actions.max(axis=0)),
-                ]
-            )
-        )
+        if max_action is None:
+            both = np.vstack([bounds, actions])
+            bounds = np.stack([both.min(axis=0), both.max(axis=0)])
     if target is not None:
         states[-1] = arrays.vector("--target", target, spec.bare)
     return controller_source(twin, regulator(twin, states, actions, bounds, rate)._asdict())

@@ -49,7 +49,7 @@ def fit(
     from neuroenvs.envs.survey import survey
     from neuroenvs.twins.file import load
 
-    options.check_outputs({"--output": output}, [*files, settings["robot"]], "twin")
+    options.check_outputs({"--output": output}, [*files, settings["robot"], start], "twin")
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:

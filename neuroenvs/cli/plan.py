@@ -62,6 +62,7 @@ def plan(
     import numpy as np
 
     from neuroenvs import agents
+    from neuroenvs.agents.planning import with_idle
     from neuroenvs.cli.tables import write_plan
     from neuroenvs.render.video import check_video_path, write_video
     from neuroenvs.trust.pairs import Pair
@@ -80,8 +81,7 @@ def plan(
             raise ValueError(f"{name} has {len(state)} numbers, and must be {wanted}")
     env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
     if pair.system is None and env.target.size and "max_action" not in keywords:
-        low, high = model.card.action_range  # A motor may only push.
-        low, high = np.minimum(low, 0), np.maximum(high, 0)
+        low, high = with_idle(model.card.action_range)  # A motor may only push.
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
     limits: dict[str, Any] = (

@@ -110,7 +110,7 @@ class Cost:
         limits = np.stack(
             [_limit("lower", self.lower, -np.inf, n), _limit("upper", self.upper, np.inf, n)]
         )
-        if (limits[0] > limits[1]).any():
+        if ((limits[0] > limits[1]) | (limits * [[1], [-1]] == np.inf).any(axis=0)).any():
             raise ValueError(f"lower must not exceed upper, got {limits[0]} and {limits[1]}")
         return limits
 

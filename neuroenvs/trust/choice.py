@@ -109,7 +109,8 @@ def refine(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     """The `start` of the job refined, or a new twin if its form cannot explain all the data."""
     start = job.start
     assert start is not None
-    onward = choose(job, {start.card.model: replace(job.spec, signals=start.spec.signals)}, horizon)
+    spec = replace(job.spec, signals=start.spec.signals, coordinates=start.spec.coordinates)
+    onward = choose(job, {start.card.model: spec}, horizon)
 
     def trial(twin: Twin, data: Trajectories, spans: Sequence[Span]) -> Trial:
         return Trial.of(twin, data, spans, horizon, twin.card.noise)

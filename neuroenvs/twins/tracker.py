@@ -16,6 +16,7 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.quaternions import far_from_unit
 from neuroenvs.spaces import QUATERNION
 from neuroenvs.twins.adaptation import Adaptable
 from neuroenvs.twins.card import Card
@@ -71,7 +72,7 @@ class Tracker:
     def twin(self) -> "Twin":
         """The twin with the adapted parameters. After a mismatch its verdict is "unchecked"."""
         twin = self._adaptable.twin(self._extras[: self._count])
-        if self._changed:
+        if self._changed and hasattr(twin, "card"):
             card = replace(twin.card, verdict=Card.verdict, reasons=Card.reasons, sample=None)
             return replace(twin, card=card)
         return twin
@@ -86,6 +87,11 @@ class Tracker:
         """The steps for which an action waits, beyond any that the twin has learned."""
         return float(self._extras[self._count])
 
+    @property
+    def rejected(self) -> bool:
+        """Whether the last reading was taken for a spike."""
+        return bool(self._bank and self._bank.rejected)
+
     def reset(self) -> None:
         """Forget the state, as after a jump, and keep what has been adapted."""
         self._bank, self._given[:] = None, 0.0
@@ -98,6 +104,8 @@ class Tracker:
         spec = self.model.spec
         row = reading("measured_row", measured_row, self.model)[: spec.bare]
         if last_action is not None or (self._bank and spec.actions):
+            if last_action is None:
+                raise ValueError("last_action must be given with every reading but the first")
             action = arrays.vector("last_action", np.ravel(np.array(last_action)), spec.actions)
             self._given[1:] = self._given[:-1] if self._bank else action
             self._given[0] = action
@@ -114,7 +122,9 @@ class Tracker:
         pushed = self._given + self.disturbance
         x = spec.space.with_past(state[spec.space.unknown], pushed[waiting:].ravel())
         if waiting:
-            return self.model.outputs(x[None], pushed[None, waiting - 1 :: -1])[0, -1, : len(x)]
+            return self.model.outputs(x[None], pushed[None, waiting - 1 :: -1].copy())[
+                0, -1, : len(x)
+            ]
         return x
 
     def _held(self, delay: float) -> Array:
@@ -235,7 +245,7 @@ def reading(name: str, value: ArrayLike, model: Dynamics) -> Array:
         raise ValueError(f"{name} must have shape {wanted}, got {row.shape}")
     x = np.full(max(spec.bare, len(row)), np.nan)
     x[: len(row)] = np.where(np.isfinite(row), row, np.nan)
-    if spec.free_base and np.isnan(x[QUATERNION]).any():
+    if spec.free_base and (np.isnan(x[QUATERNION]).any() or far_from_unit(x[QUATERNION])):
         x[QUATERNION] = np.nan
         return x
     return spec.space.checked(name, x)

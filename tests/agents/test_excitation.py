@@ -49,6 +49,13 @@ def test_other_kinds_stay_in_the_range_of_their_data(kind):
     assert low <= states.min() < states.max() - 0.05 * (high - low) < high
 
 
+def test_any_length_ends_at_rest_and_the_first_action_is_near_zero():
+    ending = neuroenvs.excite(dynamics("NeuroPendulum-v0"), 10.05, start=[0, 0.3, 0], **LIMITS)
+    np.testing.assert_allclose(ending.states[-1], [0, 0.3, 0, 0, 0, 0], atol=0.01)
+    tanks = neuroenvs.load(FORMATS / "2" / "state-space.safetensors")
+    assert neuroenvs.excite(tanks, 300, max_rate=5).actions[0] <= 5 < tanks.action_range[0]
+
+
 def test_limits_that_the_motors_cannot_hold_are_refused():
     with pytest.raises(ValueError, match="cannot be kept between lower and upper"):
         neuroenvs.excite(dynamics("NeuroPendulum-v0"), 1, lower=1, upper=1.2, max_action=0.1)

@@ -109,3 +109,9 @@ def test_rate_holds_in_an_envs_own_actions_and_on_a_clone():
             observation = env.step(actions[-1])[0]
         steps = changes(np.array(actions, float)) * env.unwrapped.task.max_action
         assert 0.09 < steps.max() <= 0.1
+
+
+def test_spike_in_a_whole_state_is_rejected():
+    agent, rest = MPCAgent(Rig("Pendulum").env(), adapt=True), np.zeros(6)
+    actions = [agent.control(rest + (t == 20) * np.eye(6)[0], rest) for t in range(22)]
+    assert np.abs(actions).max() < 0.01

@@ -78,6 +78,7 @@ def test_help_cuts_no_summary_short(run):
         ("export rig.safetensors --plan run1.csv", "a plan for this twin has"),
         ("export rig.safetensors --target 1,0,0,0 --max-action 0.001", "holds the twin"),
         ("plan rig.safetensors --target 1,0,0,0 --max-rate 0", "max_rate must be positive"),
+        ("fit run1.csv --start rig.safetensors -o rig.safetensors", "overwrite"),
         ("excite", "dt and max_action"),
         ("excite rig.safetensors --lower 1 --upper -1", "lower must not exceed upper"),
         ("unknown", "No such command"),
@@ -106,8 +107,8 @@ def test_plan_keeps_its_limits(run):
 
 
 def test_older_twin_knows_how_to_read_the_log_that_refines_it(run):
-    assert run("fit run3.csv --start rig.safetensors -o rig.safetensors")[0] == 0
-    twin = neuroenvs.load("rig.safetensors")
+    assert run("fit run3.csv --start rig.safetensors")[0] == 0
+    twin = neuroenvs.load("twin.safetensors")
     assert twin.card.steps > neuroenvs.load(LOG_TWIN).card.steps
     assert twin.verdict == "good"
 

@@ -37,7 +37,7 @@ def test_new_logs_are_learned_and_the_old_ones_kept(model, tmp_path):
 @pytest.mark.parametrize("kind", ["tree", "neural", "hidden", "state-space", "contact"])
 def test_each_kind_keeps_its_form_and_its_accuracy(kind):
     old = neuroenvs.load(FORMATS / "2" / f"{kind}.safetensors")
-    data = replace(old.card.sample, source=old.card.source)
+    data = old.card.sample
     refined = fit(data, start=old, **({"epochs": 1} if old.has_network and kind != "tree" else {}))
     assert (refined.card.model, refined.spec) == (old.card.model, old.spec)
     assert neuroenvs.strict_error(refined, data) < 1.3 * neuroenvs.strict_error(old, data) + 1e-4

@@ -88,6 +88,8 @@ class _Search:
     @cached_property
     def derived(self) -> bool:
         """Whether the state has velocities that no sensor gave."""
+        if isinstance(self.job.start, StateSpaceTwin):
+            return self.job.start.derived
         return bool(self.job.spec.coordinates and self.job.data.origin.derived_velocities)
 
     @cached_property

@@ -16,6 +16,7 @@ from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.trees.regression import Regression, regressed
 from neuroenvs.training.trees.samples import Samples, velocities_lag
 from neuroenvs.training.trees.shooting import TreeShooting, softened
+from neuroenvs.training.trees.start import prior_about
 from neuroenvs.training.trees.structure import structure
 from neuroenvs.twins.tree import TreeTwin
 
@@ -34,7 +35,11 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     samples = Samples.of(job.training, derived)
     guess, robot = structure(job, samples)
     job.progress.stage("fitting inertias")
-    best = _lengthened(job, regressed(guess, samples, robot, job.progress.advance), measured)
+    if isinstance(start := job.start, TreeTwin):
+        found = Regression(start.tree, prior_about(start.tree, guess, samples), samples)
+    else:
+        found = regressed(guess, samples, robot, job.progress.advance)
+    best = _lengthened(job, found, measured)
     best = best if best.anchor else _pruned(job, best)
 
     shoot = partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor)

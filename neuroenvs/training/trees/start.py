@@ -6,7 +6,7 @@ from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.windows import MEMORY
 from neuroenvs.mechanics.tree import Tree, body, inertia_entries, pseudo_inertia
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.prior import Prior, Quadratic
+from neuroenvs.training.trees.prior import OPTIONAL, Prior, Quadratic
 from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.samples import Samples
 
@@ -36,6 +36,18 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
     slope = gram @ usual["inertias"].ravel() / scale - side
     change = linear.step(start, Quadratic(gram / scale**2, slope / scale), 0.0)
     return linear.moved(start, change), prior
+
+
+def prior_about(tree: Tree, guess: Guess, samples: Samples) -> Prior:
+    """The prior for refining a fitted tree. What its own fit left out stays out."""
+    own = {name: tree[name] for name in ("inertias", "lags", "widths")}
+    prior = Prior(
+        _usual(guess, tree["gains"], samples, None).changed(**own), _unknowns(tree, False), False
+    )
+    optional = np.concatenate([prior.places[name] for name in OPTIONAL])
+    absent = np.isin(np.arange(len(prior.free)), optional) & (tree.vector == 0)
+    absent[prior.places["widths"]] = (tree["dry"] == 0) & (tree["load"] == 0)
+    return prior.without(absent)
 
 
 def _usual(guess: Guess, gains: Array, samples: Samples, robot: Tree | None) -> Tree:

@@ -22,8 +22,7 @@ def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
     if isinstance(job.start, TreeTwin):
-        known = search.placed(job.start.tree, job.start.tree.motors)
-        return known.polished(SETTINGS.search_iterations), None
+        return search.guess(job.start.tree), None
     if job.robot is not None:
         return _checked(search, job.robot, tuple(motors))
 

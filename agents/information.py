@@ -1,0 +1,60 @@
+"""What recording a motion would tell of a twin's parameters, by their Fisher information."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.windows import Windows
+from neuroenvs.twins.adaptation import Adaptable
+
+WINDOW = 50
+"""The steps of a prediction, in a fit and in use."""
+
+_NOISE = 1e-3  # Of an entry's range, for a twin of exact data.
+_SAMPLED_STEPS = 1000
+
+
+class Offer(NamedTuple):
+    """The information in some windows, and the curvature of their predictions' squared error."""
+
+    information: Array
+    risk: Array
+
+
+class Knowledge:
+    """That which the prior, the twin's data and the offers taken give, in units of the prior."""
+
+    def __init__(self, twin: Any) -> None:
+        self._twin, self._adaptable = twin, Adaptable(twin, twin.leeway())
+        spectrum, axes = np.linalg.eigh(self._adaptable.prior)
+        self._root, card, spec = axes * np.sqrt(np.abs(spectrum)), twin.card, twin.spec
+        noise = _NOISE * np.ptp(card.state_range, axis=0) + 1e-12
+        noise = noise if card.noise is None or spec.free_base else card.noise
+        self._noise = noise[: spec.space.positions.stop or spec.bare]
+        self._held, self._risk = np.eye(len(axes)), np.zeros_like(axes)
+        if card.sample:
+            seen = Windows.of(card.sample, WINDOW).at_most(_SAMPLED_STEPS)
+            share = card.steps / len(seen) / seen.length
+            self._held += share * self.offer(seen.starts(spec), seen.actions).information
+
+    def offer(self, starts: Array, actions: Array) -> Offer:
+        """For windows (W, L, m) whose positions are recorded, and whose starts are unknown too."""
+        spec, places = self._twin.spec, self._adaptable.places
+        if not len(places):
+            return Offer(self._risk, self._risk)
+        directions = np.r_[spec.space.unknown, spec.states + spec.actions + places]
+        slopes = self._twin.sensitivities(starts, actions, directions)[:, :, : len(self._noise)]
+        slopes = np.nan_to_num(slopes / self._noise[:, None], posinf=0, neginf=0)
+        rows = slopes.reshape(len(starts), -1, len(directions))
+        by_start, own = rows[..., : -len(places)], rows[..., -len(places) :] @ self._root
+        told = np.concatenate(own - by_start @ (np.linalg.pinv(by_start) @ own))
+        ends = np.concatenate(own[:, -len(self._noise) :])
+        return Offer(told.T @ told, ends.T @ ends)
+
+    def take(self, offers: list[Offer]) -> int:
+        """Choose the one that leaves the least variance, over all the motion offered so far."""
+        self._risk = self._risk + sum(offer.risk for offer in offers)
+        left = [np.trace(np.linalg.solve(self._held + o.information, self._risk)) for o in offers]
+        self._held += offers[choice := int(np.argmin(left))].information
+        return choice

@@ -30,7 +30,7 @@ MOST_STEPS = 100_000
 _STRETCH = 2 * WINDOW
 _PLANNED = _STRETCH + 30  # Steps, so that a stretch does not end in a corner.
 _OVERDRIVE = 2.5  # On a multisine, which is then clipped, so that it dwells at the limits.
-_BUDGET = Budget(6, relative=1e-2)
+_BUDGET = Budget(20, relative=1e-3)
 _EFFORT, _SPEED_WEIGHT = 1e-3, 0.01  # Each at its limit, beside 1 on a position at its.
 
 

@@ -100,11 +100,12 @@ def fit(
     if flat and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
-    steps = data.steps
+    steps, recorded = data.steps, (data, test, fitted)
     if start:  # The verdict's stretches are all new, since `start` has seen the others.
         old = remembered(start, data, rng)
         places += [(len(data.actions) + e, 0, len(u)) for e, u in enumerate(old.actions)]
         data, fitted, steps = data + old, fitted + old, steps + start.card.steps
+        recorded = (data, test, fitted) if start.card.sample else recorded  # Not its own runs.
     inner, whole = split(fitted, validation, rng, horizon), Gapped(data, places)
     models = suitable(model, fitted, spec)
 
@@ -129,9 +130,7 @@ def fit(
         if choice.interrupted:
             warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
             twin.card.errors["interrupted"] = True
-        twin = with_verdict(
-            twin, data, test, fitted, choice.reasons(twin) if model == "auto" else ()
-        )
+        twin = with_verdict(twin, *recorded, choice.reasons(twin) if model == "auto" else ())
     twin.warn_if_unusable()
     return twin
 

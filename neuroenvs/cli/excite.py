@@ -27,7 +27,7 @@ from neuroenvs.cli.sources import described_twin
 @options.keywords
 @options.seed
 def excite(path: str | None, output: Path, keywords: dict[str, Any], **settings: Any) -> None:
-    """Write the next experiment to record, as times, actions and states.
+    """Write the next experiment to record, with its states.
 
     With a TWIN, it is the motion inside the limits that best pins down what the twin is least sure
     of. With none it is a multisine, and needs --dt and --max-action.

@@ -1,5 +1,6 @@
 """Fixtures that several folders of tests share."""
 
+import multiprocessing
 import os
 
 # Tests run in several processes, which would fight over the cores with threads of their own.
@@ -18,6 +19,7 @@ settings.load_profile("quick")
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    multiprocessing.set_start_method(None, force=True)  # Importing TorchRL chose the slowest.
 
 
 @pytest.fixture(params=CASES.values(), ids=CASES)

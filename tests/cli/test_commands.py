@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.cli import main
+from neuroenvs.cli.tables import read_plan
 from neuroenvs.training.progress import Progress
 from tests.cases import LOG_TWIN, LOGS, python
 
@@ -104,6 +106,16 @@ def test_plan_keeps_its_limits(run):
     table = pd.read_csv("u.csv")
     assert np.abs(np.diff(table[["tau1", "tau2"]], axis=0, prepend=0)).max() <= 0.05
     assert (table[["q1", "q2"]].max() <= [1.01, 0.1]).all()
+
+
+def test_a_plan_is_read_by_the_names_of_its_columns(run):
+    run("plan rig.safetensors --start 0,0,0,0 --target 0.3,0,0,0 --steps 40 -o u.csv")
+    table, twin = pd.read_csv("u.csv"), neuroenvs.load(LOG_TWIN)
+    table.iloc[:, ::-1].assign(note="mine").to_csv("moved.csv", index=False)
+    states, actions = read_plan(Path("moved.csv"), twin)
+    np.testing.assert_allclose(np.c_[actions, states[:-1]], table.iloc[:, 1:])
+    table.assign(q2=table.q2.where(table.index != 3)).to_csv("gap.csv", index=False)
+    assert "no number for q2 on line 5" in run("export rig.safetensors --plan gap.csv")[2]
 
 
 def test_older_twin_knows_how_to_read_the_log_that_refines_it(run):

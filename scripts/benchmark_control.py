@@ -1,4 +1,7 @@
-"""Control from noisy positions that come a step late. Seeds under 100 guided the defaults."""
+"""Control from noisy positions that come a step late. Seeds under 100 guided the defaults.
+
+So did seeds under 120 for `experiments`.
+"""
 
 import argparse
 import tracemalloc

@@ -124,6 +124,8 @@ class Settings:
     search_rows: int = 48  # For each joint, in the search for the geometry.
     regression_rows: int = 1500
     random_starts: int = 4
+    tree_searches: int = 3  # At most, while possible inertias raise a joint's residual
+    unbuildable: float = 3.0  # by this factor.
     search_iterations: int = 40
     search_sweeps: int = 4  # Over all changes of one joint.
     search_gain: float = 0.03  # Of one joint's residual, which a change must remove.

@@ -33,13 +33,7 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     if derived := job.data.origin.derived_velocities or velocities_lag(job.data):
         measured = job.spec.space.join(1.0, SETTINGS.derived_weight)
     samples = Samples.of(job.training, derived)
-    guess, robot = structure(job, samples)
-    job.progress.stage("fitting inertias")
-    if isinstance(start := job.start, TreeTwin):
-        found = Regression(start.tree, prior_about(start.tree, guess, samples), samples)
-    else:
-        found = regressed(guess, samples, robot, job.progress.advance)
-    best = _lengthened(job, found, measured)
+    best = _lengthened(job, _first_regression(job, samples), measured)
     best = best if best.anchor else _pruned(job, best)
 
     shoot = partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor)
@@ -54,6 +48,20 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
         final = refine(job, shoot(twin, windows, anchor=anchor), iterations=1).twin
     doubts = _doubts(best, job.rng)
     return precise(job, replace(final, doubts=doubts)), twin
+
+
+def _first_regression(job: Job, samples: Samples) -> Regression:
+    """The search is repeated while its geometry only fits with links that could not be built."""
+    found = []
+    for _ in range(SETTINGS.tree_searches):
+        guess, robot = structure(job, samples)
+        job.progress.stage("fitting inertias")
+        if isinstance(start := job.start, TreeTwin):
+            return Regression(start.tree, prior_about(start.tree, guess, samples), samples)
+        found.append(regressed(guess, samples, robot, job.progress.advance))
+        if job.robot or found[-1].shortfall(guess) < SETTINGS.unbuildable:
+            break
+    return min(found, key=lambda each: np.log(each.deviation).sum())
 
 
 def _with_network(job: Job, twin: TreeTwin, best: TreeShooting) -> TreeTwin:

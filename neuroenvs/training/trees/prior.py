@@ -214,10 +214,12 @@ class Prior:
         hessian = problem.hessian + self._barrier_expansion(tree.vector).hessian
         return _solved(hessian + np.diag(self.sizes[self.free] ** -2.0), np.eye(len(hessian)))
 
-    def pruned(self, tree: Tree, problem: Quadratic) -> tuple[Tree, Self]:
-        """Without the `OPTIONAL` values that the data's `problem` cannot tell from zero."""
+    def pruned(
+        self, tree: Tree, problem: Quadratic, names: tuple[str, ...] = OPTIONAL
+    ) -> tuple[Tree, Self]:
+        """Without those of these values that the data's `problem` cannot tell from zero."""
         places, values = np.flatnonzero(self.free), tree.vector
-        optional = np.isin(places, np.concatenate([self.places[name] for name in OPTIONAL]))
+        optional = np.isin(places, np.concatenate([self.places[name] for name in names]))
         hessian = problem.plus(self.expansion(tree)).hessian + np.diag(self.sizes[places] ** -2.0)
         covariance, left = _solved(hessian, np.eye(len(places))), values[places]
         fixed = np.zeros(len(values), bool)

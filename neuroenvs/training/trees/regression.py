@@ -9,13 +9,14 @@ import numpy as np
 from neuroenvs.arrays import Array, overdispersion
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.trees.prior import Prior, Quadratic
+from neuroenvs.training.trees.prior import OPTIONAL, Prior, Quadratic
 from neuroenvs.training.trees.projection import Guess
 from neuroenvs.training.trees.samples import Samples
 from neuroenvs.training.trees.start import first_tree
 from neuroenvs.training.trees.torques import Torques
 
 _ITERATIONS = 60
+_PRUNED = tuple(name for name in OPTIONAL if name != "viscous")  # Only shooting sees a weak damper.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,11 @@ class Regression:
         spread = self.worth * len(self.samples) * np.log(self.deviation).sum()
         return -float(spread + self.loss(self))
 
+    def shortfall(self, guess: Guess) -> float:
+        """The most by which a motor's error exceeds that of a guess, whose inertias are any."""
+        ratios = self.residuals.std(axis=1) / guess.rows.sizes / guess.errors
+        return float(ratios.max(initial=0, where=np.greater_equal(self.tree.motors, 0)))
+
     def solved(self, report: Callable[[float], None]) -> "Regression":
         """After Levenberg-Marquardt steps."""
         best, damping = self, 1e-6
@@ -117,7 +123,7 @@ def regressed(
         found.append(Regression(tree, prior, samples).solved(report))
     worth = 1 / overdispersion(found[0].residuals / found[0].deviation)
     for i, each in enumerate(found):
-        tree, sparse = each.prior.pruned(each.tree, each.problem)
+        tree, sparse = each.prior.pruned(each.tree, each.problem, _PRUNED)
         found[i] = Regression(tree, sparse, samples, worth).solved(report)
     best = max(found, key=lambda each: each.evidence)
     # Where errors are no noise, an odd gain lets a light link stand in for them.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroenvs.arrays import Array, Flags
+from neuroenvs.arrays import Array, Flags, thinned
 from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Expansion
@@ -14,6 +14,7 @@ from neuroenvs.tasks.task import Outcome
 from neuroenvs.twins.ensemble import EnsembleTwin
 
 _REASONS = np.array(["", "the ensemble's members disagree", "the state left the data"], object)
+_VALUED = 2000  # Of the data's states.
 
 
 def _lost(outputs: Array) -> Flags:
@@ -21,12 +22,17 @@ def _lost(outputs: Array) -> Flags:
 
 
 class ClonedTask(LearnedTask):
-    """It truncates an episode where the clone is lost."""
+    """It truncates an episode where the clone is lost, at a forfeit.
+
+    That is the worst return less the best value, since learners add a value back at a truncation.
+    """
 
     def __init__(self, twin: EnsembleTwin) -> None:
         super().__init__(twin.card)
         self._n = twin.spec.states
         self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
+        values = twin.policy.evaluate(thinned(np.concatenate(twin.data.states), _VALUED))[1]
+        self._forfeit = twin.policy.worst - values.max(initial=0)
 
     def truncated(self, outputs: Array, diverged: Flags) -> Flags:
         return diverged | _lost(outputs)
@@ -34,9 +40,11 @@ class ClonedTask(LearnedTask):
     def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
         """Where it is lost, an ending counts only if it is worse than going on."""
         outcome.observations[:] = outputs[:, : self._n].reshape(outcome.observations.shape)
-        false_win = _lost(outputs) & (outputs[:, BONUS] > self._staying)
+        lost = _lost(outputs)
+        false_win = lost & (outputs[:, BONUS] > self._staying)
         outcome.terminated[:] = (outputs[:, TERMINATION] > 0) & ~false_win
         outcome.rewards[:] = outputs[:, REWARD] + outputs[:, BONUS] * outcome.terminated
+        outcome.rewards[lost & ~outcome.terminated] = self._forfeit
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
         return {"reason": _REASONS[np.where(outputs[:, EXCESS] > 1, 2, outputs[:, DOUBT] > 1)]}

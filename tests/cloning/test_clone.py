@@ -202,9 +202,10 @@ def test_a_random_env_is_cloned_offline_with_its_noise_and_its_limits():
 
     env, far = gym.make("NeuroTwin-v0", twin=twin), 2 * twin.card.state_range[1]
     assert env.reset(options={"state": far})[1]["reason"] == ""
-    *_, terminated, truncated, info = env.step([1])
+    _, forfeit, terminated, truncated, info = env.step([1])
     assert (terminated, truncated, info["reason"]) == (False, True, "the state left the data")
-    assert twin.policy.worst < twin.policy.value(np.concatenate(data.states)).min()
+    values = twin.policy.value(np.concatenate(data.states))
+    assert forfeit + values.max(initial=0) <= twin.policy.worst < values.min()
     value, reward, going = twin.guided.outputs(far[None], np.zeros((1, 1, 1)))[0, 0, -3:]
     assert reward + going * value == pytest.approx(twin.policy.worst, rel=0.05)
 

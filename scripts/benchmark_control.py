@@ -1,6 +1,6 @@
 """Control from noisy positions that come a step late. Seeds under 100 guided the defaults.
 
-So did seeds under 120 for `experiments`.
+So did seeds under 120 for `experiments` and `refit`.
 """
 
 import argparse

@@ -43,6 +43,12 @@ def test_each_kind_keeps_its_form_and_its_accuracy(kind):
     assert neuroenvs.strict_error(refined, data) < 1.3 * neuroenvs.strict_error(old, data) + 1e-4
 
 
+def test_a_tree_whose_joints_hang_together_wrongly_is_mended():
+    old = neuroenvs.load(FORMATS / "2" / "tree.safetensors")
+    wrong = replace(old, tree=replace(old.tree, parents=(-1, -1)))
+    assert fit(old.card.sample, start=wrong).tree.parents == old.tree.parents == (-1, 0)
+
+
 def test_start_of_another_system_is_refused():
     data = swings(0, 0)
     for start, cause in ((neuroenvs.load(LOG_TWIN), "4 states"), (neuroenvs.load(CLONE), "clone")):

@@ -33,8 +33,10 @@ def fit_tree(job: Job) -> tuple[TreeTwin, TreeTwin]:
     if derived := job.data.origin.derived_velocities or velocities_lag(job.data):
         measured = job.spec.space.join(1.0, SETTINGS.derived_weight)
     samples = Samples.of(job.training, derived)
-    best = _lengthened(job, _first_regression(job, samples), measured)
-    best = best if best.anchor else _pruned(job, best)
+    found = _first_regression(job, samples)
+    onward = found.tree is getattr(job.start, "tree", None)  # Then it keeps its forces, too.
+    best = _lengthened(job, found, measured, onward)
+    best = best if best.anchor or onward else _pruned(job, best)
 
     shoot = partial(TreeShooting.of, measured=measured, prior=best.prior, anchor=best.anchor)
     twin, length = with_noise(job, shoot, best.twin), best.windows.length
@@ -56,7 +58,7 @@ def _first_regression(job: Job, samples: Samples) -> Regression:
     for _ in range(SETTINGS.tree_searches):
         guess, robot = structure(job, samples)
         job.progress.stage("fitting inertias")
-        if isinstance(start := job.start, TreeTwin):
+        if isinstance(start := job.start, TreeTwin) and guess.tree is start.tree:
             return Regression(start.tree, prior_about(start.tree, guess, samples), samples)
         found.append(regressed(guess, samples, robot, job.progress.advance))
         if job.robot or found[-1].shortfall(guess) < SETTINGS.unbuildable:
@@ -91,14 +93,14 @@ def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) 
     return softened(TreeTwin(spec, tree, tolerance=tolerance), *job.training.transitions()[:2])
 
 
-def _lengthened(job: Job, found: Regression, measured: Array) -> TreeShooting:
+def _lengthened(job: Job, found: Regression, measured: Array, onward: bool) -> TreeShooting:
     """Refine on ever longer windows, for as long as the twin tracks them."""
     best, anchor, twin = None, None, _twin(job, found.tree)
     job.progress.best = twin
 
     def refined(windows: Windows) -> TreeShooting:
         # In a regression, a spring too easily stands in for a real arm's errors.
-        prior = found.prior if anchor else found.prior.with_springs()
+        prior = found.prior if anchor or onward else found.prior.with_springs()
         shooting = TreeShooting.of(twin, windows, measured, prior=prior, anchor=anchor)
         return refine(job, shooting, SETTINGS.tree_iterations)
 

@@ -22,7 +22,7 @@ def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
     if isinstance(job.start, TreeTwin):
-        return search.guess(job.start.tree), None
+        return _kept(search, job.start.tree), None
     if job.robot is not None:
         return _checked(search, job.robot, tuple(motors))
 
@@ -34,6 +34,16 @@ def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     if job.optional and n <= SETTINGS.tree_first_above and _is_planar(found.tree):
         raise NoFitError("a planar chain is a sum of terms, which has been tried")
     return found, None
+
+
+def _kept(search: Search, tree: Tree) -> Guess:
+    """An older twin's geometry, unless more data shows that its joints hang together otherwise."""
+    if tree.names:  # It is a robot file's.
+        return search.guess(tree)
+    search.best = search.guess(tree).polished(SETTINGS.search_iterations)
+    found = search.run(tree.motors, movable=False)
+    same = (found.tree.parents, found.tree.slides) == (tree.parents, tree.slides)
+    return search.guess(tree) if same else found
 
 
 def _checked(search: Search, robot: Tree, motors: tuple[int, ...]) -> tuple[Guess, Tree | None]:

@@ -25,7 +25,6 @@ Algebra: TypeAlias = Any
 """A `Code`, or the `Tensors` of torch, which has its methods from `join` to `call`."""
 
 _SMALL, _LONGEST_LOOP, _LONGEST_SUM = 8, 3, 32  # The largest of each that is unrolled.
-_UNITS_AT_ONCE = 8  # Their sums overlap in the processor's pipeline.
 
 
 class Code:
@@ -105,6 +104,8 @@ class Generator(Code, ABC):
     Each symbol is named after the temporary that holds its value in the source.
     """
 
+    units_at_once = 8  # Of a layer. Their sums overlap in the processor's pipeline.
+
     def __init__(self, order: int = 0) -> None:
         super().__init__()
         self.order, self.lines = order, list[str]()
@@ -117,7 +118,7 @@ class Generator(Code, ABC):
         """For each order, the number of the independent variable that a lane differentiates by."""
 
     def layer(self, weights: Variable, x: Any, bias: Any = None, activation: Any = None) -> Any:
-        (units, size), block = weights.shape, _UNITS_AT_ONCE
+        (units, size), block = weights.shape, self.units_at_once
         inputs = x if isinstance(x, Variable) else self.array(size, value=x)
         out = self.array(units)
 

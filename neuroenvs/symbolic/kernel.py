@@ -41,10 +41,13 @@ class _MethodDefinition(ctypes.Structure):
 @functools.lru_cache(256)
 def kernel(write: Callable[..., None], *given: Hashable, width: int = 1, order: int = 0) -> Kernel:
     """What `write(code, *given)` generates, as a built-in function of arrays that frees the GIL."""
-    write(code := LLVM(width, order), *given)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    code = LLVM(width, order)
+    if width > 1 and "+avx512f" not in features:
+        code.units_at_once = 6  # More would not fit in the registers.
+    write(code, *given)
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(cpu, features, opt=2, jit=True)
     source = code.source()

@@ -30,7 +30,6 @@ _FROM_WARM_START = {
     "ilqr": Budget(3, relative=1e-3, absolute=1e-8),
     "mppi": Budget(2),
 }
-_LARGE_WARM_START = {"ilqr": replace(_FROM_WARM_START["ilqr"], iterations=2)}
 _RETRY_STEPS = 10  # Between searches for a better plan.
 _RETRY_SHARE = 1 / 6  # Of the usual restarts, for every search but the first.
 _LARGE, _STRIDE_SECONDS = 4, 0.1  # Coordinates, and the time between their derivatives.
@@ -117,8 +116,9 @@ class Controller(ABC):
         method = self._method() if settings.method == "auto" else settings.method
         planner = within(PLANNERS[method], settings.limits)
         thorough = _FROM_SCRATCH[method].until(deadline)
-        warm = _FROM_WARM_START | _LARGE_WARM_START if problem.stride > 1 else _FROM_WARM_START
-        budget = thorough if fresh else warm[method].until(deadline)
+        budget = thorough if fresh else _FROM_WARM_START[method].until(deadline)
+        if settings.adapt and problem.stride > 1 and method == "ilqr" and not fresh:
+            budget = replace(budget, iterations=1)  # A large model's tracker takes the rest.
         start = self._start(problem, last, deadline)
         if last and last.gains is not None and self._stale < _MOST_STALE and budget.late():
             return None

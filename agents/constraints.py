@@ -13,9 +13,9 @@ _MARGIN = 2e-3  # Of an entry's size, by which it aims inside a limit.
 _FIRST_WEIGHT, _GROWTH, _ROUNDS = 100.0, 8.0, 7
 
 
-def within(planner: Planner, limits: Array | None) -> Planner:
+def within(planner: Planner, limits: Array) -> Planner:
     """The planner, held to the lowest and highest bare states (2, ·) if there are any."""
-    if limits is None:
+    if not np.isfinite(limits).any():
         return planner
     signs, n = np.array([-1.0, 1.0])[:, None, None], limits.shape[1]
 

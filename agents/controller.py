@@ -14,6 +14,7 @@ from neuroenvs.agents.problem import NOT_FINITE, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost
 from neuroenvs.tasks.objective import Objective
 from neuroenvs.tasks.task import Task
@@ -41,7 +42,10 @@ PASSES_LIMITS = "it cannot keep the hard limits on the state"
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `MPCAgent`, checked. `arrive_at` is 0 if there is no deadline."""
+    """The arguments of `MPCAgent`, checked. `arrive_at` is 0 if there is no deadline.
+
+    `limits` holds the soft limits on the state too, and `hard` only those that must be kept.
+    """
 
     model: Dynamics
     task: Task
@@ -52,9 +56,8 @@ class Settings:
     budget: float
     cautious: bool
     seed: int
-    bounds: Array
-    limits: Array | None
-    max_rate: Array | None
+    limits: Limits
+    hard: Array
     adapt: bool
     delay: int
 
@@ -88,9 +91,9 @@ class Controller(ABC):
         objective, steps = self._objective()
         if settings.cautious:
             objective = wary(objective, settings.model)
-        bounds = (settings.bounds + now.disturbance)[:, None].repeat(steps, 1)
+        bounds = settings.limits.bounds(steps, now.last) + now.disturbance
         before = now.last + now.disturbance
-        slew = None if settings.max_rate is None else Slew(settings.max_rate, before)
+        slew = None if settings.limits.rate is None else Slew(settings.limits.rate, before)
         problem = Problem(now.model, state, objective, bounds, slew, _stride(now.model))
         try:
             solution = self._solve(problem, fresh, deadline)
@@ -114,7 +117,7 @@ class Controller(ABC):
         """A new plan, unless there is no time left to improve on a recent one."""
         settings, last = self.settings, self.solution
         method = self._method() if settings.method == "auto" else settings.method
-        planner = within(PLANNERS[method], settings.limits)
+        planner = within(PLANNERS[method], settings.hard)
         thorough = _FROM_SCRATCH[method].until(deadline)
         budget = thorough if fresh else _FROM_WARM_START[method].until(deadline)
         if settings.adapt and problem.stride > 1 and method == "ilqr" and not fresh:

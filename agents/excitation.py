@@ -18,9 +18,9 @@ from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback, follow, ilqr
 from neuroenvs.agents.information import WINDOW, Knowledge
 from neuroenvs.agents.multisine import ROOM, SLOPES, Region, multisine
-from neuroenvs.agents.planning import action_bounds, checked_rate, with_idle
 from neuroenvs.agents.problem import Budget, Problem, Slew, Solution
 from neuroenvs.arrays import Array
+from neuroenvs.limits import Limits, action_box, checked_rate
 from neuroenvs.spaces import QUATERNION
 from neuroenvs.tasks.objective import Tracking
 from neuroenvs.twins.twin import Twin
@@ -47,6 +47,7 @@ def excite(
     seconds: float = 60.0,
     *,
     max_action: ArrayLike | None = None,
+    min_action: ArrayLike | None = None,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     max_speed: ArrayLike | None = None,
@@ -61,9 +62,11 @@ def excite(
     given. Only a servo can then keep the rig inside those. With a twin the actions give the states.
 
     Args:
-        twin: What is known so far. The limits default to the ranges of its data.
+        twin: What is known so far. The limits default to the ranges of its data, and never pass its
+            robot file's. An unusable twin gets a warning, since new data is its cure.
         seconds: The length of the experiment.
-        max_action: The largest size of an action.
+        max_action: The highest action.
+        min_action: The lowest, as for `plan`.
         lower: The lowest positions, or states if the twin is no mechanism.
         upper: The highest.
         max_speed: The largest size of a velocity.
@@ -85,13 +88,13 @@ def excite(
         raise ValueError(f"the twin must have actions, and dt must be its own, {twin.dt:g}")
     dt = twin.dt if twin else arrays.positive("dt", dt)
     steps = arrays.count("seconds over dt", round(seconds / dt), 2, MOST_STEPS)
-    m = twin.spec.actions if twin else arrays.floats("max_action", max_action).size
-    bounds = (
-        with_idle(action_bounds(twin, None, max_action))
-        if twin
-        else np.outer([-1, 1], arrays.nonnegative("max_action", max_action, m))
-    )
-    slew = None if max_rate is None else Slew(checked_rate(max_rate, m), np.zeros(m))
+    if twin:
+        twin.warn_if_unusable()
+        bounds = Limits.of(twin, min_action, max_action).actions
+    else:
+        bounds = action_box(max(_size(min_action), _size(max_action)), min_action, max_action)
+    m, rate = bounds.shape[1], checked_rate(max_rate, bounds, strict=min_action is not None)
+    slew = None if rate is None else Slew(rate, np.zeros(m))
     if twin is None and all(given is None for given in (lower, upper, max_speed, start)):
         states = np.zeros((steps + 1, 0))
     else:
@@ -100,8 +103,13 @@ def excite(
             return _Designer(twin, region, bounds, slew).experiment(steps, rng)
         positions = region.path(rng, steps + 1, dt)
         states = np.hstack([positions, np.gradient(positions, dt, axis=0)])
-    actions = bounds[1] * multisine(rng, steps, m)
+    swing = np.ptp(bounds, axis=0) / 2 * multisine(rng, steps, m)
+    actions = (bounds.mean(axis=0) + swing).clip(*bounds)
     return Experiment(slew.clip(actions) if slew else actions, states, dt)
+
+
+def _size(limit: ArrayLike | None) -> int:
+    return 0 if limit is None else np.size(limit)
 
 
 @dataclass(frozen=True)
@@ -175,10 +183,11 @@ class _Designer:
             goals, np.tile(self.weights, (_PLANNED, 1)), (), effort, spec.free_base
         )
         slew = self.slew and self.slew._replace(last=last)
-        problem = Problem(self.twin, x, objective, self.bounds[:, None].repeat(_PLANNED, 1), slew)
+        allowed = Limits(self.twin, self.bounds, self.limits(1.0), self.slew and self.slew.rate)
+        problem = Problem(self.twin, x, objective, allowed.bounds(_PLANNED, last), slew)
         found = within(ilqr, self.limits(ROOM))(problem, _steadied(problem), _BUDGET, rng)
         bare = found.outputs[:, : spec.bare]
-        excess = np.nan_to_num(np.abs(bare - bare.clip(*self.limits(1.0))), nan=np.inf)
+        excess = np.nan_to_num(np.abs(bare - bare.clip(*allowed.states)), nan=np.inf)
         return replace(found, excess=float(excess.max()))
 
 

@@ -27,7 +27,8 @@ class GuidedController(Controller):
         twin = settings.model
         assert isinstance(twin, EnsembleTwin)
         bounds = np.outer([-_REACH, _REACH], twin.policy.deviation)
-        super().__init__(replace(settings, model=twin.guided, bounds=bounds, max_rate=None))
+        nudges = replace(settings.limits, actions=bounds, rate=None)
+        super().__init__(replace(settings, model=twin.guided, limits=nudges))
         self._policy = twin.policy
 
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:

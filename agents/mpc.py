@@ -1,5 +1,6 @@
 """The model-predictive agent."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from neuroenvs import arrays
 from neuroenvs.agents.controller import Settings
 from neuroenvs.agents.guided_controller import GuidedController
 from neuroenvs.agents.loop import Loop
-from neuroenvs.agents.planning import checked_rate
 from neuroenvs.agents.reward_controller import RewardController
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.agents.target_controller import TargetController
 from neuroenvs.arrays import Array
+from neuroenvs.limits import Limits, checked_rate
 from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
@@ -41,7 +42,7 @@ class MPCAgent:
         seed: For restarts and sampling.
         adapt: Whether to follow changes of the twin's parameters and a steady disturbance.
         max_rate: The most that an action may change in a step, in physical units, as a number or
-            one for each. The first action of an episode is measured from zero.
+            one for each, with inf for no limit. The first action is measured from zero.
         delay: The steps by which an action comes late, as when it is computed during one period and
             sent at the next. Leave out any delay that the twin has learned.
     """
@@ -76,15 +77,25 @@ class MPCAgent:
                 "arrive_at, cost and adapt need an env with a target, and a clone has none"
             )
         core.dynamics.warn_if_unusable()
-        cost = None if cost is None else checked(cost, core.dynamics.spec)
-        rate = None if max_rate is None else checked_rate(max_rate, core.dynamics.spec.actions)
+        model = core.dynamics
+        cost = None if cost is None else checked(cost, model.spec)
+        states = cost.limits(model.spec.bare) if cost else None
+        low, high = task.bounds()
+        limits = Limits.of(model, low, high, states=states)
         self._observations, self._actions = task.codings()
-        if rate is not None:  # An env's actions are float32.
+        self._unit = np.where(task.max_action > 0, task.max_action, 1.0)
+        self._box = _float32_inside(limits.actions, self._unit)
+        if (
+            rate := checked_rate(max_rate, limits.actions)
+        ) is not None:  # An env's actions are float32.
             if not isinstance(self._actions.space, Box):
                 raise ValueError("max_rate needs actions in a Box, since a choice has no rate")
-            rate = np.maximum(rate - _FLOAT32 * np.abs(task.bounds()).max(axis=0), rate / 2)
+            rounding = _FLOAT32 * np.abs(limits.actions).max(axis=0)
+            limits = replace(limits, rate=np.maximum(rate - rounding, rate / 2))
+        if limits.angles and isinstance(task, TargetTask):  # The shorter way round may be barred.
+            task = replace(task, wrapped=tuple(i for i in task.wrapped if i not in limits.angles))
         self._settings = Settings(
-            core.dynamics,
+            model,
             task,
             arrays.choice("method", method, ("auto", *PLANNERS)),
             None if horizon is None else arrays.count("horizon", horizon),
@@ -93,9 +104,8 @@ class MPCAgent:
             np.inf if budget is None else arrays.positive("budget", budget),
             cautious,
             arrays.count("seed", seed, 0),
-            task.bounds(),
-            cost.limits(core.dynamics.spec.bare, hard=True) if cost else None,
-            rate,
+            limits,
+            limits.states if cost and cost.hard else model.stops,
             bool(adapt),
             arrays.count("delay", delay, 0),
         )
@@ -136,6 +146,7 @@ class MPCAgent:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
 
         The state may be only the positions, and NaN is a missing entry: a tracker fills those in.
+        Until each position has been read once, the action is zero.
         The target defaults to the one that the env was made with. If a twin's state ends with past
         actions and they are left out, those that the agent gave take their place.
         """
@@ -169,6 +180,15 @@ class MPCAgent:
     def _act(self, rows: Array, single: bool) -> Any:
         task, pairs = self._settings.task, zip(self._loops, rows, strict=False)
         physical = np.array([loop.step(*task.decode(row), observed=True) for loop, row in pairs])
-        return self._actions.members(
-            physical / np.where(task.max_action > 0, task.max_action, 1.0), single
+        shares, inside = (
+            physical / self._unit,
+            physical == physical.clip(*self._settings.limits.actions),
         )
+        return self._actions.members(np.where(inside, shares.clip(*self._box), shares), single)
+
+
+def _float32_inside(bounds: Array, unit: Array) -> Array:
+    """The widest float32 bounds (2, m) that stay inside these when multiplied by the unit."""
+    box, inward = (bounds / unit).astype(np.float32), np.array([[np.inf], [-np.inf]], np.float32)
+    passed = (box * unit - bounds) * [[-1], [1]] > 0
+    return np.where(passed, np.nextafter(box, inward), box).astype(float)

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.limits import Limits
 from neuroenvs.twins.twin import Twin
 
 SLOPES = np.linspace(0.3, 1.5, 6)
@@ -62,13 +63,17 @@ class Region:
         )
         if (box[0] > box[1]).any():
             raise ValueError(f"lower must not exceed upper, got {box[0]} and {box[1]}")
+        if twin:
+            states = arrays.unbounded(twin.spec.bare)
+            states[:, :k] = box
+            box = Limits.of(twin, states=states).states[:, :k]
         usual = twin.card.starts[0, :k] if twin else box.mean(axis=0)
         usual = np.where((box[0] <= usual) & (usual <= box[1]), usual, box.mean(axis=0))
         first = (
             usual if start is None else arrays.vector("start", np.atleast_1d(start), k, k + n)[:k]
         )
         if ((first < box[0]) | (first > box[1])).any():
-            raise ValueError(f"start must lie between lower and upper, got {first}")
+            raise ValueError(f"start must lie between lower and upper, {box[0]} and {box[1]}")
         return cls(box, arrays.nonnegative("max_speed", speed, n), first)
 
     def path(self, rng: np.random.Generator, rows: int, dt: float) -> Array:

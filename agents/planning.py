@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from neuroenvs import arrays
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback
-from neuroenvs.agents.problem import NOT_FINITE, ROUNDING, SETTLED, Budget, Problem, Slew, Solution
+from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.agents.starts import first_start
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
+from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.objective import Limited, Objective
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
@@ -35,6 +36,7 @@ class Plan:
             target whether the cost stopped falling, and whether all hard limits hold.
         message: Why the planner stopped, and what to try if it did not converge.
         gains: From "ilqr", (T, m, n): apply actions[t] + gains[t] @ (x − states[t]).
+        excess: How far the states pass `lower` or `upper`. Run no plan that has any.
     """
 
     actions: Array
@@ -43,6 +45,7 @@ class Plan:
     converged: bool
     message: str
     gains: Array | None = None
+    excess: float = 0.0
 
 
 def plan(
@@ -67,6 +70,7 @@ def plan(
     """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
 
     For a twin of your own data, the defaults count each entry and action in units of its range.
+    A robot file's efforts and stops always hold: a plan that would pass a stop raises ValueError.
 
     Args:
         model: A twin or a true system.
@@ -84,7 +88,8 @@ def plan(
         restarts: How many random starts may follow if the first one misses.
         iterations: The limit for each start.
         cautious: Whether to keep the states inside the twin's training data.
-        max_rate: The most that an action may change in a step, as a number or one for each.
+        max_rate: The most that an action may change in a step, as a number or one for each, with
+            inf for no limit.
         last_action: What the first change is measured from. The default is the latest past action
             in `start`, or else zero.
     """
@@ -96,7 +101,6 @@ def plan(
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
     planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
-    planner = within(planner, limits := cost.limits(spec.bare, hard=True))
     space = spec.space
 
     def state(name: str, value: ArrayLike) -> Array:
@@ -105,12 +109,20 @@ def plan(
     def off(x: Array, origin: Array) -> Array:
         return space.offsets(x[: spec.bare], origin)
 
-    first, goal = (
-        state("start", start),
-        None if target is None else state("target", target)[: spec.bare],
-    )
+    first, goal = state("start", start), None if target is None else state("target", target)
+    held = np.append(first[space.past_actions], np.zeros(spec.actions))[: spec.actions]
+    last = held if last_action is None else np.atleast_1d(last_action)
+    last = arrays.vector("last_action", last, spec.actions)
+    limits = Limits.of(model, min_action, max_action, max_rate, cost.limits(spec.bare), last)
+    stops = replace(limits, states=model.stops)
+    hard = limits if cost.hard else stops
+    first, goal = limits.inside(first), None if goal is None else limits.inside(goal[: spec.bare])
+    for name, x in {"start": first, "target": goal}.items():
+        if x is not None and (passed := stops.outside(x)):
+            raise ValueError(f"{name} has {passed}, which the robot file gives")
+    planner = within(planner, hard.states)
     units, tolerance = _nearness(scales, None if goal is None else off(first, goal), tolerance)
-    bounds = action_bounds(model, min_action, max_action)[:, None].repeat(steps, axis=1)
+    bounds = limits.bounds(steps, last)
     effort = _EFFORT if effort is None else effort
     if own_units and scales is not None and model.action_range is not None:
         reach = np.abs(model.action_range).max(axis=0)
@@ -121,15 +133,7 @@ def plan(
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
     effort = arrays.nonnegative("effort", effort, spec.actions)
     objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
-    held = np.append(first[space.past_actions], np.zeros(spec.actions))[: spec.actions]
-    last = held if last_action is None else np.atleast_1d(last_action)
-    last = arrays.vector("last_action", last, spec.actions)
-    slew = None if max_rate is None else Slew(checked_rate(max_rate, spec.actions), last)
-    if slew and (np.abs(last.clip(*bounds[:, 0]) - last) > slew.rate).any():
-        raise ValueError(
-            f"max_rate does not allow a first action between min_action and max_action, "
-            f"{bounds[0, 0]} and {bounds[1, 0]}, after a last_action of {last}"
-        )
+    slew = None if limits.rate is None else Slew(limits.rate, last)
     if len(first) < spec.states and spec.space.past:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
         bounds[:, 0] = np.clip(last, *bounds[:, 0])
@@ -170,22 +174,17 @@ def plan(
     states = np.nan_to_num(problem.states(best), nan=np.inf, posinf=np.inf, neginf=np.inf)
     distance = None if goal is None else np.linalg.norm(off(states[-1], goal)[counted])
     message = _message(best, bounds, bool(converged), distance, method)
-    if limits is not None and goal is not None and (goal != goal.clip(*limits))[counted].any():
+    if passed := stops.outside(states):
+        raise ValueError(f"the best plan has {passed}, which the robot file gives: {message}")
+    if goal is not None and (goal != goal.clip(*hard.states))[counted].any():
         message += "; the target itself is outside the hard limits, lower and upper"
-    if stops := cost.stops(spec.bare):
-        worst = max(np.linalg.norm(off(states[t], stop)) for t, stop in stops.items())
+    if waypoints := cost.stops(spec.bare):
+        worst = max(np.linalg.norm(off(states[t], stop)) for t, stop in waypoints.items())
         message += f"; waypoints are missed by up to {worst:.2g}"
     if model.outside(best.outputs[:, : spec.states]).any():
         message += "; it leaves the twin's training data"
         message += "" if cautious else ", so consider cautious=True (--cautious)"
-    return Plan(best.actions, states, best.cost, bool(converged), message, gains)
-
-
-def checked_rate(max_rate: Any, m: int) -> Array:
-    """The argument as (m,), a little inside what was asked."""
-    if not (arrays.floats("max_rate", max_rate) > 0).all():
-        raise ValueError(f"max_rate must be positive, got {max_rate}")
-    return (1 - ROUNDING) * arrays.nonnegative("max_rate", max_rate, m)
+    return Plan(best.actions, states, best.cost, bool(converged), message, gains, best.excess)
 
 
 def _only_limits(cost: Any) -> bool:
@@ -211,30 +210,6 @@ def wary(objective: Objective, model: Dynamics) -> Objective:
         return objective
     low, high = model.domain
     return Limited(objective, model.domain, _WARINESS / np.maximum(high - low, 1e-6) ** 2)
-
-
-def action_bounds(model: Dynamics, low: ArrayLike | None, high: ArrayLike | None) -> Array:
-    """`min_action` and `max_action` as (2, m), with their defaults."""
-    m = model.spec.actions
-    if high is None:
-        if (seen := model.action_range) is None:
-            raise ValueError("max_action must be given for a model that is not a twin")
-        low, high = seen[0] if low is None else low, seen[1]
-    if low is None:
-        size = arrays.nonnegative("max_action", high, m)
-        return np.clip(np.outer([-1, 1], size), *model.action_domain)
-    limits: dict[str, Any] = {"min_action": low, "max_action": high}
-    bounds = np.stack(
-        [arrays.vector(k, v if np.ndim(v) else np.full(m, v), m) for k, v in limits.items()]
-    )
-    if (bounds[0] > bounds[1]).any():
-        raise ValueError(f"min_action must not exceed max_action, got {bounds[0]} and {bounds[1]}")
-    return bounds
-
-
-def with_idle(bounds: Array) -> Array:
-    """Bounds (2, m) that also hold the zero from which a motor starts."""
-    return np.stack([np.minimum(bounds[0], 0), np.maximum(bounds[1], 0)])
 
 
 def _message(best: Solution, bounds: Array, converged: bool, miss: Any, method: str) -> str:

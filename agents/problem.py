@@ -13,15 +13,13 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.limits import ROUNDING
 from neuroenvs.tasks.objective import Objective
 
 SETTLED = "the cost stopped falling"
 OUT_OF_ITERATIONS = "the iteration limit was reached"
 OUT_OF_TIME = "the time budget was spent"
 NOT_FINITE = "the model diverged"
-
-ROUNDING = 1e-9
-"""The share of a rate limit that is kept in hand, so that rounding never passes it."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from neuroenvs.agents.balance import equilibrium
 from neuroenvs.agents.riccati import backward_pass
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.limits import Limits
 from neuroenvs.tasks.objective import Expansion
 
 # By Bryson's rule, each of these costs as much as the largest action does.
@@ -30,10 +31,9 @@ class Regulator(NamedTuple):
     max_rate: Array
 
 
-def regulator(
-    model: Dynamics, states: Array, actions: Array, bounds: Array, max_rate: Array | None
-) -> Regulator:
+def regulator(limits: Limits, states: Array, actions: Array) -> Regulator:
     """The law that follows T actions through bare states (T + 1, ·), and holds the last."""
+    model, bounds, max_rate = limits.model, limits.actions, limits.rate
     spec, space, m = model.spec, model.spec.space, model.spec.actions
     sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
     sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)
@@ -52,6 +52,7 @@ def regulator(
     slopes = slopes[np.minimum(np.arange(len(full) + _HELD_STEPS), len(full) - 1)]
     reach = np.where(np.ptp(bounds, axis=0) > 0, np.ptp(bounds, axis=0) / 2, 1.0)
     max_rate = np.ptp(bounds, axis=0) if max_rate is None else max_rate
+    largest = np.full(m, np.inf) if limits.rate is None else limits.rate
     weights = np.r_[sizes**-2.0, np.zeros(n - spec.bare), reach**-2.0]
     effort = (_CHANGE * np.where(max_rate > 0, max_rate, 1.0)) ** -2.0
     q, r = (np.tile(row, (len(slopes), 1)) for row in (weights, effort))
@@ -60,7 +61,7 @@ def regulator(
     if not np.isfinite(gains).all():
         raise ValueError("the twin diverges there, so it gives no feedback law")
     return Regulator(
-        np.hstack([full, before]), actions - before, gains[: len(full)], bounds, max_rate
+        np.hstack([full, before]), actions - before, gains[: len(full)], bounds, largest
     )
 
 

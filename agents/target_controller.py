@@ -42,7 +42,8 @@ class TargetController(Controller):
                 self._target = space.retract(self._target, share * step)
                 return False
         self._target = target
-        self._balance = balance(self.settings.model, self._task, target, self.settings.bounds)
+        bounds = self.settings.limits.actions
+        self._balance = balance(self.settings.model, self._task, target, bounds)
         return True
 
     def _method(self) -> str:

@@ -87,6 +87,16 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def writable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """An unpickled object's attributes, with a copy of each array that is in read-only memory."""
+    return {
+        name: np.array(value)
+        if isinstance(value, np.ndarray) and not value.flags.writeable
+        else value
+        for name, value in attributes.items()
+    }
+
+
 def wrap(angles: Array) -> Array:
     """Angles moved by whole turns into [−π, π)."""
     return (angles + np.pi) % (2 * np.pi) - np.pi

@@ -4,6 +4,7 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 """
 
 import copy
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -44,9 +45,24 @@ class Dynamics(ABC):
         return unbounded(self.spec.states)
 
     @cached_property
-    def action_domain(self) -> Array:
-        """The same (2, m) for the actions that a plan may use."""
+    def stops(self) -> Array:
+        """The lowest and the highest bare states (2, ·) that the machine allows."""
+        return unbounded(self.spec.bare)
+
+    @cached_property
+    def action_limits(self) -> Array:
+        """The lowest and the highest actions (2, m) that the machine allows."""
         return unbounded(self.spec.actions)
+
+    @cached_property
+    def action_signs(self) -> Array:
+        """No limit (2, m), but for 0 on a side to which an action is not known to go."""
+        return unbounded(self.spec.actions)
+
+    @property
+    def known_angles(self) -> tuple[int, ...]:
+        """The angles that are more than a guess, so that a whole turn is the same pose."""
+        return self.spec.angles
 
     @cached_property
     def action_range(self) -> Array | None:
@@ -222,6 +238,13 @@ class SymbolicDynamics(Dynamics):
     def layout(self) -> Layout:
         """The names and shapes of the parts of `parameters`."""
         return layout_of(self.values)
+
+    @property
+    def current_values(self) -> dict[str, Array]:
+        """The `parameters` by name. They differ from `values` in a copy from `running_on`."""
+        ends = np.cumsum([math.prod(shape) for _, shape in self.layout])
+        parts = zip(self.layout, np.split(self.parameters, ends[:-1]), strict=True)
+        return {name: part.reshape(shape) for (name, shape), part in parts}
 
     @cached_property
     def coefficient_names(self) -> dict[int, str]:

@@ -8,23 +8,28 @@ import numpy as np
 import torch
 
 from neuroenvs import arrays
-from neuroenvs.data.splits import Gapped, split
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.mechanics.tree import Tree
-from neuroenvs.storage import PathLike
+from neuroenvs.files import PathLike
+from neuroenvs.interrupts import interruptible
+from neuroenvs.robots.fitted import robot_for, with_limits
+from neuroenvs.training.angles import still_assumed
 from neuroenvs.training.job import Job
 from neuroenvs.training.models import MODELS, examined, suitable
 from neuroenvs.training.optimisers import OPTIMISERS
 from neuroenvs.training.progress import Progress, progress_bar
-from neuroenvs.training.record import card_for, widened
+from neuroenvs.training.record import unchecked_card, widened, with_error_model
 from neuroenvs.training.rehearsal import checked_start, remembered
 from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.splits import Gapped, split
+from neuroenvs.training.state_space.subspace import one_step_twin
 from neuroenvs.training.walls import with_found_contacts
-from neuroenvs.trust.choice import choose, refine
+from neuroenvs.trust.choice import Choice, choose, refine
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import wanted_horizon
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.twin import Twin
+
+_CHECKING_SECONDS = 2.0  # After Ctrl-C. A twin that takes longer to judge stays unchecked.
 
 
 def fit(
@@ -45,14 +50,15 @@ def fit(
     """Learn a twin from data alone, and judge it on stretches that it never saw.
 
     See `twin.verdict` and `twin.reasons`. An unusable twin is returned too, with a warning. So is
-    the best twin so far after Ctrl-C.
+    the best twin so far after Ctrl-C, within seconds.
 
     Args:
         data: What to learn from.
         model: "auto" tries the models that suit the data until one leaves only noise, and the
             last of `twin.reasons` says what it chose. docs/twins.md lists them all.
         seed: Decides which stretches are held out, the first weights and the order of batches.
-        robot: A URDF or MJCF file, with the geometry of a "tree" and a guess at its inertias.
+        robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias, and
+            the stops and efforts that plans keep to.
         start: An older twin of the same system, to refine on this data and on what it learned
             from. It keeps its form, unless that cannot explain the new data.
         validation: The share of the fitted data that only guides choices, in whole stretches.
@@ -83,8 +89,9 @@ def fit(
             raise ValueError(f"start is a {start.card.model!r} twin, so leave out model and robot")
         same = {"dt": start.dt, "angles": start.spec.angles, "rewards": None, "terminations": None}
         data = replace(data, **same)  # type: ignore[arg-type]
-    tree = None if robot is None else _robot(robot, data)
-    model = model if tree is None else "tree"
+        data = data.with_origin(**vars(data.origin.joined(start.card.origin)))
+    stated, data = (None, data) if robot is None else robot_for(robot, data)
+    model = model if stated is None else "tree"
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
     seed = arrays.count("seed", seed, 0)
     validation = arrays.between("validation", validation, 0.01, 0.5)
@@ -92,8 +99,6 @@ def fit(
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
     _check_device(device)
 
-    if tree is not None:  # The file knows which joints turn.
-        data = replace(data, angles=tuple(np.flatnonzero(~np.array(tree.slides)).tolist()))
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     horizon = wanted_horizon(data, spec.space)
     flat = spec.coordinates and not spec.free_base
@@ -113,40 +118,56 @@ def fit(
         report = Progress(bar, callback)
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
         job = replace(job, optimizer=optimizer, epochs=epochs, device=str(device))
-        job = replace(job, restitution=restitution, robot=tree, start=start)
-        choice = (refine if start else choose)(job, models, horizon)
-        idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
-        if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
-            warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
-        report.stage("checking the twin")
-        # A few dozen coefficients cannot overfit one-step errors, so all steps can calibrate them.
-        checked, rows = (
-            (job.validation, job.training) if choice.twin.has_network else (job.data, None)
-        )
-        card = card_for(choice.twin, data, checked, choice.name, seed, rows)
-        twin = replace(choice.twin, card=widened(card, start.card, steps) if start else card)
-        if report.diverged:
-            twin.card.errors["diverged"] = True
-        if choice.interrupted:
+        job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
+        twins: list[Twin] = []  # Each knows more about itself than the one before.
+
+        def record(choice: Choice, data: Trajectories) -> Twin:
+            card = unchecked_card(choice.twin, data, choice.name, seed)
+            card = widened(card, start, steps) if start else card
+            card = with_limits(card, choice.twin, stated) if stated else card
+            card.errors.update({"diverged": True} if report.diverged else {})
+            twins.append(replace(choice.twin, card=card))
+            return twins[-1]
+
+        def check(choice: Choice) -> None:
+            twin = record(choice, data.with_origin(assumed_angles=still_assumed(choice.twin, data)))
+            # A few dozen coefficients cannot overfit one step, so all steps can calibrate them.
+            rows = (job.validation, job.training) if twin.has_network else (job.data,)
+            twins.append(twin := with_error_model(twin, *rows))
+            notes = choice.reasons(twin) if model == "auto" else ()
+            twins.append(with_verdict(twin, *recorded, notes))
+
+        choice = None
+        with interruptible() as interruption:
+            choice = (refine if start else choose)(job, models, horizon)
+            idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
+            if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
+                warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
+            report.stage("checking the twin")
+            check(choice)
+        if interruption.happened:
+            record(choice := choice or _best_so_far(job), data)
+            with interruptible(_CHECKING_SECONDS):
+                check(choice)
+            twins[-1].card.errors["interrupted"] = True
             warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
-            twin.card.errors["interrupted"] = True
-        twin = with_verdict(twin, *recorded, choice.reasons(twin) if model == "auto" else ())
+    twin = twins[-1]
     twin.warn_if_unusable()
     return twin
 
 
-def _robot(path: PathLike, data: Trajectories) -> Tree:
-    """The file's tree, with a joint for each position."""
-    from neuroenvs.robots.columns import matched
-    from neuroenvs.robots.read import read_robot
-
-    n, m = data.states[0].shape[1] // 2, data.actions[0].shape[1]
-    names = data.origin.states and data.origin.states[:n]
-    tree, columns = matched(read_robot(path), names, data.origin.actions, n, m)
-    if names and columns != sorted(columns):
-        order = ",".join(names[column] for column in columns)
-        raise ValueError(f"the positions must be in the order of {path}, from base to tip: {order}")
-    return tree
+def _best_so_far(job: Job) -> Choice:
+    """A finished model, or the one in hand, or the older twin, or else a linear one."""
+    progress = job.progress
+    if progress.chosen:
+        return Choice(*progress.chosen)
+    if progress.best:
+        return Choice(progress.best, progress.model)
+    if job.start:
+        return Choice(job.start, job.start.card.model)
+    if job.spec.free_base:
+        raise KeyboardInterrupt
+    return Choice(one_step_twin(job.training, job.spec), "state-space")
 
 
 def _check_device(device: str) -> None:

@@ -1,12 +1,7 @@
-"""Files: atomic writes, and the safetensors container of twins and data sets."""
+"""The safetensors container of twins and data sets."""
 
 import hashlib
 import json
-import os
-import re
-import secrets
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,67 +12,12 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-FORMAT_VERSION = 2
+from neuroenvs import files
+from neuroenvs.files import PathLike
 
-PathLike: TypeAlias = str | os.PathLike[str]
+FORMAT_VERSION = 3
+
 Tensors: TypeAlias = dict[str, NDArray[Any]]
-
-
-def check_writable(path: PathLike, kind: str | None = None) -> Path:
-    """Fail now, rather than after long work, if no file of this `kind` may be put at `path`.
-
-    A twin replaces only a twin, and a picture or a table replaces no twin or data set.
-    """
-    path = Path(path)
-    folder = path.resolve().parent
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not folder.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
-    if path.exists() and not path.is_file():
-        raise OSError(f"cannot write {path}: it is a pipe or a device, not a file")
-    if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(f"cannot write {path}: it is read-only")
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror} in {folder}") from None
-    filled = kind != "data set" and path.exists() and path.stat().st_size
-    if filled and (found := kind_of(path)) != kind:
-        what = f"holds a {found}" if found else "is there, and is not a twin"
-        raise FileExistsError(f"cannot write {path}: it {what}. Remove it, or name another file")
-    return path
-
-
-def kind_of(path: PathLike) -> str | None:
-    """Whether a file is a "twin" or a "data set", even if it is damaged past its first bytes."""
-    with Path(path).open("rb") as file:
-        found = re.match(rb'.{8}\{.*?"neuroenvs":.*?"kind\\": \\"([a-z ]+)', file.read(4096), re.S)
-    return found[1].decode() if found else None
-
-
-def unused(path: Path, tag: str) -> Path:
-    """`path`, with the tag put before its suffix as often as it takes to name no existing file."""
-    while path.exists():
-        path = path.with_suffix(f".{tag}{path.suffix}")
-    return path
-
-
-@contextmanager
-def replacing(path: PathLike, kind: str | None = None) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of `path` only if the block succeeds."""
-    path = check_writable(path, kind).resolve()  # Write through a link, not over it.
-    temporary = path.with_name(f".{path.stem[:100]}-{secrets.token_hex(4)}{path.suffix}")
-    try:
-        temporary.touch()
-        if path.exists():
-            shutil.copymode(path, temporary)  # A private file is never open to others.
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write(path: PathLike, kind: str, header: dict[str, Any], tensors: Tensors) -> None:
@@ -86,7 +26,7 @@ def write(path: PathLike, kind: str, header: dict[str, Any], tensors: Tensors) -
     header = json.loads(json.dumps({"format_version": FORMAT_VERSION, "kind": kind, **header}))
     header["sha256"] = _digest(header, tensors)
     content = safetensors.numpy.save(tensors, metadata={"neuroenvs": json.dumps(header)})
-    with replacing(path, kind) as temporary:
+    with files.writing(path, kind) as temporary:
         temporary.write_bytes(content)
 
 

@@ -7,6 +7,7 @@ import click
 
 from neuroenvs.cli import options
 from neuroenvs.cli.fit import save
+from neuroenvs.files import unused
 
 
 @click.command(cls=options.Command)
@@ -27,21 +28,21 @@ def clone(env_id: str, output: Path, minari: bool, strict: bool, **settings: Any
     data set with rewards. The work so far is saved beside the output. After Ctrl-C or a crash, the
     same command goes on where it stopped.
     """
-    from neuroenvs import storage
     from neuroenvs.cloning import loop
+    from neuroenvs.cloning.checkpoint import Checkpoint
     from neuroenvs.data.collection import CollectionError
 
-    storage.check_writable(output, "twin")
+    options.check_outputs({"--output": (output, "twin")}, [env_id])
     checkpoint, source = output.with_suffix(".unfinished.safetensors"), _source(env_id, minari)
-    if checkpoint.exists():
-        click.echo(f"going on from {checkpoint}; remove it to start anew")
+    for path in filter(Path.exists, (checkpoint, Checkpoint(checkpoint).steps_path)):
+        click.echo(f"going on from {path}; remove it to start anew")
     try:
         twin = loop.clone(source, checkpoint=checkpoint, **settings)
     except CollectionError as error:
         if error.data is None:
             raise
-        error.data.save(kept := storage.unused(output.with_suffix(".data.safetensors"), "more"))
-        again = ", and the same command goes on where it stopped" * bool(error.twin)
+        error.data.save(kept := unused(output.with_suffix(".data.safetensors"), "more"))
+        again = ", and the same command goes on where it stopped"
         raise RuntimeError(f"{error}; the data so far is in {kept}{again}") from error
     try:
         save(twin, output, strict)

@@ -47,13 +47,13 @@ def demo(
     from neuroenvs.agents import MPCAgent
     from neuroenvs.envs.assembly import NEURAL
     from neuroenvs.envs.registration import EPISODE_STEPS
-    from neuroenvs.render.video import check_video_path, write_video
+    from neuroenvs.render.video import video_kind, write_video
     from neuroenvs.render.window import Window
     from neuroenvs.trust.pairs import Pair, episode
     from neuroenvs.twins.file import load
 
-    video = check_video_path(video or "demo.gif") if video or not _has_display() else None
-    options.check_outputs({"--video": video}, [path, keywords.get("twin")])
+    if video := video or (None if _has_display() else Path("demo.gif")):
+        options.check_outputs({"--video": (video, video_kind(video))}, [path, keywords.get("twin")])
     if path == Path(NEURAL) and not path.exists():
         path, keywords = None, keywords | {"twin": NEURAL}
     pair = Pair.find(load(path) if path else None, env_id, keywords)

@@ -55,7 +55,7 @@ def evaluate(
     from neuroenvs.trust import evaluation, summary
 
     inputs = [path, *files, *against, keywords.get("twin")]
-    options.check_outputs({"--plot": plot, "--report": report}, inputs)
+    options.check_outputs({"--plot": (plot, "picture"), "--report": (report, "report")}, inputs)
     check_picture_path(plot)
     twin = open_twin(path, keywords)
     named_files = [

@@ -14,8 +14,7 @@ from neuroenvs.cli.sources import described_twin
 @click.option("-o", "--output", default="excite.csv", type=options.FILE, help="The CSV to write.")
 @click.option("--seconds", default=60.0, help="The length of the experiment.")
 @click.option("--dt", type=float, help="Seconds in a step.  [default: the twin's]")
-@options.max_action
-@options.max_rate
+@options.action_limits
 @click.option(
     "--lower", callback=options.limits, help="The lowest positions.  [default: the logs']"
 )
@@ -35,7 +34,7 @@ def excite(path: str | None, output: Path, keywords: dict[str, Any], **settings:
     from neuroenvs.agents import excitation
     from neuroenvs.cli.tables import write_plan
 
-    options.check_outputs({"--output": output}, [path, keywords.get("twin")])
+    options.check_outputs({"--output": (output, "plan")}, [path, keywords.get("twin")])
     if not path:
         options.ignored(["keywords"], "without a twin")
     twin = described_twin(path, keywords) if path else None

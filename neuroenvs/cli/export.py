@@ -8,69 +8,96 @@ import click
 from neuroenvs.cli import options
 from neuroenvs.cli.sources import described_twin
 
+_KINDS = {".c": "C source", ".h": "C header", ".xml": "robot file", ".urdf": "robot file"}
+
 
 @click.command(cls=options.Command)
 @click.argument("path", metavar="TWIN")
 @click.option(
     "-o", "--output", default="twin.c", type=options.FILE, help="A .c, .xml or .urdf file."
 )
+@click.option("--prefix", default="twin", help="What the names in C begin with.")
 @options.keywords
 @click.option("--target", callback=options.numbers, help="Add a controller that holds this state.")
 @click.option("--plan", type=options.FILE, help="Add one that follows a CSV from `neuroenvs plan`.")
-@options.max_action
-@options.max_rate
-def export(path: str, output: Path, keywords: dict[str, Any], **control: Any) -> None:
-    """Write a twin as C99, or as a robot for MuJoCo or ROS.
+@options.action_limits
+@options.state_limits
+@options.force
+def export(path: str, output: Path, prefix: str, keywords: dict[str, Any], **control: Any) -> None:
+    """Write a twin as C, or as a robot for MuJoCo or ROS.
 
-    TWIN is a file or a shipped twin's id. A .c file has no dependencies, and defines twin_step and
-    twin_jacobians, and with --target or --plan also twin_control.
+    TWIN is a file or a shipped twin's id. A .c file has no dependencies, and gets a header beside
+    it. It defines twin_step and twin_jacobians, and with --target or --plan also twin_control.
     A tree of rigid links can also be MJCF (.xml) or URDF (.urdf).
     """
-    from neuroenvs import arrays, storage
-    from neuroenvs.exports.c import c_source
+    from neuroenvs import arrays, files
+    from neuroenvs.exports.c import c_files
     from neuroenvs.robots.write import robot_file
 
     suffix = arrays.choice("the output's suffix", output.suffix, [".c", ".xml", ".urdf"])
-    options.check_outputs({"--output": output}, [path, keywords.get("twin"), control["plan"]])
-    twin = described_twin(path, keywords)
-    text, notes = (c_source(twin), []) if suffix == ".c" else robot_file(twin, suffix)
-    if control["target"] is None and control["plan"] is None:
+    paths = {"--output": output} | (
+        {"its header": output.with_suffix(".h")} if suffix == ".c" else {}
+    )
+    options.check_outputs(
+        {flag: (own, _KINDS[own.suffix]) for flag, own in paths.items()},
+        [path, keywords.get("twin"), control["plan"]],
+    )
+    twin, notes = described_twin(path, keywords), list[str]()
+    if not (controls := control["target"] is not None or control["plan"] is not None):
         options.ignored(control, "without --target or --plan")
-    elif suffix == ".c":
-        text += _controller(twin, **control)
-    else:
+    if suffix == ".c":
+        written = c_files(twin, prefix, [_controller(twin, prefix, **control)] if controls else [])
+        texts = [written.source, written.header]
+    elif controls:
         raise ValueError("--target and --plan add a controller in C, so they need a .c output")
-    with storage.replacing(output) as temporary:
-        temporary.write_text(text, encoding="utf-8")
-    click.echo(f"wrote {output}" + ", which differs from the twin:" * bool(notes))
+    else:
+        options.ignored(["prefix"], "to a robot file")
+        text, notes = robot_file(twin, suffix)
+        texts = [text]
+    for own, text in zip(paths.values(), texts, strict=True):
+        with files.writing(own, _KINDS[own.suffix]) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    names = " and ".join(map(str, paths.values()))
+    click.echo(f"wrote {names}" + ", which differs from the twin:" * bool(notes))
     for note in notes:
         click.echo(f"  {note}")
 
 
-def _controller(twin: Any, target: Any, plan: Path | None, max_action: Any, max_rate: Any) -> str:
+def _controller(
+    twin: Any,
+    prefix: str,
+    target: Any,
+    plan: Path | None,
+    lower: Any,
+    upper: Any,
+    force: bool,
+    **given: Any,
+) -> Any:
     """A plan ends at the target if there is one, and else at rest where it got to."""
     import numpy as np
 
     from neuroenvs import arrays
-    from neuroenvs.agents.planning import action_bounds, checked_rate, with_idle
     from neuroenvs.agents.regulator import regulator
     from neuroenvs.cli.tables import read_plan
-    from neuroenvs.exports.controller import controller_source
+    from neuroenvs.exports.controller import controller
+    from neuroenvs.limits import Limits
+    from neuroenvs.tasks.cost import Cost
 
     spec = twin.spec
+    options.check_usable(twin, force)
     if twin.card.original or spec.free_base or not spec.actions:
         raise ValueError(
             "a linear feedback law needs actions and a fixed base. A clone has twin_policy instead"
         )
-    bounds = with_idle(action_bounds(twin, None, max_action))
-    rate = None if max_rate is None else checked_rate(max_rate, spec.actions)
+    limits = Limits.of(twin, states=Cost(lower=lower, upper=upper).limits(spec.bare), **given)
     states, actions = np.zeros((1, spec.bare)), np.zeros((0, spec.actions))
     if plan:
         states, actions = read_plan(plan, twin)
         states[-1, spec.space.velocities] = 0.0
-        if max_action is None:
-            both = np.vstack([bounds, actions])
-            bounds = np.stack([both.min(axis=0), both.max(axis=0)])
+        if passed := limits.outside_actions(actions):
+            raise ValueError(f"{plan} has {passed}: give the plan's --max-action and --min-action")
     if target is not None:
-        states[-1] = arrays.vector("--target", target, spec.bare)
-    return controller_source(twin, regulator(twin, states, actions, bounds, rate)._asdict())
+        states[-1] = limits.inside(arrays.vector("--target", target, spec.bare), twin.periodic)
+    if passed := limits.outside(states):
+        raise ValueError(f"{'the plan or its target' if plan else '--target'} has {passed}")
+    return controller(twin, limits, regulator(limits, states, actions)._asdict(), prefix)

@@ -7,6 +7,7 @@ import click
 
 from neuroenvs.cli import options
 from neuroenvs.cli.sources import log_options, read_files
+from neuroenvs.files import unused
 
 
 @click.command(cls=options.Command)
@@ -49,7 +50,7 @@ def fit(
     from neuroenvs.envs.survey import survey
     from neuroenvs.twins.file import load
 
-    options.check_outputs({"--output": output}, [*files, settings["robot"], start], "twin")
+    options.check_outputs({"--output": (output, "twin")}, [*files, settings["robot"], start])
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:
@@ -72,11 +73,10 @@ def fit(
 
 def save(twin: Any, output: Path, strict: bool) -> None:
     """Write a new twin. One that was interrupted does not take the place of an existing file."""
-    from neuroenvs import storage
     from neuroenvs.trust.summary import verdict_text
 
     interrupted = twin.card.errors.get("interrupted")
-    twin.save(output := storage.unused(output, "interrupted") if interrupted else output)
+    twin.save(output := unused(output, "interrupted") if interrupted else output)
     error = 100 * twin.card.errors["strict"]
     click.echo(
         f"wrote {output}: model {twin.card.model}, one-step error {error:.3g}% on held-out data"

@@ -10,6 +10,7 @@ import click
 
 from neuroenvs.cli import options
 from neuroenvs.cli.sources import log_options, measured_roles, read_files
+from neuroenvs.files import unused
 
 if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
@@ -30,12 +31,11 @@ def inspect(files: tuple[Path, ...], plot: Path | None, log: dict[str, Any]) -> 
     It prints each column or topic with its unit, rate and runs, and the fit command to go on with.
     Without --positions or --outputs, the columns are guessed from their names.
     """
-    from neuroenvs import storage
     from neuroenvs.render.plots import check_picture_path, write_picture
 
     chosen = measured_roles(log)
-    plot = plot or (storage.unused(Path("inspect.png"), "new") if chosen else None)
-    options.check_outputs({"--plot": plot}, files)
+    plot = plot or (unused(Path("inspect.png"), "new") if chosen else None)
+    options.check_outputs({"--plot": (plot, "picture")}, files)
     check_picture_path(plot)
     guessed = _list(files, log)
     log = log if chosen else guessed | log
@@ -57,7 +57,8 @@ def inspect(files: tuple[Path, ...], plot: Path | None, log: dict[str, Any]) -> 
 
 def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, Any]:
     """Print the columns of each file, and return a guess at those of each role."""
-    from neuroenvs.data.logs import formats, survey
+    from neuroenvs.cli import survey
+    from neuroenvs.data.logs import formats
     from neuroenvs.data.logs.selection import File
     from neuroenvs.data.logs.streams import Timing
 
@@ -66,7 +67,7 @@ def _list(files: tuple[Path, ...], log: dict[str, Any]) -> dict[str, Any]:
     measured = log.get("positions", []) + log.get("outputs", [])
     everything: dict[str, survey.Entry] = {}
     for path in files:
-        file = File.of(*formats.channels(path, measured), timing.runs)
+        file = File.of(*formats.channels(path, measured, 0, log.get("decimal")), timing.runs)
         entries = list(survey.entries(file, timing))
         rows = [("number", "column", "unit", "")]
         rows += [(str(c.number), c.title, c.unit, text) for c, text in entries]

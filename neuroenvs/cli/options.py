@@ -1,16 +1,17 @@
 """Options that several commands share."""
 
+import functools
 import itertools
 import json
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from neuroenvs import storage
+from neuroenvs import files
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 LOG = click.Path(path_type=Path)
@@ -37,17 +38,15 @@ def ignored(names: Iterable[str], reason: str) -> None:
             warnings.warn(f"{option.opts[-1]} does not apply {reason}", stacklevel=1)
 
 
-def check_outputs(
-    outputs: Mapping[str, Path | None], inputs: Iterable[Any], kind: str | None = None
-) -> None:
-    """Refuse outputs that cannot be written, or that are an input or each other."""
+def check_outputs(outputs: Mapping[str, tuple[Path | None, str]], inputs: Iterable[Any]) -> None:
+    """Refuse outputs, each a path and a kind, that are an input, each other, or not writable."""
 
     def same(a: Path, b: Path) -> bool:
         if a.exists() and b.exists():
             return a.samefile(b) or (b.is_dir() and a.resolve().parent.samefile(b))
         return str(a.resolve()).casefold() == str(b.resolve()).casefold()
 
-    given = {flag: path for flag, path in outputs.items() if path}
+    given = {flag: path for flag, (path, _) in outputs.items() if path}
     read = [Path(path) for path in inputs if isinstance(path, str | Path) and Path(path).exists()]
     for (flag, path), source in itertools.product(given.items(), read):
         if same(path, source):
@@ -55,8 +54,8 @@ def check_outputs(
     for (flag, path), (other, second) in itertools.combinations(given.items(), 2):
         if same(path, second):
             raise ValueError(f"{flag} and {other} would both write {path}")
-    for path in given.values():
-        storage.check_writable(path, kind)
+    for flag, path in given.items():
+        files.check_writable(path, outputs[flag][1])
 
 
 def numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -100,13 +99,40 @@ keywords = click.option(
     callback=_keywords,
     help="A keyword of gym.make, such as preset=nonuniform or mass=1,2. May be repeated.",
 )
-max_action = click.option(
-    "--max-action",
-    callback=limits,
-    help="One limit, or one for each action.  [default: the env's, or the logs' range]",
+
+
+def together(*options: Any) -> Callable[[Any], Any]:
+    """Several options as one decorator."""
+    return lambda command: functools.reduce(lambda f, option: option(f), options[::-1], command)
+
+
+def check_usable(twin: Any, force: bool) -> None:
+    """Refuse to make what is run on a machine from an unusable twin."""
+    if twin.verdict == "unusable" and not force:
+        raise ValueError(
+            f"this twin is unusable. {' '.join(twin.reasons[:1])} Record better data with "
+            "`neuroenvs excite`, or pass --force"
+        )
+    twin.warn_if_unusable()
+
+
+action_limits = together(
+    click.option(
+        "--max-action",
+        callback=limits,
+        help="One limit, or one for each action.  [default: the env's, or the logs' range]",
+    ),
+    click.option(
+        "--min-action", callback=limits, help="The same.  [default: minus --max-action, if given]"
+    ),
+    click.option(
+        "--max-rate", callback=limits, help="The most that an action may change in a step, or inf."
+    ),
 )
-max_rate = click.option(
-    "--max-rate", callback=limits, help="The most that an action may change in a step, likewise."
+state_limits = together(
+    click.option("--lower", callback=numbers, help="Hard limits on the state: -1,-1,-inf,-inf."),
+    click.option("--upper", callback=numbers, help="The same."),
 )
+force = click.option("--force", is_flag=True, help="Go on even if the twin is unusable.")
 seed = click.option("--seed", default=0, type=click.IntRange(0), help="The random seed.")
 strict = click.option("--strict", is_flag=True, help="Exit with status 4 if the twin is unusable.")

@@ -24,12 +24,8 @@ from neuroenvs.cli import options
     help="The same.  [default: the env's usual start, or the first log's]",
 )
 @click.option("--steps", default=150, help="The length of the plan.")
-@options.max_action
-@options.max_rate
-@click.option(
-    "--lower", callback=options.numbers, help="Hard limits on the state: -1,-1,-inf,-inf."
-)
-@click.option("--upper", callback=options.numbers, help="The same.")
+@options.action_limits
+@options.state_limits
 @click.option(
     "--effort",
     type=float,
@@ -39,6 +35,7 @@ from neuroenvs.cli import options
 @click.option("--cautious", is_flag=True, help="Keep the states inside the twin's training data.")
 @click.option("-o", "--output", type=options.FILE, help="Write times, actions and states as CSV.")
 @click.option("--video", type=options.FILE, help="Write a .gif or .mp4 of the plan.")
+@options.force
 @options.seed
 def plan(
     path: Path | None,
@@ -47,6 +44,8 @@ def plan(
     target: list[float] | None,
     start: list[float] | None,
     max_action: Any,
+    min_action: Any,
+    force: bool,
     lower: list[float] | None,
     upper: list[float] | None,
     method: str | None,
@@ -56,23 +55,24 @@ def plan(
 ) -> None:
     """Find actions that take a twin to a target.
 
-    They are replayed on the true system, if that is known. If the target is out of reach or the
-    hard limits cannot be kept, the best plan is still written, and the exit status is 3.
+    They are replayed on the true system, if that is known. If the target is out of reach, the best
+    plan is still written, and the exit status is 3. A plan that passes a hard limit has that
+    status too, and is not written.
     """
     import numpy as np
 
     from neuroenvs import agents
-    from neuroenvs.agents.planning import with_idle
     from neuroenvs.cli.tables import write_plan
-    from neuroenvs.render.video import check_video_path, write_video
+    from neuroenvs.render.video import video_kind, write_video
     from neuroenvs.trust.pairs import Pair
     from neuroenvs.twins.file import load
 
-    options.check_outputs({"--output": output, "--video": video}, [path, keywords.get("twin")])
-    video = video and check_video_path(video)
+    outputs = {"--output": (output, "plan"), "--video": (video, video_kind(video) if video else "")}
+    options.check_outputs(outputs, [path, keywords.get("twin")])
     pair = Pair.find(load(path) if path else None, env_id, keywords)
     env: Any = pair.neural().unwrapped
     model, (low, high) = env.dynamics, env.task.bounds()
+    options.check_usable(model, force)
     wanted = f"{model.spec.bare} numbers: {','.join(model.state_names)}"
     if target is None and (pair.system is None or not env.target.size):
         raise ValueError(f"--target is needed, as {wanted}")
@@ -80,22 +80,25 @@ def plan(
         if state is not None and len(state) not in (model.spec.bare, model.spec.states):
             raise ValueError(f"{name} has {len(state)} numbers, and must be {wanted}")
     env.reset(seed=settings["seed"], options={"state": start})  # Refuses an impossible start.
-    if pair.system is None and env.target.size and "max_action" not in keywords:
-        low, high = with_idle(model.card.action_range)  # A motor may only push.
     usual = env.task.starts[0].mean(axis=0) if env.target.size else env.state
     first, goal = start or usual, env.target if target is None else target
-    limits: dict[str, Any] = (
-        {"max_action": high, "min_action": low}
-        if max_action is None
-        else {"max_action": max_action}
-    )
+    limits: dict[str, Any] = {"max_action": max_action, "min_action": min_action}
+    if max_action is None and pair.system is None:
+        limits = {name: keywords.get(name) if own is None else own for name, own in limits.items()}
+    elif max_action is None:
+        limits = {"max_action": high, "min_action": low if min_action is None else min_action}
     if lower or upper:
         limits["cost"] = agents.Cost(lower=lower, upper=upper, hard=True)
-    plans = {
-        name: agents.plan(model, first, goal, method=name, **limits, **settings)
-        for name in (("shooting", "ilqr") if method is None else (method,))
-    }
-    method, result = min(plans.items(), key=lambda item: (not item[1].converged, item[1].cost))
+    plans, refusals = {}, []
+    for name in ("shooting", "ilqr") if method is None else (method,):
+        try:
+            plans[name] = agents.plan(model, first, goal, method=name, **limits, **settings)
+        except ValueError as error:  # Only one of the methods may fail to keep a robot's stops.
+            refusals.append(error)
+    if not plans:
+        raise refusals[0]
+    method = min(plans, key=lambda k: (not plans[k].converged, plans[k].excess, plans[k].cost))
+    result = plans[method]
     click.echo(f"start: {','.join(f'{x:.3g}' for x in first)}")
     click.echo(f"{method}: {result.message}")
 
@@ -106,7 +109,9 @@ def plan(
             model.spec.space.difference(states[-1], np.array(goal[: states.shape[1]]))
         )
         click.echo(f"replayed open loop on the true system, it ends {miss:.2g} from the target")
-    if output:
+    if output and result.excess:
+        click.echo(f"did not write {output}, since the plan passes the hard limits")
+    elif output:
         write_plan(
             output, model.action_names + model.state_names, model.dt, result.actions, result.states
         )

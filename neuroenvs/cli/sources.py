@@ -11,7 +11,7 @@ import click
 
 from neuroenvs.cli import options
 from neuroenvs.envs.registration import system_of
-from neuroenvs.storage import kind_of
+from neuroenvs.files import stored_kind
 
 if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
@@ -69,8 +69,10 @@ LOG_OPTIONS = {
     ),
     "quaternion": click.option("--quaternion", help="wxyz or xyzw.  [default: from the header]"),
     "degrees": click.option(
-        "--degrees/--radians", default=None, help="The unit of angles.  [default: from the header]"
+        "--degrees/--radians", default=None, help="The unit of angles that state none."
     ),
+    "missing": _columns("--missing", "The numbers that stand for no reading, or none."),
+    "decimal": click.option("--decimal", help="The decimal mark.  [default: from the numbers]"),
 }
 
 
@@ -82,9 +84,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
         log = {name: value for name in LOG_OPTIONS if (value := given.pop(name)) is not None}
         command(log=log, **given)
 
-    return functools.reduce(
-        lambda function, option: option(function), reversed(LOG_OPTIONS.values()), gathered
-    )
+    return options.together(*LOG_OPTIONS.values())(gathered)
 
 
 def measured_roles(log: dict[str, Any]) -> set[str]:
@@ -99,7 +99,7 @@ def read_files(files: Sequence[Path], log: dict[str, Any], twin: Any = None) -> 
     from neuroenvs.data.logs.read import read_log
     from neuroenvs.data.trajectories import Trajectories
 
-    saved = [p for p in files if p.suffix == ".safetensors" or (p.is_file() and kind_of(p))]
+    saved = [p for p in files if p.suffix == ".safetensors" or (p.is_file() and stored_kind(p))]
     if len(saved) == len(files):
         options.ignored(LOG_OPTIONS, "to a saved data set, which is used as it is")
         return functools.reduce(operator.add, map(Trajectories.load, files))
@@ -116,9 +116,13 @@ def read_files(files: Sequence[Path], log: dict[str, Any], twin: Any = None) -> 
         )
     if "angles" in log:
         settings["angles"] = [name for name in log["angles"] if name != "none"]
+    if "missing" in log:
+        settings["missing"] = [float(code) for code in log["missing"] if code != "none"]
     if settings.get("time") == ["none"]:
         settings["time"] = None
     data = read_log(files, **settings)
+    if twin and "angles" not in log:  # The twin's own list of angles is no new evidence.
+        data = data.with_origin(assumed_angles=twin.card.origin.assumed_angles)
     click.echo(data.report, err=True)
     return data
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neuroenvs import storage
+from neuroenvs import files
 from neuroenvs.arrays import Array
 from neuroenvs.data.logs.formats import channels
 from neuroenvs.dynamics import Dynamics
@@ -24,7 +24,7 @@ def write_plan(path: Path, names: list[str], dt: float, actions: Array, states: 
     rows = np.column_stack([times, actions, states[:-1]])[:, : 1 + len(names)]
     # Where semicolons part the cells, a formula could also begin after one.
     odd = any(re.search(r"[;\t\r]", name) for name in names)
-    with storage.replacing(path) as temporary:
+    with files.writing(path, "plan") as temporary:
         table = pd.DataFrame(rows, columns=_header(names))
         table.to_csv(temporary, index=False, quoting=csv.QUOTE_NONNUMERIC if odd else 0)
 

@@ -10,9 +10,10 @@ from neuroenvs.arrays import Array
 from neuroenvs.cloning.imagination import Imagination, new_policy
 from neuroenvs.cloning.model import Model, new_members
 from neuroenvs.cloning.settings import SETTINGS
-from neuroenvs.data.splits import lasting_split
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.training.record import card_for
+from neuroenvs.training.record import unchecked_card, with_error_model
+from neuroenvs.training.splits import lasting_split
+from neuroenvs.trust.returns import policy_returns
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.card import Original
 from neuroenvs.twins.ensemble import EnsembleTwin
@@ -90,16 +91,21 @@ class Learner:
             self._imagination.train(part, progress)
             tick()
 
-    def twin(self, known: Experience, unspent: int = 0) -> EnsembleTwin:
-        """The clone as it is now, with its verdict on the held-out steps."""
+    def twin(self, known: Experience, unspent: int, trial: Trajectories | None) -> EnsembleTwin:
+        """The clone as it is now, with its verdict on the held-out steps and on any `trial`.
+
+        That holds episodes of its policy on the original.
+        """
         (data, original, starts), model = known, self._model
         (training, validation, test), equation = lasting_split(data), model.equation
         parts = model.mean.networks(), dict(model.tables), equation.projection.circles
         twin = EnsembleTwin(replace(equation.spec, dt=data.dt), *parts, self.policy, data, unspent)
-        card = card_for(twin, data, data.stretches(validation), "clone", self._seed)
-        card = replace(card, starts=starts, original=original)
-        card.errors.update({"interrupted": True} if unspent else {})
-        return with_verdict(replace(twin, card=card), data, test, training)
+        card = replace(unchecked_card(twin, data, "clone", self._seed), starts=starts)
+        twin = with_error_model(replace(twin, card=card), data.stretches(validation))
+        twin = replace(twin, card=replace(twin.card, original=original))
+        twin.card.errors.update({"interrupted": True} if unspent else {})
+        twin.card.errors.update({"returns": policy_returns(twin, trial)} if trial else {})
+        return with_verdict(twin, data, test, training)
 
     def _take(self, known: Experience) -> None:
         training = lasting_split(known.data)[0]

@@ -4,18 +4,20 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from neuroenvs import arrays, storage
+from neuroenvs import arrays, files
 from neuroenvs.cloning import sources
+from neuroenvs.cloning.checkpoint import Checkpoint, fingerprint
 from neuroenvs.cloning.learner import Experience, Learner
 from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.data.collection import CollectionError
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.files import PathLike
+from neuroenvs.interrupts import interruptible
 from neuroenvs.training.progress import progress_bar
 from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.file import load
@@ -30,15 +32,17 @@ def clone(
     steps: int = 20_000,
     seed: int = 0,
     *,
-    start: Twin | storage.PathLike | None = None,
-    checkpoint: storage.PathLike | None = None,
+    start: Twin | PathLike | None = None,
+    checkpoint: PathLike | None = None,
     device: str = "cpu",
     progress: bool = True,
 ) -> Twin:
     """Learn a stand-in for an env, for `gym.make("NeuroTwin-v0", twin=...)`, and its `policy`.
 
     It explores at random. Then it alternates training an ensemble, training the policy inside that,
-    and taking real steps with the policy. After Ctrl-C it warns and returns the clone so far.
+    and taking real steps with the policy. The last steps try the finished policy, for the verdict.
+    After Ctrl-C it warns and returns the clone so far. If there is none yet, the KeyboardInterrupt
+    has the real steps as its `data`, and they are saved beside any checkpoint.
 
     Args:
         env: An env or its id. Or `Trajectories` with rewards, or a Minari data set.
@@ -46,7 +50,7 @@ def clone(
         seed: For the env, the exploration and the training.
         start: An earlier clone or its file, to go on from with its data.
         checkpoint: A file to save the clone in as it goes. If that holds an unfinished run, the run
-            goes on where it stopped, with what was left of its budget.
+            goes on where it stopped, with what was left of its budget. Another env's is refused.
         device: Where torch trains the networks.
         progress: Whether to show a progress bar, with the real return so far.
 
@@ -55,46 +59,31 @@ def clone(
             its `twin` the clone so far, if there is one.
     """
     steps, seed = arrays.count("steps", steps, _FEWEST_STEPS), arrays.count("seed", seed, 0)
-    older, path = (
-        _earlier(start),
-        None if checkpoint is None else storage.check_writable(checkpoint, "twin"),
-    )
-    if saved := _unfinished(path, env):
-        older, steps = saved, saved.unspent
-    run = _Run(older, seed, device, path, progress)
+    saved = None if checkpoint is None else Checkpoint(files.check_writable(checkpoint, "twin"))
+    run = _Run(_earlier(start), seed, device, saved, progress)
     try:
-        if isinstance(env, gym.Env | str):
-            with sources.opened(env, seed) as (opened, spec, probes):
-                run.online(sources.Live(opened, spec, older, seed, steps), steps - probes)
-        elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
-            run.offline(Experience.of(saved) if saved else sources.recorded(env, older))
-        else:
-            raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
-    except KeyboardInterrupt:
-        if not run.trained:
-            raise
-        warnings.warn("cloning was interrupted, so this is the best twin so far", stacklevel=2)
+        with interruptible() as interruption:
+            if isinstance(env, gym.Env | str):
+                with sources.opened(env, seed) as (opened, single, probes):
+                    run.online(opened, single, steps, probes)
+            elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
+                run.offline(env)
+            else:
+                raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
+        if interruption.happened and not run.trained:
+            raise KeyboardInterrupt
+        twin = run.twin()
     except CollectionError as error:
+        run.keep_steps()
         error.twin = run.twin() if run.trained else None
         raise
-    twin = run.twin()
+    except KeyboardInterrupt as error:
+        error.data = run.keep_steps()  # type: ignore[attr-defined]
+        raise
+    if interruption.happened:
+        warnings.warn("cloning was interrupted, so this is the best twin so far", stacklevel=2)
     twin.warn_if_unusable()
     return twin
-
-
-def _unfinished(path: Path | None, env: Any) -> EnsembleTwin | None:
-    """The run that a checkpoint holds, if there is more to do."""
-    saved = load(path) if path and path.exists() and path.stat().st_size else None
-    if not (isinstance(saved, EnsembleTwin) and saved.unspent and saved.card.original):
-        return None
-    name = (
-        env.split(":")[-1]
-        if isinstance(env, str)
-        else getattr(getattr(env, "spec", None), "id", "")
-    )
-    if name and not (saved.card.original.id or name).startswith(name):
-        raise ValueError(f"{path} holds an unfinished clone of {saved.card.original.id}: remove it")
-    return saved
 
 
 def _earlier(start: Any) -> EnsembleTwin | None:
@@ -115,39 +104,61 @@ class _Run:
         start: EnsembleTwin | None,
         seed: int,
         device: str,
-        path: Path | None,
+        checkpoint: Checkpoint | None,
         shown: bool,
     ) -> None:
         self._start, self._seed, self._device = start, seed, device
-        self._path, self._shown = path, shown
+        self._checkpoint, self._shown = checkpoint, shown
+        self._live: sources.Live | None = None
+        self._trial: Trajectories | None = None
+        self._saved_steps = 0  # Of this call's real steps, those that the checkpoint holds.
         self._learner: Learner | None = None
         self._known: Callable[[], Experience]
         self._left: Callable[[], int]
         self.trained, self._finished, self._saved_at = False, False, -np.inf
 
-    def online(self, live: sources.Live, budget: int) -> None:
+    def online(self, env: Any, single: gym.Env[Any, Any], steps: int, probes: int) -> None:
         """Alternate real steps and learning. A vector env's steps come in whole batches."""
-        recorder, size = live.recorder, live.recorder.env.size
-        self._known, self._left = live.known, lambda: budget - recorder.steps
-        whole = budget + (self._start.data.steps if self._start and self._start.unspent else 0)
+        mark, begun = fingerprint(single), self._start.data if self._start else None
+        env_id, checkpoint = getattr(single.spec, "id", None), self._checkpoint
+        if checkpoint and (saved := checkpoint.unfinished(env_id, mark, begun)):
+            self._start, steps = saved, saved.unspent
+        earlier = checkpoint and checkpoint.steps(mark)
+        self._live = live = sources.Live(env, single, self._start, self._seed, steps)
+        recorder, size, total = live.recorder, live.recorder.env.size, steps - probes
+        if earlier:
+            recorder.adopt(earlier)
+        self._known, self._left = live.known, lambda: total - recorder.steps
+        spent = self._start.data.steps if self._start and self._start.unspent else 0
+        trial = max(
+            0, min(round(SETTINGS.trial[0] * (spent + total)), SETTINGS.trial[1], total - size)
+        )
+        budget, whole = total - trial, spent + total - trial
         rounds = max(SETTINGS.fewest_rounds, round(whole / SETTINGS.round_steps))
         each, work = whole / rounds, max(whole, SETTINGS.least_work) / rounds
-        first = each if self._start else max(SETTINGS.random_share * budget, _FEWEST_STEPS / 2)
+        first = each if self._start else max(SETTINGS.random_share * total, _FEWEST_STEPS / 2)
+        first = min(first, budget)
         ends = np.linspace(budget, first, 1 + max(0, round((budget - first) / each)))[::-1]
         policy = self._start.policy if self._start else None
         boost = min(SETTINGS.last_round, SETTINGS.last_share * rounds)
         with progress_bar(self._shown) as bar:
-            bar.reset(budget)
+            bar.reset(total)
             for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
                 if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
                     live.run(max(wanted, size), policy, self._longest(live, progress), bar.update)
                 known, outermost = live.known(), end == budget or not self.trained
                 bar.set_postfix_str(f"real return {known.recent_return():.4g}")
                 policy = self._learn(known, work * (boost if outermost else 1), progress)
+            if policy and (left := self._left() // size * size) > 0:
+                self._trial = live.trial(left, policy, bar.update)
         self._finished = True
 
-    def offline(self, known: Experience) -> None:
+    def offline(self, source: Any) -> None:
         """Learn from a data set alone."""
+        known, checkpoint = sources.recorded(source, self._start), self._checkpoint
+        mark = known.original.fingerprint
+        if checkpoint and (saved := checkpoint.unfinished(known.original.id, mark, known.data)):
+            self._start = saved
         self._known, self._left = lambda: known, lambda: _FEWEST_STEPS
         if known.data.steps < _FEWEST_STEPS:
             raise ValueError(f"a clone needs {_FEWEST_STEPS} steps, and got {known.data.steps}")
@@ -160,11 +171,22 @@ class _Run:
     def twin(self) -> EnsembleTwin:
         """The clone so far, which is also saved if there is a checkpoint."""
         assert self._learner
-        twin = self._learner.twin(self._known(), 0 if self._finished else max(self._left(), 1))
-        if self._path:
-            twin.save(self._path)
+        unspent = 0 if self._finished else max(self._left(), 1)
+        twin = self._learner.twin(self._known(), unspent, self._trial)
+        if self._checkpoint:
+            self._checkpoint.save(twin)
+            self._saved_steps = self._live.recorder.steps if self._live else 0
         self._saved_at = time.monotonic()
         return twin
+
+    def keep_steps(self) -> Trajectories | None:
+        """This call's real steps. Those that the checkpoint lacks are saved beside it."""
+        if not (self._live and self._live.recorder.steps):
+            return None
+        data = self._live.recorder.data()
+        if self._checkpoint and data.steps > self._saved_steps:
+            self._checkpoint.save_steps(data, self._saved_steps, self._live.fingerprint)
+        return data
 
     def _longest(self, live: sources.Live, progress: float) -> float:
         if not live.limit_known or (self._learner and self._learner.curious):
@@ -176,7 +198,7 @@ class _Run:
             self.trained = True
             if count:
                 count()
-            if self._path and time.monotonic() > self._saved_at + SETTINGS.saving:
+            if self._checkpoint and time.monotonic() > self._saved_at + SETTINGS.saving:
                 self.twin()
 
         self._learner = self._learner or Learner(known, self._start, self._seed, self._device)

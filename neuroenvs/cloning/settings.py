@@ -31,6 +31,7 @@ class Settings:
     longest_search: int = 1000  # The same, while it seeks new states or the time limit.
     recent: int = 1000  # The steps whose return the progress bar shows.
     recency: float = 2.0  # Rows are drawn by their place in the data, to this power less one.
+    trial: tuple[float, int] = (0.1, 1000)  # The share of the steps that try the policy, at most.
     saving: float = 30.0  # Seconds between checkpoints.
 
     # The ensemble.

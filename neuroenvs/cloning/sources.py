@@ -2,7 +2,8 @@
 
 import math
 import os
-import time
+import sys
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,11 +16,12 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from neuroenvs.arrays import thinned
+from neuroenvs.cloning.checkpoint import fingerprint
 from neuroenvs.cloning.learner import Experience
 from neuroenvs.cloning.settings import SETTINGS
+from neuroenvs.cloning.truncation import Truncation, explained
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.collection import Recorder
-from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.integrations.minari import observed
 from neuroenvs.twins.card import Original
@@ -49,12 +51,12 @@ def _after(start: EnsembleTwin | None, known: Experience) -> Experience:
     data, original, starts = known
     codings = {"states": original.observations, "actions": original.actions}
     named: Any = {key: coding.names for key, coding in codings.items() if not coding.plain}
-    data = replace(data, source=data.source | Origin(**named).source())
+    data = data.with_origin(report=[], **named)  # The report names the user's files.
     if start:
         old = Experience.of(start)
         data, starts = old.data + replace(data, dt=start.dt), np.vstack([old.starts, starts])
-        limit = original.episode_steps or old.original.episode_steps
-        original = replace(original, id=original.id or old.original.id, episode_steps=limit)
+        unknown = (name for name, value in vars(original).items() if value is None)
+        original = replace(original, **{name: getattr(old.original, name) for name in unknown})
     return Experience(data, original, thinned(starts, _MOST_STARTS))
 
 
@@ -68,11 +70,12 @@ def recorded(source: Any, start: EnsembleTwin | None) -> Experience:
     ends = data.terminations or [np.zeros(len(u), bool) for u in data.actions]
     data = replace(data, terminations=ends, contacts=None, angles=(), free_base=False)
     spec = getattr(getattr(source, "spec", None), "env_spec", None)
-    lengths = [len(own) for own in ends if not own[-1]]
-    limit = getattr(spec, "max_episode_steps", None) or max(lengths, default=None)
+    # The last episode was most likely cut short by the end of the recording.
+    cut = [e for e, own in enumerate(ends[:-1] or ends) if not own[-1]]
+    limit, extent = explained(data, cut, getattr(spec, "max_episode_steps", None))
     codings = _codings(data, start)
     check_start(start, *codings)
-    original = Original(getattr(spec, "id", None), limit, *codings)
+    original = Original(getattr(spec, "id", None), limit, *codings, extent=extent)
     return _after(start, Experience(data, original, np.array([x[0] for x in data.states])))
 
 
@@ -97,22 +100,40 @@ def _codings(data: Trajectories, start: EnsembleTwin | None) -> tuple[Coding, Co
 
 
 class Live:
-    """An env that is being stepped."""
+    """An env that is being stepped, alone or as a vector of its like."""
 
     def __init__(
-        self, env: Any, spec: Any, start: EnsembleTwin | None, seed: int, steps: int
+        self, env: Any, single: gym.Env[Any, Any], start: EnsembleTwin | None, seed: int, steps: int
     ) -> None:
         seed += start.data.steps if start else 0  # Or it would repeat that one's episodes.
         self.recorder = Recorder(env, seed, physical=False)
-        self._spec, self._start, self._rng = spec, start, np.random.default_rng([seed, 1])
+        self._single, self._start, self._rng = single, start, np.random.default_rng([seed, 1])
+        self.fingerprint = fingerprint(single)
         check_start(start, self.recorder.env.observations, self.recorder.env.actions)
         self._starts = self.recorder.starts(min(_MOST_STARTS, steps // 20))
 
     def known(self) -> Experience:
         """All the steps so far."""
         codings = self.recorder.env.observations, self.recorder.env.actions
-        original = Original(getattr(self._spec, "id", None), self._time_limit(), *codings)
-        return _after(self._start, Experience(self.recorder.data(), original, self._starts))
+        data, fps = self.recorder.data(), self._single.metadata.get("render_fps")
+        limit, extent = self._truncation(data)
+        original = Original(
+            getattr(self._single.spec, "id", None),
+            limit,
+            *codings,
+            render_fps=np.array(fps).tolist(),
+            fingerprint=self.fingerprint,
+            extent=extent,
+        )
+        return _after(self._start, Experience(data, original, self._starts))
+
+    def trial(self, steps: int, policy: Policy, count: Callable[[int], Any]) -> Trajectories:
+        """New episodes of the policy without its noise."""
+        recorder, first = self.recorder, len(self.recorder.episodes)
+        recorder.restart()
+        self.run(steps, replace(policy, deviation=0 * policy.deviation), np.inf, count)
+        data = recorder.data()
+        return data.stretches((e, 0, len(u)) for e, u in enumerate(data.actions) if e >= first)
 
     def run(
         self, steps: int, policy: Policy | None, longest: float, count: Callable[[int], Any]
@@ -137,35 +158,41 @@ class Live:
             self._start and self._start.card.original and self._start.card.original.episode_steps
         )
         longest = max((len(each["actions"]) for each in self.recorder.episodes), default=0)
-        return bool(self._time_limit() or before or longest >= SETTINGS.longest_search)
+        seen = before or (self.recorder.steps and self._truncation(self.recorder.data()).steps)
+        seen = seen or self._stated_limit()
+        return bool(seen or longest >= SETTINGS.longest_search)
 
-    def _time_limit(self) -> int | None:
-        """The env's stated limit, in its wrappers' steps, or else where it was seen to truncate."""
-        recorder, limit = self.recorder, getattr(self._spec, "max_episode_steps", None)
+    def _truncation(self, data: Trajectories) -> Truncation:
+        return explained(data, self.recorder.truncated, self._stated_limit())
+
+    def _stated_limit(self) -> int | None:
+        """That of its spec or its `TimeLimit`, in its outermost wrapper's steps."""
+        limit = getattr(self._single.spec, "max_episode_steps", None)
         with suppress(AttributeError):
-            limit = limit or recorder.env.env.get_wrapper_attr("_max_episode_steps")
-        if not limit or (recorder.repeats > 1 and recorder.truncated_at):
-            return recorder.truncated_at
-        return math.ceil(int(limit) / recorder.repeats)
+            limit = limit or self._single.get_wrapper_attr("_max_episode_steps")
+        return limit and math.ceil(int(limit) / self.recorder.repeats)
 
 
 @contextmanager
 def opened(env: gym.Env[Any, Any] | str, seed: int) -> Iterator[tuple[Any, Any, int]]:
-    """The env to step, its spec, and how many steps it took to find out how to run it."""
+    """The env to step, a single one of it, and the steps that it took to find how to run it.
+
+    Workers are only ever forked, since any other kind would run the caller's script again.
+    """
     if isinstance(env, gym.Env):
-        yield env, env.spec, 0
+        yield env, env, 0
         return
     with gym.make(env) as probe:
         recorder = Recorder(probe, seed, physical=False)
-        recorder.run(2)
-        began = time.perf_counter()
-        recorder.run(_PROBES - 2)
-        size = min(os.cpu_count() or 1, 16)
-        if time.perf_counter() - began < (_PROBES - 2) * _SLOW_STEP or size == 1:
-            yield probe, probe.spec, _PROBES
+        fastest = min(timeit.repeat(lambda: recorder.run(1), number=1, repeat=_PROBES))
+        size = min(os.cpu_count() or 1, 16) if sys.platform == "linux" else 1
+        if fastest < _SLOW_STEP or size == 1:
+            yield probe, probe, _PROBES
             return
-    vector = gym.make_vec(env, size, "async", {"autoreset_mode": AutoresetMode.DISABLED})
+    vector = gym.make_vec(
+        env, size, "async", {"autoreset_mode": AutoresetMode.DISABLED, "context": "fork"}
+    )
     try:
-        yield vector, probe.spec, _PROBES
+        yield vector, probe, _PROBES
     finally:
         vector.close(terminate=True)

@@ -226,7 +226,7 @@ def _record(space: Any) -> dict[str, Any]:
             "options": _Leaf((), space).options,
             "start": np.ravel(space.start).tolist(),
         }
-    return found | ({"binary": True} if isinstance(space, MultiBinary) else {})
+    return found | ({"binary": np.ndim(space.n) + 1} if isinstance(space, MultiBinary) else {})
 
 
 def _restore(record: dict[str, Any], limits: Iterator[Array]) -> Space[Any]:
@@ -241,10 +241,14 @@ def _restore(record: dict[str, Any], limits: Iterator[Array]) -> Space[Any]:
     )
     if "options" in record:
         n, start = (np.reshape(record[name], shape)[()] for name in ("options", "start"))
-        return MultiDiscrete(n, dtype, start=start) if shape else Discrete(int(n), start=int(start))
-    if "binary" in record:
-        return MultiBinary(shape[0] if len(shape) == 1 else shape)
-    if np.dtype(dtype).kind == "i":  # The largest whole number is no float.
-        box = np.where(box < 2.0**63, box.clip(max=2.0**62).astype(dtype), np.iinfo(dtype).max)
+        if shape:
+            return MultiDiscrete(n, dtype, start=start)
+        typed: Any = {} if dtype is np.int64 else {"dtype": dtype}  # New in Gymnasium 1.2.
+        return Discrete(int(n), start=int(start), **typed)
+    if "binary" in record:  # MultiBinary(3) is not equal to MultiBinary([3]).
+        return MultiBinary(shape[0] if len(shape) == record["binary"] == 1 else shape)
+    if np.dtype(dtype).kind in "iu":  # The largest whole number is no float.
+        most = np.iinfo(dtype).max
+        box = np.where(box < most, box.clip(max=2.0**62).astype(dtype), most)
     low, high = (np.array(side, dtype) for side in box)
     return Box(low, high, dtype=dtype)

@@ -75,7 +75,7 @@ class Recorder:
     """Steps an env and keeps its episodes. No jump across a reset is stored as a transition.
 
     Attributes:
-        truncated_at: The length of the longest episode that the env itself cut off.
+        truncated: The episodes that the env itself cut off, by their place in `episodes`.
     """
 
     def __init__(self, env: Any, seed: int, longest: float = np.inf, physical: bool = True) -> None:
@@ -83,7 +83,7 @@ class Recorder:
         self.space, size = self.env.actions.box, self.env.size
         self.rng = np.random.default_rng(seed)
         self.spec = self.env.spec if physical else None
-        self.truncated_at: int | None = None
+        self.truncated: list[int] = []
         self.steps, self.longest, self.seed = 0, longest, seed
         self.episodes: list[dict[str, list[Any]]] = []
         self._current: list[dict[str, list[Any]] | None] = [None] * size
@@ -126,6 +126,20 @@ class Recorder:
             if count:
                 count(self.steps - before)
 
+    def adopt(self, data: Trajectories) -> None:
+        """Count these episodes as its own first ones, and go on with another seed."""
+        names = "states", "actions", "rewards", "terminations"
+        for episode in zip(*(getattr(data, name) for name in names), strict=True):
+            self.episodes.append(dict(zip(names, map(list, episode), strict=True)))
+        self.steps += data.steps
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin new episodes at the next step."""
+        self._observations, self._current = None, [None] * self.env.size
+        self._ages[:], self._waiting = 0, np.zeros(self.env.size, bool)
+        self.seed += self.steps
+
     def starts(self, resets: int) -> Array:
         """The first observations of about this many unstepped episodes. Call it before `run`."""
         seeds = [self.seed + 2**20] + [None] * (resets // self.env.size)
@@ -142,7 +156,11 @@ class Recorder:
 
     def data(self) -> Trajectories:
         """Every episode so far, with those still running."""
-        fields: Any = {name: [each[name] for each in self.episodes] for name in self.episodes[0]}
+        episodes = [(e, len(e["terminations"])) for e in self.episodes]  # Ctrl-C may cut a step.
+        fields: Any = {
+            name: [e[name][: n + (name == "states")] for e, n in episodes if n]
+            for name in self.episodes[0]
+        }
         if spec := self.spec:
             return Trajectories.from_arrays(
                 **fields, dt=spec.dt, angles=spec.angles, free_base=spec.free_base
@@ -193,8 +211,8 @@ class Recorder:
                     _Transition(*map(np.ravel, (self._observations[row], actions[row], after)))
                 ]
             self._keep(row, found, np.asarray(rewards[row]).item(), terminated[row], goal)
-            if truncated[row]:
-                self.truncated_at = max(self.truncated_at or 0, int(self._ages[row]))
+            if truncated[row] and not terminated[row] and (episode := self._current[row]):
+                self.truncated += [i for i, own in enumerate(self.episodes) if own is episode]
         if mode == AutoresetMode.NEXT_STEP:
             self._waiting = ended
         elif (
@@ -226,8 +244,8 @@ class Recorder:
             episode["states"].append(step.after)
             episode["actions"].append(step.action)
             episode["rewards"].append(reward / len(found))
-            episode["terminations"].append(terminated and step is found[-1])
             if step.contacts is not None:
                 episode["contacts"].append(step.contacts)
+            episode["terminations"].append(terminated and step is found[-1])
         self.steps += len(kept)
         self._current[row] = episode if len(kept) == len(found) else None

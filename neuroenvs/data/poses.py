@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +28,24 @@ def places(names: Sequence[str] | None, order: str | None) -> list[int] | None:
     return None
 
 
-def continuous(rows: Array) -> Array:
+def ordered(place: str, names: Sequence[str], order: str | None) -> list[int]:
+    """As `places`, but names that do not tell the order are refused."""
+    if (found := places(names, order)) is None:
+        raise ValueError(
+            f"{place}: the names {', '.join(names)} do not tell the order of the quaternion: give "
+            "it with quaternion='wxyz' or 'xyzw' (--quaternion)"
+        )
+    return found
+
+
+def continuous(rows: Array, place: str, lines: Any) -> Array:
     """Quaternions (T, 4) of unit length, each with the sign nearest the last. NaN rows stay."""
+    if (bad := quaternions.far_from_unit(rows)).any():
+        raise ValueError(
+            f"{place} {lines[bad.argmax()]}: the quaternion has the length "
+            f"{np.linalg.norm(rows[bad][0]):.3g}, and not 1: with free_base=True (--free-base) the "
+            "positions must begin with x, y, z and the four entries of a quaternion"
+        )
     rows, known = quaternions.unit(rows), ~np.isnan(rows).any(axis=1)
     own = rows[known]
     flips = np.append(own[:1, 0], (own[1:] * own[:-1]).sum(axis=1)) < 0
@@ -43,14 +60,18 @@ def velocities(poses: Array, rates: Array) -> Array:
     return np.hstack([rates[:, ORIGIN], spin, rates[:, POSE:]])
 
 
-def spins_in_world_axes(episodes: Sequence[Array], dt: float) -> bool:
-    """Whether the recorded spins are clearly in the world's axes, and not in the body's own."""
+def check_spins(place: str, episodes: Sequence[Array], dt: float) -> None:
+    """Refuse recorded spins that are clearly in the world's axes, and not in the body's own."""
     before = np.concatenate([x[:-1] for x in episodes])
     after, spin = np.concatenate([x[1:] for x in episodes]), before.shape[1] // 2 + 1 + TURN.start
     turns = quaternions.turn(before[:, QUATERNION], after[:, QUATERNION]) / dt
     recorded = (before + after)[:, spin : spin + 3] / 2
     in_world = (quaternions.matrices(before[:, QUATERNION]) @ turns[..., None])[..., 0]
-    return bool(np.abs(recorded - in_world).sum() < _SURE * np.abs(recorded - turns).sum())
+    if np.abs(recorded - in_world).sum() < _SURE * np.abs(recorded - turns).sum():
+        raise ValueError(
+            f"{place}: the angular velocities are in the world's axes, and with free_base=True "
+            "(--free-base) they must be in the body's own: leave them out to have them derived"
+        )
 
 
 def free_states(
@@ -69,41 +90,14 @@ def free_states(
             f"with free_base=True a row of states is [x, y, z, a quaternion, joints…], alone or "
             f"followed by [v, ω, joint rates…], so it cannot have {width} entries"
         )
-    found = places(names and names[QUATERNION], order)
-    if found is None and names:
-        raise ValueError(unclear_order(names[QUATERNION]))
+    found = ordered("states", names[QUATERNION], order) if names else places(None, order)
     columns = [*range(3), *(3 + k for k in found or range(4)), *range(POSE, width)]
     episodes = [x.take(columns, axis=1) for x in episodes]
     for e, x in enumerate(episodes):
-        if (bad := quaternions.far_from_unit(x[:, QUATERNION])).any():
-            raise ValueError(f"states[{e}], row {bad.argmax()}: {not_unit(x[bad][0, QUATERNION])}")
-        x[:, QUATERNION] = continuous(x[:, QUATERNION])
+        x[:, QUATERNION] = continuous(x[:, QUATERNION], f"states[{e}], row", range(len(x)))
         if derived:
             x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), np.arange(len(x), dtype=float) * dt
             rates = [Signal(grid, column, dt).rates(grid, column) for column in x.T]
             episodes[e] = np.hstack([x, velocities(x, np.column_stack(rates))])
-    if spins_in_world_axes(episodes, dt):
-        raise ValueError(WORLD_AXES)
+    check_spins("states", episodes, dt)
     return episodes, None if derived or not names else [names[k] for k in columns], derived
-
-
-def unclear_order(names: Sequence[str]) -> str:
-    """The message for a quaternion whose names do not tell its order."""
-    return (
-        f"the names {', '.join(names)} do not tell the order of the quaternion: give it with "
-        "quaternion='wxyz' or 'xyzw' (--quaternion)"
-    )
-
-
-def not_unit(row: Array) -> str:
-    """The message for a quaternion that is far from unit length."""
-    return (
-        f"the quaternion has the length {np.linalg.norm(row):.3g}, and not 1: with free_base=True "
-        "(--free-base) the positions must begin with x, y, z and the four entries of a quaternion"
-    )
-
-
-WORLD_AXES = (
-    "the angular velocities are in the world's axes, and with free_base=True (--free-base) they "
-    "must be in the body's own: leave out the velocities to have them derived"
-)

@@ -10,6 +10,7 @@ from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.data import poses
 from neuroenvs.data.origin import Origin
+from neuroenvs.files import PathLike
 
 _PER_STEP = ("actions", "contacts", "rewards", "terminations")
 
@@ -116,6 +117,11 @@ class Trajectories:
         """Where the data came from."""
         return Origin.of(self.source)
 
+    def with_origin(self, **changes: Any) -> Self:
+        """The same data, with some other fields in its `origin`."""
+        rest = {name: value for name, value in self.source.items() if name not in vars(Origin())}
+        return replace(self, source=rest | replace(self.origin, **changes).source())
+
     def transitions(self) -> tuple[Array, Array, Array]:
         """Every step's state, action and next state, as rows."""
         before, after = [x[:-1] for x in self.states], [x[1:] for x in self.states]
@@ -136,19 +142,20 @@ class Trajectories:
                 f"cannot join unlike data sets: {self._layout()} and {other._layout()}"
             )
         if clash := self.origin.clash(other.origin):
-            raise ValueError(f"cannot join data sets with other columns: {clash}")
+            raise ValueError(f"cannot join data sets that have {clash}")
         parts = {name: values + getattr(other, name) for name, values in self._fields()}
-        return replace(self, states=self.states + other.states, **parts)
+        joined = replace(self, states=self.states + other.states, **parts)
+        return joined.with_origin(**vars(self.origin.joined(other.origin)))
 
     def __repr__(self) -> str:
         return f"Trajectories({len(self.states)} episodes, {self.steps} steps, {self._layout()})"
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Trajectories.load` reads."""
         storage.write(path, "data set", *self.parts())
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> Self:
+    def load(cls, path: PathLike) -> Self:
         """Read a file that `save` wrote."""
         with storage.reading(path, "data set") as (header, tensors):
             return cls.from_parts(header, tensors)

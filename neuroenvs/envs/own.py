@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import EPISODE_STEPS
 from neuroenvs.envs.setup import Setup, chosen_target
+from neuroenvs.limits import Limits, action_box
 from neuroenvs.render.body import BodyScene
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
@@ -33,6 +33,7 @@ def own_twin(
     *,
     target: Any = None,
     max_action: Any = None,
+    min_action: Any = None,
     dt: float | None = None,
     picture: str | None = None,
     length: Any = 1.0,
@@ -45,19 +46,21 @@ def own_twin(
         raise ValueError(f"noise needs a clone with a learned spread, and this is {twin.contents}")
     task: Task
     if original := twin.card.original:
-        if target is not None or max_action is not None:
+        if any(given is not None for given in (target, max_action, min_action)):
             raise ValueError(
-                "a clone keeps its original's task and spaces, so it takes no target or max_action"
+                "a clone keeps its original's task and spaces, so it takes no target or max_action "
+                "or min_action"
             )
         task = ClonedTask(twin) if isinstance(twin, EnsembleTwin) else LearnedTask(twin.card)
-        steps = original.episode_steps
+        steps, fps = original.episode_steps, original.render_fps
     else:
-        task, steps = _target_task(twin, target, max_action), EPISODE_STEPS
+        task, steps, fps = _target_task(twin, target, min_action, max_action), EPISODE_STEPS, None
     noisy = twin.noisy if noise and isinstance(twin, EnsembleTwin) else None
-    return Setup(twin, task, _scene(twin, picture, length), episode_steps=steps, noisy=noisy)
+    scene = _scene(twin, picture, length)
+    return Setup(twin, task, scene, episode_steps=steps, noisy=noisy, render_fps=fps)
 
 
-def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
+def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> TargetTask:
     spec, card, (low, high) = twin.spec, twin.card, twin.card.state_range
     varied = high - low > 1e-9 * np.abs(high)
     scales = np.where(varied, np.maximum(np.abs(low), np.abs(high)), 1.0)
@@ -73,16 +76,17 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         q -= np.minimum(q @ normals.T + gaps[:, -1], 0) @ np.linalg.pinv(normals).T
     # A single log has a single start, which is too few to learn a policy from.
     jitter = _JITTER * np.minimum(spans, high - low) * (not gaps.size)
-    limits = _limits(twin)
+    limits = twin.stops
     usual, targets = np.median(starts, axis=0), np.stack([low, high])
     if isinstance(twin, FreeBodyTwin):  # Only a pose that it can rest in is a sound target.
         idle = np.zeros((round(_SETTLING / spec.dt) * twin.body["counts"].any(), spec.actions))
         usual, along = twin.rollout(starts[0], idle)[-1], np.arange(spec.bare) < 2
         targets, weights[QUATERNION] = np.where(along, targets, usual), 1.0
-    reach = np.abs(card.action_range).max(axis=0)
+    largest = np.abs(card.action_range).max(axis=0) if max_action is None else max_action
+    reach = np.abs(action_box(spec.actions, min_action, largest)).max(axis=0)
     return TargetTask(
         spec,
-        arrays.nonnegative("max_action", reach if max_action is None else max_action, spec.actions),
+        reach,
         scales,
         weights,
         starts=np.stack([starts - jitter, starts + jitter], axis=1).clip(*limits),
@@ -92,17 +96,10 @@ def _target_task(twin: Twin, target: Any, max_action: Any) -> TargetTask:
         wrapped=twin.periodic,
         gaps=gaps,
         overlap="overlaps a contact surface that the twin has learned",
-        directions=np.sign(twin.action_domain),
+        clipping=Limits.of(twin, min_action, largest).actions / np.where(reach > 0, reach, 1.0),
+        allowed=Limits.of(twin, min_action, max_action).actions,
         units=1.0 if twin.scales is None else twin.scales,
     )
-
-
-def _limits(twin: Twin) -> Array:
-    """The lowest and the highest bare states (2, ·) that a robot file allows."""
-    limits = arrays.unbounded(twin.spec.bare)
-    if isinstance(twin, TreeTwin):
-        limits[:, twin.spec.space.positions] = twin.tree.limits
-    return limits
 
 
 def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:

@@ -18,6 +18,7 @@ class Setup:
         region: (2, n), a box of states that covers the system's motion, to start training data in.
         episode_steps: The time limit that a twin brings, for an id that has none of its own.
         noisy: What to step in place of the dynamics, with normal draws after its actions.
+        render_fps: The frame rate, if that is not one frame for each step of `dt`.
     """
 
     dynamics: Dynamics
@@ -26,6 +27,7 @@ class Setup:
     region: Array | None = None
     episode_steps: int | None = None
     noisy: Dynamics | None = None
+    render_fps: float | None = None
 
 
 def chosen_target(target: Any, default: Array, *sizes: int) -> Array | None:

@@ -12,18 +12,14 @@ from neuroenvs.envs.assembly import assemble, with_shape_of
 from neuroenvs.envs.simulation import Simulation
 from neuroenvs.render.scene import Frame
 from neuroenvs.render.window import Window
+from neuroenvs.tasks.task import Task
 
 RENDER_MODES = ["human", "rgb_array"]
 _HISTORY = 150
 
 
 class Shell:
-    """Builds the parts, and keeps the recent states that a picture shows.
-
-    Attributes:
-        dynamics: The true system or the twin.
-        task: Its starts, observations and rewards.
-    """
+    """Builds the parts, and keeps the recent states that a picture shows."""
 
     metadata: dict[str, Any]
     render_mode: str | None
@@ -40,14 +36,27 @@ class Shell:
         self.render_mode = render_mode and arrays.choice("render_mode", render_mode, RENDER_MODES)
         self._system = system
         self.setup = assemble(system, learned, keywords)
-        self.dynamics, self.task = self.setup.dynamics, self.setup.task
         self._observations, self._actions = self.task.codings()
-        self.metadata = self.metadata | {"render_fps": max(1, round(1 / self.dynamics.dt))}
+        fps = self.setup.render_fps or max(1, round(1 / self.dynamics.dt))
+        self.metadata = self.metadata | {"render_fps": fps}
         self._simulation, self._window = Simulation(self.setup, size, threads), Window()
         self._steps = np.zeros(size, np.int64)
         self._started = False
         self._history: deque[Array] = deque(maxlen=_HISTORY)
         self._title = "neural twin" if learned else "true system"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(arrays.writable(state))
+
+    @property
+    def dynamics(self) -> Dynamics:
+        """The true system or the twin. For another, make another env."""
+        return self.setup.dynamics
+
+    @property
+    def task(self) -> Task:
+        """Its starts, observations and rewards."""
+        return self.setup.task
 
     @property
     def max_action(self) -> Array:

@@ -74,6 +74,9 @@ class Simulation:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(arrays.writable(state))
+
     @cached_property
     def _kernels(self) -> _Kernels:
         spec, task, rows = self.dynamics.spec, self.task, len(self.states)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.exports.c import Section
+from neuroenvs.limits import OVERSHOOT, Limits
 from neuroenvs.symbolic.c import table
 from neuroenvs.twins.estimation import SPIKE, Noises
 from neuroenvs.twins.filters import SETTINGS
@@ -15,149 +17,195 @@ _NOISE = 1e-3  # Of the first entry's size, for a twin that does not know its se
 _LEAST_RATIO = 0.3  # Of a step's error over the sensor's.
 _WALK = 2e-3  # Of the actions' reach, by which the disturbance may change in a step.
 
-_CONTROLLER = """
-/* A controller. Call twin_reset once, and then twin_control every TWIN_DT seconds with the first
-   TWIN_READINGS entries of the state, in which NaN is missing. An extended Kalman filter estimates
-   the state and a steady disturbance. Linear feedback follows the plan for TWIN_PLAN steps, and
-   then holds its end. The action always keeps to `bounds` and `max_rate`. */
+_DECLARATIONS = """
+/* A controller. Call ${p}_reset once, and then ${p}_control every ${P}_DT seconds with the first
+   ${P}_READINGS entries of the state, in which NaN is missing. An extended Kalman filter estimates
+   the state and a steady disturbance. Linear feedback follows the plan for ${P}_PLAN steps, and
+   then holds its end. */
 
-#define TWIN_READINGS {seen}
-#define TWIN_PLAN {steps}
+#define ${P}_READINGS $seen
+#define ${P}_PLAN $steps
 
-enum {{ NX = TWIN_STATES, NU = TWIN_ACTIONS, NZ = NX + NU }};
+typedef struct {
+  double z[$nz], P[$nz][$nz]; /* The state and the disturbance, and their covariance. */
+  double last[$nu]; /* The last action. Set it after ${p}_reset if it was not zero. */
+  int step, started, read[${P}_READINGS], doubted[${P}_READINGS];
+} ${p}_controller;
 
-{tables}
+void ${p}_reset(${p}_controller *c);
 
-typedef struct {{
-  double z[NZ], P[NZ][NZ]; /* The state and the disturbance, and their covariance. */
-  double last[NU];         /* The last action. Set it after twin_reset if it was not zero. */
-  int step, started, doubted[TWIN_READINGS];
-}} twin_controller;
+/* Writes the action to u, inside its limits, and returns 1. Until each entry has been read once,
+   it has no action: it writes the last one, which is zero at first, and returns 0. */
+int ${p}_control(${p}_controller *c, const double *reading, double *u);
+"""
 
-void twin_reset(twin_controller *c) {{
-  static const twin_controller fresh;
+_DEFINITIONS = """
+$tables
+
+void ${p}_reset(${p}_controller *c) {
+  static ${p}_controller fresh;
   *c = fresh;
-}}
+}
 
-static double twin_apart(int i, double a, double b) {{
-  return turning[i] ? remainder(a - b, 6.283185307179586) : a - b;
-}}
+static double ${p}_apart(double a, double b, double wraps) {
+  return wraps != 0 ? remainder(a - b, 6.283185307179586) : a - b;
+}
 
-static void twin_begin(twin_controller *c, const double *reading) {{
-  for (int i = 0; i < NZ; i++) {{
-    c->z[i] = i < TWIN_READINGS ? reading[i] : 0;
-    for (int j = 0; j < NZ; j++) c->P[i][j] = i == j ? first[i] : 0;
-  }}
+/* An angle that is well outside its limits is moved by whole turns to where it belongs. */
+static void ${p}_unwrap(${p}_controller *c) {
+  for (int i = 0; i < ${P}_READINGS; i++)
+    if (c->z[i] < ${p}_sides[i] || c->z[i] > ${p}_sides[${P}_READINGS + i])
+      c->z[i] = ${p}_middles[i] + ${p}_apart(c->z[i], ${p}_middles[i], 1);
+}
+
+static void ${p}_begin(${p}_controller *c, const double *reading) {
+  for (int i = 0; i < $nz; i++) {
+    if (i >= ${P}_READINGS) c->z[i] = 0;
+    for (int j = 0; j < $nz; j++) c->P[i][j] = i == j ? ${p}_first[i] : 0;
+  }
   c->started = 1;
-  for (int i = 0; i < TWIN_READINGS; i++) c->started &= isfinite(reading[i]) != 0;
-}}
+  for (int i = 0; i < ${P}_READINGS; i++) {
+    if (isfinite(reading[i])) c->z[i] = reading[i], c->read[i] = 1;
+    c->started &= c->read[i];
+  }
+  for (int i = 0; i < ${P}_READINGS; i++) c->read[i] &= !c->started;
+  ${p}_unwrap(c);
+}
 
-static void twin_predict(twin_controller *c) {{
+static void ${p}_predict(${p}_controller *c) {
+  enum { NX = ${P}_STATES, NU = ${P}_ACTIONS, NZ = NX + NU };
   double u[NU], A[NX * NX], B[NX * NU], row[NX];
   for (int j = 0; j < NU; j++) u[j] = c->last[j] + c->z[NX + j];
-  twin_jacobians(c->z, u, A, B);
-  twin_step(c->z, u, c->z);
+  ${p}_jacobians(c->z, u, A, B);
+  ${p}_step(c->z, u, c->z);
   for (int side = 0; side < 2; side++) /* P = F P F' + Q */
-    for (int k = 0; k < NZ; k++) {{
-      for (int i = 0; i < NX; i++) {{
+    for (int k = 0; k < NZ; k++) {
+      for (int i = 0; i < NX; i++) {
         row[i] = 0;
-        for (int j = 0; j < NZ; j++) {{
+        for (int j = 0; j < NZ; j++) {
           double slope = j < NX ? A[i * NX + j] : B[i * NU + j - NX];
           row[i] += slope * (side ? c->P[k][j] : c->P[j][k]);
-        }}
-      }}
+        }
+      }
       for (int i = 0; i < NX; i++) *(side ? &c->P[k][i] : &c->P[i][k]) = row[i];
-    }}
+    }
   for (int i = 0; i < NZ; i++)
     for (int j = 0; j <= i; j++)
-      c->P[i][j] = c->P[j][i] = (c->P[i][j] + c->P[j][i]) / 2 + process[i * NZ + j];
-}}
+      c->P[i][j] = c->P[j][i] = (c->P[i][j] + c->P[j][i]) / 2 + ${p}_process[i * NZ + j];
+}
 
 /* One entry at a time. A surprise is taken for a spike, unless it lasts. */
-static void twin_correct(twin_controller *c, const double *reading) {{
-  for (int k = 0; k < TWIN_READINGS; k++) {{
-    double miss = twin_apart(k, reading[k], c->z[k]), spread = c->P[k][k] + sensor[k], column[NZ];
+static void ${p}_correct(${p}_controller *c, const double *reading) {
+  for (int k = 0; k < ${P}_READINGS; k++) {
+    double miss = ${p}_apart(reading[k], c->z[k], ${p}_angles[k]);
+    double spread = c->P[k][k] + ${p}_sensor[k], column[$nz];
     if (!isfinite(miss)) continue;
-    if (miss * miss <= {spike} * spread) c->doubted[k] = 0;
-    else if (c->doubted[k] < {spikes}) {{
+    if (miss * miss <= $spike * spread) c->doubted[k] = 0;
+    else if (c->doubted[k] < $spikes) {
       c->doubted[k]++;
       continue;
-    }}
-    for (int i = 0; i < NZ; i++) column[i] = c->P[i][k];
-    for (int i = 0; i < NZ; i++) {{
+    }
+    for (int i = 0; i < $nz; i++) column[i] = c->P[i][k];
+    for (int i = 0; i < $nz; i++) {
       c->z[i] += column[i] * miss / spread;
-      for (int j = 0; j < NZ; j++) c->P[i][j] -= column[i] * column[j] / spread;
-    }}
-  }}
-}}
+      for (int j = 0; j < $nz; j++) c->P[i][j] -= column[i] * column[j] / spread;
+    }
+    if (fabs(miss) > 1) ${p}_unwrap(c); /* After a jump, it may be in another turn. */
+  }
+}
 
-/* Writes the action to u. Until it has had a whole reading, it repeats the last action. */
-void twin_control(twin_controller *c, const double *reading, double *u) {{
+int ${p}_control(${p}_controller *c, const double *reading, double *u) {
+  enum { NX = ${P}_STATES, NU = ${P}_ACTIONS, NZ = NX + NU };
   double error[NZ], sum = 0;
-  if (c->started) {{
-    twin_predict(c);
-    twin_correct(c, reading);
+  if (c->started) {
+    ${p}_predict(c);
+    ${p}_correct(c, reading);
     for (int i = 0; i < NZ; i++) sum += c->z[i] + c->P[i][i];
-  }}
-  if (!c->started || !isfinite(sum)) twin_begin(c, reading);
-  for (int i = 0; i < NZ; i++) {{
+  }
+  if (!c->started || !isfinite(sum)) ${p}_begin(c, reading);
+  for (int j = 0; j < NU; j++) u[j] = c->last[j];
+  if (!c->started) return 0;
+  for (int i = 0; i < NZ; i++) {
     double now = i < NX ? c->z[i] : c->last[i - NX] + c->z[i];
-    error[i] = twin_apart(i, now, nominal[c->step * NZ + i]);
-  }}
-  for (int j = 0; j < NU; j++) {{
-    double change = changes[c->step * NU + j];
-    for (int i = 0; i < NZ; i++) change += gains[(c->step * NU + j) * NZ + i] * error[i];
-    change = c->started && isfinite(change) ? fmax(-max_rate[j], fmin(change, max_rate[j])) : 0;
-    u[j] = c->last[j] = fmax(bounds[j], fmin(c->last[j] + change, bounds[NU + j]));
-  }}
-  c->step += c->started && c->step < TWIN_PLAN;
-}}
+    error[i] = ${p}_apart(now, ${p}_nominal[c->step * NZ + i], ${p}_periodic[i]);
+  }
+  for (int j = 0; j < NU; j++) {
+    double change = ${p}_changes[c->step * NU + j], most = ${p}_max_rate[j];
+    for (int i = 0; i < NZ; i++) change += ${p}_gains[(c->step * NU + j) * NZ + i] * error[i];
+    change = isfinite(change) ? change : 0;
+    u[j] = fmax(${p}_bounds[j], fmin(c->last[j] + change, ${p}_bounds[NU + j]));
+    u[j] = c->last[j] = fmax(c->last[j] - most, fmin(u[j], c->last[j] + most));
+  }
+  c->step += c->step < ${P}_PLAN;
+  return 1;
+}
 
-#ifdef TWIN_MAIN
+#ifdef ${P}_MAIN
 #include <stdio.h>
 
-/* An example: cc -DTWIN_MAIN twin.c -lm. It reads readings from standard input, and answers each
-   with a line of actions. Put your sensors and motors in the place of scanf and printf. */
-int main(void) {{
-  static twin_controller controller;
-  double reading[TWIN_READINGS], u[NU];
-  twin_reset(&controller);
-  for (;;) {{
-    for (int i = 0; i < TWIN_READINGS; i++)
+/* An example: compile this file with -D${P}_MAIN and -lm. It reads readings from standard input,
+   and answers each with a line of actions. Your own program calls its sensors and motors so. */
+int main(void) {
+  static ${p}_controller controller;
+  double reading[${P}_READINGS], u[$nu];
+  ${p}_reset(&controller);
+  for (;;) {
+    for (int i = 0; i < ${P}_READINGS; i++)
       if (scanf("%lf", &reading[i]) != 1) return 0;
-    twin_control(&controller, reading, u);
-    for (int j = 0; j < NU; j++) printf("%.17g%c", u[j], j + 1 < NU ? ' ' : '\\n');
+    ${p}_control(&controller, reading, u);
+    for (int j = 0; j < $nu; j++) printf("%.17g%c", u[j], j + 1 < $nu ? ' ' : '\\n');
     fflush(stdout);
-  }}
-}}
+  }
+}
 #endif
 """
 
 
-def controller_source(twin: Twin, law: Mapping[str, Array]) -> str:
-    """The text that follows `c_source`, for the fields of a `Regulator`."""
+def controller(twin: Twin, limits: Limits, law: Mapping[str, Array], prefix: str) -> Section:
+    """What `c_files` adds for the fields of a `Regulator`."""
     spec, seen = twin.spec, twin.spec.coordinates or twin.spec.bare
-    noises, size = Noises.of(twin, twin.card.noise, seen), spec.states + spec.actions
-    scale = 1.0
+    size = spec.states + spec.actions
+    tables = {**law, **_covariances(twin, limits, seen), **_turns(twin, limits, seen)}
+    fields = {
+        "seen": seen,
+        "steps": len(law["nominal"]) - 1,
+        "nz": size,
+        "nu": spec.actions,
+        "tables": "\n".join(table(f"{prefix}_{k}", v.ravel()) for k, v in tables.items()),
+        "spike": SPIKE,
+        "spikes": SETTINGS.spikes,
+    }
+    return Section(_DECLARATIONS, _DEFINITIONS, fields)
+
+
+def _covariances(twin: Twin, limits: Limits, seen: int) -> dict[str, Array]:
+    """Those of the sensors, of the first estimate, and of a step's error."""
+    spec, noises, scale = twin.spec, Noises.of(twin, twin.card.noise, seen), 1.0
     if twin.card.noise is None:
         scale = _NOISE * (1.0 if twin.scales is None else twin.scales[0]) / noises.sensor[0]
     ratio = _LEAST_RATIO**2 * scale**2 + usual_error(twin, twin.card, seen)
-    reach, unknown = np.abs(law["bounds"]).max(axis=0), spec.space.unknown
-    first, process = np.zeros(size), np.zeros((size, size))
+    reach, unknown = np.abs(limits.actions).max(axis=0), spec.space.unknown
+    first = np.zeros(size := spec.states + spec.actions)
     first[unknown], first[spec.states :] = noises.first**2, (SETTINGS.disturbance * reach) ** 2
     first[: spec.bare] *= scale**2
+    process = np.zeros((size, size))
     process[np.ix_(unknown, unknown)] = ratio * noises.process
     process[spec.states :, spec.states :] = np.diag((_WALK * reach) ** 2)
-    tables = dict(law) | {
-        "turning": np.isin(np.arange(size), twin.periodic).astype(float),
-        "sensor": (scale * noises.sensor[:seen]) ** 2,
-        "first": first,
-        "process": process,
+    return {"sensor": (scale * noises.sensor[:seen]) ** 2, "first": first, "process": process}
+
+
+def _turns(twin: Twin, limits: Limits, seen: int) -> dict[str, Array]:
+    """Which entries wrap, and the sides past which a limited angle is in another turn."""
+    sides, middles = np.outer([-np.inf, np.inf], np.ones(seen)), np.zeros(seen)
+    middles[limits.angles] = limits.middles(twin.periodic)
+    for i in set(limits.angles) & set(twin.known_angles):
+        sides[:, i] = limits.states[:, i] + [-OVERSHOOT, OVERSHOOT]
+        if i in twin.periodic and np.isinf(sides[:, i]).any():
+            sides[:, i] = middles[i] + np.array([-np.pi, np.pi])
+    entries = np.arange(twin.spec.states + twin.spec.actions)
+    free = [i for i in twin.periodic if i not in limits.angles]
+    wraps = {
+        "angles": np.isin(entries[:seen], twin.spec.angles),
+        "periodic": np.isin(entries, free),
     }
-    return _CONTROLLER.format(
-        seen=seen,
-        steps=len(law["nominal"]) - 1,
-        tables="\n".join(table(name, values.ravel()) for name, values in tables.items()),
-        spike=SPIKE,
-        spikes=SETTINGS.spikes,
-    )
+    return {"sides": sides, "middles": middles} | {k: v.astype(float) for k, v in wraps.items()}

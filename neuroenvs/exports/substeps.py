@@ -18,7 +18,7 @@ def unrolled_step(model: SymbolicDynamics, substeps: int) -> casadi.Function:
     """The function (x, u) → next state, as one `SX` graph."""
     x, u = casadi.SX.sym("x", model.spec.states), casadi.SX.sym("u", model.spec.actions)
     step = model.equation.unrolled(code := Code(), model.values, substeps)
-    after = step(constants(code, model.values), x, u)[: model.spec.states]
+    after = step(constants(code, model.current_values), x, u)[: model.spec.states]
     return casadi.Function("step", [x, u], [after], ["x", "u"], ["next"])
 
 

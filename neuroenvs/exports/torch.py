@@ -1,5 +1,6 @@
 """A model as a torch module."""
 
+import hashlib
 import weakref
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from neuroenvs.dynamics import Dynamics, SymbolicDynamics, checked_model
+from neuroenvs.dynamics import Dynamics, SymbolicDynamics, checked_model, vector_of
 from neuroenvs.exports.substeps import enough_substeps
 from neuroenvs.symbolic.tensors import Tensors, as_column, to_array
 
@@ -26,64 +27,92 @@ def as_torch(model: Dynamics, device: str | torch.device = "cpu") -> nn.Module:
 
 
 class _Step(nn.Module):
-    """It computes in its own dtype, float64 unless moved with `.to`, and answers in that of x."""
+    """It computes in its own dtype, float64 unless moved with `.to`, and answers in that of x.
+
+    Its state is the values of the model's equation, and a digest of that equation.
+    """
 
     prototype: Tensor
+    equation: Tensor
 
     def __init__(self, model: Dynamics, own: nn.Module | None) -> None:
         super().__init__()
-        self.model, self.own = model, own
-        self._unrolled: Any = None
-        self.smooth = (
-            model if isinstance(model, SymbolicDynamics) and not model.spec.pairs else None
-        )
-        self.names = list(self.smooth.values) if self.smooth else []
-        for k, value in enumerate(self.smooth.values.values() if self.smooth else ()):
-            self.register_buffer(f"value{k}", as_column(torch.tensor(value, dtype=torch.float64)))
+        self.own, self.names, self.smooth, self.dense = own, list[str](), False, False
+        self._use(model)
+        if isinstance(model, SymbolicDynamics):
+            self.names, self.smooth = list(model.values), not model.spec.pairs
+            self.dense = model.equation.dense
+            for k, value in enumerate(model.current_values.values()):
+                self.register_buffer(f"value{k}", as_column(torch.tensor(value)))
+            digest = hashlib.sha256(repr(model.equation).encode()).digest()
+            self.register_buffer("equation", torch.tensor(list(digest), dtype=torch.uint8))
         self.register_buffer("prototype", torch.zeros(0, dtype=torch.float64), persistent=False)
+
+    def _use(self, model: Any) -> None:
+        self.model, self._key, self._unrolled = model, id(model), None
+        self.sizes = model.spec.states, model.spec.bare, model.spec.actions
+        self.hidden = model.spec.space.past // max(1, model.spec.actions), model.spec.latent
+        _models[self._key] = model
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_unrolled": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._use(self.model)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        """Give the loaded values to the kernels, too."""
+        other = state.get(f"{prefix}equation")
+        if self.names and other is not None and other.tolist() != self.equation.tolist():
+            raise RuntimeError("this state_dict is of a model with other equations")
+        super()._load_from_state_dict(state, prefix, *rest)
+        if self.names:
+            values = {name: to_array(value) for name, value in self._values().items()}
+            self._use(self.model.running_on(slice(None), vector_of(values)))
+
+    def _values(self) -> dict[str, Tensor]:
+        return {name: getattr(self, f"value{k}") for k, name in enumerate(self.names)}
+
     def forward(self, x: Tensor, u: Tensor) -> Tensor:
-        spec = self.model.spec
+        (n, bare, m), (past, latent) = self.sizes, self.hidden
         if not (isinstance(x, Tensor) and isinstance(u, Tensor)):
             raise TypeError(
                 f"x and u must be tensors, got {type(x).__name__} and {type(u).__name__}: "
                 "use torch.as_tensor, or the model's own `step` for arrays"
             )
         sizes = [int(a.shape[-1]) if a.ndim else -1 for a in (x, u)]
-        if sizes[0] not in (spec.states, spec.bare) or sizes[1] != spec.actions:
+        if sizes[0] not in (n, bare) or sizes[1] != m:
             raise ValueError(
-                f"x and u must have shapes (..., {spec.bare}) and (..., {spec.actions}), "
+                f"x and u must have shapes (..., {bare}) and (..., {m}), "
                 f"got {tuple(x.shape)} and {tuple(u.shape)}"
             )
         batch = (x.sum(-1, keepdim=True) + u.sum(-1, keepdim=True)).detach()
         zero = torch.zeros_like(batch).to(self.prototype)
-        hidden = [u] * (spec.space.past // max(1, spec.actions)) + [zero] * spec.latent
-        parts = x, *hidden * (sizes[0] < spec.states), u
+        hidden = [u] * past + [zero] * latent
+        parts = x, *hidden * (sizes[0] < n), u
         inputs = torch.cat([a.to(self.prototype) + zero for a in parts], dim=-1)
-        after = self._advance(inputs)[..., : spec.states]
+        after = self._advance(inputs)[..., :n]
         return after.to(x) if x.is_floating_point() else after
 
     def _advance(self, inputs: Tensor) -> Tensor:
-        model, n = self.model, self.model.spec.states
-        traced = not torch.compiler.is_dynamo_compiling() and get_proxy_mode() is not None
-        portable = traced or torch.jit.is_tracing() or inputs.device.type != "cpu"
-        if not self.own and not (self.smooth and (portable or self.smooth.equation.dense)):
-            _models[id(model)] = model
-            derive = _derivatives if torch.jit.is_tracing() else _Derivatives.apply
-            return derive(inputs, id(model), 0)
+        n, elsewhere = self.sizes[0], inputs.device.type != "cpu"
+        compiling, scripted = torch.compiler.is_dynamo_compiling(), torch.jit.is_tracing()
+        # Dynamo cannot follow the building of the pure form, and takes the kernel as one operator.
+        pure = elsewhere or (not compiling and (self.dense or scripted or get_proxy_mode()))
+        if not self.own and not (self.smooth and pure):
+            derive = _derivatives if scripted or compiling else _Derivatives.apply
+            return derive(inputs, self._key, 0)
         rows = inputs[None].flatten(0, -2)
         if self.own:
             after = self.own(rows[:, :n], rows[:, n:])
         else:
-            values = {name: getattr(self, f"value{k}") for k, name in enumerate(self.names)}
-            after = self._graph()(values, rows.T[:n], rows.T[n:]).T
+            after = self._graph()(self._values(), rows.T[:n], rows.T[n:]).T
         return after[:, :n].reshape_as(inputs[..., :n])
 
     def _graph(self) -> Any:
-        if self._unrolled is None and (model := self.smooth):
+        if self._unrolled is None:
+            model = self.model
             self._unrolled = model.equation.unrolled(
                 Tensors(), model.values, enough_substeps(model)
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from neuroenvs import arrays, storage
+from neuroenvs import arrays, files
 from neuroenvs.arrays import Array
 
 TRUTH, TWIN = "#9aa3b2", "#0b6fb8"
@@ -27,7 +27,7 @@ def check_picture_path(path: Path | None) -> None:
 
 def write_picture(path: Path, figure: Figure) -> None:
     """Save a figure in the format of the path's suffix."""
-    with storage.replacing(path) as temporary:
+    with files.writing(path, "picture") as temporary:
         figure.savefig(temporary, format=path.suffix[1:] or "png", dpi=130)
 
 

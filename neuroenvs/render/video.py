@@ -12,25 +12,30 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from neuroenvs import arrays, storage
+from neuroenvs import arrays, files
 
 _TICK = 0.01  # Seconds. A GIF's frame times are whole numbers of these.
 _FEWEST_TICKS = 2  # Viewers slow down a frame that is any shorter.
 
 
-def check_video_path(path: storage.PathLike) -> Path:
+def check_video_path(path: files.PathLike) -> Path:
     """Fail before the work if no video can be written there."""
-    arrays.choice("the video's suffix", Path(path).suffix.lower(), (".gif", ".mp4"))
-    return storage.check_writable(path)
+    return files.check_writable(path, video_kind(path))
 
 
-def write_video(path: storage.PathLike, frames: Iterable[NDArray[np.uint8]], dt: float) -> None:
+def video_kind(path: files.PathLike) -> str:
+    """What `neuroenvs.files` calls a file with this suffix. An MP4 may be a camera's recording."""
+    kinds = {".gif": "picture", ".mp4": "video"}
+    return kinds[arrays.choice("the video's suffix", Path(path).suffix.lower(), kinds)]
+
+
+def write_video(path: files.PathLike, frames: Iterable[NDArray[np.uint8]], dt: float) -> None:
     """Write frames that are `dt` apart, to play in real time. A failure leaves any old file."""
     path, dt = check_video_path(path), arrays.positive("dt", dt)
     rest = (Image.fromarray(frame).convert("RGB") for frame in frames)
     if (first := next(rest, None)) is None:
         raise ValueError(f"cannot write {path}: there are no frames")
-    with storage.replacing(path) as temporary:
+    with files.writing(path, video_kind(path)) as temporary:
         if path.suffix.lower() == ".mp4":
             _write_mp4(temporary, chain([first], rest), first.size, dt)
         else:

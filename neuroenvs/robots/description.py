@@ -27,6 +27,9 @@ class Description:
         self.limited = [bool(np.isfinite(ends).any()) for ends in self.tree.limits.T]
         self.motors = np.array(self.tree.motors)
         self.gains = self.tree["gains"] * self.tree["lags"].sum() * (self.motors >= 0)
+        self.action_limits = twin.action_limits.clip(-UNLIMITED, UNLIMITED)
+        reach = np.append(np.abs(twin.action_limits).min(axis=0), np.inf)[self.motors]
+        self.efforts = np.minimum(reach * np.where(self.gains, np.abs(self.gains), 1), UNLIMITED)
         self.rods = [self._rods(i) for i in range(n)]
         lengths = [np.linalg.norm(rod) for rods in self.rods for rod in rods]
         self.radius = _THICKNESS * max(lengths, default=0.25)

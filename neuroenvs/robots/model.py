@@ -1,25 +1,20 @@
-"""A MuJoCo model as a `Tree`. Here and in the readers, what is only doubtful goes into `flaws`."""
+"""A MuJoCo model as a `Robot`. Here and in the readers, what is only doubtful goes into `flaws`."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from neuroenvs.arrays import Array, unbounded
-from neuroenvs.mechanics.tree import MOST_JOINTS, Tree, body
+from neuroenvs.mechanics.tree import Tree, body
 from neuroenvs.robots.elements import UNLIMITED
 from neuroenvs.robots.inertia import LEAST, Principal
+from neuroenvs.robots.robot import Closure, Robot
 
-_JOINT, _SWITCH = mujoco.mjtJoint, mujoco.mjtDisableBit
-_LACKING = {int(_JOINT.mjJNT_FREE): "free", int(_JOINT.mjJNT_BALL): "ball"}
+_JOINT, _SWITCH, _EQUALITY = mujoco.mjtJoint, mujoco.mjtDisableBit, mujoco.mjtEq
 _ON_JOINTS = int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-
-
-def lacking(name: str, kind: str) -> ValueError:
-    """The error for a joint that a tree cannot have."""
-    return ValueError(
-        f"joint {name!r} is of type {kind!r}, and a twin has only hinges and slides on a fixed base"
-    )
 
 
 def set_inertia(target: Any, inertia: Principal) -> None:
@@ -30,98 +25,183 @@ def set_inertia(target: Any, inertia: Principal) -> None:
     target.fullinertia, target.explicitinertial = np.full(6, np.nan), True
 
 
-def compiled(spec: Any) -> Any:
-    """The `MjModel` of an `MjSpec`, whose bodies may have no mass."""
+def compiled(spec: Any, flaws: list[str]) -> Any:
+    """The `MjModel` of an `MjSpec`, whose bodies may lack mass and whose meshes may be missing."""
+    _strip(spec)
     compiler = spec.compiler
     compiler.boundmass = max(compiler.boundmass, LEAST)
     compiler.boundinertia = max(compiler.boundinertia, LEAST)
     compiler.fusestatic = compiler.usethread = False
-    return spec.compile()
+    while True:
+        try:
+            return spec.compile()
+        except ValueError as error:  # MuJoCo knows where a mesh should be, and names one it lacks.
+            named = [m for m in spec.meshes if m.file and Path(m.file).name in str(error)]
+            if not named:
+                raise
+        mesh = max(named, key=lambda mesh: len(Path(mesh.file).name))
+        for geom in _users(spec, mesh):
+            flaws.append(
+                f"body {geom.parent.name!r} gets no inertia from the mesh {mesh.file!r}, "
+                "which cannot be read"
+            )
+            _empty(geom)
+        spec.delete(mesh)
 
 
-def tree_of(model: Any, flaws: list[str]) -> Tree:
-    """The tree, from the world's view of the model with every position at zero."""
-    n, names = model.njnt, [model.joint(i).name or f"joint{i + 1}" for i in range(model.njnt)]
-    _check(model, names)
-    data = mujoco.MjData(model)
-    data.qpos[:] = 0
+def _strip(spec: Any) -> None:
+    """Remove what does not change the motion, and may need other files."""
+    for kind in ("sensors", "keys", "pairs", "skins", "textures", "hfields"):
+        for element in getattr(spec, kind):
+            spec.delete(element)
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
+    for light in spec.lights:
+        light.texture = ""
+    always = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    for geom in spec.geoms:
+        weightless = geom.parent.name == "world" or (geom.parent.explicitinertial and not always)
+        if geom.hfieldname or (geom.meshname and (weightless or geom.mass == 0)):
+            _empty(geom)
+    for mesh in spec.meshes:
+        if not _users(spec, mesh):
+            spec.delete(mesh)
+
+
+def _empty(geom: Any) -> None:
+    geom.type, geom.size, geom.mass = mujoco.mjtGeom.mjGEOM_SPHERE, np.ones(3), 0
+    geom.meshname = geom.hfieldname = ""
+    geom.contype = geom.conaffinity = 0
+
+
+def _users(spec: Any, mesh: Any) -> list[Any]:
+    return [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(mesh.file).stem)]
+
+
+def robot_of(model: Any, flaws: list[str]) -> Robot:
+    """The robot, from the world's view of the model with every hinge and slide at zero."""
+    names = [model.joint(i).name or f"joint{i + 1}" for i in range(model.njnt)]
+    simple = np.isin(model.jnt_type, [int(_JOINT.mjJNT_HINGE), int(_JOINT.mjJNT_SLIDE)])
+    if not (joints := np.flatnonzero(simple).tolist()):
+        raise ValueError("it has no hinge or slide, so no <joint> that moves in a twin")
+    n, dofs, data = len(joints), model.jnt_dofadr[joints], mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[joints]] = 0
     mujoco.mj_kinematics(model, data)
-    origins, inertias = np.vstack([data.xanchor, np.zeros(3)]), np.zeros((n, 10))
-    for b, weld in enumerate(model.body_weldid):
-        if model.body_jntnum[weld] and model.body_mass[b] > LEAST:
-            i, axes = model.body_jntadr[weld] + model.body_jntnum[weld] - 1, data.ximat[b]
-            rotational = axes.reshape(3, 3) * model.body_inertia[b] @ axes.reshape(3, 3).T
+    parents, carriers = _hierarchy(model, joints)
+    origins, inertias = np.vstack([data.xanchor[joints], np.zeros(3)]), np.zeros((n, 10))
+    for b, i in enumerate(carriers):
+        if i >= 0 and model.body_mass[b] > LEAST:
+            axes = data.ximat[b].reshape(3, 3)
+            rotational = axes * model.body_inertia[b] @ axes.T
             inertias[i] += body(model.body_mass[b], data.xipos[b] - origins[i], rotational)
     flaws += [
-        f"what joint {names[i]!r} moves has no inertia"
-        for i in range(n)
-        if model.body_subtreemass[model.jnt_bodyid[i]] <= LEAST * model.nbody
+        f"what joint {names[j]!r} moves has no inertia"
+        for j in joints
+        if model.body_subtreemass[model.jnt_bodyid[j]] <= LEAST * model.nbody
     ]
 
-    def on(flag: Any) -> bool:
-        return not model.opt.disableflags & int(flag)
-
-    limited = model.jnt_limited.astype(bool) & (np.abs(model.jnt_range.T) < UNLIMITED)
-    stiffness = model.jnt_stiffness * on(_SWITCH.mjDSBL_SPRING)
+    stiffness = model.jnt_stiffness[joints] * _on(model, _SWITCH.mjDSBL_SPRING)
     values = {
-        "axes": data.xaxis,
-        "offsets": origins[:n] - origins[model.dof_parentid],
+        "axes": data.xaxis[joints],
+        "offsets": origins[:n] - origins[parents],
         "inertias": inertias,
-        "gravity": model.opt.gravity * on(_SWITCH.mjDSBL_GRAVITY),
-        "rotor": model.dof_armature.copy(),
-        "viscous": model.dof_damping * on(_SWITCH.mjDSBL_DAMPER),
-        "dry": model.dof_frictionloss * on(_SWITCH.mjDSBL_FRICTIONLOSS),
+        "gravity": model.opt.gravity * _on(model, _SWITCH.mjDSBL_GRAVITY),
+        "rotor": model.dof_armature[dofs],
+        "viscous": model.dof_damping[dofs] * _on(model, _SWITCH.mjDSBL_DAMPER),
+        "dry": model.dof_frictionloss[dofs] * _on(model, _SWITCH.mjDSBL_FRICTIONLOSS),
         "stiffness": stiffness,
-        "bias": stiffness * model.qpos_spring,
+        "bias": stiffness * model.qpos_spring[model.jnt_qposadr[joints]],
         "gains": np.ones(n),
     }
-    motors = _add_actuators(model, values, flaws) if model.nu else range(n)
+    efforts = _ranges(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints])
+    motors = _add_actuators(model, joints, values, efforts, flaws) if model.nu else range(n)
+    own = [names[j] for j in joints]
     for name, value in values.items():
         if not np.isfinite(value).all():
-            place = "<option>" if name == "gravity" else f"joint {_first(names, value)!r}"
+            first = np.argwhere(~np.isfinite(value))[0, 0]
+            place = "<option>" if name == "gravity" else f"joint {own[first]!r}"
             raise ValueError(f"{place} has {name} that is not finite")
-    slides = model.jnt_type == int(_JOINT.mjJNT_SLIDE)
-    limits = np.where(limited, model.jnt_range.T, unbounded(n))
-    return Tree.of(model.dof_parentid, slides, motors, names, limits, **values)
+    slides = model.jnt_type[joints] == int(_JOINT.mjJNT_SLIDE)
+    limits = _ranges(model.jnt_limited[joints], model.jnt_range[joints])
+    tree = Tree.of(parents, slides, motors, own, limits, **values)
+    welded = tuple(names[j] for j in np.flatnonzero(~simple))
+    return Robot(**vars(tree), efforts=efforts, welded=welded, closures=(*_closures(model, names),))
 
 
-def _first(names: list[str], values: Array) -> str:
-    return names[np.argwhere(~np.isfinite(values))[0, 0]]
+def _on(model: Any, flag: Any) -> bool:
+    return not model.opt.disableflags & int(flag)
 
 
-def _check(model: Any, names: list[str]) -> None:
-    for i, kind in enumerate(model.jnt_type):
-        if kind in _LACKING:
-            name = model.joint(i).name or model.body(model.jnt_bodyid[i]).name or names[i]
-            raise lacking(name, _LACKING[kind])
-    for k in np.flatnonzero(model.eq_active0).tolist():
-        kind = mujoco.mjtEq(model.eq_type[k]).name.removeprefix("mjEQ_").lower()
-        name = repr(model.eq(k).name or k)
-        raise ValueError(f"<equality> <{kind}> {name} closes a loop, and a twin is a tree")
-    if not names:
-        raise ValueError("it has no <joint> that moves")
-    if len(names) > MOST_JOINTS:
-        raise ValueError(
-            f"it has {len(names)} joints, and the limit is {MOST_JOINTS}: "
-            f"joint {names[MOST_JOINTS]!r} is the first too many"
-        )
+def _ranges(limited: Any, ranges: Array) -> Array:
+    """Rows of lows and highs (2, ·), which are infinite where there is no limit."""
+    given = np.asarray(limited, bool) & (np.abs(ranges.T) < UNLIMITED)
+    return np.where(given, ranges.T, unbounded(len(ranges)))
 
 
-def _add_actuators(model: Any, values: dict[str, Array], flaws: list[str]) -> list[int]:
-    """Add what the actuators bring to the `values`, and give each joint's actuator."""
-    motors = [-1] * model.njnt
-    for j, (i, _) in enumerate(model.actuator_trnid):
-        label, gear = f"actuator {model.actuator(j).name or j!r}", model.actuator_gear[j, 0]
-        if not gear:
-            continue
-        if model.actuator_trntype[j] not in _ON_JOINTS or motors[i] >= 0:
+def _hierarchy(model: Any, joints: list[int]) -> tuple[list[int], list[int]]:
+    """Among these joints, the one that carries each of them, and the one that carries each body."""
+    places, parents, carriers = {j: i for i, j in enumerate(joints)}, [], [-1]
+    for b in range(1, model.nbody):
+        carrier, first = carriers[model.body_parentid[b]], model.body_jntadr[b]
+        for j in filter(places.__contains__, range(first, first + model.body_jntnum[b])):
+            parents.append(carrier)
+            carrier = places[j]
+        carriers.append(carrier)
+    return parents, carriers
+
+
+def _closures(model: Any, names: list[str]) -> Iterator[Closure]:
+    """The joints in each active <equality>. A weld to a mocap body only steers the simulation."""
+
+    def above(b: int) -> set[int]:
+        own = range(model.body_jntadr[b], model.body_jntadr[b] + model.body_jntnum[b])
+        return {*own, *above(model.body_parentid[b])} if b else set()
+
+    def under(tendon: int) -> set[int]:
+        wraps = range(first := model.tendon_adr[tendon], first + model.tendon_num[tendon])
+        on_joint = int(mujoco.mjtWrap.mjWRAP_JOINT)
+        return {model.wrap_objid[w] for w in wraps if model.wrap_type[w] == on_joint}
+
+    active = _on(model, _SWITCH.mjDSBL_EQUALITY) and _on(model, _SWITCH.mjDSBL_CONSTRAINT)
+    for k in np.flatnonzero(model.eq_active0 & active).tolist():
+        kind = _EQUALITY(model.eq_type[k]).name.removeprefix("mjEQ_").lower()
+        ends = [int(end) for end in (model.eq_obj1id[k], model.eq_obj2id[k]) if end >= 0]
+        joints = set(ends) if kind == "joint" else set[int]()
+        if kind == "tendon":
+            joints = joints.union(*map(under, ends))
+        elif kind in ("connect", "weld"):
+            sites = model.eq_objtype[k] == int(mujoco.mjtObj.mjOBJ_SITE)
+            first, second = model.site_bodyid[ends] if sites else ends
+            if (model.body_mocapid[model.body_rootid[[first, second]]] < 0).all():
+                joints = above(first) ^ above(second)
+        element = f"<equality> <{kind}> {model.eq(k).name or k!r}"
+        follows = kind in ("joint", "tendon") and len(joints) > 1
+        yield Closure(element, frozenset(names[j] for j in joints), follows)
+
+
+def _add_actuators(
+    model: Any, joints: list[int], values: dict[str, Array], efforts: Array, flaws: list[str]
+) -> list[int]:
+    """Add what the actuators bring to the `values` and `efforts`, and give each joint's motor."""
+    motors = [-1] * len(joints)
+    forces = _ranges(model.actuator_forcelimited, model.actuator_forcerange)
+    controls = _ranges(model.actuator_ctrllimited, model.actuator_ctrlrange)
+    for j, (joint, _) in enumerate(model.actuator_trnid):
+        label = f"actuator {model.actuator(j).name or j!r}"
+        i = joints.index(joint) if joint in joints else -1
+        if model.actuator_trntype[j] not in _ON_JOINTS or i < 0 or motors[i] >= 0:
             flaws.append(f"{label} is left out: it has no joint to itself")
             continue
+        if not (gear := model.actuator_gear[model.actuator_outadr[j], 0]):
+            continue
         bias = model.actuator_biasprm[j] * bool(model.actuator_biastype[j])
-        gain, motors[i] = model.actuator_gainprm[j, 0], j
+        gain, force, motors[i] = model.actuator_gainprm[j, 0], forces[:, j], j
         if bias[1:].any() or model.actuator_dyntype[j] or model.actuator_gaintype[j]:
             flaws.append(f"{label} is read as a plain motor, without its feedback or its lag")
             gain, bias = 1.0, 0 * bias
+        elif gain:
+            force = np.sort(gain * controls[:, model.actuator_ctrladr[j]]).clip(*force)
+        efforts[:, i] = np.sort(gear * force).clip(*efforts[:, i])
         values["gains"][i] = gear * gain
         values["bias"][i] += gear * bias[0]
         values["rotor"][i] += gear**2 * model.actuator_armature[j]

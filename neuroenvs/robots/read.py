@@ -1,22 +1,21 @@
-"""A URDF or MJCF file as a `Tree`."""
+"""A URDF or MJCF file as a `Robot`."""
 
-import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
 
-from defusedxml import DefusedXmlException, ElementTree
-
-from neuroenvs.mechanics.tree import Tree
-from neuroenvs.storage import PathLike
+from neuroenvs.files import PathLike
+from neuroenvs.robots.markup import root_of
+from neuroenvs.robots.robot import Robot
 
 MOST_BYTES = 10_000_000
 
 
-def read_robot(path: PathLike) -> Tree:
-    """The hinges and slides in a file of at most `MOST_BYTES`, with fixed joints merged.
+def read_robot(path: PathLike) -> Robot:
+    """The hinges and slides in a file of at most `MOST_BYTES`, with all other joints locked.
 
-    A small flaw gives a warning, and a file that is no such tree a ValueError of one line.
+    A small flaw gives a warning, and a file that is no robot a ValueError of one line.
     """
     path = Path(path)
     if not path.is_file():
@@ -29,33 +28,32 @@ def read_robot(path: PathLike) -> Tree:
         raise ImportError(
             f"reading {path} needs an extra: pip install 'neuroenvs[robots]'"
         ) from None
-    flaws: list[str] = []
+    flaws, macro = list[str](), ""
     try:
-        root = _root(path)
-        tree = read_urdf.read(root, flaws) if root.tag == "robot" else read_mjcf.read(path, flaws)
+        if path.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e6:g} MB")
+        if (root := root_of(path.read_bytes())).tag not in ("robot", "mujoco"):
+            raise ValueError(f"its root is <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
+        if tag := next((e.tag for e in root.iter() if e.tag.startswith("xacro:")), None):
+            flaws.append(macro := f"<{tag}> is not expanded: run xacro on the file first")
+        with _warnings_into(flaws):
+            urdf = root.tag == "robot"
+            robot = read_urdf.read(root, path, flaws) if urdf else read_mjcf.read(path, flaws)
     except ValueError as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
+        raise ValueError(f"{path}: {macro or ' '.join(str(error).split())}") from None
     for flaw in dict.fromkeys(flaws):
         warnings.warn(f"{path}: {flaw}", stacklevel=2)
-    return tree
+    return robot
 
 
-def _root(path: Path) -> Element:
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e6:g} MB")
-    # Robot files often use prefixes that they never declare, so these become part of the tag.
-    text = re.sub(rb"(</?\w+):", rb"\1.", path.read_bytes())
+@contextmanager
+def _warnings_into(flaws: list[str]) -> Iterator[None]:
+    """MuJoCo's own handler prints them, and leaves a log file behind."""
+    import mujoco
+
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(flaws.append)
     try:
-        root = ElementTree.fromstring(re.sub(rb"\A\s+(?=<\?xml)", b"", text))
-    except DefusedXmlException:
-        raise ValueError("it declares an <!ENTITY>, which is never expanded") from None
-    except (ParseError, LookupError) as error:
-        raise ValueError(f"it is not well-formed XML: {error}") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
-        if element.tag.startswith("xacro."):
-            tag = element.tag.replace(".", ":", 1)
-            raise ValueError(f"<{tag}> is not expanded: run xacro on the file first")
-    if root.tag not in ("robot", "mujoco"):
-        raise ValueError(f"its root is <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
-    return root
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)

@@ -1,6 +1,8 @@
 """A URDF, checked and cleaned of all that MuJoCo would refuse, then read through MuJoCo."""
 
+import warnings
 from dataclasses import replace
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import mujoco
@@ -8,39 +10,50 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.tree import Tree
-from neuroenvs.robots.elements import add
+from neuroenvs.robots.elements import UNLIMITED, add
 from neuroenvs.robots.inertia import Principal
-from neuroenvs.robots.joints import selected
-from neuroenvs.robots.model import compiled, lacking, set_inertia, tree_of
+from neuroenvs.robots.model import compiled, robot_of, set_inertia
+from neuroenvs.robots.robot import Closure, Robot
 
 MOST_LINKS = 500  # MuJoCo walks them by recursion.
-_KINDS = ("fixed", "revolute", "continuous", "prismatic")
+_MOVING, _WELDED = ("revolute", "continuous", "prismatic"), ("floating", "planar", "spherical")
 _UNIT = 1e-3  # How far from 1 the length of an axis may be, given the digits in a file.
 
 
-def read(robot: Element, flaws: list[str]) -> Tree:
-    """The tree, with its joints in the file's order as far as parents then come first."""
+def read(robot: Element, path: Path, flaws: list[str]) -> Robot:
+    """The robot, with its joints in the file's order as far as parents then come first."""
     links, joints = _named(robot, "link", flaws), _named(robot, "joint", flaws)
     if len(links) > MOST_LINKS:
         raise ValueError(f"it has {len(links)} <link> elements, and the limit is {MOST_LINKS}")
     # MuJoCo gives some names a meaning, and cannot take others.
     aliases = {name: f"link{i}" for i, name in enumerate(_connected(links, joints))}
     clean = Element("robot", name="robot")
-    clean.extend(Element("link", name=alias) for alias in aliases.values())
+    clean.extend(robot.findall("mujoco")[:1])  # Its own options.
+    clean.extend(_link(links[name], alias) for name, alias in aliases.items())
     clean.extend([_joint(joint, aliases) for joint in joints.values()])
     spec = mujoco.MjSpec.from_string(tostring(clean, encoding="unicode"))
+    spec.modelfiledir = f"{path.parent}/"
     for name, alias in aliases.items():
         if inertia := _inertia(links[name]):
             set_inertia(spec.body(alias), inertia)
         elif spec.body(alias).joints:
             links[name].warn("has no <inertial>")
-    tree = tree_of(compiled(spec), flaws)
-    waiting, order = [tree.names.index(name) for name in joints if name in tree.names], [-1]
+    found = robot_of(compiled(spec, flaws), flaws)
+    waiting, order = [found.names.index(name) for name in joints if name in found.names], [-1]
     while waiting:
-        order.append(next(i for i in waiting if tree.parents[i] in order))
+        order.append(next(i for i in waiting if found.parents[i] in order))
         waiting.remove(order[-1])
-    return replace(selected(tree, order[1:]), motors=tuple(range(len(tree))))
+    leaders = {name: joints[name].text("mimic", "joint") for name in found.names}
+    return replace(
+        found.selected(order[1:]),
+        motors=tuple(range(len(found))),
+        welded=tuple(name for name, j in joints.items() if j.element.get("type") in _WELDED),
+        closures=tuple(
+            Closure(f"the <mimic> of joint {name!r}", frozenset([name, leader]), follows=True)
+            for name, leader in leaders.items()
+            if leader
+        ),
+    )
 
 
 class _Part:
@@ -64,12 +77,13 @@ class _Part:
     def text(self, path: str, key: str) -> str | None:
         return None if (element := self.find(path)) is None else element.get(key)
 
-    def numbers(self, path: str, key: str, default: str = "0") -> Array:
+    def numbers(self, path: str, key: str, default: str = "0", largest: float = np.inf) -> Array:
+        """The attribute's numbers, clipped to the `largest` size. They must then be finite."""
         text, size = self.text(path, key) or default, len(default.split())
         try:
             values = np.array(text.split(), float)
-            if len(values) == size and np.isfinite(values).all():
-                return values
+            if len(values) == size and np.isfinite(values.clip(-largest, largest)).all():
+                return values.clip(-largest, largest)
         except ValueError:
             pass
         advice = ": run xacro on the file first" if "$" in text else ""
@@ -78,7 +92,14 @@ class _Part:
         raise self.error(f"has <{tag} {key}={text!r:.60}>, which is not {wanted}{advice}")
 
     def origin(self, path: str) -> dict[str, Array]:
-        return {key: self.numbers(path, key, "0 0 0") for key in ("xyz", "rpy")}
+        pose = {key: self.numbers(path, key, "0 0 0") for key in ("xyz", "rpy")}
+        if self.text(path, "quat_xyzw"):
+            quaternion = self.numbers(path, "quat_xyzw", "0 0 0 1")
+            if self.text(path, "rpy") or not quaternion.any():
+                raise self.error("has an <origin> whose quat_xyzw is zero, or stands beside rpy")
+            with warnings.catch_warnings(action="ignore"):  # In gimbal lock, any of the angles do.
+                pose["rpy"] = Rotation.from_quat(quaternion).as_euler("xyz")
+        return pose
 
 
 def _named(robot: Element, tag: str, flaws: list[str]) -> dict[str, _Part]:
@@ -118,17 +139,24 @@ def _connected(links: dict[str, _Part], joints: dict[str, _Part]) -> list[str]:
     return reached
 
 
+def _link(link: _Part, alias: str) -> Element:
+    """As in MuJoCo, a link with no <inertial> has the inertia of its collision shapes."""
+    clean = Element("link", name=alias)
+    if not link.element.findall("inertial"):
+        for shape in link.element.findall("collision"):
+            SubElement(clean, "collision").extend(shape)
+    return clean
+
+
 def _joint(joint: _Part, aliases: dict[str, str]) -> Element:
-    if (kind := joint.element.get("type", "")) not in _KINDS:
-        raise lacking(joint.name, kind)
-    clean = Element("joint", name=joint.name, type=kind)
+    if (kind := joint.element.get("type", "")) not in (*_MOVING, *_WELDED, "fixed"):
+        raise joint.error(f"has the unknown type {kind!r}")
+    clean = Element("joint", name=joint.name, type=kind if kind in _MOVING else "fixed")
     for end in ("parent", "child"):
         SubElement(clean, end, link=aliases[joint.text(end, "link") or ""])
     add(clean, "origin", **joint.origin("origin"))
-    if kind == "fixed":
+    if kind not in _MOVING:
         return clean
-    if joint.find("mimic") is not None:
-        raise joint.error("has <mimic>, which closes a loop: make the joint fixed, or remove that")
     axis = joint.numbers("axis", "xyz", "1 0 0")
     if not (length := np.linalg.norm(axis)):
         raise joint.error("has an <axis> of zero length")
@@ -139,12 +167,15 @@ def _joint(joint: _Part, aliases: dict[str, str]) -> Element:
     if min(losses.values()) < 0:
         joint.warn("has negative <dynamics>, which are read as zero")
     add(clean, "dynamics", **{key: max(loss, 0) for key, loss in losses.items()})
-    if kind != "continuous":
-        lower, upper = (joint.numbers("limit", key)[0] for key in ("lower", "upper"))
-        if lower < upper:
-            add(clean, "limit", lower=lower, upper=upper)
-        else:
-            joint.warn("has no <limit> with a range, so it is unlimited")
+    lower, upper, effort = (
+        joint.numbers("limit", key, largest=UNLIMITED)[0] for key in ("lower", "upper", "effort")
+    )
+    limit = {"effort": effort} if effort > 0 else {}  # Many files say 0 for an unknown one.
+    if kind != "continuous" and lower < upper:
+        limit |= {"lower": lower, "upper": upper}
+    elif kind != "continuous":
+        joint.warn("has no <limit> with a range, so it is unlimited")
+    add(clean, "limit", **limit)
     return clean
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.robots.description import Description, unique
-from neuroenvs.robots.elements import add
+from neuroenvs.robots.elements import UNLIMITED, add
 from neuroenvs.twins.tree import TreeTwin
 
 _TIMESTEP = 0.002  # Seconds at most. It is MuJoCo's default.
@@ -54,14 +54,17 @@ def _add_actuators(root: Element, robot: Description) -> None:
     bias = robot.tree["bias"] * (robot.tree["stiffness"] == 0)
     for j, name in enumerate(unique(robot.twin.action_names)):
         driven = np.flatnonzero((robot.motors == j) & (robot.gains != 0)).tolist()
+        limits = robot.action_limits[:, j]
+        motor: dict[str, Any] = {"name": name}
+        motor |= {"ctrlrange": limits} if np.abs(limits).min() < UNLIMITED else {}
         if len(driven) > 1:
             tendon = add(_section(root, "tendon"), "fixed", name=name)
             for i in driven:
                 add(tendon, "joint", joint=robot.names[i], coef=robot.gains[i])
-            add(_section(root, "actuator"), "motor", name=name, tendon=name)
+            add(_section(root, "actuator"), "motor", **motor, tendon=name)
             continue
         i, gear = (driven[0], robot.gains[driven[0]]) if driven else (0, 0)
-        motor = {"name": name, "joint": robot.names[i], "gear": gear}
+        motor |= {"joint": robot.names[i], "gear": gear}
         if gear and bias[i]:
             motor |= {"biastype": "affine", "biasprm": bias[i] / gear}
             bias[i] = 0

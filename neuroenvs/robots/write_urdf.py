@@ -32,7 +32,7 @@ def urdf(robot: Description) -> Element:
             joint,
             "limit",
             **ends if kind != "continuous" else {},
-            effort=UNLIMITED,
+            effort=robot.efforts[i],
             velocity=UNLIMITED,
         )
     robot.note("rotor inertia is left out", tree["rotor"])

@@ -59,7 +59,7 @@ class C(Generator):
                 re.match(r" *(?:static )?(?:const )?(?:double )?([tvc]\d+)\b", line)
                 for line in lines
             ]
-            uses = Counter(_NAME.findall("\n".join(lines)))
+            uses = Counter(name for line in lines for name in set(_NAME.findall(line)))
             uses.subtract(match[1] for match in defined if match)
             kept = [
                 line
@@ -77,7 +77,8 @@ class C(Generator):
         self.lines.append("  " * self._depth + line)
 
     def _temporary(self, expression: str) -> str:
-        self._say(f"const double {(name := self._fresh('t'))} = {expression};")
+        name = self._fresh("t")
+        self._say(f"double {name}; {name} = {expression};")  # C++ lets no goto pass an initialiser.
         return name
 
     def _compute(self, name: str, *operands: Any) -> str:

@@ -11,6 +11,14 @@ Number: TypeAlias = Any
 where = casadi.if_else
 _EMPTY = casadi.SX(0, 1)
 _NAMES = {getattr(casadi, name): name[3:].lower() for name in dir(casadi) if name[:3] == "OP_"}
+OPERATIONS = {
+    *("add", "sub", "mul", "div", "neg", "sq", "twice", "inv", "pow", "constpow", "sqrt"),
+    *("lt", "le", "eq", "ne", "not", "and", "or", "if_else_zero", "sign", "copysign", "fabs"),
+    *("floor", "ceil", "fmod", "remainder", "fmin", "fmax", "hypot", "erf"),
+    *("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+}
+"""Those of CasADi's that every generator has."""
 
 
 def symbolic(value: Number) -> Number:
@@ -44,6 +52,12 @@ class Graph:
         symbols = column(*casadi.symvar(expressions)) if symbols is None else symbols
         function = casadi.Function("graph", [symbols], [expressions])
         self.inputs = [symbol.name() for symbol in symbols.nonzeros()]
+        used = {_NAMES[function.instruction_id(k)] for k in range(function.n_instructions())}
+        if lacking := used - OPERATIONS - {"input", "output", "const"}:
+            raise NotImplementedError(
+                f"no code can be generated for CasADi's operation {min(lacking)!r}: write the "
+                "formula with arithmetic, comparisons, if_else and the functions of <math.h>"
+            )
         self._steps = [
             (name, function.instruction_output(k), function.instruction_input(k))
             if (name := _NAMES[function.instruction_id(k)]) != "const"

@@ -28,6 +28,7 @@ _LARGEST_ON_STACK, _LINE = 2**16, 64  # Bytes in one array, and in a line of the
 # The offsets of fields in NumPy's array and dtype objects, which are part of its binary interface.
 _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * k for k in (0, 1, 2, 5, 6))
 _LETTER = object.__basicsize__ + 9
+_C_ORDERED, _WRITEABLE = 0x1, 0x400
 
 PYTHON_SYMBOLS = (
     "PyEval_SaveThread",
@@ -38,7 +39,7 @@ PYTHON_SYMBOLS = (
 )
 _MODULE = """{head}
 @none = private constant [1 x i8] c"\\00"
-@unfit = private constant [54 x i8] c"an array has the wrong shape, type or order in memory\\00"
+@unfit = private constant [56 x i8] c"array is read-only or of the wrong shape, type or order\\00"
 @PyExc_ValueError = external global ptr
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
@@ -85,6 +86,7 @@ class LLVM(Generator):
         self._entry, self._ending, self._external = list[str](), list[str](), set[str]()
         self._definitions: dict[str, tuple[Any, ...]] = {}
         self._lane: Index | None = None
+        self._flags: dict[str, int] = {}  # Those that each argument must have.
         super().__init__(order)
 
     def argument(self, *shape: int | str, dtype: str = "float64") -> Variable:
@@ -94,20 +96,22 @@ class LLVM(Generator):
             place = self._emit(f"getelementptr i8, ptr {base}, i64 {offset}")
             return self._emit(f"load {kind}, ptr {place}")
 
-        def require(kind: str, found: str, wanted: Size) -> None:
+        def require(kind: str, found: str, wanted: Size | str) -> None:
             fits, on = self._emit(f"icmp eq {kind} {found}, {wanted}"), self._fresh("on")
             self.lines.append(f"br i1 {fits}, label %{on}, label %end\n{on}:")
 
         array, self._count = field("%arguments", 8 * self._count, "ptr"), self._count + 1
         require("i32", field(array, _RANK, "i32"), len(shape))
         require("i8", field(field(array, _DTYPE, "ptr"), _LETTER, "i8"), ord(np.dtype(dtype).char))
-        require("i32", self._emit(f"and i32 {field(array, _FLAGS, 'i32')}, 1"), 1)
+        name = field(array, _DATA, "ptr")[1:]
+        self._flags[name], needed = _C_ORDERED, self._emit(f"load i32, ptr @{name}.flags")
+        require("i32", self._emit(f"and i32 {field(array, _FLAGS, 'i32')}, {needed}"), needed)
         sizes = []
         for axis, size in enumerate(shape):
             found = Index(self, field(field(array, _SHAPE, "ptr"), 8 * axis, "i64"))
             sizes.append(self._sizes.setdefault(size, found) if isinstance(size, str) else size)
             require("i64", found.name, sizes[-1])
-        return Variable(self, field(array, _DATA, "ptr")[1:], tuple(sizes), dtype)
+        return Variable(self, name, tuple(sizes), dtype)
 
     def batches(self, items: Size) -> Iterator[Any]:
         """A loop over `width` items at a time. Each turn gives a loop over its lanes.
@@ -141,7 +145,8 @@ class LLVM(Generator):
 
     def source(self) -> str:
         """The module's text."""
-        parts = self.head, sorted(self._external), self._entry, self.lines, self._ending
+        flags = [f"@{name}.flags = private constant i32 {k}" for name, k in self._flags.items()]
+        parts = self.head + flags, sorted(self._external), self._entry, self.lines, self._ending
         head, external, entry, body, ending = ("\n".join(lines) for lines in parts)
         return _MODULE.format(
             head=f"{head}\n{external}", count=self._count, entry=entry, body=body, ending=ending
@@ -296,6 +301,8 @@ class LLVM(Generator):
         return self._repeat(value) if variable.dtype else value
 
     def _store(self, variable: Variable, offset: Size, value: str) -> None:
+        if variable.name in self._flags:
+            self._flags[variable.name] |= _WRITEABLE
         kind = _ELEMENTS[variable.dtype] if variable.dtype else self._real
         if cast := {"float": "fptrunc", "i8": "fptoui"}.get(kind):
             value = self._emit(f"{cast} double {value} to {kind}")

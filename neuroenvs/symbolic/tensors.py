@@ -12,16 +12,19 @@ from torch import Tensor
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic.graph import Graph
 
-_RULES: dict[str, Callable[..., Any]] = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "const": float,
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pow")},
-    **{"div": operator.truediv, "constpow": operator.pow, "fabs": abs, "inv": torch.reciprocal},
-    **{name: getattr(operator, name) for name in ("lt", "le", "eq", "ne")},
-    **{name: getattr(torch, f"logical_{name}") for name in ("and", "or", "not")},
-    "sq": torch.square,
-    "twice": lambda a: 2 * a,
-    "if_else_zero": lambda condition, a: torch.where(condition != 0, a, 0.0),
+    **{"div": operator.truediv, "constpow": operator.pow, "fabs": abs},
+    **{"sq": torch.square, "twice": lambda a: 2 * a, "inv": torch.reciprocal},
 }
+"""These take a constant as it is."""
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, f"logical_{name}") for name in ("and", "or", "not")},
+    "if_else_zero": lambda condition, a: torch.where(condition != 0, a, 0.0),
+    "remainder": lambda a, b: a - b * torch.round(a / b),
+}
+"""These differ from torch's function of the same name, or have none."""
 
 
 def to_array(tensor: Tensor) -> Array:
@@ -68,10 +71,15 @@ class Tensors:
     def call(self, function: casadi.Function, argument: Tensor) -> Tensor:
         """The result of a function of one column."""
 
-        def operate(name: str, *operands: Any) -> Any:
-            return (_RULES.get(name) or getattr(torch, name))(*operands)
-
         zero = torch.zeros_like(argument[0])
+
+        def operate(name: str, *operands: Any) -> Any:
+            if name in _ARITHMETIC:
+                return _ARITHMETIC[name](*operands)
+            tensors = (zero + a if isinstance(a, float) else a for a in operands)
+            result = (_FUNCTIONS.get(name) or getattr(torch, name))(*tensors)
+            return result.type_as(zero)  # A comparison is the number 0 or 1.
+
         return torch.stack(
             [zero + out for out in _graph(function).evaluate(argument.unbind(), operate)]
         )

@@ -11,9 +11,12 @@ from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Expansion
 from neuroenvs.tasks.task import Outcome
+from neuroenvs.tasks.texts import Texts
 from neuroenvs.twins.ensemble import EnsembleTwin
 
-_REASONS = np.array(["", "the ensemble's members disagree", "the state left the data"], object)
+_REASONS = np.array(
+    ["", "the ensemble's members disagree", "the state left the data"], object
+).view(Texts)
 _VALUED = 2000  # Of the data's states.
 
 
@@ -35,19 +38,27 @@ class ClonedTask(LearnedTask):
         self._forfeit = twin.policy.worst - values.max(initial=0)
 
     def truncated(self, outputs: Array, diverged: Flags) -> Flags:
-        return diverged | _lost(outputs)
+        return diverged | _lost(outputs) | self._past_extent(outputs)
+
+    def _past_extent(self, outputs: Array) -> Flags:
+        """Where the original itself truncates. That costs no forfeit."""
+        if (extent := self._original.extent) is None:
+            return np.zeros(len(outputs), bool)
+        states = outputs[:, : self._n]
+        return np.asarray(((states < extent[0]) | (states > extent[1])).any(axis=1))
 
     def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
         """Where it is lost, an ending counts only if it is worse than going on."""
         outcome.observations[:] = outputs[:, : self._n].reshape(outcome.observations.shape)
-        lost = _lost(outputs)
+        lost = _lost(outputs) & ~self._past_extent(outputs)
         false_win = lost & (outputs[:, BONUS] > self._staying)
         outcome.terminated[:] = (outputs[:, TERMINATION] > 0) & ~false_win
         outcome.rewards[:] = outputs[:, REWARD] + outputs[:, BONUS] * outcome.terminated
         outcome.rewards[lost & ~outcome.terminated] = self._forfeit
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
-        return {"reason": _REASONS[np.where(outputs[:, EXCESS] > 1, 2, outputs[:, DOUBT] > 1)]}
+        causes = np.where(outputs[:, EXCESS] > 1, 2, outputs[:, DOUBT] > 1)
+        return {"reason": _REASONS[causes * ~self._past_extent(outputs)]}
 
 
 @dataclass(frozen=True)

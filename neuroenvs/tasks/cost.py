@@ -103,9 +103,9 @@ class Cost:
             raise ValueError(f"reference must have shape {(rows, n)}, got {reference.shape}")
         return reference[np.minimum((elapsed or 0) + 1 + np.arange(steps), rows - 1)]
 
-    def limits(self, n: int, hard: bool) -> Array | None:
-        """`lower` and `upper` as (2, n), if there are any of this kind."""
-        if (self.lower is None and self.upper is None) or bool(self.hard) != hard:
+    def limits(self, n: int) -> Array | None:
+        """`lower` and `upper` as (2, n), if there are any."""
+        if self.lower is None and self.upper is None:
             return None
         limits = np.stack(
             [_limit("lower", self.lower, -np.inf, n), _limit("upper", self.upper, np.inf, n)]
@@ -115,7 +115,7 @@ class Cost:
         return limits
 
     def _limited(self, objective: Objective, n: int) -> Objective:
-        if (limits := self.limits(n, hard=False)) is None:
+        if self.hard or (limits := self.limits(n)) is None:
             return objective
         return Limited(
             objective, limits, arrays.nonnegative("limit_weights", self.limit_weights, n)

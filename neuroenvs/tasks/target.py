@@ -71,7 +71,8 @@ class TargetTask(Task):
         wrapped: The angles whose difference from the target is wrapped.
         gaps: (pairs, coordinates + 1). A start must have gaps @ [q, 1] ≥ 0.
         overlap: What to call a start that does not.
-        directions: (2, m), the limits of actions if some go only one way.
+        clipping: (2, m), what the env clips its actions to, if not to ±1.
+        allowed: (2, m), the physical actions that an agent may give, if not all of the env's.
         units: The size of each entry, against which an agent judges what is near.
     """
 
@@ -86,7 +87,8 @@ class TargetTask(Task):
     wrapped: tuple[int, ...] = ()
     gaps: Array | None = None
     overlap: str = ""
-    directions: Array | None = None
+    clipping: Array | None = None
+    allowed: Array | None = None
     units: Array | float = 1.0
 
     def __post_init__(self) -> None:
@@ -109,7 +111,10 @@ class TargetTask(Task):
         return Box(-high, high), Box(-1.0, 1.0, (self.spec.actions,), np.float32)
 
     def limits(self) -> Array:
-        return super().limits() if self.directions is None else self.directions
+        return super().limits() if self.clipping is None else self.clipping
+
+    def bounds(self) -> Array:
+        return super().bounds() if self.allowed is None else self.allowed
 
     def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
         check_options(options, "state", "target")
@@ -167,7 +172,8 @@ class TargetTask(Task):
         return self.target[: self.spec.bare]
 
     def unwrap(self, state: Array, near: Array) -> Array:
-        return self.spec.space.retract(near, self.spec.space.difference(state, near, self.circular))
+        free = [i for i in self.circular if i in self.wrapped]
+        return self.spec.space.retract(near, self.spec.space.difference(state, near, free))
 
     def objective(self, target: Array, steps: int) -> Tracking:
         weights = np.tile(self.weights, (steps, 1))

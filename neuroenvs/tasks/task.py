@@ -87,7 +87,7 @@ class Task(ABC):
         return np.stack([space.low.ravel(), space.high.ravel()])
 
     def bounds(self) -> Array:
-        """The lowest and the highest physical actions, (2, m)."""
+        """The lowest and the highest physical actions (2, m) that an agent may give."""
         return self.limits() * self.max_action
 
 

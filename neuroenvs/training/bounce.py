@@ -12,10 +12,10 @@ import numpy as np
 import scipy.optimize
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.splits import Gapped
 from neuroenvs.mechanics.terms import GAP, INELASTICITY, MASS, POTENTIAL, Term
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.splits import Gapped
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.lagrangian import LagrangianTwin
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuroenvs.arrays import Array, thinned
-from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.training.splits import Span
 from neuroenvs.training.trees.samples import Samples, velocities_lag
 from neuroenvs.twins.estimation import ENOUGH_ROWS, filtered
 from neuroenvs.twins.mechanical import MechanicalTwin

@@ -16,7 +16,6 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array, spread
-from neuroenvs.data.splits import split
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.mechanics.drag import Drag
@@ -29,6 +28,7 @@ from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import Shoot, T, refine
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.training.shooting import MultipleShooting
+from neuroenvs.training.splits import split
 from neuroenvs.training.trainable import Trainable
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.mechanical import MechanicalTwin

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.splits import Gapped, Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.tree import Tree
 from neuroenvs.spaces import Spec
 from neuroenvs.training.optimisers import OPTIMISERS, Descent
 from neuroenvs.training.progress import Progress
 from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.splits import Gapped, Span
 from neuroenvs.twins.twin import Twin
 
 

@@ -18,11 +18,20 @@ def progress_bar(shown: bool) -> "tqdm[Any]":
 
 @dataclass
 class Progress:
-    """`best` is what the fit returns if it is interrupted. `networks` counts those trained."""
+    """What the fit returns if it is interrupted, and how it has gone so far.
+
+    Attributes:
+        model: The name of the model that is being fitted.
+        best: The best twin of that model.
+        chosen: The best twin of the models that are finished, with its model's name.
+        networks: How many were trained.
+    """
 
     bar: "tqdm[Any]"
     callback: Callable[[float], None] | None = None
+    model: str = ""
     best: Twin | None = None
+    chosen: tuple[Twin, str] | None = None
     networks: int = 0
     diverged: bool = False  # Whether an iteration ended with an error that is no number.
 

@@ -11,44 +11,46 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import step_errors
 from neuroenvs.training.settings import SETTINGS
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.twin import Twin
+from neuroenvs.twins.twin import AnyTwin, Twin
 from neuroenvs.twins.uncertainty import LEVELS, TINY
 
 
-def card_for(
-    twin: Twin,
-    data: Trajectories,
-    checked: Trajectories,
-    model: str,
-    seed: int,
-    training: Trajectories | None = None,
-) -> Card:
-    """The ranges of the data, some of its starts, and a model of the errors on the `checked` steps.
-
-    That model also knows how far a row is from any `training` data.
-    """
+def unchecked_card(twin: Twin, data: Trajectories, model: str, seed: int) -> Card:
+    """What can be said without running the twin: the ranges of the data, and some of its starts."""
     states, actions = np.concatenate(data.states), np.concatenate(data.actions)
-    rows = np.hstack(training.transitions()[:2]) if training else None
-    card = Card(
+    return Card(
         model,
         seed,
         data.steps,
-        source=dict(data.source),
+        source=data.with_origin(report=[]).source,  # The report names the user's files.
         state_range=np.stack([states.min(axis=0), states.max(axis=0)]),
         action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
         starts=thinned(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
         noise=twin.card.noise,
-        landmarks=None if rows is None else thinned(rows, SETTINGS.landmarks),
         sample=None if twin.policy else _sample(data),
     )
-    return replace(card, **_error_model(replace(twin, card=card), checked))
 
 
-def widened(card: Card, older: Card, steps: int) -> Card:
-    """The card of a refined twin, with ranges that hold those of the older one."""
-    ranges: dict[str, Any] = {}
+def with_error_model(
+    twin: AnyTwin,
+    checked: Trajectories,
+    training: Trajectories | None = None,
+) -> AnyTwin:
+    """The twin, with a model of its errors on the `checked` steps in its card.
+
+    That model also knows how far a row is from any `training` data.
+    """
+    if training:
+        landmarks = thinned(np.hstack(training.transitions()[:2]), SETTINGS.landmarks)
+        twin = replace(twin, card=replace(twin.card, landmarks=landmarks))
+    return replace(twin, card=replace(twin.card, **_error_model(twin, checked)))
+
+
+def widened(card: Card, older: Twin, steps: int) -> Card:
+    """The card of a refined twin, with the older one's limits, and ranges that hold its ranges."""
+    ranges: dict[str, Any] = {"stops": older.stops, "action_limits": older.action_limits}
     for name in ("state_range", "action_range"):
-        both = np.vstack([getattr(card, name), getattr(older, name)])
+        both = np.vstack([getattr(card, name), getattr(older.card, name)])
         ranges[name] = np.stack([both.min(axis=0), both.max(axis=0)])
     return replace(card, steps=steps, **ranges)
 

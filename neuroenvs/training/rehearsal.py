@@ -27,7 +27,7 @@ def checked_start(start: object, data: Trajectories) -> Twin:
             f"start steps by {spec.dt:g} s and the data by {data.dt:g} s: read it with that dt"
         )
     if clash := start.card.origin.clash(data.origin):
-        raise ValueError(f"start and the data have other columns: {clash}")
+        raise ValueError(f"start and the data have {clash}")
     return start
 
 

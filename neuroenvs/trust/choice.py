@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.spaces import Spec
 from neuroenvs.training.errors import action_error
 from neuroenvs.training.job import Job, NoFitError
 from neuroenvs.training.models import MODELS
 from neuroenvs.training.order import first_order
+from neuroenvs.training.splits import Span
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.trial import Trial, whole
 from neuroenvs.twins.lagrangian import LagrangianTwin
@@ -37,7 +37,6 @@ class Choice:
     shares: dict[str, tuple[float, float]] = field(default_factory=dict)
     unexplained: float = 0.0
     first_order: bool = False
-    interrupted: bool = False
 
     def reasons(self, twin: Twin) -> list[str]:
         """A sentence or two on the model, given the twin once that has its card."""
@@ -67,40 +66,37 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     """The best of the models that were worth trying."""
     best: Choice | None = None
     job = replace(job, models=tuple(models))
-    try:
-        for name, spec in models.items():
-            gain = _gain_needed(name, best, "tree" in models) if best else np.inf
-            if not gain:
-                continue
-            train = pkgutil.resolve_name(MODELS[name].trainer)
-            try:
-                twin, validated = train(replace(job, spec=spec))
-            except NoFitError:
-                if len(models) == 1:
-                    raise
-                continue
-            except ValueError as error:
-                if len(models) == 1 or not spec.pairs:
-                    raise
-                warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
-                continue
-            # An upright arm cannot be predicted far, however right its tree is.
-            forces = action_error(validated, job.validation) if name == "tree" and not best else 1
-            if len(models) == 1 or forces < LIMITS.right_forces:
-                return Choice(twin, name)
-            # A few odd rows must not decide, so validation and the whole data have to agree.
-            unseen = Trial.of(validated, job.data, job.spans, horizon, validated.card.noise)
-            seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
-            own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
-            shares = (best.shares if best else {}) | {name: own}
-            if best is None or (own < _to_beat(shares[best.name], gain)).all():
-                best = Choice(twin, name, shares, unseen.unexplained, _imitates(twin, job))
-            else:
-                best = replace(best, shares=shares)
-    except KeyboardInterrupt:
-        if best is None and job.progress.best is None:
-            raise
-        return replace(best or Choice(job.progress.best, name), interrupted=True)  # type: ignore[arg-type]
+    for name, spec in models.items():
+        gain = _gain_needed(name, best, "tree" in models) if best else np.inf
+        if not gain:
+            continue
+        job.progress.model, job.progress.best = name, None
+        train = pkgutil.resolve_name(MODELS[name].trainer)
+        try:
+            twin, validated = train(replace(job, spec=spec))
+        except NoFitError:
+            if len(models) == 1:
+                raise
+            continue
+        except ValueError as error:
+            if len(models) == 1 or not spec.pairs:
+                raise
+            warnings.warn(f"no contact model could be fitted: {error}", stacklevel=3)
+            continue
+        # An upright arm cannot be predicted far, however right its tree is.
+        forces = action_error(validated, job.validation) if name == "tree" and not best else 1
+        if len(models) == 1 or forces < LIMITS.right_forces:
+            return Choice(twin, name)
+        # A few odd rows must not decide, so validation and the whole data have to agree.
+        unseen = Trial.of(validated, job.data, job.spans, horizon, validated.card.noise)
+        seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
+        own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
+        shares = (best.shares if best else {}) | {name: own}
+        if best is None or (own < _to_beat(shares[best.name], gain)).all():
+            best = Choice(twin, name, shares, unseen.unexplained, _imitates(twin, job))
+        else:
+            best = replace(best, shares=shares)
+        job.progress.chosen = best.twin, best.name
     assert best is not None
     return best
 
@@ -115,8 +111,7 @@ def refine(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     def trial(twin: Twin, data: Trajectories, spans: Sequence[Span]) -> Trial:
         return Trial.of(twin, data, spans, horizon, twin.card.noise)
 
-    if onward.interrupted:
-        return onward
+    job.progress.chosen = onward.twin, onward.name
     now, sample = trial(onward.twin, job.data, job.spans), start.card.sample
     before = trial(start, sample, whole(sample)).worst if sample else 0.0
     if now.unexplained <= max(LIMITS.outgrown[0], LIMITS.outgrown[1] * before):

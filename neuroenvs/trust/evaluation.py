@@ -12,10 +12,11 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.envs.registration import system_of
 from neuroenvs.envs.survey import survey
 from neuroenvs.training.errors import strict_error
-from neuroenvs.trust import measures
+from neuroenvs.trust import measures, returns
 from neuroenvs.trust.pairs import Pair
 from neuroenvs.trust.report import Report
 from neuroenvs.trust.summary import plain_json
+from neuroenvs.trust.verdict import with_findings
 from neuroenvs.twins.twin import Twin
 
 _STEPS = 5000
@@ -49,7 +50,7 @@ def evaluate(
         raise ValueError("keywords go to gym.make, so they need an env id and not data or an env")
     if isinstance(against, Trajectories):
         if clash := twin.card.origin.clash(against.origin, reordered_only=True):
-            raise ValueError(f"the twin and the data have their columns in other orders: {clash}")
+            raise ValueError(f"the twin and the data have {clash}")
         report = measures.against_data(twin, against, horizon, name)
     elif isinstance(against, gym.Env):
         report = _against_env(twin, against, horizon, seed)
@@ -73,9 +74,17 @@ def _against_env(twin: Twin, real: gym.Env[Any, Any], horizon: int, seed: int) -
     if twin.card.original or not hasattr(real.unwrapped, "dynamics"):
         data = replace(data, dt=twin.dt)  # Such an env need not say how long its step is.
     name = real.spec.id if real.spec else type(real.unwrapped).__name__
+    if twin.policy:
+        tried = returns.policy_returns(
+            twin, collect(real, _STEPS, twin.policy, seed, physical=False)
+        )
+        twin = replace(twin, card=replace(twin.card, errors=twin.card.errors | {"returns": tried}))
     report = measures.against_data(twin, data, horizon, name)
     if twin.card.original:
-        report.summary.update(measures.return_gap(Pair(None, twin).neural(), real))
+        gap = measures.return_gap(Pair(None, twin).neural(), real)
+        planned = {"promised": gap["expected_return"], "real": gap["real_return"]}
+        findings = returns.return_gap(planned, "`MPCAgent`")
+        report.summary.update(gap | with_findings(report.verdict, report.reasons, findings))
     return report
 
 

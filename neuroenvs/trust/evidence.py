@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.training.splits import Span
 from neuroenvs.trust.trial import Trial, wanted_horizon, whole
 
 GOOD, DOUBTFUL, UNUSABLE = VERDICTS = ("good", "doubtful", "unusable")

@@ -67,6 +67,7 @@ class Limits:
     outside: float = 0.1  # The share of states outside the training range that is worth a word.
 
     # Clones, whose shares are of the change in one step.
+    return_gap: float = 0.25  # Between a promised and a real return, over the smaller of the two.
     good_clone: float = 0.25
     unusable_clone: float = 1.5  # The likeliest outcome of a random step may miss by √2.
     clone_memory: int = 2  # The steps before, from which an error is predicted,

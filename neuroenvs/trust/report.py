@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from neuroenvs import storage
 from neuroenvs.arrays import Array
+from neuroenvs.files import PathLike, writing
 from neuroenvs.render import plots
 from neuroenvs.trust import summary
 from neuroenvs.twins.twin import Twin
@@ -69,9 +69,9 @@ class Report:
             )
         )
 
-    def save(self, path: storage.PathLike, name: str = "twin") -> None:
+    def save(self, path: PathLike, name: str = "twin") -> None:
         """Write the page."""
-        with storage.replacing(path) as temporary:
+        with writing(path, "report") as temporary:
             temporary.write_text(self.html(name), encoding="utf-8")
 
 

@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from neuroenvs.arrays import Array, Flags, spread
-from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import StateSpace
+from neuroenvs.training.splits import Span
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.estimation import filtered
 

@@ -1,22 +1,29 @@
 """The verdict: the worst that any check finds, with every reason."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from neuroenvs.data.splits import Span
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.training.errors import action_error, step_errors, strict_share
-from neuroenvs.trust import accuracy, clones, identifiability, plausibility, sensors, tosses
+from neuroenvs.training.splits import Span
+from neuroenvs.trust import (
+    accuracy,
+    clones,
+    identifiability,
+    plausibility,
+    returns,
+    sensors,
+    tosses,
+)
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, VERDICTS, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.tree import TreeTwin
-from neuroenvs.twins.twin import Twin
+from neuroenvs.twins.twin import AnyTwin, Twin
 
-AnyTwin = TypeVar("AnyTwin", bound=Twin)
 Check = Callable[[Evidence], Iterator[Finding]]
 
 CHECKS: tuple[Check, ...] = (
@@ -51,6 +58,10 @@ CHECKS_OF_A_CLONE: tuple[Check, ...] = (
     clones.enough_steps,
 )
 
+_UNTRIED = (
+    "Its policy was never run on the original, so it may promise too much. `neuroenvs evaluate` "
+    "with that env compares the two returns."
+)
 _DIVERGED = (
     "Its training diverged, so it is the best twin from before that. Fit again with another seed "
     "or optimizer, and check the data for wild values."
@@ -69,10 +80,23 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
         findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is not None and twin.card.errors.get("diverged"):
         findings.append(Finding(DOUBTFUL, _DIVERGED))
+    if tried := twin.card.errors.get("returns"):
+        findings += returns.return_gap(tried)
+    elif twin.policy and evidence.fitted is not None:
+        findings.append(Finding(DOUBTFUL, _UNTRIED))
     if evidence.fitted is None and checks == CHECKS and evidence.unseen.primary.any():
         findings += _untested(twin, evidence)
     findings.sort(key=lambda finding: -VERDICTS.index(finding.verdict))
     return findings[0].verdict if findings else DOUBTFUL, [finding.text for finding in findings]
+
+
+def with_findings(verdict: str, reasons: list[str], findings: Iterable[Finding]) -> dict[str, Any]:
+    """The "verdict" and the "reasons" of a report, after some more findings."""
+    for finding in findings:
+        worse = VERDICTS.index(finding.verdict) > VERDICTS.index(verdict)
+        verdict = finding.verdict if worse else verdict
+        reasons = [finding.text, *reasons] if worse else [*reasons, finding.text]
+    return {"verdict": verdict, "reasons": reasons}
 
 
 def with_verdict(

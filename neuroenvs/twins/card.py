@@ -13,20 +13,26 @@ from neuroenvs.data.coding import Coding
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.network import prefixed, scoped
+from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
-_TABLES = ("state_range", "action_range", "starts", "noise")
+_TABLES = ("state_range", "action_range", "stops", "action_limits", "starts", "noise")
 _TABLES += ("error_quantiles", "error_weights", "landmarks")  # type: ignore[assignment]
-_FACTS = ("id", "episode_steps", "prize")
+_FACTS = ("id", "episode_steps", "prize", "render_fps", "fingerprint")
+_ARRAYS = ("safe_state", "extent")
 
 
 class Errors(TypedDict, total=False):
-    """The strict error on held-out data, and whether the fit was cut short."""
+    """The strict error on held-out data, and whether the fit was cut short.
+
+    `returns` are those of a clone's policy, as promised by the clone and on the original.
+    """
 
     strict: Required[float]
     interrupted: bool
     diverged: bool
+    returns: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,9 @@ class Original:
     Attributes:
         prize: In format 1, what a step that terminates earns on top of the twin's reward.
         safe_state: In format 1, a state that the planner leans towards, and that pull's weights.
+        render_fps: The frame rate in its metadata.
+        fingerprint: A digest of its class, keywords and wrappers, if it was stepped.
+        extent: The lowest and the highest states (2, n), past which it truncates an episode.
     """
 
     id: str | None
@@ -44,6 +53,9 @@ class Original:
     actions: Coding
     prize: float = 0.0
     safe_state: Array | None = None
+    render_fps: float | None = None
+    fingerprint: str | None = None
+    extent: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +71,8 @@ class Card:
         verdict: With `reasons`, what the checks at the end of the fit found.
         state_range: The lows and highs of the bare states in the data.
         action_range: The same for the actions.
+        stops: The lowest and the highest bare states that a robot file allows.
+        action_limits: The same for the actions, from that file's efforts.
         starts: Some bare states with which episodes began.
         noise: The size of the sensors' noise on a bare state, or None for exact data.
         error_quantiles: With `error_weights` and `landmarks`, the model of `twins.uncertainty`.
@@ -78,6 +92,8 @@ class Card:
     )
     state_range: Array = field(default_factory=lambda: np.zeros((2, 0)))
     action_range: Array = field(default_factory=lambda: np.zeros((2, 0)))
+    stops: Array | None = None
+    action_limits: Array | None = None
     starts: Array = field(default_factory=lambda: np.zeros((0, 0)))
     noise: Array | None = None
     error_quantiles: Array | None = None
@@ -98,9 +114,28 @@ class Card:
         if self.original:
             codings = self.original.observations, self.original.actions
             tables |= {f"{coding.name}_space": coding.limits for coding in codings}
-            if self.original.safe_state is not None:
-                tables["safe_state"] = self.original.safe_state
+            tables |= {k: v for k in _ARRAYS if (v := getattr(self.original, k)) is not None}
         return tables
+
+    def checked(self, spec: Spec) -> Self:
+        """The card, if its tables suit a twin of this spec."""
+        n, m = spec.bare, spec.actions
+        ranges = {"state_range": n, "action_range": m}
+        limits = {"stops": n, "action_limits": m, "extent": n}
+        shapes: dict[str, tuple[int, ...]] = {
+            name: (2, size) for name, size in (ranges | limits).items()
+        }
+        shapes |= {"starts": (len(self.starts), n), "noise": (n,)}
+        for name, table in self.tables.items():
+            if table.size and table.shape != shapes.get(name, table.shape):
+                raise ValueError(f"{name} must have shape {shapes[name]}, got {table.shape}")
+            if np.isnan(table).any():
+                raise ValueError(f"{name} must hold numbers, got NaN")
+            if name in (*ranges, "starts", "noise"):
+                arrays.finite(name, table)
+            if name in ranges | limits and (table[0] > table[1]).any():
+                raise ValueError(f"the lows of {name} exceed its highs")
+        return self
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:
         """The JSON values, and the tensors."""
@@ -125,8 +160,7 @@ class Card:
                 Coding.restore(facts[f"{name}_space"], tables.pop(f"{name}_space"), name)
                 for name in ("observation", "action")
             )
-            own = {name: facts[name] for name in _FACTS} | {
-                "safe_state": tables.pop("safe_state", None)
-            }
+            own = {name: facts[name] for name in _FACTS if name in facts}
+            own |= {name: tables.pop(name, None) for name in _ARRAYS}
             tables["original"] = Original(**own, observations=observations, actions=actions)
         return cls(**{name: header[name] for name in _JSON}, **tables)

@@ -34,7 +34,7 @@ class DirectTwin(Twin, SymbolicDynamics):
         return {**self.network.weights, "low": self.limits[0], "high": self.limits[1]}
 
     @property
-    def periodic(self) -> tuple[int, ...]:
+    def repeating(self) -> tuple[int, ...]:
         return self.network.architecture.angles
 
     def leeway(self) -> dict[str, Leeway]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuroenvs import arrays, storage
+from neuroenvs.files import PathLike
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.twins.card import Card
@@ -26,17 +27,18 @@ _STRUCTURES = {
 _MOST_ENTRIES, _MOST_COORDINATES = 4096, 64
 
 
-def load(path: storage.PathLike) -> Twin:
+def load(path: PathLike) -> Twin:
     """Open a file that `twin.save` wrote. Nothing in it is executed."""
     with storage.reading(path, "twin") as (header, tensors):
         return _READERS[header["format_version"]](header, tensors)
 
 
-def _read_2(header: dict[str, Any], tensors: Tensors) -> Twin:
+def _read(header: dict[str, Any], tensors: Tensors) -> Twin:
+    """Version 3 only adds to version 2."""
     name = _STRUCTURES[arrays.choice("structure", header["structure"], _STRUCTURES)]
     structure: type[Twin] = pkgutil.resolve_name(name)
     twin = structure.from_parts(_spec(header["spec"]), header["architecture"], tensors)
-    return replace(twin, card=Card.from_parts(header["card"], tensors))
+    return replace(twin, card=Card.from_parts(header["card"], tensors).checked(twin.spec))
 
 
 def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
@@ -53,13 +55,15 @@ def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
         architecture["drag"] = {"directions": tensors["flow.directions"], "units": len(weights)}
         tensors["drag.weights"] = np.concatenate(weights.swapaxes(0, 1))
         tensors["drag.linear"] = tensors["flow.linear"]
+    if (log := card["source"].get("log", {})).get("time") == "t":  # That stood for any clock.
+        log["time"] = "auto"
     if "clone" in card["source"]:
         card["original"] = {"prize": 0.0} | card["source"].pop("clone")
         tensors["card.safe_state"] = tensors.pop("card.haven")
-    return _read_2(header | {"structure": header["family"]}, tensors)
+    return _read(header | {"structure": header["family"]}, tensors)
 
 
-_READERS = {1: _read_1, 2: _read_2}
+_READERS = {1: _read_1, 2: _read, 3: _read}
 
 
 def _spec(fields: dict[str, Any]) -> Spec:

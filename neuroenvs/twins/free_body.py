@@ -60,13 +60,15 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
         rows = self.spec.space.checked("measured", rows[-3:])
         if rows.shape[1] == self.spec.bare:
             return np.array(rows[-1])
-        rows[:, QUATERNION] = poses.continuous(rows[:, QUATERNION])
+        rows[:, QUATERNION] = poses.continuous(
+            rows[:, QUATERNION], "measured, row", range(len(rows))
+        )
         order: Any = len(rows) - 1
         rates = np.gradient(rows, self.dt, axis=0, edge_order=order) if order else 0 * rows
         return self.spec.space.join(rows, poses.velocities(rows, rates))[-1]
 
     @property
-    def periodic(self) -> tuple[int, ...]:
+    def repeating(self) -> tuple[int, ...]:
         return self.spec.angles
 
     @property

@@ -66,7 +66,7 @@ class LagrangianTwin(MechanicalTwin):
     def leeway(self) -> dict[str, Leeway]:
         """Friction only takes energy out, and M stays positive definite in every pose."""
         shares, (low, high) = {INPUT: NARROW, INELASTICITY: 0, GAP: 0}, self.card.state_range.copy()
-        low[list(self.periodic)], high[list(self.periodic)] = -np.pi, np.pi
+        low[list(self.repeating)], high[list(self.repeating)] = -np.pi, np.pi
         poses, n = (
             np.random.default_rng(0).uniform(low, high, (_POSES, len(low))),
             self.spec.coordinates,

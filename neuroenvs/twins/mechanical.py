@@ -66,7 +66,7 @@ class MechanicalTwin(Twin, SymbolicDynamics):
         return hidden + ", drag units" * bool(self.drag) + ", a force network" * bool(self.network)
 
     @property
-    def periodic(self) -> tuple[int, ...]:
+    def repeating(self) -> tuple[int, ...]:
         angles = self.network.architecture.angles if self.network else self.spec.angles
         anchored = {e.joint for e, own in self.hidden.items() if not e.repeats(own)}
         return tuple(i for i in angles if self.repeats(i) and i not in anchored)

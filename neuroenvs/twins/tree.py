@@ -65,6 +65,12 @@ class TreeTwin(MechanicalTwin):
         limited = np.isfinite(self.tree.limits[:, angle]).any()
         return not (self.tree.slides[angle] or self.tree["stiffness"][angle] or limited)
 
+    @cached_property
+    def stops(self) -> Array:
+        stops = super().stops.copy()
+        stops[:, : len(self.tree)] = stops[:, : len(self.tree)].clip(*self.tree.limits)
+        return stops
+
     def leeway(self) -> dict[str, Leeway]:
         """A link at a tip may take up a payload, and each stays a body that could be built."""
         tree, n = self.tree, len(self.tree)

@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.files import PathLike
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.adaptation import Leeway
 from neuroenvs.twins.card import Card
@@ -41,9 +42,19 @@ class Twin(Dynamics):
         return None
 
     @property
-    def periodic(self) -> tuple[int, ...]:
-        """The angles for which a whole turn makes no difference to the motion."""
+    def repeating(self) -> tuple[int, ...]:
+        """The angles for which a whole turn makes no difference to its equations."""
         return ()
+
+    @property
+    def known_angles(self) -> tuple[int, ...]:
+        return tuple(i for i in self.spec.angles if i not in self.card.origin.assumed_angles)
+
+    @property
+    def periodic(self) -> tuple[int, ...]:
+        """The angles for which a whole turn makes no difference to the machine."""
+        free = (i for i in self.known_angles if np.isinf(self.stops[:, i]).all())
+        return tuple(i for i in free if i in self.repeating)
 
     @property
     def has_network(self) -> bool:
@@ -64,13 +75,13 @@ class Twin(Dynamics):
     def domain(self) -> Array:
         """The range of the training states, a little widened.
 
-        Periodic angles and hidden entries have no limits.
+        Angles that repeat and hidden entries have no limits.
         """
         limits, seen = arrays.unbounded(self.spec.states), self.card.state_range
         if seen.size:
             margins = np.outer([-_MARGIN, _MARGIN], seen[1] - seen[0] + 1e-6)
             limits[:, self.spec.space.bare] = seen + margins
-            limits[:, list(self.periodic)] = [[-np.inf], [np.inf]]
+            limits[:, list(self.repeating)] = [[-np.inf], [np.inf]]
         return limits
 
     @cached_property
@@ -78,10 +89,20 @@ class Twin(Dynamics):
         return self.card.action_range
 
     @cached_property
-    def action_domain(self) -> Array:
-        """A clone's action space. Else no limit, but for 0 where an action never changed sign."""
+    def stops(self) -> Array:
+        return super().stops if self.card.stops is None else self.card.stops
+
+    @cached_property
+    def action_limits(self) -> Array:
+        """A clone's action space, or the actions that give a robot file's efforts."""
         if self.card.original:
             return self.card.original.actions.limits
+        return super().action_limits if self.card.action_limits is None else self.card.action_limits
+
+    @cached_property
+    def action_signs(self) -> Array:
+        if self.card.original:
+            return super().action_signs
         seen = self.card.action_range
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
         return np.where(went, arrays.unbounded(self.spec.actions), 0.0)
@@ -105,7 +126,7 @@ class Twin(Dynamics):
 
     @property
     def verdict(self) -> str:
-        """One of "good", "doubtful" and "unusable", or "unchecked" for a format 1 file."""
+        """One of "good", "doubtful" and "unusable", or "unchecked"."""
         return self.card.verdict
 
     @property
@@ -206,7 +227,7 @@ class Twin(Dynamics):
         states, actions, shape = self._rows("x", x, "u", u, axes=1)
         return bound(self, states, actions, level).reshape(shape)
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one safetensors file. If that fails, a file already at `path` stays whole."""
         (architecture, weights), (card, tables) = self.parts(), self.card.parts()
         header = {
@@ -227,3 +248,6 @@ class Twin(Dynamics):
 
     def __repr__(self) -> str:
         return f"Twin({self.card.model or self.structure!r}, {self.spec})"
+
+
+AnyTwin = TypeVar("AnyTwin", bound=Twin)

@@ -29,7 +29,7 @@ def _ranges(twin: "Twin") -> Array:
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     """For each row: its place in the training data, how far the twin moves it, its contacts."""
     spec, (low, high) = twin.spec, _ranges(twin)
-    inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.periodic)
+    inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.repeating)
     place = np.clip((2 * inputs - low - high) / (high - low + 1e-12), -1, 1)
     place[:, circular] = inputs[:, circular]
     place = features(place, circular)

@@ -4,13 +4,17 @@ import os
 import shlex
 import shutil
 import stat
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 import neuroenvs
 from neuroenvs.cli.main import main
+from tests.cases import LOG_TWIN
 
 COLUMNS = "--positions q1,q2 --actions tau1,tau2"
 
@@ -53,12 +57,21 @@ def run(originals, tmp_path, monkeypatch, capsys):
         ("evaluate rig.safetensors --against run3.csv --report run3.csv", "overwrite the input"),
         ("evaluate rig.safetensors run3.csv --report a.png --plot a.png", "would both write"),
         ("inspect run1.csv --plot run1.csv", "overwrite the input"),
+        ("plan -o run1.csv", "is not a plan as neuroenvs wrote it"),
+        ("excite --dt 0.01 --max-action 1 -o run1.csv", "is not a plan"),
+        ("evaluate rig.safetensors run3.csv --report run1.csv", "is not a report"),
+        ("plan --video camera.mp4", "is not a video"),
+        ("export NeuroArm-v0 -o arm.urdf", "is not a robot file"),
+        ("export NeuroArm-v0 -o main.c", "is not a C source"),
+        ("export NeuroArm-v0 -o rig.c", "rig.h: it is there, and is not a C header"),
         ("fit run1.csv data.safetensors --positions q1", "not both"),
         ("evaluate rig.safetensors run3.csv --positions q2,q1", "other orders"),
     ],
 )
 def test_refusals_leave_every_file_as_it_was(run, line, cause):
     os.link("rig.safetensors", "link")
+    for name in ("camera.mp4", "arm.urdf", "main.c", "rig.h"):
+        Path(name).write_text("the user's own")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     said = run(line)
     assert said.startswith("failed")
@@ -89,6 +102,86 @@ def test_a_save_keeps_the_mode_and_spares_what_is_no_twin(run):
     for name in ("pipe", "run1.csv"):
         with pytest.raises(OSError, match=f"cannot write {name}"):
             twin.save(name)
+
+
+@pytest.mark.parametrize(
+    "line", ["excite --dt 0.01 --max-action 1 -o a.csv", "export NeuroArm-v0 -o a.urdf"]
+)
+def test_an_output_is_replaced_until_the_user_has_changed_it(run, line):
+    assert all(run(line).startswith("wrote") for _ in range(2))
+    with Path(line.split()[-1]).open("a") as file:
+        file.write("0.5,0.5\n")
+    assert "as neuroenvs wrote it" in run(line)
+
+
+def test_a_data_set_replaces_only_a_data_set(run):
+    (data := neuroenvs.Trajectories.load("data.safetensors")).save("data.safetensors")
+    for name in ("run1.csv", "rig.safetensors"):
+        with pytest.raises(FileExistsError, match=f"cannot write {name}"):
+            data.save(name)
+
+
+def test_a_save_keeps_the_group(run):
+    groups = {*os.getgroups(), *[4321] * (os.geteuid() == 0)} - {os.getegid()}
+    if not groups:
+        pytest.skip("needs a second group")
+    os.chown(path := Path("rig.safetensors"), -1, group := groups.pop())
+    neuroenvs.load(path).save(path)
+    assert path.stat().st_gid == group
+
+
+def test_a_folder_that_denies_access_is_tried_once(run, monkeypatch):
+    twin, tries = neuroenvs.load("rig.safetensors"), []
+
+    def denied(*arguments):
+        tries.append(arguments)
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(os, "open", denied)
+    with pytest.raises(PermissionError, match=r"cannot write new\.safetensors: Permission denied"):
+        twin.save("new.safetensors")
+    assert len(tries) == 1
+
+
+def test_a_saved_twin_names_no_folder(run):
+    Path("customer").mkdir()
+    logs = f"{shutil.move('run1.csv', Path('customer').resolve())} run2.csv"
+    assert "wrote" in run(f"fit {logs} {COLUMNS} --model mlp --epochs 1")
+    run("evaluate twin.safetensors customer/run1.csv --store --horizon 5")
+    assert neuroenvs.load("twin.safetensors").card.trust
+    assert b"customer" not in Path("twin.safetensors").read_bytes()
+
+
+def test_an_unusable_twin_reaches_a_machine_only_by_force_or_to_be_cured(run):
+    twin = neuroenvs.load(LOG_TWIN)
+    replace(twin, card=replace(twin.card, verdict="unusable")).save("bad.safetensors")
+    for command, output in (("plan --steps 5 --method ilqr", "a.csv"), ("export", "a.c")):
+        line = f"{command} bad.safetensors --target 0,0,0,0 -o {output}"
+        assert "--force" in run(line)
+        assert not Path(output).exists()
+        assert "unusable" in run(f"{line} --force")
+        assert Path(output).exists()
+    said = run("excite bad.safetensors --seconds 0.5")
+    assert "unusable" in said
+    assert "wrote excite.csv" in said
+
+
+def test_inspect_finds_the_joints_among_all_that_a_controller_logs(run):
+    t = 0.01 * np.arange(100)
+    sizes = {
+        "target_q": 3,
+        "actual_q": 3,
+        "actual_qd": 3,
+        "actual_current": 3,
+        "actual_TCP_pose": 6,
+    }
+    table = {f"{k}_{i}": np.sin(t + i + len(k)) for k, n in sizes.items() for i in range(n)}
+    pd.DataFrame({"timestamp": t, **table, "actual_main_voltage": 48.0}).to_csv(
+        "ur.csv", index=False
+    )
+    command = run("inspect ur.csv").split("neuroenvs fit")[-1]
+    assert "--positions actual_q_0,actual_q_1,actual_q_2 " in command
+    assert "--actions actual_current_0,actual_current_1,actual_current_2 " in command
 
 
 def test_repeated_columns_add_up_and_are_plotted(run):

@@ -79,3 +79,24 @@ class Gusts(gym.Env):
         self.x = self.x + self.speed + self.np_random.normal(0, self.wind)
         self.time += 1
         return self.x, -1 - abs(self.x[0]), False, self.time >= 30, {}
+
+
+class Rail(gym.Env):
+    """It truncates when it leaves its rail, has no time limit, and sees Ctrl-C at step `stop`."""
+
+    metadata = {"render_modes": [], "render_fps": 50}  # noqa: RUF012
+    observation_space, action_space = Box(-2, 2, (1,)), Box(-1, 1, (1,))
+
+    def __init__(self, stop=None):
+        self.steps, self.stop = 0, stop
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-0.5, 0.5, 1)
+        return self.x.astype("f4"), {}
+
+    def step(self, action):
+        if self.steps + 1 == self.stop:
+            raise KeyboardInterrupt
+        self.steps, self.x = self.steps + 1, self.x + 0.3 * action
+        return self.x.astype("f4"), float(-(self.x[0] ** 2)), False, bool(abs(self.x[0]) > 1), {}

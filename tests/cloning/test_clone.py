@@ -15,10 +15,10 @@ from neuroenvs.cli.main import main
 from neuroenvs.cloning.model import Model
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.sources import Live
-from neuroenvs.data.splits import lasting_split
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.learned import LearnedReturn
+from neuroenvs.training.splits import lasting_split
 from neuroenvs.trust.pairs import episode
 from tests.cases import CLONE, python
 from tests.cloning.envs import Cliff, Corridor, Gusts, Runaway
@@ -75,7 +75,7 @@ def test_a_long_time_limit_that_the_env_does_not_state_is_found():
         def step(self, action):
             return *super().step(action)[:3], self.time >= 520, {}
 
-    live = Live(Long(), None, None, 0, 1000)
+    live = Live(env := Long(), env, None, 0, 1000)
     assert not live.limit_known
     live.run(600, None, SETTINGS.longest_search, print)
     assert live.limit_known

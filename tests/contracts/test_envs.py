@@ -126,3 +126,18 @@ def test_picture_follows_the_state_and_outlives_other_envs(case):
     run(env, [env.action_space.high] * 10)
     assert (first.shape, first.dtype) == ((480, 640, 3), np.uint8)
     assert (env.render()[50:] != first[50:]).any()
+
+
+def test_dynamics_cannot_be_assigned_to_no_effect(case):
+    env = case.make().unwrapped
+    with pytest.raises(AttributeError):
+        env.dynamics = env.dynamics
+
+
+def test_an_env_that_is_unpickled_from_read_only_memory_steps(case):
+    env, buffers = case.make(), []
+    env.reset(seed=0)
+    sent = pickle.dumps(env, 5, buffer_callback=buffers.append)
+    other = pickle.loads(sent, buffers=[bytes(buffer) for buffer in buffers])
+    action = env.action_space.sample()
+    np.testing.assert_array_equal(other.step(action)[0], env.step(action)[0])

@@ -18,6 +18,9 @@ SPACES = [
     Discrete(4, start=-1),
     MultiDiscrete([[2, 3], [4, 1]], start=[[0, 1], [2, 3]]),
     MultiBinary(3),
+    MultiBinary([3]),
+    Discrete(3, dtype=np.int32),
+    Box(0, 255, (2,), np.uint8),
     MultiBinary([2, 2]),
 ]
 SPACES += [Tuple(SPACES), Dict([("z", SPACES[4]), ("a", Tuple(SPACES[5:]))])]

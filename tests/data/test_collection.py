@@ -104,7 +104,7 @@ def test_autoreset_mode_is_not_taken_from_another_env():
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "TruePendulum-v0"])
 def test_clone_sees_the_step_and_the_time_limit_of_a_skipping_wrapper(env_id):
     env = Skip(gym.make(env_id, max_episode_steps=20))
-    live = Live(env, env.spec, None, 0, 20)
+    live = Live(env, env, None, 0, 20)
     for steps in (2, 20):
         live.recorder.run(steps)
         data, original, _ = live.known()

@@ -185,7 +185,7 @@ def test_nothing_is_unpickled(tmp_path):
     [
         ("q [mm]", "v [m/s]", (1000, 1)),
         ("q_cm", "v", (100, 100)),
-        ("q (deg)", "v", (180 / np.pi, 1)),
+        ("q (deg)", "v (rad/s)", (180 / np.pi, 1)),
         ("q (deg)", "v", (180 / np.pi, 180 / np.pi)),
         ("q", "v (rpm)", (1, 30 / np.pi)),
     ],
@@ -447,9 +447,11 @@ def test_blocks_may_differ_in_the_type_of_a_column(tmp_path, monkeypatch):
     np.testing.assert_allclose(read(tmp_path / "log.csv").actions[0][:, 0], [1] * 80 + [2.5] * 119)
 
 
-def test_a_lone_capital_t_beside_dt_is_doubted_and_a_cells_format_is_no_unit():
-    with pytest.warns(UserWarning, match="T is taken for the clock"):
-        assert_is_the_swing(read(FRAME.rename(columns={"t": "T"}), dt=DT))
+def test_a_lone_capital_t_is_a_clock_only_at_dt_and_a_cells_format_is_no_unit():
+    assert_is_the_swing(read(FRAME.rename(columns={"t": "T"}), dt=DT))
+    for dt in (None, 2 * DT):
+        with pytest.raises(ValueError, match=r"T may be a clock.*time="):
+            read(FRAME.rename(columns={"t": "T"}), dt=dt)
     assert_is_the_swing(read(FRAME.rename(columns={"t": "Time (hh:mm:ss)"})))
 
 

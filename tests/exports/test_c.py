@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import neuroenvs
-from neuroenvs.exports.c import c_source
+from neuroenvs.cli.main import main
+from neuroenvs.exports.c import c_files
 from neuroenvs.twins.mechanical import MechanicalTwin
 from tests.cases import FORMATS, LOG_TWIN, fit
 from tests.robots import robot
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compil
 
 
 def compiled(twin, folder):
-    (folder / "twin.c").write_text(c_source(twin), encoding="ascii")
+    (folder / "twin.c").write_text(c_files(twin).source, encoding="ascii")
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, "twin.c", "-o", "twin.so", "-lm"], cwd=folder, check=True)
     return ctypes.CDLL(folder / "twin.so")
@@ -71,4 +72,38 @@ def test_names_stay_text(tmp_path):
 
 def test_papers_baseline_is_refused_with_the_reason():
     with pytest.raises(ValueError, match=r"no C form.*baseline"):
-        c_source(neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors"))
+        c_files(neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors"))
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+@pytest.mark.parametrize("included", ["h", "c"])
+def test_two_twins_serve_one_cpp_program(included, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["export", "NeuroBouncingBall-v0", "-o", "ball.c", "--prefix", "ball"])
+    main(
+        ["export", "NeuroPendulum-v0", "-o", "arm.c", "--prefix", "arm", "--target", "0,0,0,0,0,0"]
+    )
+    (tmp_path / "node.cpp").write_text(f"""
+#include <cstdio>
+#include "ball.{included}"
+#include "arm.{included}"
+int main() {{
+  static arm_controller c;
+  double x[BALL_STATES] = {{1, 0}}, u[ARM_ACTIONS] = {{0}}, reading[ARM_READINGS] = {{0.1}};
+  ball_step(x, u, x);
+  arm_reset(&c);
+  int acted = arm_control(&c, reading, u);
+  std::printf("%.17g %d %g %s", x[0], acted, u[0], arm_state_names[0]);
+}}""")
+    objects = ["ball.o", "arm.o"] * (included == "h")
+    if objects:
+        subprocess.run(["cc", "-c", "ball.c", "arm.c"], check=True)
+    subprocess.run(["c++", "-Wall", "-Werror", "-pedantic", "node.cpp", *objects], check=True)
+    height, acted, torque, name = subprocess.check_output("./a.out", text=True).split()
+    assert float(height) == pytest.approx(1 - 9.81 * 0.02**2 / 2, abs=1e-6)
+    assert (acted, float(torque) < 0, name) == ("1", True, "q1")
+
+
+def test_a_prefix_must_be_a_name():
+    with pytest.raises(ValueError, match="--prefix must be"):
+        c_files(neuroenvs.load(LOG_TWIN), "a;b")

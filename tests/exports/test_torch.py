@@ -90,3 +90,41 @@ def test_bad_arguments_are_named():
         step(torch.zeros(6), np.zeros(3))
     with pytest.raises(ValueError, match="shapes"):
         step(torch.zeros(5), torch.zeros(3))
+
+
+def test_it_compiles_as_one_graph_with_its_gradients(point):
+    model, x, u = point
+    torch.compiler.reset()
+    step = torch.compile(neuroenvs.as_torch(model), backend="aot_eager", fullgraph=True)
+    after = step(state := torch.tensor(x, requires_grad=True), torch.tensor(u))
+    np.testing.assert_allclose(after.detach(), model.step(x, u), atol=1e-9)
+    after.sum().backward()
+    n = x.shape[1]
+    np.testing.assert_allclose(state.grad, model.differentiate(x, u)[:, :n, :n].sum(1), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("system", "change"),
+    [("TruePendulum-v0", {"mass": 2}), ("TrueCradle-v0", {"restitution": 0.5})],
+)
+def test_it_steps_with_the_values_that_it_has_loaded(system, change):
+    usual, other = dynamics(system), dynamics(system, **change)
+    x, u = np.zeros((1, usual.spec.states)), np.ones((1, usual.spec.actions))
+    x[0, usual.spec.coordinates] = 1
+    step = neuroenvs.as_torch(usual)
+    step.load_state_dict(neuroenvs.as_torch(other).state_dict())
+    assert np.abs(usual.step(x, u) - other.step(x, u)).max() > 1e-3
+    inputs = torch.tensor(x), torch.tensor(u)
+    for module in (step, copy.deepcopy(step), torch.jit.trace(step, inputs, check_trace=False)):
+        np.testing.assert_allclose(module(*inputs), other.step(x, u), atol=1e-5)
+
+
+def test_the_state_of_other_equations_is_refused():
+    step = neuroenvs.as_torch(dynamics("TruePendulum-v0"))
+    other = neuroenvs.as_torch(dynamics("TruePendulum-v0", coupling="joint"))
+    with pytest.raises(RuntimeError, match="other equations"):
+        step.load_state_dict(other.state_dict())
+
+
+def test_an_equations_digest_is_the_same_in_any_process(point):
+    assert " at 0x" not in repr(point[0].equation)

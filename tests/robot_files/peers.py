@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from neuroenvs import Spec
 from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.robots.robot import Robot
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import constants
 from neuroenvs.twins.tree import TreeTwin
@@ -40,6 +41,10 @@ def random_tree(seed, n=6, **values):
         "viscous": rng.uniform(0, 1, n),
     }
     return Tree.of(**usual | values)
+
+
+def random_robot(seed, n, **values):
+    return Robot(**vars(random_tree(seed, n, **values)), efforts=np.outer([-9, 9], np.ones(n)))
 
 
 def twin_of(tree, actions=None, **fields):

@@ -9,6 +9,7 @@ import pinocchio
 import pytest
 
 from neuroenvs.mechanics.tree import MOST_JOINTS, pseudo_inertia
+from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import MOST_BYTES, read_robot
 from tests.cases import RECORDINGS, python
 from tests.robot_files.peers import close, in_mujoco, in_pinocchio, moments, ours, points
@@ -223,9 +224,8 @@ def test_a_small_flaw_is_named(words, file, recwarn):
     close([np.linalg.norm(tree["axes"]), *tree["gains"]], [1, 1])
 
 
-LONG = MOST_JOINTS + 1
 BAD = {
-    "not well-formed XML: no element found: line 1": "",
+    "not well-formed XML: it has no element": "",
     "not well-formed": urdf()[:-20],
     "root is <sdf>": "<sdf/>",
     "<!ENTITY>": '<!DOCTYPE robot [<!ENTITY a "elbow">]>' + urdf(joint("&a;")),
@@ -238,21 +238,13 @@ BAD = {
     "joint 'rod' closes a loop": urdf(joint() + joint("rod")),
     "joint 'elbow' is on a closed loop": urdf(joint() + joint("b", parent="arm", child="base")),
     "link 'x' is not joined": urdf(joint() + joint("b", parent="x", child="y"), links="xy"),
-    "joint 'elbow' has <mimic>": urdf(joint(inside='<mimic joint="other"/>')),
-    "joint 'elbow' is of type 'floating'": urdf(joint(kind="floating")),
-    "joint 'elbow' is of type 'planar'": urdf(joint(kind="planar")),
+    "joint 'elbow' has the unknown type 'screw'": urdf(joint(kind="screw")),
+    "quat_xyzw is zero": urdf(joint(inside='<origin quat_xyzw="0 0 0 0"/>')),
     "no <joint> that moves": urdf(joint(kind="fixed")),
-    "joint 'hip' is of type 'ball'": mjcf(f'<joint name="hip" type="ball"/>{SOLID}'),
-    "joint 'arm' is of type 'free'": mjcf(f"<freejoint/>{SOLID}"),
-    "<equality> <connect> 'pin' closes a loop": mjcf(
-        rest='<equality><connect name="pin" body1="arm" anchor="1 0 0"/></equality>'
-    ),
+    "no hinge or slide": mjcf(f'<joint name="hip" type="ball"/>{SOLID}'),
     "'jiont'": mjcf("<jiont/>"),
     "gone.xml": mjcf(rest='<include file="gone.xml"/>'),
     "joint 'elbow' has viscous": mjcf(f'<joint name="elbow" damping="nan"/>{SOLID}'),
-    f"the limit is {MOST_JOINTS}: joint 'joint{LONG}'": mjcf(
-        f"<body><joint/>{SOLID}" * LONG + "</body>" * LONG
-    ),
     "the limit is 500": urdf(links=range(500)),
     "limit of 10 MB": urdf() + " " * MOST_BYTES,
 }
@@ -266,6 +258,119 @@ def test_a_bad_file_gets_one_line(words, file, capfd):
     assert str(error.value).startswith(f"{path}: ")
     assert "\n" not in str(error.value)
     assert capfd.readouterr() == ("", "")
+
+
+def chain(count, first="", rest=""):
+    """A trunk that carries a chain of hinges, of which the `first` ones may be left out."""
+    links = "".join(
+        f'<body name="b{i}" pos="0.1 0.2 0"><joint name="j{i}" axis="{i % 2} 1 0"/>{SOLID}'
+        for i in range(count)
+    )
+    trunk = f'<body quat="1 2 3 4">{first}{SOLID}{links}{"</body>" * (count + 1)}'
+    return f"<mujoco><worldbody>{trunk}</worldbody>{rest}</mujoco>"
+
+
+def limb(path, *names):
+    with warnings.catch_warnings(action="ignore"):
+        return matched(read_robot(path), names, names, len(names), len(names))[0]
+
+
+@pytest.mark.parametrize(
+    ("count", "first", "rest"),
+    [
+        (MOST_JOINTS + 4, "", ""),
+        (3, "<freejoint/>", ""),
+        (3, '<joint type="ball"/>', ""),
+        (4, "", '<equality><joint joint1="j3" joint2="j2"/></equality>'),
+        (4, "", '<equality><connect body1="b3" body2="b1" anchor="0 0 0"/></equality>'),
+        (
+            2,
+            "",
+            '<option><flag equality="disable"/></option><equality><weld body1="b1"/></equality>',
+        ),
+    ],
+)
+def test_whatever_no_column_names_is_locked(count, first, rest, file):
+    tree = limb(file(chain(count, first, rest)), "j0", "j1")
+    rigid = re.sub(r'<joint name="j(?:[2-9]|1\d)"[^>]*>', "", chain(count))
+    model = mujoco.MjModel.from_xml_string(rigid)
+    model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_CONTACT
+    for point in points(2, 2):
+        close(ours(tree, *point), in_mujoco(model, tree.names, *point))
+
+
+FINGERS = urdf(
+    joint()
+    + joint("left", parent="arm", child="x")
+    + joint("right", inside=LIMIT + '<mimic joint="left"/>', parent="arm", child="y"),
+    links="xy",
+)
+
+
+def test_a_finger_that_mimics_is_locked_unless_both_are_named(file):
+    assert limb(file(FINGERS), "elbow").names == ("elbow",)
+    assert limb(file(FINGERS), "elbow", "left").names == ("elbow", "left")
+    with pytest.raises(ValueError, match="<mimic> of joint 'right' closes a loop"):
+        limb(file(FINGERS), "left", "right")
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "cause"),
+    [
+        (chain(2, '<joint name="hip" type="ball"/>'), ["hip", "j0"], "only hinges and slides"),
+        (
+            chain(2, rest='<equality><weld name="pin" body1="b1"/></equality>'),
+            ["j0"],
+            "'pin' closes",
+        ),
+        (chain(17), [f"j{i}" for i in range(17)], f"may have {MOST_JOINTS} joints"),
+    ],
+)
+def test_what_a_tree_cannot_hold_is_refused_if_it_is_named(text, names, cause, file):
+    with pytest.raises(ValueError, match=cause):
+        limb(file(text), *names)
+
+
+BOX = '<collision><origin xyz="0 0.3 0"/><geometry><box size="0.1 0.2 0.3"/></geometry></collision>'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        urdf(joint() + "<!-- ---- R&D <arm> ---- -->"),
+        mjcf(rest="<!-- ---- R&D <arm> ---- -->"),
+        urdf(joint(inside=LIMIT.replace("effort", 'drake:acceleration="3" effort'))),
+        urdf(joint(inside='<limit lower="-inf" upper="inf" effort="inf" velocity="1"/>')),
+        urdf(joint() + '<gazebo name="a & b"><script><uri>x</uri></script></gazebo>'),
+        urdf(joint() + '<xacro:property name="unused" value="1"/>'),
+        urdf(joint() + '<mujoco><option gravity="0 1 -2"/></mujoco>', arm=BOX),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_what_mujoco_reads_is_read_alike(text, file):
+    text = text.replace('izz="1"', 'izz="1" ixy="0" ixz="0" iyz="0"')
+    tree, model = read_robot(file(text)), mujoco.MjModel.from_xml_string(text)
+    model.opt.disableflags = mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    for point in points(1, 1):
+        close(ours(tree, *point), in_mujoco(model, tree.names, *point))
+
+
+def test_a_urdfs_quaternion_turns_its_joint(file):
+    turned = '<origin quat_xyzw="0.7071068 0 0 0.7071068"/><axis xyz="0 0 1"/>'
+    close(read_robot(file(urdf(joint(inside=LIMIT + turned))))["axes"], [[0, -1, 0]], 1e-6)
+
+
+def test_efforts_and_gears_follow_their_actuators(file):
+    sites = '<site name="base"/><body><site name="tip"/><joint name="c"/>' + SOLID + "</body>"
+    motors = (
+        '<actuator><orientation site="tip" refsite="base" kp="1"/>'
+        '<motor joint="j0" gear="-3" ctrlrange="-1 2"/>'
+        '<position joint="j1" ctrlrange="-0.1 0.1" forcerange="-4 5"/></actuator>'
+    )
+    text = chain(2, rest=motors).replace("</worldbody>", f"{sites}</worldbody>")
+    robot = limb(file(text), "j0", "j1")
+    assert (robot["gains"].tolist(), robot.efforts.tolist()) == ([-3, 1], [[-6, -4], [3, 5]])
+    assert read_robot(file(urdf())).efforts.tolist() == [[-1], [1]]
 
 
 def test_only_reading_needs_mujoco(file):

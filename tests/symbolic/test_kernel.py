@@ -1,15 +1,22 @@
 """Generated code against CasADi's own evaluation, and the cache on disk."""
 
+import ctypes
 import os
+import shutil
 import subprocess
 import sys
 
 import casadi
 import numpy as np
 import pytest
+import torch
 
-from neuroenvs.symbolic.graph import column, where
+from neuroenvs.symbolic import compiler
+from neuroenvs.symbolic.c import C
+from neuroenvs.symbolic.graph import OPERATIONS, Graph, column, where
 from neuroenvs.symbolic.kernel import kernel
+from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.tensors import Tensors
 from tests.cases import python
 
 STEP = """
@@ -78,3 +85,114 @@ def test_cache_is_shared_by_racing_workers_reused_and_rebuilt_when_damaged(tmp_p
 def test_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert python(STEP, env=os.environ | {"NEUROENVS_CACHE": str(tmp_path / "file" / "cache")})
+
+
+def every_operation(a, b):
+    unary = "sqrt sign fabs floor ceil erf exp expm1 log log1p sin cos tan asin acos atan sinh cosh"
+    binary = "power copysign fmod remainder fmin fmax hypot atan2 logic_and logic_or"
+    parts = [getattr(casadi, name)(a) for name in [*unary.split(), "tanh", "asinh", "atanh"]]
+    pairs = (a, b), (a, 0.3), (0.3, b)
+    parts += [getattr(casadi, name)(*pair) for name in binary.split() for pair in pairs]
+    parts += [
+        (a > 0.5) - (b <= 0.5),
+        (a == b) + (a != b),
+        casadi.logic_not(a),
+        where(a < b, 0.1, 0),
+    ]
+    return column(*parts, casadi.acosh(1 + a), a**2, 1 / a, -a * b / (a - b), 2 * a, a**1.5)
+
+
+def test_every_generator_has_every_operation(tmp_path):
+    x, inputs = casadi.SX.sym("x", 2), np.random.default_rng(0).uniform(0.05, 0.95, (50, 2))
+    function = casadi.Function("f", [x], [every_operation(x[0], x[1])])
+    expected = function(inputs.T).full().T
+    used = set()
+    Graph(function(x)).evaluate([0, 0], lambda name, *_: used.add(name))
+    assert OPERATIONS - used <= {"twice", "constpow", "pow"}  # CasADi chooses among like ones.
+
+    def write(code):
+        given, out = code.argument("B", 2), code.argument("B", expected.shape[1])
+        code.map(lambda x: [every_operation(x[0], x[1])], [given], [out])
+
+    kernel(write, width=8)(inputs, found := np.empty(expected.shape))
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(
+        Tensors().call(function, torch.tensor(inputs.T)).T, expected, atol=1e-12
+    )
+    if shutil.which("cc"):
+        code = C()
+        code.pointer("out", expected.shape[1]).value = function(code.pointer("x", 2).value)
+        source = f"#include <math.h>\nvoid f(double *x, double *out) {{\n{code.body()}\n}}"
+        command = ["cc", "-Werror", "-shared", "-fPIC", "-xc", "-", "-lm", "-o", tmp_path / "f.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+        ctypes.CDLL(tmp_path / "f.so").f(inputs[0].ctypes, found[1].ctypes)
+        np.testing.assert_allclose(found[1], expected[0], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [("erfinv", casadi.erfinv), ("call", casadi.interpolant("t", "linear", [[0, 1]], [0, 2]))],
+)
+def test_an_operation_that_no_generator_has_is_named(name, formula):
+    def write(code):
+        code.argument().value = formula(code.argument().value)
+
+    with pytest.raises(NotImplementedError, match=name):
+        kernel(write)
+
+
+def test_a_read_only_array_is_read_but_never_written():
+    inputs, out = np.ones((3, 2)), np.empty((3, 11))
+    inputs.flags.writeable = False
+    kernel(evaluate)(inputs, out)
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        kernel(evaluate)(inputs, out)
+
+
+def test_another_process_compiles_the_same_code(monkeypatch):
+    evaluate(code := LLVM())
+    here = compiler.compiled(code.source())
+    monkeypatch.setattr(compiler, "_LONG", 0)
+    monkeypatch.setattr(compiler, "_optimised", None)
+    assert compiler.compiled(code.source()) == here
+
+
+def test_a_user_with_no_home_compiles_without_a_cache(tmp_path):
+    variables = {k: v for k, v in os.environ.items() if "HOME" not in k and "CACHE" not in k}
+    nobody = "import pwd; pwd.getpwuid = {}.__getitem__\n"
+    assert python(nobody + STEP, env=variables, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses prctl")
+def test_memory_that_cannot_be_executable_is_an_error():
+    code = f"""
+import ctypes, gymnasium, neuroenvs
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, which old kernels lack.
+    raise SystemExit(print("skip"))
+try:
+    exec({STEP!r})
+except OSError as error:
+    print(error)
+"""
+    if "skip" in (said := python(code)):
+        pytest.skip("this kernel cannot deny executable memory")
+    assert "executable memory" in said
+
+
+def test_a_kernel_is_collected_in_a_cycle_without_reading_freed_memory():
+    code = """
+import gc
+from neuroenvs.symbolic.kernel import kernel
+def write(code):
+    code.argument().value = 1
+gc.disable()
+ring = [kernel.__wrapped__(write)]
+ring.append(ring)
+del ring
+print(gc.collect() > 0)
+"""
+    poison = {"PYTHONMALLOC": "malloc", "MALLOC_PERTURB_": "2"}
+    poison["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+    assert python(code, env=os.environ | poison).strip() == "True"

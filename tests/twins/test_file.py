@@ -1,5 +1,6 @@
 import contextlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -92,3 +93,13 @@ def test_interrupted_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         neuroenvs.load(LOG_TWIN).save(path)
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [(path.name, old)]
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda seen: seen[:, :-1], lambda seen: seen * np.nan, lambda seen: seen[::-1]]
+)
+def test_a_card_that_does_not_suit_its_twin_is_damage(edit, tmp_path):
+    card = (twin := neuroenvs.load(LOG_TWIN)).card
+    replace(twin, card=replace(card, state_range=edit(card.state_range))).save(tmp_path / "a")
+    with pytest.raises(ValueError, match=r"damaged.*state_range"):
+        neuroenvs.load(tmp_path / "a")

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuroenvs.arrays import Array, Integers
-from neuroenvs.data.logs import units
+from neuroenvs.data import units
 
 MOST_VALUES = 100_000_000
 """In the chosen columns of a file. An hour of a 7-joint arm at 1 kHz has 79 million."""
@@ -22,6 +22,8 @@ THREADS = min(4, os.cpu_count() or 1)
 RUN_WORD = "run|trial|episode|ep|exp|experiment|test|traj|trajectory|demo|take|toss|rollout"
 RUN = re.compile(rf"[\s_:.]*(?<![a-z])((?:{RUN_WORD})[ _#-]*\d+)[\s_:.]*", re.IGNORECASE)
 """The part of a name that numbers a run, as in "Angle (°) Run #2"."""
+MESSAGE = "message"
+"""What a row of a bag is called."""
 _CLOCKS = ("t", "time", "timestamp", "datetime")
 
 
@@ -122,9 +124,12 @@ class Channel:
         """Its values, unless a cell holds text."""
         values, text = rows.columns[self.number]
         if len(text):
+            marked = re.fullmatch(r"[-+\d]+[.,]\d+", text.iloc[0])
             raise ValueError(
                 f"{self.table.place}, {self.table.row} {rows.lines[text.index[0]]}: "
                 f"{text.iloc[0]!r:.80} in {self.label} is not a number"
+                + ", or has another decimal mark: name that with decimal= (--decimal)"
+                * bool(marked)
             )
         return values
 

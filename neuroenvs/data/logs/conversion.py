@@ -7,14 +7,13 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import median_filter
 
-from neuroenvs.arrays import Array, Flags
-from neuroenvs.data.logs import units
+from neuroenvs.arrays import Array
+from neuroenvs.data import units
 from neuroenvs.data.logs.channels import Channel
 from neuroenvs.data.logs.resampling import Signal
-from neuroenvs.data.logs.units import Unit
+from neuroenvs.data.units import Unit
 
 DEGREE, RADIAN = Unit("angle", math.pi / 180), Unit("angle")
-_SURE_CODE, _LEAST_CODE, _CODE_FACTOR = 1e30, 999.0, 300.0
 _FAR = 4 * np.pi + 1
 """Radians that a swing does not span."""
 _MOST_COMPARED = 100_000
@@ -24,17 +23,16 @@ _REMEDY = "give its unit with units= (--unit), or leave it out of angles= (--ang
 def position_unit(channel: Channel, text: str, angle: bool | None, degrees: bool | None) -> Unit:
     """What to multiply a position by. The kind is "angle", "length", or "" if it stays as it is.
 
-    `text` is its unit, and `angle` whether it is known to be one.
+    `text` is its unit, and `angle` whether it is known to be one. `degrees` never overrules a unit.
     """
     unit = units.parse(text)
     if angle is False or (angle is None and unit.kind in ("length", "pixels")):
         return unit if unit.kind == "length" else Unit("")
-    if unit.kind == "angle" and not (math.isclose(unit.size, DEGREE.size) or unit.size == 1):
-        return unit
-    if degrees is not None:
-        return DEGREE if degrees else RADIAN
     if unit.kind == "angle":
         return unit
+    doubtful = "?" in text or "grad" in text.lower()
+    if degrees is not None and (unit.kind != "other" or doubtful or not degrees):
+        return DEGREE if degrees else RADIAN
     if unit.kind not in ("", "length"):
         raise ValueError(
             f"{channel} is in {text!r}, which is no known angle or length: give its unit with "
@@ -43,13 +41,10 @@ def position_unit(channel: Channel, text: str, angle: bool | None, degrees: bool
     return RADIAN
 
 
-def velocity_unit(channel: Channel, text: str, position: Unit, degrees: bool | None) -> Unit:
+def velocity_unit(channel: Channel, text: str, position: Unit) -> Unit:
     """What to multiply a velocity by: its own unit if it has one, or else its position's."""
     unit = units.parse_rate(text)
-    in_degrees = unit.kind == "angle" and math.isclose(unit.size, DEGREE.size)
-    if not unit.kind or (in_degrees and degrees is not None):
-        return position
-    if unit.kind == "other" and position.kind and degrees is None:
+    if unit.kind == "other" and position.kind:
         raise ValueError(
             f"{channel} is in {text!r}, which is no known unit of speed: give its unit with units= "
             "(--unit), or leave out velocities to have them derived"
@@ -92,21 +87,25 @@ def check_degrees(channel: Channel, values: Array) -> None:
     if 0 < np.abs(_range(values)).max() <= 2 * np.pi + 0.01:
         doubt = (
             f"{channel} is in degrees by its header, but stays within ±2π like radians: settle it "
-            "with degrees=True or degrees=False (--degrees or --radians)"
+            "with degrees=True (--degrees) if the header is right, or else with units= (--unit)"
         )
         if np.nanmax(np.abs(np.diff(values)), initial=0) > 1.8 * np.pi:  # It even wraps like them.
             raise ValueError(doubt)
         warnings.warn(doubt, stacklevel=2)
 
 
-def unwrapped(radians: Array) -> Array:
-    """Angles without jumps of a turn, unless they span more than one and so were not wrapped."""
+def unwrapped(radians: Array, assumed: bool) -> Array:
+    """Angles without jumps of a turn, unless they span more than one and so were not wrapped.
+
+    If they are only `assumed` to be angles, the usual such jump has to be close to a whole turn.
+    """
     if not len(radians) or not np.ptp(_range(radians)) > np.pi:
         return radians
     values = radians[known := ~np.isnan(radians)]
-    if np.abs(np.diff(values)).max(initial=0) <= np.pi or (
-        np.ptp(median_filter(values, 5)) >= 2.1 * np.pi
-    ):
+    jumps = (moves := np.abs(np.diff(values)))[moves > np.pi]
+    if not len(jumps) or np.ptp(median_filter(values, 5)) >= 2.1 * np.pi:
+        return radians
+    if assumed and np.abs(np.median(jumps) - 2 * np.pi) > np.pi / 2:
         return radians
     radians = radians.copy()
     radians[known] = np.unwrap(values)
@@ -126,13 +125,3 @@ def speed_ratio(positions: list[Signal], velocities: list[Signal]) -> float:
     moved, summed = np.concatenate(moves), np.concatenate(sums)
     agreement, sizes = moved @ summed, np.linalg.norm(moved) * np.linalg.norm(summed)
     return float(agreement / (moved @ moved)) if abs(agreement) > 0.9 * sizes else 1.0
-
-
-def overloads(values: Array) -> Flags:
-    """Where a column has a code such as 9.9e37 or −9999: one huge size, far from all the others."""
-    if not (largest := np.abs(_range(values)).max()) >= _LEAST_CODE:
-        return np.zeros(len(values), bool)
-    sizes = np.abs(values)
-    others = sizes[sizes < largest].max(initial=0)
-    alone = largest > _CODE_FACTOR * others > 0 and np.mean(sizes == largest) < 0.5
-    return (sizes == largest) & (largest >= _SURE_CODE or alone)

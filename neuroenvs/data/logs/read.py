@@ -17,15 +17,14 @@ from neuroenvs.data.logs import formats, selection
 from neuroenvs.data.logs.channels import MOST_VALUES, Channel
 from neuroenvs.data.logs.recording import Converter, Run
 from neuroenvs.data.logs.resampling import grids, means, natural_dt, sampled
-from neuroenvs.data.logs.selection import MEASURED, File, Name, Recording, Slot, matches
+from neuroenvs.data.logs.selection import MEASURED, ROLES, File, Name, Recording, Slot, matches
 from neuroenvs.data.logs.streams import Timing, streams
-from neuroenvs.data.logs.units import parse
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.units import parse
 from neuroenvs.spaces import ORIGIN, QUATERNION, TWIST_NAMES
 
 Columns: TypeAlias = Sequence[Name] | Name | None
-_ROLES = ("positions", "velocities", "outputs", "actions", "contacts")
 
 
 def read_log(
@@ -45,6 +44,8 @@ def read_log(
     runs: Name | None = None,
     free_base: bool = False,
     quaternion: str | None = None,
+    missing: Sequence[float] | float | None = None,
+    decimal: str | None = None,
 ) -> Trajectories:
     """Read recordings onto a regular grid. `data.report` says what was understood and dropped.
 
@@ -62,28 +63,27 @@ def read_log(
         dt: The step of the result. The default is the first run's usual step.
         angles: Which columns are angles, by name or by their place in `positions` followed by
             `outputs`. The default is all positions whose unit is not a length.
-        degrees: Whether angles are in degrees. The default goes by the header.
+        degrees: Whether the angles that state no unit are in degrees.
         outputs: The columns of plain measurements, such as temperatures, which get no velocity.
         contacts: Columns that are not zero while a pair touches.
-        time_unit: The unit of the clocks. The default goes by the header and the steps.
+        time_unit: The unit of the clocks that state none.
         units: Units for columns whose header has none or a wrong one: {"q*": "turn/4096"}.
         runs: The column that says which run a row is in, or a pattern for the groups that are
             runs. The default is a column called "run", "trial" or the like, unless this is "none".
         free_base: Whether the positions begin with x, y, z and a quaternion of either sign, and any
             velocities with v in the world's axes and ω in the body's.
         quaternion: Its order, "wxyz" or "xyzw". The default goes by the columns' names.
+        missing: The numbers that stand for no reading. The default is −9999.
+        decimal: The decimal mark, "." or ",", where the numbers do not show it.
     """
     single = isinstance(paths, str | os.PathLike | pd.DataFrame | pd.Series)
     sources: Any = [paths] if single else list(paths)  # type: ignore[arg-type]
     given = (positions, velocities, outputs, actions, contacts)
-    roles = dict(zip(_ROLES, map(_listed, given), strict=True))
+    roles = dict(zip(ROLES, map(_listed, given), strict=True))
     if not sources:
         raise ValueError("paths must name at least one log")
     if not any(roles[role] for role in MEASURED):
-        raise ValueError(
-            "positions or outputs must name at least one column: positions for the coordinates of "
-            "a mechanism, outputs for plain measurements"
-        )
+        raise ValueError("positions or outputs must name a column: coordinates, or measurements")
     if time_unit is not None and parse(str(time_unit)).kind != "time":
         raise ValueError(f"time_unit must be a unit of time, such as 'ms', got {time_unit!r}")
     units = {} if units is None else units
@@ -91,13 +91,13 @@ def read_log(
         raise TypeError(f"units must map columns to units, as {{'q': 'mm'}}, got {units!r}")
     clocks = None if isinstance(time, str) and time == "auto" else _listed(time)
     dt = None if dt is None else arrays.positive("dt", dt)
+    codes = None if missing is None else arrays.finite("missing", missing).ravel().tolist()
+    decimal = decimal and arrays.choice("decimal", decimal, (".", ","))
     timing = Timing(clocks, time_unit, dt, runs, dict(units))
 
     others = [*(clocks or []), *_listed(runs)]
     wanted = [*(name for names in roles.values() for name in names), *(others or ["t"])]
-    files = [
-        File.of(*formats.channels(source, wanted, i), runs) for i, source in enumerate(sources)
-    ]
+    files = [File.of(*formats.channels(s, wanted, i, decimal), runs) for i, s in enumerate(sources)]
     roles = selection.expanded(files, roles, others)
     if free_base:
         roles = _with_w_first(files, roles, quaternion)
@@ -105,19 +105,14 @@ def read_log(
         raise ValueError("quaternion (--quaternion) is only for free_base=True (--free-base)")
     if len(roles["velocities"]) not in (0, n := len(roles["positions"]) - bool(free_base)):
         each = "position" + ", with three for the quaternion" * bool(free_base)
-        raise ValueError(
-            f"velocities must name one column per {each} ({n}), got {roles['velocities']}"
-        )
+        raise ValueError(f"velocities must name {n}, one column per {each}: {roles['velocities']}")
     recordings = selection.recordings(files, roles)
-    chosen = {
-        role: [c for slot, c in recordings[0].channels.items() if slot[0] == role] for role in roles
-    }
-    measured = {slot: c for slot, c in recordings[0].channels.items() if slot[0] in MEASURED}
-    if both := [channel for channel in chosen["outputs"] if channel in chosen["positions"]]:
-        raise ValueError(f"{both[0]} is named both as a position and as an output: choose one")
-    converter = Converter(timing, _slots(angles, measured), degrees, bool(free_base))
+    first = recordings[0].channels
+    chosen = {role: [c for slot, c in first.items() if slot[0] == role] for role in roles}
+    measured = {slot: c for slot, c in first.items() if slot[0] in MEASURED}
+    converter = Converter(timing, _slots(angles, measured), degrees, codes, bool(free_base))
     data = _resampled(recordings, converter)
-    _warn_of_idle_options(converter, chosen)
+    _check_options(converter, chosen)
 
     names, folder = _names(chosen), _folder(sources)
     settings = {
@@ -127,21 +122,27 @@ def read_log(
         "degrees": degrees,
         "runs": runs,
         "units": {str(name): unit for name, unit in units.items()},
+        "missing": codes,
+        "decimal": decimal,
     }
     rates = [f"{name}_dot" for name in names["positions"]]
     if free_base:
         settings |= {"free_base": True, "quaternion": poses.ORDERS[0]}
         rates[: poses.POSE] = TWIST_NAMES
     rates = names["velocities"] or rates
+    stated = {role: [u for s, u in converter.stated.items() if s[0] == role] for role in ROLES}
+    stated["velocities"] = stated["velocities"] or [("", False)] * len(rates)
+    assumed = zip(data.angles, converter.angles, strict=True)
     origin = Origin(
+        units=[unit for role in ROLES[:-1] for unit in stated[role]],
+        assumed_angles=[i for i, slot in assumed if slot in converter.assumed],
         log=roles | settings,
         states=names["positions"] + rates + names["outputs"],
         actions=names["actions"],
         derived_velocities=not roles["velocities"] and not roles["outputs"],
         report=[note.removeprefix(folder) for note in converter.notes],
     )
-    data.source.update(origin.source())
-    return data
+    return data.with_origin(**vars(origin))
 
 
 def _with_w_first(
@@ -155,16 +156,14 @@ def _with_w_first(
             f"any joints, and there can be no outputs, got {given + roles['outputs']}"
         )
     channels = [*selection.recordings(files, {"positions": given[QUATERNION]})[0].channels.values()]
-    if (places := poses.places(labels := [c.label for c in channels], order)) is None:
-        raise ValueError(
-            f"{channels[0].table.place}, the header line: {poses.unclear_order(labels)}"
-        )
+    header = f"{channels[0].table.place}, the header line"
+    places = poses.ordered(header, [channel.label for channel in channels], order)
     ordered = [given[QUATERNION][k] for k in places]
     return roles | {"positions": [*given[ORIGIN], *ordered, *given[poses.POSE :]]}
 
 
 def _folder(sources: list[Any]) -> str:
-    """What all the paths begin with, which a twin need not carry around."""
+    """What all the paths begin with, which the report leaves out."""
     paths = [str(Path(source)) for source in sources if isinstance(source, str | os.PathLike)]
     start = os.path.commonprefix(paths)  # noqa: RUF071, as relative and absolute paths may mix.
     return start[: start.rfind(os.sep) + 1]
@@ -204,8 +203,13 @@ def _names(chosen: dict[str, list[Channel]]) -> dict[str, list[str]]:
     }
 
 
-def _warn_of_idle_options(converter: Converter, chosen: dict[str, list[Channel]]) -> None:
+def _check_options(converter: Converter, chosen: dict[str, list[Channel]]) -> None:
     timing, timed = converter.timing, any(": time is " in note for note in converter.notes)
+    if converter.overruled and not converter.bare:
+        raise ValueError(
+            f"{converter.overruled} states another unit than degrees= (--degrees or --radians) "
+            "does: to overrule a header, give units= (--unit)"
+        )
     if converter.degrees is not None and not converter.angles:
         warnings.warn("degrees= (--degrees) does not apply: no position is an angle", stacklevel=3)
     if timing.unit and not timed:
@@ -249,8 +253,8 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
     states, held, touched = map(list, zip(*episodes, strict=True))
     contacts = [np.abs(flags) > 1e-6 for flags in touched] if "contacts" in roles else None
     angles = (k + 2 * roles["positions"] * (role == "outputs") for role, k in converter.angles)
-    if free_base and poses.spins_in_world_axes(states, dt):
-        raise ValueError(f"{channel.table.place}: {poses.WORLD_AXES}")
+    if free_base:
+        poses.check_spins(channel.table.place, states, dt)
     return Trajectories(states, held, dt, tuple(angles), contacts, free_base=free_base)
 
 
@@ -259,7 +263,7 @@ def _episodes(
 ) -> list[tuple[Array, Array, Array]]:
     """The states, the mean actions and the mean contact flags of each stretch of a run."""
     positions, velocities, outputs, actions, contacts = (
-        [run[role, k] for k in range(sum(slot[0] == role for slot in run))] for role in _ROLES
+        [run[role, k] for k in range(sum(slot[0] == role for slot in run))] for role in ROLES
     )
     n, measured = len(positions), positions + velocities + outputs
     rows = len(measured[0].times) * measured[0].step / dt

@@ -1,21 +1,23 @@
 """One recording's signals in SI units, split into runs, with notes on what was understood."""
 
+import functools
+import operator
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from neuroenvs import quaternions
 from neuroenvs.arrays import Array
-from neuroenvs.data import poses
-from neuroenvs.data.logs import conversion, resampling, units
+from neuroenvs.data import poses, units
+from neuroenvs.data.logs import conversion, missing, resampling
 from neuroenvs.data.logs.channels import Channel
 from neuroenvs.data.logs.conversion import RADIAN
 from neuroenvs.data.logs.resampling import Signal
 from neuroenvs.data.logs.selection import MEASURED, Slot
 from neuroenvs.data.logs.streams import Stream, Timing
-from neuroenvs.data.logs.units import Unit
+from neuroenvs.data.units import Stated, Unit
 from neuroenvs.spaces import QUATERNION, TURN
 
 Run = dict[Slot, Signal]
@@ -29,17 +31,26 @@ class Converter:
 
     Attributes:
         given: Which positions and outputs the user says are angles.
-        angles: Which are.
+        codes: The numbers that the user says stand for no reading.
+        angles: Which positions and outputs are angles.
+        assumed: Those of them for which there is no evidence.
+        stated: The unit of each column, once it is converted.
+        bare: Whether `degrees` has applied to a column.
+        overruled: A column whose own unit is not what `degrees` says.
         notes: What was understood and dropped, each line once and in order.
     """
 
     timing: Timing
     given: list[Slot] | None
     degrees: bool | None
+    codes: Sequence[float] | None
     free_base: bool = False
     angles: list[Slot] = field(default_factory=list)
+    assumed: set[Slot] = field(default_factory=set)
+    stated: dict[Slot, Stated] = field(default_factory=dict)
+    bare: bool = False
+    overruled: Channel | None = None
     notes: dict[str, None] = field(default_factory=dict)
-    _first: dict[Slot, Channel] = field(default_factory=dict)
 
     def note(self, channel: Channel, text: str) -> None:
         self.notes[f"{channel.table.place}: {text}"] = None
@@ -52,21 +63,16 @@ class Converter:
         if len({len(part) for part in parts}) > 1:
             counts = (f"{len(p)} in {s.first}" for p, s in zip(parts, streams, strict=True))
             raise ValueError(f"the streams have different numbers of runs: {', '.join(counts)}")
-        merged = [
-            {s: x for part in run for s, x in part.items()} for run in zip(*parts, strict=True)
-        ]
+        merged = [functools.reduce(operator.or_, run) for run in zip(*parts, strict=True)]
         runs = [run for run in merged if all(len(signal.times) > 1 for signal in run.values())]
         if len(runs) < len(merged):
             short = next(s for run in merged for s, x in run.items() if len(x.times) < 2)
             if not runs:
-                raise ValueError(
-                    f"{channels[short]} has too little data: at least 2 values at different times "
-                    "are needed"
-                )
+                raise ValueError(f"{channels[short]} has too little data: it needs at least 2 rows")
             self.note(channels[short], f"dropped {len(merged) - len(runs)} run(s) with no motion")
         for position in (slot for slot in channels if slot[0] == "positions"):
             if (slot := self._rate_of(position)) in channels:
-                self._match_rate(channels[slot], position, slot, runs)
+                _check_rate(channels[slot], [r[position] for r in runs], [r[slot] for r in runs])
         return runs
 
     def _rate_of(self, position: Slot) -> Slot:
@@ -80,8 +86,7 @@ class Converter:
         return self.timing.unit_of(channel) or channel.unit
 
     def _scales(self, channels: dict[Slot, Channel]) -> dict[Slot, Unit]:
-        scales, first = {}, not self._first
-        self._first = self._first or channels
+        scales, first = {}, not self.stated
         for slot, channel in channels.items():
             (role, k), rate = slot, self._rate_of(slot)
             if role not in MEASURED:
@@ -93,38 +98,50 @@ class Converter:
             if angle is None and not units.parse(text).kind:
                 slides = velocity and units.parse_rate(self._unit(velocity)).kind == "length"
                 angle = (False if slides else None) if first else slot in self.angles
-            degrees = None if self.timing.unit_of(channel) else self.degrees
-            unit = scales[slot] = conversion.position_unit(channel, text, angle, degrees)
-            self.angles += [slot] * (first and unit.kind == "angle")
+            unit = scales[slot] = conversion.position_unit(channel, text, angle, self.degrees)
+            if unit.kind == "angle":
+                self._weigh(slot, channel, unit, velocity, first)
             if velocity:
-                speed = self._unit(velocity)
-                scales[rate] = conversion.velocity_unit(velocity, speed, unit, degrees)
+                scales[rate] = conversion.velocity_unit(velocity, self._unit(velocity), unit)
         for slot in (("velocities", k) for k in range(TURN.start, TURN.stop) if self.free_base):
             if spin := channels.get(slot):
-                scales[slot] = conversion.velocity_unit(spin, self._unit(spin), RADIAN, None)
+                scales[slot] = conversion.velocity_unit(spin, self._unit(spin), RADIAN)
         for slot, channel in channels.items():
             self._check_like_first(slot, channel, scales.get(slot, Unit("")))
         return scales
 
+    def _weigh(
+        self, slot: Slot, angle: Channel, unit: Unit, velocity: Channel | None, first: bool
+    ) -> None:
+        """Take note of an angle, and of what shows it to be one."""
+        stated = units.parse(self._unit(angle)).kind == "angle"
+        self.angles, self.bare = self.angles + [slot] * first, self.bare or not stated
+        if stated and self.degrees not in (None, bool(np.isclose(unit.size, np.pi / 180))):
+            self.overruled = self.overruled if self.timing.unit_of(angle) else angle
+        turns = velocity and units.parse_rate(self._unit(velocity)).kind == "angle"
+        self.assumed |= {slot} if first else set()
+        if stated or turns or self.given is not None or self.degrees is not None:
+            self.assumed.discard(slot)
+
     def _check_like_first(self, slot: Slot, channel: Channel, scale: Unit) -> None:
         """Refuse a column that would not be in the same unit in every run."""
-        texts = [self._unit(c) for c in (self._first[slot], channel)]
-        own, stated = map(units.parse, texts), [text for text in texts if units.parse(text).kind]
-        lengths = {unit.size for unit in own if unit.kind == "length"}
-        if (
-            (slot[0] in MEASURED and (scale.kind == "angle") != (slot in self.angles))
-            or (len(stated) == 1 and lengths - {1} and slot[0] in MEASURED)
-            or (not scale.kind and len({_letters(text) for text in stated}) > 1)
-        ):
+        text = self._unit(channel) if units.parse(self._unit(channel)).kind else ""
+        si = {"angle": "rad", "length": "m"}.get(scale.kind, "") + "/s" * (slot[0] == "velocities")
+        rescaled = scale.kind == "length" and scale.size != 1 and slot[0] in MEASURED
+        own = si if text and scale.kind else text, rescaled
+        known = self.stated.setdefault(slot, own)
+        turns = slot[0] in MEASURED and (scale.kind == "angle") != (slot in self.angles)
+        if turns or not units.agree(known, own):
             raise ValueError(
-                f"{channel} is in {texts[1] or 'no unit'}, but {self._first[slot]} is in "
-                f"{texts[0] or 'no unit'}: if they are the same, say so with units= (--unit)"
+                f"{channel} is in {text or 'no unit'}, but an earlier one is in "
+                f"{known[0] or 'no unit'}: if they are the same, say so with units= (--unit)"
             )
+        self.stated[slot] = known if known[0] else own
 
     def _signals(self, stream: Stream, scales: dict[Slot, Unit], origin: float) -> list[Run]:
-        spans, clock = stream.split(), stream.clock
+        clock, columns = stream.clock, {s: self._values(stream, s) for s in stream.channels}
+        spans = stream.split([values for slot, values in columns.items() if slot[0] in MEASURED])
         times = clock.seconds if clock.origin == origin else clock.seconds + (clock.origin - origin)
-        columns = {slot: self._values(stream, slot) for slot in stream.channels}
         longest = max(spans, key=lambda span: len(times[span]))
         for slot in (slot for slot in columns if slot[0] in MEASURED):
             self._explain(stream.channels[slot], slot[0], columns[slot][longest], scales[slot])
@@ -135,7 +152,9 @@ class Converter:
         for span in spans:
             parts = {slot: values[span] for slot, values in columns.items()}
             for slot in turning:
-                if (straight := conversion.unwrapped(parts[slot])) is not parts[slot]:
+                straight = conversion.unwrapped(parts[slot], slot in self.assumed)
+                if straight is not parts[slot]:
+                    self.assumed.discard(slot)
                     self.note(stream.channels[slot], f"unwrapped {stream.channels[slot].label}")
                     parts[slot] = straight
             parts |= self._oriented(stream, span, parts)
@@ -152,10 +171,8 @@ class Converter:
         if not self.free_base or not all(slot in parts for slot in slots):
             return {}
         rows, table = np.column_stack([parts[s] for s in slots]), stream.channels[slots[0]].table
-        if (bad := quaternions.far_from_unit(rows)).any():
-            line = stream.rows.lines[span][bad][0]
-            raise ValueError(f"{table.place}, {table.row} {line}: {poses.not_unit(rows[bad][0])}")
-        return dict(zip(slots, poses.continuous(rows).T.copy(), strict=True))
+        rows = poses.continuous(rows, f"{table.place}, {table.row}", stream.rows.lines[span])
+        return dict(zip(slots, rows.T.copy(), strict=True))
 
     def _note_rows(self, stream: Stream) -> None:
         channel, lines = stream.first, stream.rows.lines
@@ -174,15 +191,13 @@ class Converter:
         self.note(channel, f"used {len(lines)} rows, {extent}")
 
     def _values(self, stream: Stream, slot: Slot) -> Array:
-        """A column without its overload codes."""
-        channel = stream.channels[slot]
-        values, label = channel.numbers(stream.rows), channel.label
-        if (codes := conversion.overloads(values)).any():
-            lines = ", ".join(map(str, stream.rows.lines[codes][:5])) + ", …" * int(codes.sum() > 5)
-            text = f"left out {values[codes][0]:g} in {label} at {channel.table.row} {lines}"
-            self.note(channel, text := f"{text}, as an instrument's code for overload")
+        """A column without its codes for no reading."""
+        channel, rows = stream.channels[slot], stream.rows
+        values, text = missing.without_codes(channel, channel.numbers(rows), rows.lines, self.codes)
+        if text:
+            self.note(channel, text)
+        if text and self.codes is None:
             warnings.warn(f"{channel.table.place}: {text}", stacklevel=2)
-            values = np.where(codes, np.nan, values)
         if np.isnan(values.sum()):
             self._note_empty(stream, slot, values)
         return values
@@ -217,9 +232,7 @@ class Converter:
         self.note(channel, f"{label} is an angle in {words.get(round(scale.size, 9), text)}")
         if stated == "length" or (not stated and self.given is None):
             self.note(
-                channel,
-                f"taking {label} for an angle, though the header gives no such unit: to change "
-                "that, name the angles with angles= (--angles)",
+                channel, f"{label} states no unit of angle: settle it with angles= (--angles)"
             )
 
     def _check_repeats(
@@ -243,23 +256,10 @@ class Converter:
                 )
         self.note(channel, "averaged rows that repeat a time")
 
-    def _match_rate(self, channel: Channel, position: Slot, slot: Slot, runs: list[Run]) -> None:
-        """Refuse a velocity that is not its position's rate. With no unit, it may be in degrees."""
-        ratio = conversion.speed_ratio([run[position] for run in runs], [run[slot] for run in runs])
-        if 0.5 < ratio < 2:
-            return
-        for factor, unit in ((180 / np.pi, "rad/s"), (np.pi / 180, "deg/s")):
-            if 0.5 < ratio * factor < 2 and not self._unit(channel):
-                self.note(channel, f"{channel.label} is in {unit}, going by its angle")
-                for run in runs:
-                    run[slot] = run[slot]._replace(values=factor * run[slot].values)
-                return
+
+def _check_rate(channel: Channel, positions: list[Signal], velocities: list[Signal]) -> None:
+    if not 0.5 < (ratio := conversion.speed_ratio(positions, velocities)) < 2:
         raise ValueError(
-            f"{channel} is {ratio:.3g} times the rate of its position: check the units and the "
-            "order of the columns, or leave out velocities to have them derived"
+            f"{channel} is {ratio:.3g} times the rate of its position: give its unit with units= "
+            "(--unit), check the order of the columns, or leave out velocities to have them derived"
         )
-
-
-def _letters(unit: str) -> str:
-    """A unit without its punctuation, so that N·m is Nm."""
-    return "".join(filter(str.isalnum, unit)).casefold()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,14 @@ from neuroenvs.data.logs.clocks import may_be_clock
 from neuroenvs.data.logs.resampling import GAP, usual_step
 from neuroenvs.data.logs.selection import Name, matches
 
-_MARKER = re.compile(rf"(?:{RUN_WORD})(?:id|index|idx|no\.?|nr\.?|num|number|name|#)?")
+_NUMBER = r"(?:id|index|idx|no\.?|nr\.?|num|number|name|#)?"
+_MARKER = re.compile(rf"(?:{RUN_WORD}){_NUMBER}")
+_MACHINE = re.compile(
+    rf"(?:robot|rig|device|machine|vehicle|arm|agent|env|node|source|joint|motor|id|name){_NUMBER}"
+)
 _COUNTER = re.compile(r"(?:time)?step|frame|sample|index|idx|seq|[ikn]|column0|unnamed:0")
+_MOST_MACHINES = 8
+_CURE = 'name the column that marks the runs with runs= (--runs), or give "none"'
 _JUMP_FACTOR, _JUMP_SHARE = 10, 0.02
 """A jump is this many times the usual second difference, and at least this share of the range."""
 
@@ -44,6 +51,11 @@ def markers(channels: Sequence[Channel], runs: Name | None) -> list[Channel]:
         return [channel for channel in channels if _MARKER.fullmatch(key(channel.label))]
     ungrouped = [c for c in channels if not (c.part and fnmatchcase(c.part, str(runs)))]
     return matches(ungrouped, runs)
+
+
+def machines(channels: Sequence[Channel]) -> list[Channel]:
+    """The columns that may say which machine a row is from."""
+    return [channel for channel in channels if _MACHINE.fullmatch(key(channel.label))]
 
 
 def counters(channels: Sequence[Channel]) -> list[Channel]:
@@ -78,23 +90,43 @@ def split(
     begins = np.zeros(len(times[order]) - 1, bool)  # Entry i is about the row after row i.
     for label in labels:
         codes = _codes(rows.columns[label.number])
-        if np.mean(np.diff(codes[order]) != 0) > 0.5:  # The runs take turns, row by row.
+        moves = np.diff(codes[order])
+        if np.mean(moves != 0) > 0.5 or (clock and (moves < 0).any()):  # The runs take turns.
             if codes.max() > count / 2:
                 raise ValueError(
                     f"{label} changes in most rows, so it marks no runs: name another column "
                     'with runs= (--runs), or "none"'
                 )
             order = np.arange(count)[order][np.argsort(codes[order], kind="stable")]
-        begins |= np.diff(codes[order]) != 0
+    for label in labels:
+        begins |= np.diff(_codes(rows.columns[label.number])[order]) != 0
     times, lines = times[order], rows.lines[order]
     if clock is None:
         begins |= np.isin(np.arange(count)[order][1:], rows.starts)
     else:
-        begins |= _restarts(clock[0], times, lines, begins)
+        begins |= _restarts(clock[0], times, lines, begins, [x[order] for x in positions])
     counted = [rows.columns[c.number].values[order].astype(float) for c in counts]
     begins |= _broken(times, lines, [x[order] for x in positions], counted, clock is None)
     spans = itertools.starmap(slice, itertools.pairwise([0, *(_where(begins) + 1), len(times)]))
     return [span if isinstance(order, slice) else order[span] for span in spans]
+
+
+def check_unmixed(
+    channel: Channel, rows: Rows, spans: list[Any], labels: list[Channel], positions: list[Array]
+) -> None:
+    """Refuse a run in which several machines take turns, going by a label or by a zigzag."""
+    span = max(spans, key=lambda span: len(rows.lines[span]))
+    for label in labels:
+        codes = _codes(rows.columns[label.number])[span]
+        if np.count_nonzero(np.diff(codes)) > np.ptp(codes) and np.ptp(codes) < _MOST_MACHINES:
+            raise ValueError(f"{label} may tell machines apart whose rows take turns: {_CURE}")
+    for x in (values[span][:10_000] for values in positions):
+        if len(x := x[~np.isnan(x)]) > 4 * _MOST_MACHINES and np.mean(np.diff(x) == 0) < 0.25:
+            moves = [np.median(np.abs(x[k:] - x[:-k])) for k in range(1, 5)]
+            if min(moves[1:]) < 0.3 * moves[0]:
+                raise ValueError(
+                    f"{channel} zigzags, as if machines took turns in its rows: {_CURE}"
+                )
 
 
 def _broken(
@@ -116,7 +148,9 @@ def _where(flags: Flags) -> Integers:
     return np.flatnonzero(flags).astype(np.int64)
 
 
-def _restarts(clock: Channel, times: Array, lines: Integers, known: Flags) -> Flags:
+def _restarts(
+    clock: Channel, times: Array, lines: Integers, known: Flags, positions: list[Array]
+) -> Flags:
     """Where the clock goes well back, and goes on from there. Rows out of order are refused."""
     back: Flags = (times[1:] < times[:-1]) & ~known
     if not back.any():
@@ -126,7 +160,13 @@ def _restarts(clock: Channel, times: Array, lines: Integers, known: Flags) -> Fl
     resumes = times[np.minimum(before + 2, len(times) - 1)] >= times[before]
     strays = times[before] - times[np.maximum(before - 1, 0)] > GAP * step
     fresh = (times[before + 1] == times[0]) & (times[np.maximum(before - 1, 0)] < times[before])
-    if (wrong := resumes | strays | (near & ~fresh) | (not step)).any():
+    # If two machines log in blocks, the clock goes back to where the motion last jumped.
+    jumped = np.zeros(len(before), bool)
+    for x in positions:
+        jumps = np.append(-1, _where(_jumps(times, x)))
+        last = jumps[np.searchsorted(jumps, before) - 1]
+        jumped |= (last >= 0) & (np.abs(times[last + 1] - times[before + 1]) < step) & ~fresh
+    if (wrong := resumes | strays | jumped | (near & ~fresh) | (not step)).any():
         raise ValueError(
             f"{clock.table.place}, {clock.table.row} {lines[before[wrong][0] + 1]}: time runs "
             f"backwards in {clock.label}; if runs are mixed, name their column with runs= (--runs)"

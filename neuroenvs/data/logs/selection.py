@@ -1,6 +1,8 @@
 """From the names that a user gives to the channels of each run."""
 
 import functools
+import itertools
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,18 +10,22 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
-from neuroenvs.data.logs import units
+from neuroenvs.data import units
 from neuroenvs.data.logs.channels import RUN, Channel, key
 
 Name: TypeAlias = str | int
 """A name, a pattern with * and ?, or a number from 0."""
 Slot: TypeAlias = tuple[str, int]
 """A role, such as "positions", and a place in it."""
+ROLES = ("positions", "velocities", "outputs", "actions", "contacts")
+_EACH = ("a position", "a velocity", "an output", "an action")
 MEASURED = ("positions", "outputs")
 """The roles that can make up a state alone, and whose columns can be angles."""
 
 _FIELDS = {"positions": "position", "velocities": "velocity", "actions": "effort"}
 _MOST_LISTED = 60
+_DERIVED = re.compile(r"d+|d*dot|p+|v(?:el)?|acc|rate|des|ref|cmd|target|goal|raw|filt.*|err.*|std")
+"""What a name adds to another's when it is that one's rate, target or other version."""
 
 
 @dataclass
@@ -84,8 +90,7 @@ def matches(channels: Sequence[Channel], name: Name) -> list[Channel]:
     wanted, pattern = key(name), name.replace("[", "[[]")
     tests: list[Callable[[Channel], bool]] = [
         lambda c: name in (c.leaf, c.name, c.title),
-        lambda c: wanted == key(c.leaf),
-        lambda c: name == c.label,
+        lambda c: name in (c.label, c.vector),
         lambda c: wanted in _spellings(c.leaf) or wanted == key(c.vector),
     ]
     if name.isdigit():
@@ -106,10 +111,37 @@ def is_pattern(name: Name) -> bool:
 
 
 def _signals(channels: Sequence[Channel], name: Name, role: str) -> list[Channel]:
-    """The matches, less what a joint or a struct holds beside the signal for this role."""
-    if len(found := matches(channels, name)) > 1:
-        found = [c for c in found if not (c.timed or c.called_time)] or found
-        found = [c for c in found if c.leaf.endswith(f".{_FIELDS.get(role)}")] or found
+    """The matches, less a clock, and less what a joint holds beside the field for this role."""
+    found = matches(channels, name)
+    exact = [c for c in found if str(name) in (c.leaf, c.name, c.title, c.label, str(c.number))]
+    found = [c for c in found if c in exact or not (c.called_time or (c.timed and c.path))]
+    if any(field[:3] in str(name).casefold() for field in _FIELDS.values()) or role not in _FIELDS:
+        return found
+    others = tuple(f".{field}" for own, field in _FIELDS.items() if own != role)
+    return [c for c in found if c in exact or not c.leaf.endswith(others)]
+
+
+def _stems(names: Sequence[Name]) -> list[tuple[str, ...]]:
+    """The words and numbers of each name that not all of the names have."""
+    words = [re.findall(r"[^\W\d_]+|\d+", units.split(str(n))[0].casefold()) for n in names]
+    return [tuple(w for w in own if not all(w in other for other in words)) for own in words]
+
+
+def _of_one_kind(file: File, pattern: str, found: list[Channel]) -> list[Channel]:
+    """A pattern's columns, in the order of their numbers. A mix such as q1 and qd1 is refused."""
+    for short, long in itertools.permutations([c.label for c in found[:_MOST_LISTED]], 2):
+        a, b = key(short), key(long)
+        start = len(os.path.commonprefix([a, b]))  # noqa: RUF071
+        added = b[start : start + len(b) - len(a)]
+        longer = added.isalpha() and a == b[:start] + b[start + len(added) :]
+        if longer and (_DERIVED.fullmatch(added) or a[start:].isdigit()):
+            raise ValueError(
+                f"{file.place}: {pattern!r} matches both {short!r} and {long!r}, which may be no "
+                "two joints: name the columns one by one, or with a narrower pattern"
+            )
+    numbers = _stems([c.label for c in found])
+    if all(len(own) == 1 and own[0].isdigit() for own in numbers):
+        return sorted(found, key=lambda c: int(numbers[found.index(c)][0]))
     return found
 
 
@@ -118,21 +150,23 @@ def expanded(
 ) -> dict[str, list[Name]]:
     """The roles, with a name for each column of a pattern or a matrix.
 
-    A pattern leaves out what a longer one, or one of the `others`, names: "q*" beside "qd*".
+    A pattern leaves out what a longer one, or one of the `others`, names: "q*" beside "qd*". Its
+    velocities and actions are put in the order of the positions that they are named after.
     """
     everything = [*others, *(name for names in roles.values() for name in names)]
 
-    def columns(channels: list[Channel], name: Name, role: str) -> list[Name]:
+    def columns(file: File, channels: list[Channel], name: Name, role: str) -> list[Name]:
         found = _signals(channels, name, role)
         if is_pattern(name):
             closer = [n for n in everything if not is_pattern(n) or len(str(n)) > len(str(name))]
             taken = {c for other in closer for c in matches(channels, other)}
-            return [c.title for c in found if c not in taken]
+            found = _of_one_kind(file, str(name), [c for c in found if c not in taken])
+            return [c.title for c in found]
         whole = len({(c.path, c.vector) for c in found}) == 1 and found[0].vector
         return [c.title for c in found] if whole and len(found) > 1 else [name][: len(found)]
 
     def expand(name: Name, role: str) -> list[Name]:
-        runs = [(f, columns(run, name, role)) for f in files for run in f.runs.values()]
+        runs = [(f, columns(f, run, name, role)) for f in files for run in f.runs.values()]
         runs = [(file, names) for file, names in runs if names] or [(files[0], [name])]
         if other := next((run for run in runs if len(run[1]) != len(runs[0][1])), None):
             raise ValueError(
@@ -141,9 +175,17 @@ def expanded(
             )
         return runs[0][1]
 
-    return {
-        role: [c for name in names for c in expand(name, role)] for role, names in roles.items()
-    }
+    found = {r: [c for name in names for c in expand(name, r)] for r, names in roles.items()}
+    joints = _stems(found["positions"])
+    for role in ("velocities", "actions"):
+        own = dict(zip(_stems(found[role]), found[role], strict=True))
+        if len(own) == len(found[role]) > 1 and own.keys() <= {*joints}:
+            ordered = [own[joint] for joint in joints if joint in own]
+            if len(roles[role]) == 1:
+                found[role] = ordered
+            elif role == "velocities" and ordered != found[role] and isinstance(ordered[0], str):
+                raise ValueError(f"velocities must be in the order of the positions: {ordered}")
+    return found
 
 
 def _parts(file: File, slots: dict[Slot, Name]) -> Iterator[dict[Slot, Channel]]:
@@ -194,8 +236,12 @@ def recordings(files: list[File], roles: dict[str, list[Name]]) -> list[Recordin
 
 
 def _check_alike(first: Recording, run: Recording) -> None:
-    """A column that is chosen by number must not be another signal in a later file."""
+    """A column has one role, and if chosen by number, is no other signal in a later file."""
+    roles = {channel: slot for slot, channel in run.channels.items() if slot[0] != "contacts"}
     for slot, channel in run.channels.items():
+        if (other := roles.get(channel, slot)) != slot and slot[0] != "contacts":
+            a, b = (_EACH[ROLES.index(role)] for role, _ in (slot, other))
+            raise ValueError(f"{channel} is named both as {a} and as {b}: choose one")
         model = first.channels[slot]
         if model.leaf and key(model.label) != key(channel.label):
             moved = matches(run.files[slot].beside(channel), model.label)

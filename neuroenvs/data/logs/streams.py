@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuroenvs.arrays import Integers
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.data.logs import clocks, runs
 from neuroenvs.data.logs.channels import Channel, Rows, Table
 from neuroenvs.data.logs.clocks import Clock
-from neuroenvs.data.logs.selection import MEASURED, Name, Recording, Slot, matches
+from neuroenvs.data.logs.selection import Name, Recording, Slot, matches
 
 
 class Timing(NamedTuple):
@@ -28,23 +28,22 @@ class Timing(NamedTuple):
     units: dict[Name, str] | None = None
     untimed: bool = False
 
-    @property
-    def named(self) -> bool:
-        """Whether the user has chosen the clocks. "t" was the default, and still stands for it."""
-        return self.time not in (None, ["t"])
-
-    def unit_of(self, channel: Channel) -> str | None:
-        """The unit that the user gives a column, if any."""
+    def unit_of(self, channel: Channel) -> str:
+        """The unit that the user gives a column, or ""."""
         given = (self.units or {}).items()
-        return next((unit for name, unit in given if matches([channel], name)), None)
+        return next((unit for name, unit in given if matches([channel], name)), "")
 
 
 class Aids(NamedTuple):
-    """The columns beside a channel that may be its clock, mark its runs, or number its rows."""
+    """The columns beside a channel that may be its clock, mark its runs, or number its rows.
+
+    `machines` may say which of several a row is from. It is None if the user has settled the runs.
+    """
 
     clocks: list[Channel]
     markers: list[Channel]
     counters: list[Channel]
+    machines: list[Channel] | None
 
 
 @dataclass
@@ -61,11 +60,13 @@ class Stream:
     def first(self) -> Channel:
         return next(iter(self.channels.values()))
 
-    def split(self) -> list[slice | Integers]:
-        """The rows of each run."""
-        measured = [c.numbers(self.rows) for s, c in self.channels.items() if s[0] in MEASURED]
+    def split(self, measured: list[Array]) -> list[slice | Integers]:
+        """The rows of each run, given the values of the positions and the outputs."""
         clock = None if self.source is None else (self.source, self.clock.seconds)
-        return runs.split(self.rows, clock, self.aids.markers, self.aids.counters, measured)
+        spans = runs.split(self.rows, clock, self.aids.markers, self.aids.counters, measured)
+        if self.aids.machines is not None:
+            runs.check_unmixed(self.first, self.rows, spans, self.aids.machines, measured)
+        return spans
 
 
 def streams(recordings: list[Recording], timing: Timing) -> Iterator[list[Stream]]:
@@ -75,7 +76,7 @@ def streams(recordings: list[Recording], timing: Timing) -> Iterator[list[Stream
     last: dict[Table, Recording] = {}
     for recording, found in zip(recordings, aids, strict=True):
         for slot, channel in recording.channels.items():
-            numbers = (c.number for c in itertools.chain([channel], *found[slot]))
+            numbers = (c.number for c in itertools.chain([channel], *filter(None, found[slot])))
             wanted.setdefault(channel.table, set()).update(numbers)
             last[channel.table] = recording
     loaded: dict[Table, Rows] = {}
@@ -97,12 +98,13 @@ def _aids(recording: Recording, timing: Timing) -> dict[Slot, Aids]:
         if (rows := (channel.table, channel.run)) not in found:
             beside = file.beside(channel)
             others = [c for c in beside if c not in used]
-            times = clocks.candidates(beside if timing.named else others, timing.time)
-            if timing.named and timing.time and not times:
+            times = clocks.candidates(beside if timing.time else others, timing.time)
+            if timing.time and not times:
                 raise ValueError(f"no clock of {channel}: {file.lacks(timing.time[0])}")
             marks = [] if timing.runs == "none" else runs.markers(others, timing.runs)
             timed = any(clock.called_time for clock in times)
-            found[rows] = Aids(times, marks, [] if timed else runs.counters(others))
+            machines = runs.machines(others) if timing.runs is None else None
+            found[rows] = Aids(times, marks, [] if timed else runs.counters(others), machines)
         aids[slot] = found[rows]
     marked = any(channel.part for channel in used) or any(a.markers for a in found.values())
     if timing.runs not in (None, "none") and not marked:
@@ -116,19 +118,16 @@ def _streams(
     found: dict[object, Stream] = {}
     read: dict[Channel, Clock] = {}
     chosen = list(recording.channels.values())
-    plausible = {
-        clock
-        for clock in {clock for own in aids.values() for clock in own.clocks}
-        if timing.named or clock.called_time or clocks.advances(clock, loaded[clock.table])
-    }
+    running: dict[int, list[Channel]] = {}
     for slot, channel in recording.channels.items():
-        rows, near = loaded[channel.table], [c for c in aids[slot].clocks if c in plausible]
-        if timing.named:
+        rows, near = loaded[channel.table], aids[slot].clocks
+        if timing.time is not None:
             best = clocks.closest(channel, near, named=True)
         else:
-            best = clocks.contenders(channel, near, chosen, rows)
+            running[id(near)] = running.get(id(near)) or clocks.running(near, rows, timing.dt)
+            best = clocks.contenders(channel, running[id(near)], chosen, rows)
         for c in (c for c in best if c not in read):
-            read[c] = clocks.read(c, rows, timing.unit_of(c) or timing.unit, timing.dt)
+            read[c] = clocks.read(c, rows, timing.unit_of(c), timing.unit, timing.dt)
         source = clocks.agreed({c: read[c] for c in best}) if best else None
         if (shared := source or channel.table) not in found:
             clock = read[source] if source else _counted(channel, rows, timing)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
-from neuroenvs.data.splits import Gapped
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.spaces import Spec
@@ -16,6 +15,7 @@ from neuroenvs.training.errors import free_run_errors
 from neuroenvs.training.job import Job
 from neuroenvs.training.refinement import descended
 from neuroenvs.training.settings import SETTINGS
+from neuroenvs.training.splits import Gapped
 from neuroenvs.training.state_space.growth import (
     confined,
     rescaled,

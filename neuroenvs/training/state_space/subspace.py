@@ -94,7 +94,7 @@ class Subspace:
 
     def twin(self, spec: Spec, latent: int, delay: int) -> StateSpaceTwin:
         """The linear model with this many hidden entries, and past actions in its state."""
-        (seen, m), windows, angles = self._sizes, self._windows, list(spec.angles)
+        (seen, m), windows = self._sizes, self._windows
         before, after = (x[:, : seen + latent] for x in self._states)
         centre, scale = before.mean(axis=0), spread(before)
         before, after = (before - centre) / scale, (after - centre) / scale
@@ -105,19 +105,31 @@ class Subspace:
         )
         held = windows.held[:, self.lags, : m * (delay + 1)]
         y, hidden = np.split(before, [seen], axis=1)
-        inputs = np.hstack([y[:, angles], y, held, hidden])
-        network = untrained(
-            inputs, after - before, (), np.random.default_rng(0), angles=tuple(range(len(angles)))
-        )
-        weights = dict(network.weights)
-        columns = slice(len(angles), inputs.shape[1])
-        slopes = regression(inputs[:, columns], after - before)[:, :-1]
-        weights["network.weights0"] = np.zeros_like(weights["network.weights0"])
-        weights["network.weights0"][:, columns] = (
-            slopes * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
-        )
         spec = replace(spec, states=seen + m * delay + latent, latent=latent, past=m * delay)
-        return stabilised(spanning(self.data, spec, Learned(network.architecture, weights)))
+        return _linear(self.data, spec, np.hstack([y, held, hidden]), after - before)
+
+
+def one_step_twin(data: Trajectories, spec: Spec) -> StateSpaceTwin:
+    """The least-squares line from a state and an action to the next state."""
+    spec = Spec(spec.bare, spec.actions, spec.dt, spec.coordinates, spec.angles)
+    before, actions, after = data.transitions()
+    return _linear(data, spec, np.hstack([before, actions]), after - before)
+
+
+def _linear(data: Trajectories, spec: Spec, rows: Array, changes: Array) -> StateSpaceTwin:
+    """From rows of the measured entries, the held actions and the hidden entries."""
+    angles, rng = list(spec.angles), np.random.default_rng(0)
+    inputs, columns = (
+        np.hstack([rows[:, angles], rows]),
+        slice(len(angles), len(angles) + len(rows.T)),
+    )
+    network = untrained(inputs, changes, (), rng, angles=tuple(range(len(angles))))
+    weights, slopes = dict(network.weights), regression(rows, changes)[:, :-1]
+    weights["network.weights0"] = np.zeros_like(weights["network.weights0"])
+    weights["network.weights0"][:, columns] = (
+        slopes * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
+    )
+    return stabilised(spanning(data, spec, Learned(network.architecture, weights)))
 
 
 def spanning(data: Trajectories, spec: Spec, network: Learned[Any]) -> StateSpaceTwin:

@@ -61,9 +61,11 @@ def _first_regression(job: Job, samples: Samples) -> Regression:
         if isinstance(start := job.start, TreeTwin) and guess.tree is start.tree:
             return Regression(start.tree, prior_about(start.tree, guess, samples), samples)
         found.append(regressed(guess, samples, robot, job.progress.advance))
+        best = min(found, key=lambda each: np.log(each.deviation).sum())
+        job.progress.best = _unsoftened(job, best.tree)
         if job.robot or found[-1].shortfall(guess) < SETTINGS.unbuildable:
             break
-    return min(found, key=lambda each: np.log(each.deviation).sum())
+    return best
 
 
 def _with_network(job: Job, twin: TreeTwin, best: TreeShooting) -> TreeTwin:
@@ -86,11 +88,15 @@ def _has_more_than_noise(shooting: TreeShooting, noise: Array | None) -> bool:
     return bool(np.exp(growth) > SETTINGS.tracking_growth)
 
 
-def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) -> TreeTwin:
+def _unsoftened(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) -> TreeTwin:
     past = (len(tree["lags"]) - 1) * job.spec.actions
     angles = tuple(i for i in job.spec.angles if not tree.slides[i])
     spec = replace(job.spec, states=job.spec.bare + past, angles=angles)
-    return softened(TreeTwin(spec, tree, tolerance=tolerance), *job.training.transitions()[:2])
+    return TreeTwin(spec, tree, tolerance=tolerance)
+
+
+def _twin(job: Job, tree: Tree, tolerance: float = SETTINGS.coarsest_tolerance) -> TreeTwin:
+    return softened(_unsoftened(job, tree, tolerance), *job.training.transitions()[:2])
 
 
 def _lengthened(job: Job, found: Regression, measured: Array, onward: bool) -> TreeShooting:

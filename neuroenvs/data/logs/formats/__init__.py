@@ -11,7 +11,7 @@ import pandas as pd
 from neuroenvs.data.logs.channels import Channel, reading
 from neuroenvs.data.logs.formats import frames, header
 from neuroenvs.data.logs.selection import Name
-from neuroenvs.storage import PathLike
+from neuroenvs.files import PathLike
 
 Source: TypeAlias = PathLike | pd.DataFrame | pd.Series
 
@@ -31,19 +31,20 @@ def _imported(name: str) -> Any:
 
 
 def channels(
-    source: Source, wanted: Sequence[Name] = (), place: int = 0
+    source: Source, wanted: Sequence[Name] = (), place: int = 0, decimal: str | None = None
 ) -> tuple[str, list[Channel]]:
     """What messages call a source, and its channels. `wanted` names help to find a header."""
     if isinstance(source, pd.DataFrame | pd.Series):
         name = f"table {place}"
-        return name, frames.channels(name, pd.DataFrame(source), source.index)
+        return name, frames.channels(name, pd.DataFrame(source), source.index, decimal)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"a log must be a path or a pandas object, got {type(source).__name__}; for arrays, "
             "see Trajectories.from_arrays"
         )
     path = Path(source)
-    if not path.is_file() and not (path / "metadata.yaml").is_file():
+    bag = path.is_dir() and any(p.suffix in (".yaml", ".db3", ".mcap") for p in path.iterdir())
+    if not path.is_file() and not bag:
         raise FileNotFoundError(f"there is no log file or ROS 2 bag at {path}")
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty")
@@ -53,7 +54,7 @@ def channels(
             if suffix in _READERS:
                 return str(path), _imported(_READERS[suffix])(path)
             sheets = _imported("workbook:sheets" if suffix in (".xlsx", ".xlsm") else "text:sheets")
-            return str(path), [c for s in sheets(path) for c in header.channels(s, wanted)]
+            return str(path), [c for s in sheets(path) for c in header.channels(s, wanted, decimal)]
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get(str(error.name).partition(".")[0])) is None:
             raise

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from pandas.api import types
 
 from neuroenvs.data.logs.channels import Column
 
@@ -21,9 +21,13 @@ _STAMP = re.compile(
     r"(?:\d{1,4}[-/. ](?:\d\d?|[A-Z][a-z]{2})[-/. ]\d{1,4}[T ]+|\d+ days?,? )?"
     r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)? ?(?:[AP]M|Z|UTC|[-+]\d\d:?\d\d)?"
 )
-_DECIMAL_COMMA = (
-    r"[-+]?(?:0|\d{4,}|\d{1,3}(?:\.\d{3})+),\d+(?:[eE].*)?|[-+]?\d*,(?:\d{1,2}|\d{4,})(?:[eE].*)?"
+_SPACES = " '\u00a0\u202f"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}}){1}"
+_SURELY_DECIMAL = (
+    r"[-+]?(?:(?:0?|\d{{4,}}|\d{{1,3}}(?:[{1}]\d{{3}})+)[{0}]\d+|\d*[{0}](?:\d\d?|\d{{4,}}))"
+    r"(?:[eE].*)?"
 )
+"""A number in which the first mark cannot stand between thousands."""
 
 
 def is_stamp(cell: str) -> bool:
@@ -43,32 +47,60 @@ def tidy(cells: "pd.Series[Any]") -> "pd.Series[str]":
     return cells.mask(cells.str.lower().isin(_EMPTY + _DASHES), "")
 
 
-def decimal_mark(columns: "list[pd.Series[str]]") -> str:
-    """ "," if some cell can only be read with a decimal comma, or none has a point."""
-    if any(cells.str.fullmatch(_DECIMAL_COMMA).any() for cells in columns):
-        return ","
-    return "." if any(cells.str.contains(r"\d\.\d").any() for cells in columns) else ","
+def decimal_mark(cells: "pd.Series[str]") -> str:
+    """The mark that more of these tidy cells show to be the decimal one, or else the point."""
+    counts = (cells.str.fullmatch(_SURELY_DECIMAL.format(*m)).sum() for m in (".,", ",."))
+    return ".,"[int(np.argmax([*counts]))]
 
 
-def finite(numbers: NDArray[Any]) -> Column:
-    """Numbers with their infinities made empty."""
-    infinite = np.isinf(numbers)
-    return Column(np.where(infinite, np.nan, numbers) if infinite.any() else numbers)
+def column(series: "pd.Series[Any]", decimal: str | None = None, sure: bool = False) -> Column:
+    """The values of a series of any type. A cell that is a number already stays as it is.
+
+    `decimal` is the mark in its texts, and `sure` says that the other mark is between thousands.
+    """
+    series = series.reset_index(drop=True)
+    if isinstance(series.dtype, pd.CategoricalDtype):  # Each text is read once, however long.
+        values, text = column(pd.Series(series.cat.categories), decimal, sure)
+        codes = series.cat.codes
+        words = codes[codes.isin(text.index)].map(text.str[:100])
+        return Column(pd.Series(values).reindex(codes).to_numpy(), words)
+    if types.is_datetime64_any_dtype(series):
+        return Column(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy())
+    if series.dtype.kind == "m":
+        return Column(series.to_numpy("m8[ns]"))
+    if types.is_integer_dtype(series) and not series.hasnans:
+        return Column(series.to_numpy(np.int64))
+    text = Column._field_defaults["text"]
+    if series.dtype.kind not in "biuf":
+        typed = series.map(types.is_number) if series.dtype == object else series.isna()
+        text = tidy(series.mask(typed.to_numpy(bool)))
+        parsed = _numbers(text, decimal or decimal_mark(text), sure)
+        series, text = parsed.fillna(series[typed].astype(float)), text[parsed.isna() & text.ne("")]
+    values = series.to_numpy(float, na_value=np.nan)
+    infinite = np.isinf(values)
+    return Column(np.where(infinite, np.nan, values) if infinite.any() else values, text)
 
 
-def column(cells: "pd.Series[str]", decimal: str) -> Column:
-    """The numbers in tidy cells, and the cells that hold something else."""
-    grouping = "[, '\u00a0\u202f]" if decimal == "." else "[. '\u00a0\u202f]"
-    grouped = cells.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?:[{decimal}]\d*)?")
-    plain = cells.mask(grouped, cells[grouped].str.replace(grouping, "", regex=True))
-    plain = plain.str.replace(decimal, ".").str.lower().replace(_WORDS)
+def shows_thousands(cells: "pd.Series[str]", decimal: str) -> bool:
+    """Whether the other mark can only be between thousands, as "1,020" is beside "980"."""
+    groups = _GROUPED.format(".,".replace(decimal, ""), r"(?:[.,]\d+)+")
+    return bool(cells.str.fullmatch(rf"[-+]?\d\d\d|{groups}").any())
+
+
+def _numbers(cells: "pd.Series[str]", decimal: str, sure: bool) -> "pd.Series[float]":
+    other = ".,".replace(decimal, "") * (sure or shows_thousands(cells, decimal))
+    grouped = cells.str.fullmatch(_GROUPED.format(other + _SPACES, rf"+(?:[{decimal}]\d*)?"))
+    plain = cells.mask(grouped, cells[grouped].str.replace(f"[{other}{_SPACES}]", "", regex=True))
+    plain = plain.str.translate(str.maketrans(",.", ".,")) if decimal == "," else plain
+    plain = plain.str.lower().replace(_WORDS)
     values = plain.where(plain.str.fullmatch(_NUMBER)).astype("float64[pyarrow]")
-    numbers = finite(values.to_numpy(float, na_value=np.nan)).values
-    return Column(numbers, cells[np.isnan(numbers) & cells.ne("").to_numpy(bool)])
+    return pd.Series(values.to_numpy(float, na_value=np.nan))
 
 
 def with_stamps(found: Column) -> Column:
     """The column as dates or as durations, if most of its cells are such."""
+    if not len(found.text):
+        return found
     stamps = found.text[found.text.str.fullmatch(_STAMP.pattern).to_numpy(bool)]
     numbers = pd.Series(found.values).dropna()
     if len(stamps) <= (len(found.text) + len(numbers)) / 2:

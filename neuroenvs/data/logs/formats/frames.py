@@ -11,40 +11,11 @@ import pandas as pd
 import pyarrow.parquet
 from pandas.api import types
 
-from neuroenvs.data.logs.channels import (
-    MOST_COLUMNS,
-    Channel,
-    Column,
-    LogError,
-    Rows,
-    Table,
-    check_size,
-    reading,
-)
+from neuroenvs.data.logs.channels import MOST_COLUMNS, Channel, Rows, Table, check_size, reading
 from neuroenvs.data.logs.formats import cells
 from neuroenvs.data.logs.runs import side_by_side
 
-
-def column(series: "pd.Series[Any]") -> Column:
-    """The values of a series of any type."""
-    if series.dtype == np.float64:
-        return cells.finite(series.to_numpy())
-    series = series.reset_index(drop=True)
-    if isinstance(series.dtype, pd.CategoricalDtype):  # Each text is read once, however long.
-        values, text = column(pd.Series(series.cat.categories))
-        codes = series.cat.codes
-        words = codes[codes.isin(text.index)].map(text.str[:100])
-        return Column(pd.Series(values).reindex(codes).to_numpy(), words)
-    if types.is_datetime64_any_dtype(series):
-        return Column(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy())
-    if series.dtype.kind == "m":
-        return Column(series.to_numpy("m8[ns]"))
-    if types.is_integer_dtype(series) and not series.hasnans:
-        return Column(series.to_numpy(np.int64))
-    if series.dtype.kind in "biuf":
-        return cells.finite(series.to_numpy(float, na_value=np.nan))
-    text = cells.tidy(series)
-    return cells.with_stamps(cells.column(text, cells.decimal_mark([text])))
+_FIRST = 1000  # Rows in which a column of lists has to show its width.
 
 
 def _counts_rows(level: "pd.Series[Any]") -> bool:
@@ -52,10 +23,25 @@ def _counts_rows(level: "pd.Series[Any]") -> bool:
     return types.is_integer_dtype(level) and level.iloc[0] < 1e9
 
 
+def _width(series: "pd.Series[Any]") -> int | None:
+    """The length of the first list that has entries, if the series holds lists."""
+    lists = (x for x in series[:_FIRST] if isinstance(x, list | np.ndarray) and len(x))
+    return next(map(len, lists), None) if series.dtype == object else None
+
+
+def _matrix(series: "pd.Series[Any]") -> pd.DataFrame:
+    """A column for each entry of the lists. A null or empty list is a row of empty cells."""
+    rows = [list(x) if isinstance(x, list | np.ndarray) else [] for x in series]
+    if len(sizes := sorted(set(map(len, rows)) - {0})) > 1:
+        raise ValueError(f"its lists have from {sizes[0]} to {sizes[-1]} entries")
+    return pd.DataFrame(rows)
+
+
 def channels(
     place: str,
     frame: pd.DataFrame,
     index: "pd.Index[Any]",
+    decimal: str | None = None,
     fetch: "Callable[[Any], pd.Series[Any]] | None" = None,
 ) -> list[Channel]:
     """The named levels of the index, the columns, then any other level that is no row number.
@@ -63,7 +49,7 @@ def channels(
     With `fetch`, which gives a column by its name, the frame's own columns need only a first row.
     """
     if not len(index):
-        raise LogError(f"{place} has no rows of data")
+        raise ValueError(f"{place} has no rows of data")
     levels = [pd.Series(index.get_level_values(i)) for i in range(index.nlevels)]
     numbered = len(levels) == 1 and levels[0].name is None and _counts_rows(levels[0])
     lines = levels[0].to_numpy(np.int64) if numbered else np.arange(len(index))
@@ -72,17 +58,17 @@ def channels(
 
     def load(numbers: list[int]) -> Rows:
         check_size(place, len(index) * len(numbers))
-        columns: dict[int, Column] = {}
-        read: dict[int, Any] = {}
+        columns, read = {}, dict[int, Any]()
         with reading(place):
             for number in numbers:
                 series, entry = sources[number]
                 if id(series) not in read:
                     is_level = any(series is level for level in levels)
                     whole = series if is_level or not fetch else fetch(series.name)
-                    read[id(series)] = whole if entry is None else np.stack(whole.to_list())
+                    read[id(series)] = whole if entry is None else _matrix(whole)
                 values = read[id(series)]
-                columns[number] = column(values if entry is None else pd.Series(values[:, entry]))
+                own = values if entry is None else values[entry]
+                columns[number] = cells.with_stamps(cells.column(own, decimal, bool(decimal)))
         # An index that starts again shows where frames were joined.
         restarts = (np.diff(lines) < 0) & (lines[1:] == lines[0])
         return Rows(columns, lines, 1 + np.flatnonzero(restarts))
@@ -91,8 +77,7 @@ def channels(
 
     def add(series: "pd.Series[Any]", name: Any, **details: Any) -> None:
         *path, leaf = map(str, name if isinstance(name, tuple) else [name])
-        first = series.iloc[0]
-        width = len(first) if isinstance(first, list | np.ndarray) else None
+        width = _width(series)
         details = {"timed": series.dtype.kind in "mM"} | details
         for entry in [None] if width is None else range(width if width <= MOST_COLUMNS else 0):
             own, vector = (leaf, "") if entry is None else (f"{leaf}_{entry}", leaf)
@@ -139,8 +124,8 @@ def parquet(path: Path) -> list[Channel]:
             return pd.NaT
         if not hasattr(field.type, "value_field") or not len(index):
             return math.nan
-        batch = next(pyarrow.parquet.ParquetFile(path).iter_batches(1, columns=[field.name]))
-        return batch[0][0].as_py()
+        batch = next(pyarrow.parquet.ParquetFile(path).iter_batches(_FIRST, columns=[field.name]))
+        return next(filter(None, (cell.as_py() for cell in batch[0])), None)
 
     first = {field.name: [sample(field)] for field in schema if field.name not in stored}
-    return channels(str(path), pd.DataFrame(first), index, fetch)
+    return channels(str(path), pd.DataFrame(first), index, fetch=fetch)

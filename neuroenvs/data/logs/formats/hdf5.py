@@ -21,9 +21,12 @@ def channels(path: Path) -> list[Channel]:
 
     def read(name: str) -> Any:
         with h5py.File(path, "r") as file:
-            values, attributes = file[name][()], file[name].attrs
-            # NetCDF packs numbers with these.
-            scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
+            values, given = file[name][()], dict(file[name].attrs)
+        # These are netCDF's. A value that stands for none is not unpacked.
+        codes = [c for key in ("_FillValue", "missing_value") for c in np.ravel(given.get(key, []))]
+        scale, offset = given.get("scale_factor", 1), given.get("add_offset", 0)
+        if values.dtype.kind in "iuf" and (missing := np.isin(values, codes)).any():
+            values = np.where(missing, np.nan, values)
         return values if (scale, offset) == (1, 0) else values.astype(float) * scale + offset
 
     def tree(node: Any, above: tuple[Any, ...]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neuroenvs.data.logs import units
+from neuroenvs.data import units
 from neuroenvs.data.logs.channels import Channel, Rows, Table, key
 from neuroenvs.data.logs.formats import cells
 from neuroenvs.data.logs.formats.sheet import Body, Sheet
@@ -14,6 +14,8 @@ from neuroenvs.data.logs.selection import Name, matches
 
 _MOST_UNDER = 5
 """Rows between the names and the data."""
+_UNIT_LABEL = r"(?i)(?:y_)?units?(?:_label)?:?"
+"""What begins a row of units, as in a LabVIEW file."""
 _STAMP_LIKE = re.compile(r"[.,]|\d{10}")
 """What shows that an index with no name does not count rows."""
 
@@ -57,17 +59,19 @@ def _has_values(row: list[str]) -> bool:
 
 
 def _unit_row(top: list[list[str]], row: int, start: int) -> int | None:
-    """The row of units: one between the names and the data, or else just above the names."""
+    """The row of units: one between the names and the data, or else one above the names."""
+    if labelled := [i for i in range(row) if re.fullmatch(_UNIT_LABEL, "".join(top[i][:1]))]:
+        return labelled[-1]
     under = [i for i in range(row + 1, start) if any(top[i])]
     best = max(under, key=lambda i: (_known_units(top[i]), i), default=None)
     if best is None:
-        above = row > 0 and len(top[row - 1]) == len(top[row]) and _is_units(top[row - 1])
+        above = row > 0 and len(top[row - 1]) <= len(top[row]) and _is_units(top[row - 1])
         return row - 1 if above and _known_units(top[row - 1]) > 1 else None
     names_again = not _known_units(top[best]) and {"time", "t"} & set(map(key, top[best]))
     return None if names_again else best
 
 
-def channels(sheet: Sheet, wanted: Sequence[Name]) -> list[Channel]:
+def channels(sheet: Sheet, wanted: Sequence[Name], decimal: str | None) -> list[Channel]:
     """The sheet's columns."""
     top, row = sheet.top, _header(sheet.top, wanted)
     start = row + 1
@@ -80,13 +84,14 @@ def channels(sheet: Sheet, wanted: Sequence[Name]) -> list[Channel]:
     stated = [] if unit_row is None else [cell.strip("()[] ") for cell in top[unit_row]]
     by_name = any(not str(name).isdigit() for name in wanted[:1])
     offset = None if unit_row is None else unit_row - row
-    layout = Body(sheet, names, start, offset, stated, by_name)
+    layout = Body(sheet, names, start, offset, stated, by_name, decimal)
     table, path = Table(sheet.place, layout.load, "line"), (sheet.name,) if sheet.name else ()
 
     width = max(map(len, [names, *filter(_is_data, body)]))
     sample, found = next(filter(_is_data, body[1:]), []), []
     for i in range(width):
         name, unit, cell = ("".join(line[i : i + 1]) for line in (names, stated, sample))
+        unit = "" if re.fullmatch(_UNIT_LABEL, unit) else unit
         index = i == 0 and row >= 0 and not name and bool(_STAMP_LIKE.search(cell))
         timed = index or cells.is_stamp(cell)
         found.append(Channel(table, i, name, path, unit, part=sheet.name, timed=timed))

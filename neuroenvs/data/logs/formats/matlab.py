@@ -1,8 +1,10 @@
 """MATLAB files. SciPy reads those before version 7.3, which is HDF5."""
 
+import io
 import struct
 import warnings
 import zlib
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ import scipy.io
 from neuroenvs.data.logs.channels import MOST_VALUES, Channel, check_size
 from neuroenvs.data.logs.formats import trees
 
-_COMPRESSED, _HEADER = 15, 128
+_COMPRESSED, _HEADER, _START = 15, 128, 4096
 
 
 def channels(path: Path) -> list[Channel]:
@@ -25,16 +27,16 @@ def channels(path: Path) -> list[Channel]:
         return hdf5.channels(path)
 
     def read(name: str) -> Any:
-        return scipy.io.loadmat(path, variable_names=[name], simplify_cells=True)[name]
+        options: Any = {"variable_names": [name], "squeeze_me": True, "struct_as_record": False}
+        return _plain(scipy.io.loadmat(path, **options)[name])
 
     tree, total = {}, 0.0
-    variables = scipy.io.whosmat(path)
-    sizes = _unpacked_sizes(path) if version else [0] * len(variables)
-    for (name, shape, kind), size in zip(variables, sizes, strict=False):
+    variables = _variables(path) if version else ((*v, 0) for v in scipy.io.whosmat(path))
+    for name, shape, kind, size in variables:
         if kind in ("struct", "cell", "object"):
             check_size(f"{path}: {name}", total := total + size / 8, MOST_VALUES)
             tree[name] = read(name)
-        elif kind in ("opaque", "unknown") or name == "None":
+        elif kind in ("opaque", "unknown"):
             warnings.warn(
                 f"{path} holds an object, such as a table or a timeseries, that only MATLAB can "
                 "read: save its arrays, or a structure with time",
@@ -45,16 +47,27 @@ def channels(path: Path) -> list[Channel]:
     return trees.channels(path, tree)
 
 
-def _unpacked_sizes(path: Path) -> list[int]:
-    """The bytes of each variable, from the tag that it starts with. SciPy does not tell them."""
-    sizes = []
+def _plain(value: Any) -> Any:
+    """Structs as dicts, and arrays of structs or cells as lists in MATLAB's order."""
+    if isinstance(value, scipy.io.matlab.mat_struct):
+        return {name: _plain(v) for name, v in vars(value).items() if name != "_fieldnames"}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return [_plain(entry) for entry in value.ravel(order="F")]
+    return value
+
+
+def _variables(path: Path) -> Iterator[tuple[str, Any, str, int]]:
+    """As SciPy's `whosmat`, which stops at an object, and with each variable's unpacked bytes."""
     with path.open("rb") as file:
-        tag = struct.Struct("<II" if file.read(_HEADER).endswith(b"IM") else ">II")
+        tag = struct.Struct("<II" if (header := file.read(_HEADER)).endswith(b"IM") else ">II")
         while len(start := file.read(tag.size)) == tag.size:
             (kind, size), place = tag.unpack(start), file.tell()
-            inner = kind == _COMPRESSED and zlib.decompressobj().decompress(
-                file.read(4096), tag.size
-            )
-            sizes.append(tag.unpack(inner)[1] if inner else size)
+            start += file.read(min(size, _START))
+            if kind == _COMPRESSED:
+                start = zlib.decompressobj().decompress(start[tag.size :], _START)
+            alone: Any = io.BytesIO(header + start)
+            try:
+                yield *scipy.io.whosmat(alone)[0], tag.unpack_from(start)[1]
+            except TypeError:
+                yield "", (), "opaque", 0
             file.seek(place + size)
-    return sizes

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from neuroenvs.arrays import Flags, Integers
 from neuroenvs.data.logs.channels import RUN_WORD, Column, LogError, Rows, check_size, reading
@@ -22,20 +21,6 @@ _WORD = r"(?:^|[^#0-9A-Za-z.])[^\x00-@\[-`{-\xbf]"
 """A letter that is no part of a number or of a spreadsheet's error."""
 
 
-class Block(NamedTuple):
-    """Some lines of a sheet, and their cells by column: an array of numbers, or else a series."""
-
-    lines: Integers
-    cells: "dict[int, NDArray[Any] | pd.Series[Any]]"
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Block":
-        """From a frame that is indexed by line."""
-        found: dict[Any, Any] = dict(frame.items())
-        found |= {i: own.to_numpy() for i, own in found.items() if own.dtype.kind in "bif"}
-        return cls(frame.index.to_numpy(np.int64), found)
-
-
 class Sheet(NamedTuple):
     """Cells in rows.
 
@@ -43,20 +28,23 @@ class Sheet(NamedTuple):
         name: Its name among the sheets of its file, if there can be several.
         top: The first rows, in which to look for the header.
         blocks: From the numbers of some columns, how many lines to skip and the decimal mark, to
-            the cells of those columns. Lines with no cell at all are left out.
+            frames of those columns, indexed by line. Lines with no cell at all are left out.
         spaced: Whether only white space parts the cells, so that an empty one moves the others.
     """
 
     place: str
     name: str
     top: list[list[str]]
-    blocks: Callable[[list[int], int, str], Iterator[Block]]
+    blocks: Callable[[list[int], int, str], Iterator[pd.DataFrame]]
     spaced: bool = False
 
 
 @dataclass
 class Body:
-    """A sheet whose data begins under line `start`. Its units are `offset` rows under its names."""
+    """A sheet whose data begins under line `start`. Its units are `offset` rows under its names.
+
+    `decimal` is the mark that the user has named, if any.
+    """
 
     sheet: Sheet
     names: list[str]
@@ -64,6 +52,7 @@ class Body:
     offset: int | None
     units: list[str]
     by_name: bool
+    decimal: str | None
 
     def load(self, numbers: list[int]) -> Rows:
         """The rows of data, without repeated headers, the titles of runs, and a summary."""
@@ -103,32 +92,36 @@ class Body:
     def _columns(self, numbers: list[int]) -> tuple[dict[int, Column], Integers]:
         """Every cell of these columns, and the line of each row."""
         top = self.sheet.top[self.start :]
-        sample = cells.tidy(pd.Series([row[i] for row in top for i in numbers if i < len(row)]))
+        sample = {i: cells.tidy(pd.Series([r[i] for r in top if i < len(r)])) for i in numbers}
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         edges = [named - 1, named] if self.sheet.spaced and self.by_name else [named]
         edges *= named > 1
-        parts, lines = {i: _Growing() for i in numbers}, _Growing()
-        wanted, decimal = sorted({*numbers, *edges}), cells.decimal_mark([sample])
-        for block in self.sheet.blocks(wanted, self.start, decimal):
-            lines.add(Column(block.lines))
-            check_size(self.sheet.place, len(lines) * len(numbers))
-            columns = _block_columns([block.cells[i] for i in numbers], sample, decimal)
-            for part, column in zip(parts.values(), columns, strict=True):
-                part.add(column)
-            words = sum(len(text) for part in parts.values() for text in part.texts)
+        seen, count, words = pd.concat(sample.values()), 0, 0
+        decimal, lines = self.decimal or cells.decimal_mark(seen), []
+        parts: dict[int, list[Column]] = {i: [] for i in numbers}
+        for block in self.sheet.blocks(sorted({*numbers, *edges}), self.start, decimal):
+            worded = [i for i in numbers if block[i].dtype.kind not in "biufmM"]
+            texts = (cells.tidy(block[i]) for i in worded)  # The top may have had no fractions.
+            mark = self.decimal or (cells.decimal_mark(pd.concat([seen, *texts])) if worded else "")
+            for i, part in parts.items():
+                sure = i in worded and bool(self.decimal or cells.shows_thousands(sample[i], mark))
+                values, text = cells.column(block[i], mark, sure)
+                part.append(Column(values, text.set_axis(text.index + count)))
+                words += len(text)
+            lines.append(block.index.to_numpy(np.int64))
+            check_size(self.sheet.place, (count := count + len(block)) * len(numbers))
             check_size(self.sheet.place, words, MOST_TEXTS, "cells of text")
             for i in edges:
-                self._check_edge(block, i, named, columns[0])
-        if not len(lines):
+                self._check_edge(block, i, named, parts[numbers[0]][-1])
+        if not count:
             raise LogError(f"{self.sheet.place} has no rows of data")
-        return {i: part.column() for i, part in parts.items()}, lines.column().values
+        return {i: _joined(parts.pop(i)) for i in numbers}, np.concatenate(lines)
 
-    def _check_edge(self, block: Block, number: int, named: int, data: Column) -> None:
+    def _check_edge(self, block: pd.DataFrame, number: int, named: int, data: Column) -> None:
         """A cell too many or too few means that a row's cells are not under their names."""
-        edge, beyond = block.cells[number], number == named
-        padded = beyond and isinstance(edge, pd.Series)
-        filled = np.asarray(cells.tidy(pd.Series(edge)).ne("") if padded else pd.notna(edge), bool)
-        if len(found := block.lines[(filled == beyond) & ~np.isnan(data.values)]):
+        edge, beyond = block[number], number == named
+        filled = cells.tidy(edge).ne("") if beyond and edge.notna().any() else edge.notna()
+        if len(found := block.index[(filled.to_numpy(bool) == beyond) & ~np.isnan(data.values)]):
             remedy = "" if beyond else ": save it with commas or tabs, or choose columns by number"
             raise LogError(
                 f"{self.sheet.place}, line {found[0]} has {'more' if beyond else 'fewer'} cells "
@@ -151,37 +144,10 @@ class Body:
         return repeats(self.names)
 
 
-def _block_columns(found: list[Any], sample: "pd.Series[str]", decimal: str) -> list[Column]:
-    """The values in a block's cells. Its text may show that `sample` misled about `decimal`."""
-    worded = {i: own for i, own in enumerate(found) if isinstance(own, pd.Series)}
-    texts = {i: cells.tidy(own.reset_index(drop=True)) for i, own in worded.items()}
-    mark = cells.decimal_mark([sample, *texts.values()]) if texts else decimal
-    parsed = {i: cells.column(text, mark) for i, text in texts.items()}
-    return [parsed.get(i) or cells.finite(own) for i, own in enumerate(found)]
-
-
-class _Growing:
-    """A column that grows in place. Joining its blocks at the end would take twice the memory."""
-
-    def __init__(self) -> None:
-        self.values = np.zeros(0, np.int64)
-        self.texts: list[pd.Series[str]] = []
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def add(self, part: Column) -> None:
-        start = len(self)
-        self.values = self.values.astype(np.result_type(self.values, part.values), copy=False)
-        self.values.resize(start + len(part.values), refcheck=False)
-        self.values[start:] = part.values
-        if len(part.text):
-            self.texts.append(part.text.set_axis(part.text.index + start))
-
-    def column(self) -> Column:
-        if not self.texts:
-            return Column(self.values)
-        return cells.with_stamps(Column(self.values, pd.concat(self.texts)))
+def _joined(parts: list[Column]) -> Column:
+    values, texts = zip(*parts, strict=True)
+    text = pd.concat([own for own in texts if len(own)] or texts[:1])
+    return cells.with_stamps(Column(np.concatenate(values), text))
 
 
 def _flags(lines: Integers, places: list[Any]) -> Flags:

@@ -12,19 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
-from neuroenvs.data.logs import units
-from neuroenvs.data.logs.channels import (
-    MOST_COLUMNS,
-    Channel,
-    LogError,
-    Rows,
-    Table,
-    check_size,
-    reading,
-)
-from neuroenvs.data.logs.formats import frames
+from neuroenvs.data import units
+from neuroenvs.data.logs.channels import MOST_COLUMNS, Channel, Rows, Table, check_size, reading
+from neuroenvs.data.logs.formats import cells
 
 _PARTS_OF_ONE_RUN = re.compile(r"joint|axis|axes|link|motor|channel|signal|sensor", re.IGNORECASE)
+_CLOCK = re.compile(r"^t(?:s|out)?(?![a-z])|[Tt]ime|[Ss]tamp")
 _MOST_CHANNELS = 200_000
 
 
@@ -44,7 +37,7 @@ class _Array(NamedTuple):
 
     @property
     def sizes(self) -> list[int]:
-        """Its width, unless it is a vector, and its length."""
+        """Those of its axes that are longer than 1, the shortest first."""
         return sorted(size for size in self.stored.shape if size != 1)
 
     @property
@@ -58,8 +51,6 @@ class _Array(NamedTuple):
 
 def _arrays(node: Any, path: tuple[str, ...], part: str, unit: Any = "") -> Iterator[_Array]:
     """The arrays in dicts and lists, with their paths. The entries of a list are runs."""
-    if isinstance(node, np.ndarray) and node.dtype == object:
-        node = list(node.ravel())
     if isinstance(node, np.ndarray):
         node = Stored(node.shape, node.dtype, partial(np.asarray, node))
     if isinstance(node, dict):
@@ -109,54 +100,56 @@ def _labelled(struct: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
-def _matrix(stored: Stored) -> Any:
+def _matrix(stored: Stored, length: int) -> Any:
     """The array with a row for each instant, in this machine's byte order."""
     array = np.squeeze(stored.read())
     kind = str if array.dtype.kind == "S" else array.dtype.newbyteorder("=")
     array = array.astype(kind, copy=False).reshape(len(array), -1)
-    return array if len(array) >= array.shape[1] else array.T
+    return array if len(array) == length else array.T
 
 
 def channels(place: Path, tree: dict[str, Any]) -> list[Channel]:
-    """A channel for each vector, and for each column of a matrix, whose longer axis is time.
+    """A channel for each vector, and for each column of a matrix, along the axis that is time.
 
+    That is the one that is as long as a clock, or else the longer one.
     Arrays of one length share a table, and so do those with a row less, as actions often have.
     """
     arrays = [array for array in _arrays(tree, (), "") if array.is_signal]
-    sources: list[tuple[Stored, int]] = []
+    sources: list[tuple[Stored, int, int]] = []
+    clocks = {a.sizes[0] for a in arrays if len(a.sizes) == 1 and _CLOCK.search(a.path[-1])}
+
+    def length_of(array: _Array) -> int:
+        return max(array.sizes, key=lambda size: (size in clocks, size + 1 in clocks, size))
 
     def load(numbers: list[int]) -> Rows:
-        needed = {id(sources[i][0]): sources[i][0] for i in numbers}
-        sizes = (math.prod(s.shape) * max(1, s.dtype.itemsize / 8) for s in needed.values())
+        needed = {id(sources[i][0]): sources[i][:2] for i in numbers}
+        sizes = (math.prod(s.shape) * max(1, s.dtype.itemsize / 8) for s, _ in needed.values())
         check_size(place, sum(sizes))
         with reading(place):
-            read = {key: _matrix(stored) for key, stored in needed.items()}
-            values = {i: read[id(sources[i][0])][:, sources[i][1]] for i in numbers}
-            series = {i: pd.Series(own, copy=False) for i, own in values.items()}
-            count = max(map(len, series.values()))
-            columns = {i: frames.column(s.reindex(range(count))) for i, s in series.items()}
+            read = {key: _matrix(*source) for key, source in needed.items()}
+            values = {i: read[id(sources[i][0])][:, sources[i][2]] for i in numbers}
+            count = max(map(len, values.values()))
+            series = {i: pd.Series(x, copy=False).reindex(range(count)) for i, x in values.items()}
+            columns = {i: cells.with_stamps(cells.column(own)) for i, own in series.items()}
         return Rows(columns, np.arange(1, count + 1))
 
     tables: dict[int, Table] = {}
-    for length in sorted({array.sizes[-1] for array in arrays}, reverse=True):
+    for length in sorted({*map(length_of, arrays)}, reverse=True):
         tables[length] = tables.get(length + 1) or Table(str(place), load)
     found: list[Channel] = []
     for array in arrays:
         check_size(place, len(found), _MOST_CHANNELS, "columns")
         stored, (*groups, leaf), part = array
-        *width, length = array.sizes
+        length = length_of(array)
         table, path, timed = tables[length], tuple(groups), stored.dtype.kind in "mM"
-        vector = leaf if width else ""
+        vector = leaf if len(array.sizes) > 1 else ""
         unit = stored.unit or units.split(vector)[1]
-        for entry in range(math.prod(width) if length else 0):
-            name = f"{leaf}_{entry}" if width else leaf
+        for entry in range(math.prod(array.sizes) // length if length else 0):
+            name = f"{leaf}_{entry}" if vector else leaf
             found.append(Channel(table, len(found), name, path, unit, part, vector, timed))
-            sources.append((stored, entry))
+            sources.append((stored, length, entry))
     if not found:
-        raise LogError(
-            f"{place} holds no numeric vector or matrix; load it yourself for "
-            "Trajectories.from_arrays"
-        )
+        raise ValueError("it holds no vector or matrix: load it for Trajectories.from_arrays")
     return found
 
 

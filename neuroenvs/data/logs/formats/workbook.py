@@ -4,6 +4,7 @@ import itertools
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import openpyxl
 import pandas as pd
 
 from neuroenvs.data.logs.channels import MOST_COLUMNS, check_size
-from neuroenvs.data.logs.formats.sheet import TOP, Block, Sheet
+from neuroenvs.data.logs.formats.sheet import TOP, Sheet
 
 MOST_BYTES = 256 * 2**20
 """In a workbook, after unpacking."""
@@ -30,27 +31,38 @@ def sheets(path: Path) -> Iterator[Sheet]:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Writers often state them wrongly.
             rows = itertools.islice(sheet.iter_rows(values_only=True), TOP)
-            top = [[_text(cell) for cell in row[:MOST_COLUMNS]] for row in rows]
+            top = [row[:MOST_COLUMNS] for row in rows]
+            texts = [["" if cell is None else str(cell).strip() for cell in row] for row in top]
             place, name = (f"{path}, sheet {sheet.title}", sheet.title) if several else (path, "")
-            yield Sheet(str(place), name, top, partial(_blocks, path, sheet.title))
+            yield Sheet(str(place), name, texts, partial(_blocks, path, sheet.title, top))
 
 
 def _open(path: Path) -> Any:
     return openpyxl.load_workbook(path, read_only=True, data_only=True)
 
 
-def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
-
-
-def _blocks(path: Path, title: str, columns: list[int], skip: int, _: str) -> Iterator[Block]:
+def _blocks(
+    path: Path, title: str, top: list[Any], columns: list[int], skip: int, _: str
+) -> Iterator[pd.DataFrame]:
+    """Dates are read as the day numbers that they are, since openpyxl rounds them to 1 ms."""
+    cells = ((i, cell) for row in top[skip:] for i, cell in enumerate(row))
+    dated = {i for i, cell in cells if isinstance(cell, datetime | time | timedelta)} & {*columns}
     with closing(_open(path)) as book:
         (sheet := book[title]).reset_dimensions()
+        book._date_formats = set()
         rows = sheet.iter_rows(min_row=skip + 1, max_col=max(columns) + 1, values_only=True)
         filled = (
-            (line, [_text(row[i]) for i in columns])
+            (line, [row[i] for i in columns])
             for line, row in enumerate(rows, skip + 1)
             if row.count(None) < len(row)
         )
         while block := dict(itertools.islice(filled, _BLOCK)):
-            yield Block.of(pd.DataFrame(list(block.values()), list(block), columns))
+            frame = pd.DataFrame(list(block.values()), list(block), columns, object)
+            for i in dated:
+                frame[i] = frame[i].map(_duration)
+            yield frame.infer_objects()
+
+
+def _duration(cell: Any) -> Any:
+    """A day number as text, which a column may hold beside a repeated header."""
+    return str(timedelta(days=cell)) if isinstance(cell, int | float) else cell

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 _LENGTH = (
     r"[kdcmµμun]?m|(?:kilo|centi|milli|micro|nano)?met(?:er|re)s?|microns?|inch(?:es)?|in|ft|feet"
@@ -28,10 +28,19 @@ _PLACES = [
         rf"(.+?)(?:\s+in\s+|\s*/\s*|,?[\s_:-]|(?=°)|(?-i:(?<=[a-z])(?=[A-Z][a-z])))({_WORD})()",
         r"(.+?)\s+(?:in|/)\s+(\S+)()",
         r"(t|.*time.*?|elapsed)(?:[\s_/.-]|(?<=time))(min(?:ute)?s?|h|hrs?|hour|day|weeks?)()",
-        r"(.+?)_(mm|[µμu]m|m?deg|m?rad|revs?)(_(?:\d+|[a-z]{4,}))",  # As in "q_deg_1".
+        r"(.+?)[_. ](mm|cm|[µμu]m|m?deg(?:rees)?|mrad|radians|revs?)([_.\d].*|)",  # "q_deg_1".
+        r"(.+?)_(rad)(_(?:\d+|[a-z]{4,}))",
+        r"()(mm|m?deg(?:rees)?)([_. ].+)",
         rf"(?=((?:..)+.?$))({_WORD})()",
     )
 ]
+_HINT = re.compile(
+    rf"[_. ](?:(?:{_LENGTH}|m?deg|adc|counts?|ticks?|volts?|voltage)(?<!_in)(?=[_. \d]|$)"
+    r"|(?:turn|rot|cycles?|gon|pulses|enc|lsb|pct|percent|(?-i:m?V))[_\d]*$)",
+    re.IGNORECASE,
+)
+"""A word after the first that may be a unit, though `split` cannot be sure."""
+_TORQUES = re.compile("torq|tau|moment", re.IGNORECASE)
 _ANGLE_NAMES = re.compile(r"theta|phi|ang|θ|φ|q(?![a-z])", re.IGNORECASE)
 _NO_UNIT = ("", "-", "--", "–", "—", "none", "n/a", "na", "nan", "1")
 _SPELLINGS = {
@@ -60,7 +69,10 @@ _KINDS = {
     "meter / second": "length rate",
 }
 _SI = {"s": "time", "m": "length", "rad": "angle", "m/s": "length rate", "rad/s": "angle rate"}
-_SI["Nm"] = "other"
+
+
+Stated: TypeAlias = tuple[str, bool]
+"""The unit of a column as it was read, or "", and whether it was rescaled to metres."""
 
 
 class Unit(NamedTuple):
@@ -78,16 +90,22 @@ def split(name: str) -> tuple[str, str]:
     """A column's name without its unit, and the unit."""
     found = next(filter(None, (place.fullmatch(name[:300]) for place in _PLACES)), None)
     if not found:
-        return name, ""
+        hint = _HINT.search(name)
+        word = hint[0].strip("_. 0123456789") if hint else ""
+        return name, f"{word}?" * bool(word and not (word == "m" and _ANGLE_NAMES.match(name)))
     before, unit, after = found.groups()
     if name.endswith(unit) and unit.lower() in ("m", "in"):  # Or a motor, and an input.
         if _ANGLE_NAMES.match(name) and not (unit == "m" and name[0] in "qQ"):
             return name, ""
         if unit.lower() == "in":
             return name, "in?"
-    if unit.lower() == "rev" and after.startswith("_"):  # Or a revolute joint.
+    if unit.lower() == "rev" and after:  # Or a revolute joint.
         return name, "rev?"
-    return (before + after).strip(), unit.strip()
+    if unit == "nm" and _TORQUES.search(name):
+        unit = "Nm"
+    elif unit == "nm" and name.endswith(unit):  # Or N·m.
+        unit = "nm?"
+    return (before + after).strip(" _." if after else None), unit.strip()
 
 
 @functools.cache
@@ -100,9 +118,9 @@ def _registry() -> Any:
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Unit:
     """The meaning of a unit as people write it, which may have a factor: "turn/4096"."""
-    if re.fullmatch("[mµμunp]M", text.strip()):  # A molar concentration, and no length.
+    if re.fullmatch("[NAFPT][mM]|[mµμunp]M", text.strip()):  # Such as N·m, or a concentration.
         return Unit("other")
-    text = text.strip() if text.strip() == "Nm" else text.strip().lower()
+    text = text.strip().lower()
     if text in _NO_UNIT or re.fullmatch(r"(?:h+:)?m+:s+[.0f]*", text):  # Or a cell's format.
         return Unit("")
     if text in _SI:
@@ -123,6 +141,20 @@ def parse(text: str) -> Unit:
     trusted = all(n in _METRIC or (_TRUSTED.fullmatch(n) and not prefix) for prefix, n, _ in names)
     kind = _KINDS.get(str(root.units))
     return Unit(kind, size) if kind and trusted and 0 < abs(size) < 1e9 else Unit("other")
+
+
+def agree(first: Stated, second: Stated) -> bool:
+    """Whether two columns can hold the same quantity in the same unit."""
+    if not (first[0] and second[0]):
+        return not (first[1] or second[1])
+    a, b = (re.sub(r"[\s·*._?-]", "", text) for text, _ in (first, second))
+    if a == b or (a.lower() == b.lower() and not re.match("[mMpP].", a)):
+        return True
+    try:
+        one, other = (re.sub(r"N[\s·*._-]?m", "N*m", text) for text, _ in (first, second))
+        return bool(abs(_registry().Quantity(1, one).to(other).magnitude - 1) < 1e-9)
+    except Exception:
+        return False
 
 
 def kind_of(cell: str) -> str:

@@ -1,13 +1,14 @@
 """What a file holds, for someone who has not chosen its columns yet."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroenvs.data import poses
-from neuroenvs.data.logs import clocks, runs, units
+from neuroenvs.data import poses, units
+from neuroenvs.data.logs import clocks, runs
 from neuroenvs.data.logs.channels import Channel
 from neuroenvs.data.logs.resampling import usual_step
 from neuroenvs.data.logs.selection import File, Recording
@@ -15,7 +16,7 @@ from neuroenvs.data.logs.streams import Timing, streams
 from neuroenvs.spaces import QUATERNION
 
 _ROLES = {
-    "": r"acc|ddq|qdd|ddot|uncertain|error|ref|des|target|goal|setpoint|\bseq",
+    "": r"acc|ddq|qdd|ddot|uncertain|error|ref|des|target|goal|setpoint|\bseq|tcp|flange",
     "velocities": r"vel|speed|rate|omega|ω|dot|\b(?:dq|qd|[vw][xyz]?)(?![a-z])",
     "actions": r"tau|τ|torque|effort|force|current|volt|cmd|command|input|ctrl|action|\bu(?![a-z])",
     "positions": r"pos|ang|theta|phi|θ|φ|quat|hinge|\b(?:q[wxyz]?|x|y|z|th)(?![a-z])",
@@ -48,7 +49,7 @@ def entries(file: File, timing: Timing) -> Iterator[Entry]:
         elif channel in runs.markers(beside, timing.runs):
             yield Entry(channel, "marks the runs")
         else:
-            shared = channel.table, *clocks.closest(channel, candidates, bool(timing.time))
+            shared = channel.table, *clocks.closest(channel, candidates, timing.time is not None)
             text = described.get(shared) or _described(file, channels, timing)
             if " Hz" in text or "no clock" in text:
                 described[shared] = text
@@ -62,15 +63,26 @@ def _described(file: File, channels: list[Channel], timing: Timing) -> str:
     lengths: list[int] = []
     try:
         for (stream,) in streams(recordings, timing._replace(untimed=True)):
-            spans = [stream.clock.seconds[span] for span in stream.split()]
+            spans = [
+                stream.clock.seconds[span]
+                for span in stream.split([stream.first.numbers(stream.rows)])
+            ]
             steps += [usual_step(times) for times in spans if stream.source]
             lengths += map(len, spans)
     except ValueError as error:
-        return "text" if str(error).endswith("is not a number") else str(error)
+        return "text" if "is not a number" in str(error) else str(error)
     size = f"{sum(lengths)} rows in {len(lengths)} run(s)"
     if not stream.source or not any(steps):
         return f"{size}, with no clock"
     return f"{size}, at {1 / np.median([s for s in steps if s]):.4g} Hz by {stream.source.title}"
+
+
+def _numbered(names: list[str]) -> list[list[str]]:
+    """The families of names that differ only in a number at their end."""
+    numbered = [name for name in names if name[-1:].isdigit()]
+    return [
+        [*own] for _, own in itertools.groupby(numbered, lambda name: name.rstrip("0123456789"))
+    ]
 
 
 def likely_options(found: list[Entry]) -> dict[str, Any]:
@@ -86,6 +98,10 @@ def likely_options(found: list[Entry]) -> dict[str, Any]:
                 _KINDS.get(kind) or _UNITS.get(channel.unit, "") if role is None else role
             ].append(channel)
     names = {role: [c.title for c in channels] for role, channels in roles.items() if role}
+    if len(joints := max(_numbered(names["positions"]), key=len, default=[])) > 2:
+        for role, own in names.items():  # A controller logs much beside its joints.
+            alike = (family for family in _numbered(own) if len(family) == len(joints))
+            names[role] = next(alike, own) if role != "positions" or own[0] in joints else own
     turn = names["positions"][QUATERNION]  # Numbered ones would be an arm's joints.
     free_base = all(name[-1:].isalpha() for name in turn) and bool(poses.places(turn, None))
     if len(names["velocities"]) != len(names["positions"]) - free_base:

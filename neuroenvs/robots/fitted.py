@@ -1,0 +1,81 @@
+"""What a robot file brings to a fit: its tree, its stops and its efforts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.arrays import Array, unbounded
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.files import PathLike
+from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.mechanics.tree import Tree
+from neuroenvs.robots.columns import matched
+from neuroenvs.robots.read import read_robot
+from neuroenvs.robots.robot import Robot
+from neuroenvs.spaces import Spec
+from neuroenvs.twins.card import Card
+from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
+
+
+def robot_for(path: PathLike, data: Trajectories) -> tuple[Robot, Trajectories]:
+    """The file's robot with a joint for each position, and the data with its hinges as angles.
+
+    An episode that an encoder's wrap has put whole turns outside the stops is moved between them.
+    """
+    n, m = data.states[0].shape[1] // 2, data.actions[0].shape[1]
+    names, whole = data.origin.states and data.origin.states[:n], read_robot(path)
+    try:
+        robot, columns = matched(whole, names, data.origin.actions, n, m)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if names and columns != sorted(columns):
+        order = ",".join(names[column] for column in columns)
+        raise ValueError(f"the positions must be in the order of {path}, from base to tip: {order}")
+    hinges = np.flatnonzero(~np.array(robot.slides))
+    stopped = hinges[np.isfinite(robot.limits[:, hinges]).all(axis=0)]
+    stops, states = robot.limits[:, stopped], [x.copy() for x in data.states]
+    for x in states:
+        usual = np.median(x[:, stopped], axis=0)
+        turns = np.round((usual - stops.mean(axis=0)) / (2 * np.pi))
+        x[:, stopped] -= 2 * np.pi * turns * (usual != usual.clip(*stops))
+    data = replace(data, states=states, angles=tuple(hinges.tolist()))
+    return robot, data.with_origin(assumed_angles=[])
+
+
+def with_limits(card: Card, twin: Twin, robot: Robot) -> Card:
+    """The card with the robot's stops, and the actions that give its efforts."""
+    stops, actions = unbounded(twin.spec.bare), unbounded(twin.spec.actions)
+    stops[:, : len(robot)] = robot.limits
+    tree = twin.tree if isinstance(twin, TreeTwin) else robot
+    # The motion only fixes a gain over the masses, which a fit may have made lighter.
+    lighter = max(1.0, _inertia(robot) / _inertia(tree))
+    for i, j in enumerate(tree.motors):
+        if j >= 0:
+            gains = robot["gains"][i], tree["gains"][i] * tree["lags"].sum()
+            own = _action_limits(robot.efforts[:, i], *gains, lighter, card.action_range[:, j])
+            actions[:, j] = actions[:, j].clip(*own)
+    return replace(card, stops=stops, action_limits=actions)
+
+
+def _inertia(tree: Tree) -> float:
+    """The trace of its mass matrix at q = 0."""
+    n, motors = len(tree), (-1,) * len(tree)
+    twin = TreeTwin(
+        Spec(2 * n, 0, 1.0, n), replace(tree, motors=motors).changed(lags=[1.0]), tolerance=1.0
+    )
+    masses = mass_matrices(twin, np.zeros((1, 2 * n)))
+    assert masses is not None
+    return float(np.trace(masses[0]))
+
+
+def _action_limits(
+    efforts: Array, stated: float, learned: float, lighter: float, seen: Array
+) -> Array:
+    """The narrower of the limits by the file's gain and by the learned one.
+
+    The file's is dropped where both the fit and the log show that the action has a smaller unit.
+    """
+    by_file, by_fit = (np.sort(efforts / (gain or stated)) for gain in (stated, learned))
+    smaller_unit = abs(learned) < abs(stated) / 2 and (seen != seen.clip(*by_file)).any()
+    return by_fit / lighter if smaller_unit else by_fit.clip(*by_file)

@@ -1,0 +1,60 @@
+"""What a robot file says: a tree of all its hinges and slides, and what a tree cannot hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.mechanics.tree import Tree, inertia_entries, pseudo_inertia
+
+
+class Closure(NamedTuple):
+    """A loop through the named joints, or one of them that `follows` the other."""
+
+    element: str
+    joints: frozenset[str]
+    follows: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Robot(Tree):
+    """A tree with any number of joints.
+
+    Attributes:
+        efforts: The lowest and the highest force (2, n) that each joint's motor may give.
+        welded: The free, planar and ball joints, which are locked in the file's own pose.
+        closures: Its loops and couplings.
+    """
+
+    efforts: Array
+    welded: tuple[str, ...] = ()
+    closures: tuple[Closure, ...] = ()
+
+    def selected(self, kept: Sequence[int]) -> Self:
+        """The robot of the `kept` joints, with parents first. The rest are locked at zero."""
+        kept, origins = list(kept), np.vstack([self.poses(np.zeros(len(self)))[1], np.zeros(3)])
+        carriers, inertias = {-1: -1}, np.zeros((len(self) + 1, 10))
+        for i, parent in enumerate(self.parents):
+            carriers[i] = i if i in kept else carriers[parent]
+            shift = np.eye(4)
+            shift[:3, 3] = origins[i] - origins[carriers[i]]
+            moved = shift @ pseudo_inertia(self["inertias"][i]) @ shift.T
+            inertias[carriers[i]] += inertia_entries(moved)
+        parents = [carriers[self.parents[i]] for i in kept]
+        values = {k: v if k in ("gravity", "lags") else v[kept] for k, v in self.values.items()}
+        tree = Tree.of(
+            [kept.index(parent) if parent >= 0 else -1 for parent in parents],
+            [self.slides[i] for i in kept],
+            [self.motors[i] for i in kept],
+            [self.names[i] for i in kept],
+            self.limits[:, kept],
+            **values | {"offsets": origins[kept] - origins[parents], "inertias": inertias[kept]},
+        )
+        return replace(self, **vars(tree), efforts=self.efforts[:, kept])
+
+    @property
+    def tree(self) -> Tree:
+        """The tree alone."""
+        return Tree(self.parents, self.slides, self.motors, self.values, self.names, self.limits)

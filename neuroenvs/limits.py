@@ -81,7 +81,11 @@ class Limits:
         """The same for the actions (T, m) after a start from zero."""
         bounds = self.bounds(len(actions), 0 * actions[0])
         passes = (actions != actions.clip(*bounds)).any(axis=1)
-        return _outside(actions[passes], self.actions, self.model.action_names)
+        names, changes = self.model.action_names, np.diff(actions, axis=0, prepend=0)
+        if passes.any() or self.rate is None:
+            return _outside(actions[passes], self.actions, names)
+        rates = np.outer([-1, 1], self.rate / (1 - 2 * ROUNDING))
+        return _outside(changes, rates, [f"a change of {name}" for name in names])
 
     def middles(self, periodic: Collection[int] = ()) -> Array:
         """For each of the `angles`, the middle of the turn that a wrapped reading belongs in.

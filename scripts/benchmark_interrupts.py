@@ -1,4 +1,4 @@
-"""How long `fit` takes to return after Ctrl-C, on the real recordings and with no cached kernels."""
+"""How long `fit` takes to return after Ctrl-C, on real recordings and with no cached kernels."""
 
 import argparse
 import multiprocessing
@@ -16,7 +16,7 @@ from common import ROOT, run_parts, table
 
 import neuroenvs
 
-MOMENTS = {"kuka": (1, 20, 60, 100, 140, 260), "rig": (3, 15, 40), "tanks": (2, 8), "cube": (5, 30)}
+MOMENTS = {"kuka": (1, 20, 70, 140), "rig": (3, 15), "tanks": (2, 8), "cube": (5, 30)}
 
 
 def interrupted(folder: Path, name: str, seconds: float) -> list[Any]:
@@ -25,6 +25,7 @@ def interrupted(folder: Path, name: str, seconds: float) -> list[Any]:
     data = load(folder)[0]
     with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings(action="ignore"):
         os.environ["NEUROENVS_CACHE"] = cache
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
         fit, due = neuroenvs.fit, time.perf_counter() + seconds
         timer.start()

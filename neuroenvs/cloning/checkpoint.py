@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
-from pathlib import Path
+import re
+from dataclasses import dataclass, is_dataclass, replace
+from enum import Enum
+from pathlib import Path, PurePath
 from typing import Any
 
 import gymnasium as gym
@@ -18,12 +20,16 @@ def fingerprint(env: gym.Env[Any, Any]) -> str:
     """A digest of what makes an env what it is: its id, class, keywords and own wrappers."""
     spec = env.unwrapped.spec
     keywords = {k: v for k, v in (spec.kwargs if spec else {}).items() if k != "render_mode"}
-    wrappers = [(w.name, w.kwargs) for w in env.spec.additional_wrappers] if env.spec else []
+    wrappers: Any = re.findall(r"<(\w+)(?=<)", str(env))
+    if env.spec:
+        wrappers = [(w.name, w.kwargs) for w in env.spec.additional_wrappers]
 
     def plain(value: Any) -> Any:
-        return (
-            value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
-        )
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, PurePath | Enum):
+            return str(value)
+        return vars(value) if is_dataclass(value) else type(value).__name__
 
     facts = spec and spec.id, type(env.unwrapped).__qualname__, sorted(keywords.items()), wrappers
     return hashlib.sha256(json.dumps(facts, default=plain, skipkeys=True).encode()).hexdigest()

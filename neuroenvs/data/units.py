@@ -27,7 +27,8 @@ _PLACES = [
         r"(.*?)\s*[(\[{（［](?!\d+[)\]}])([^()\[\]{}（）［］]*)[)\]}）］]([^()\[\]]*)",
         rf"(.+?)(?:\s+in\s+|\s*/\s*|,?[\s_:-]|(?=°)|(?-i:(?<=[a-z])(?=[A-Z][a-z])))({_WORD})()",
         r"(.+?)\s+(?:in|/)\s+(\S+)()",
-        r"(t|.*time.*?|elapsed)(?:[\s_/.-]|(?<=time))(min(?:ute)?s?|h|hrs?|hour|day|weeks?)()",
+        r"(t|.*time.*?|elapsed|zeit|temp[os]|tiempo)(?:[\s_/.-]|(?<=time))"
+        r"(min(?:ute)?s?|h|hrs?|hour|day|weeks?|[mun]s(?=_))(_.*|)",
         r"(.+?)[_. ](mm|cm|[µμu]m|m?deg(?:rees)?|mrad|radians|revs?)([_.\d].*|)",  # "q_deg_1".
         r"(.+?)_(rad)(_(?:\d+|[a-z]{4,}))",
         r"()(mm|m?deg(?:rees)?)([_. ].+)",
@@ -36,7 +37,8 @@ _PLACES = [
 ]
 _HINT = re.compile(
     rf"[_. ](?:(?:{_LENGTH}|m?deg|adc|counts?|ticks?|volts?|voltage)(?<!_in)(?=[_. \d]|$)"
-    r"|(?:turn|rot|cycles?|gon|pulses|enc|lsb|pct|percent|(?-i:m?V))[_\d]*$)",
+    r"|(?:turn|rot|cycles?|gon|pulses|enc|lsb|pct|percent|(?-i:m?V))[_\d]*$)"
+    r"|(?:deg|(?<=[xyz\d])mm)>?$",
     re.IGNORECASE,
 )
 """A word after the first that may be a unit, though `split` cannot be sure."""
@@ -121,8 +123,10 @@ def parse(text: str) -> Unit:
     if re.fullmatch("[NAFPT][mM]|[mµμunp]M", text.strip()):  # Such as N·m, or a concentration.
         return Unit("other")
     text = text.strip().lower()
-    if text in _NO_UNIT or re.fullmatch(r"(?:h+:)?m+:s+[.0f]*", text):  # Or a cell's format.
+    if text in _NO_UNIT or re.fullmatch(r"h+:m+:s+[.0f]*", text):  # Or a cell's format.
         return Unit("")
+    if shown := re.fullmatch(r"(h+:m+)|m+:s+[.0f]*", text):
+        return Unit("time", 60.0 if shown[1] else 1.0)
     if text in _SI:
         return Unit(_SI[text])
     if re.fullmatch(rf"(?:{_PIXELS})(?:[/_]?s)?", text):

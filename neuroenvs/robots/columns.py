@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from neuroenvs.mechanics.tree import MOST_JOINTS
 from neuroenvs.robots.robot import Robot
@@ -102,9 +103,19 @@ def _check_order(joints: Sequence[str], columns: Sequence[str], places: list[int
                 f"by their order, {column!r} would be the joint {joints[places[k]]!r}, and by its "
                 f"name it is {joints[meant[0]]!r}: {cure}"
             )
-    numbers = [int(words[0]) for words in own if len(words) == 1 and words[0].isdigit()]
+    echoes = [[j for j, words in enumerate(others) if _echo(words, mine)] for mine in own]
+    if sorted(echoes) == [[j] for j in sorted(places)] and echoes != [[j] for j in places]:
+        raise ValueError(f"the names {_listed(columns)} suggest another order of joints: {cure}")
+    digits = [[int(word) for word in words if word.isdigit()] for words in own]
+    numbers = [each[0] for each in digits if len(each) == 1]
     if len(numbers) == len(columns) and numbers != sorted(numbers):
         raise ValueError(f"the columns {_listed(columns)} are not in their numbers' order: {cure}")
+
+
+def _echo(first: list[str], second: list[str]) -> bool:
+    """Whether a word of one name begins or ends a word of the other: "hip" and "qhip"."""
+    pairs = (sorted(pair, key=len) for pair in product(first, second) if pair[0].isalpha())
+    return any(long.startswith(short) or long.endswith(short) for short, long in pairs)
 
 
 def _settled(joints: list[int], count: int) -> bool:

@@ -17,6 +17,8 @@ from neuroenvs.twins.card import Card
 from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
+_HEAVIEST = 10  # Times the file's masses. No payload explains a gain that is smaller yet.
+
 
 def robot_for(path: PathLike, data: Trajectories) -> tuple[Robot, Trajectories]:
     """The file's robot with a joint for each position, and the data with its hinges as angles.
@@ -77,5 +79,5 @@ def _action_limits(
     The file's is dropped where both the fit and the log show that the action has a smaller unit.
     """
     by_file, by_fit = (np.sort(efforts / (gain or stated)) for gain in (stated, learned))
-    smaller_unit = abs(learned) < abs(stated) / 2 and (seen != seen.clip(*by_file)).any()
+    smaller_unit = abs(learned) < abs(stated) / _HEAVIEST and (seen != seen.clip(*by_file)).any()
     return by_fit / lighter if smaller_unit else by_fit.clip(*by_file)

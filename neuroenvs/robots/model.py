@@ -196,10 +196,11 @@ def _add_actuators(
             continue
         bias = model.actuator_biasprm[j] * bool(model.actuator_biastype[j])
         gain, force, motors[i] = model.actuator_gainprm[j, 0], forces[:, j], j
-        if bias[1:].any() or model.actuator_dyntype[j] or model.actuator_gaintype[j]:
-            flaws.append(f"{label} is read as a plain motor, without its feedback or its lag")
+        if bias[1:].any() or model.actuator_gaintype[j]:
+            flaws.append(f"{label} is read as a plain motor, without its feedback or its ctrlrange")
             gain, bias = 1.0, 0 * bias
         elif gain:
+            flaws += [f"{label} is read without its lag"] * bool(model.actuator_dyntype[j])
             force = np.sort(gain * controls[:, model.actuator_ctrladr[j]]).clip(*force)
         efforts[:, i] = np.sort(gear * force).clip(*efforts[:, i])
         values["gains"][i] = gear * gain

@@ -348,3 +348,52 @@ def test_a_bags_unsigned_numbers(tmp_path):
                 topic, 10**9 + k * 10**7, store.serialize_cdr(store.types[kind](40_000 + k), kind)
             )
     assert read_log(tmp_path / "run", outputs="/pwm.data").states[0][-1] == 40_019
+
+
+def _with(values, rows, code):
+    values = np.array(values, float)
+    values[rows] = code
+    return values
+
+
+@pytest.mark.parametrize(
+    ("columns", "option"),
+    [
+        ({"t": T, "q": _with(20 + Q, slice(100, 130), 1e9)}, "missing="),
+        ({"t": T, "q": _with(5 + 0 * Q, 100, 9999)}, "missing="),
+        ({"t": T, "q": _with(np.rint(4000 * Q), 100, -9999)}, "missing="),
+        ({"t": T, "q": _with(170 * T % 360, 100, 999)}, "missing="),
+        ({"time": [f"{10 + k // 60}:{k % 60:02}" for k in range(200)], "q": Q}, "time_unit="),
+        ({"t": T, "servo": np.arange(200) % 12, "q": Q}, "runs="),
+    ],
+)
+def test_codes_clocks_and_turns_that_leave_a_doubt_are_refused(columns, option, tmp_path):
+    pd.DataFrame(columns).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(ValueError, match=option):
+        read_log(tmp_path / "log.csv", outputs="q")
+
+
+@pytest.mark.parametrize(
+    ("header", "stamp", "dt"),
+    [("time (hh:mm)", "10:{:02}", 60), ("time (mm:ss)", "10:{:02}", 1), ("time", "1:{:02} PM", 60)],
+)
+def test_a_clock_of_two_fields_counts_what_the_file_says(header, stamp, dt, tmp_path):
+    frame = pd.DataFrame({header: [*map(stamp.format, range(60))], "q": Q[:60]})
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    assert read_log(tmp_path / "log.csv", outputs="q").dt == dt
+
+
+def test_a_named_code_matches_in_float32(tmp_path):
+    np.savez(tmp_path / "log.npz", t=T, y=_with(Q, 100, -999.9).astype(np.float32))
+    data = read_log(tmp_path / "log.npz", outputs="y", missing=[-999.9])
+    np.testing.assert_allclose(data.states[0][:, 0], Q, atol=1e-3)
+
+
+def test_velocities_left_at_zero_and_units_that_differ_are_refused(tmp_path):
+    pd.DataFrame({"t": T, "q": Q, "v": 0 * Q}).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(ValueError, match="leave out velocities"):
+        read_log(tmp_path / "log.csv", "q", "v")
+    rows = "".join(f"{t},{q}\n" for t, q in zip(T, Q, strict=True))
+    (tmp_path / "log.csv").write_text(f"t,x_m\ns,mm\n{rows}")
+    with pytest.raises(ValueError, match="m or mm"):
+        read_log(tmp_path / "log.csv", "x_m")

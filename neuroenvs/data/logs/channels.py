@@ -106,7 +106,10 @@ class Channel:
 
     @property
     def unit(self) -> str:
-        return self._split[1] or self.stated
+        """That in its name, or else the stated one. Two that differ make a doubtful one."""
+        both = self._split[1], self.stated
+        differ = all(map(units.kind_of, both)) and len(set(map(units.parse, both))) > 1
+        return "{} or {}?".format(*both) if differ else both[0] or both[1]
 
     @cached_property
     def _split(self) -> tuple[str, str]:

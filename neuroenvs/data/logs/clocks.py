@@ -66,7 +66,7 @@ def running(clocks: list[Channel], rows: Rows, dt: float | None) -> list[Channel
         if clock.called_time or not rises or (_words(clock) & _COUNTS and not clock.timed):
             found += [clock] * clock.called_time
             continue
-        streams = clock.label.islower() and (len(clocks) > 1 or clock.number == 0)
+        streams = clock.label.islower() and (len(clocks) > 1 or not (clock.number or dt))
         whole = np.mean(steps > 0) > 0.5 and not (split and _FRACTION.search(clock.leaf))
         if whole and (_declared(clock) or streams or _is_step(np.median(steps), dt)):
             found.append(clock)

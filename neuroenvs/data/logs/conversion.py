@@ -123,5 +123,7 @@ def speed_ratio(positions: list[Signal], velocities: list[Signal]) -> float:
         moves.append(values[4:] - values[:-4])
         sums.append(travel[4:] - travel[:-4])
     moved, summed = np.concatenate(moves), np.concatenate(sums)
+    if not summed.any() and moved[4:] @ moved[:-4] > moved @ moved / 2:  # A field left at zero.
+        return 0.0
     agreement, sizes = moved @ summed, np.linalg.norm(moved) * np.linalg.norm(summed)
     return float(agreement / (moved @ moved)) if abs(agreement) > 0.9 * sizes else 1.0

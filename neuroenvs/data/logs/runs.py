@@ -19,10 +19,11 @@ from neuroenvs.data.logs.selection import Name, matches
 _NUMBER = r"(?:id|index|idx|no\.?|nr\.?|num|number|name|#)?"
 _MARKER = re.compile(rf"(?:{RUN_WORD}){_NUMBER}")
 _MACHINE = re.compile(
-    rf"(?:robot|rig|device|machine|vehicle|arm|agent|env|node|source|joint|motor|id|name){_NUMBER}"
+    r"(?:robot|rig|device|machine|vehicle|arm|agent|env|node|source|joint|motor|servo|station|axis"
+    rf"|id|name){_NUMBER}"
 )
 _COUNTER = re.compile(r"(?:time)?step|frame|sample|index|idx|seq|[ikn]|column0|unnamed:0")
-_MOST_MACHINES = 8
+_MOST_MACHINES = 32
 _CURE = 'name the column that marks the runs with runs= (--runs), or give "none"'
 _JUMP_FACTOR, _JUMP_SHARE = 10, 0.02
 """A jump is this many times the usual second difference, and at least this share of the range."""
@@ -121,7 +122,7 @@ def check_unmixed(
         if np.count_nonzero(np.diff(codes)) > np.ptp(codes) and np.ptp(codes) < _MOST_MACHINES:
             raise ValueError(f"{label} may tell machines apart whose rows take turns: {_CURE}")
     for x in (values[span][:10_000] for values in positions):
-        if len(x := x[~np.isnan(x)]) > 4 * _MOST_MACHINES and np.mean(np.diff(x) == 0) < 0.25:
+        if len(x := x[~np.isnan(x)]) > _MOST_MACHINES and np.mean(np.diff(x) == 0) < 0.25:
             moves = [np.median(np.abs(x[k:] - x[:-k])) for k in range(1, 5)]
             if min(moves[1:]) < 0.3 * moves[0]:
                 raise ValueError(

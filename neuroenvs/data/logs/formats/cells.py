@@ -10,7 +10,7 @@ from pandas.api import types
 
 from neuroenvs.data.logs.channels import Column
 
-_EMPTY = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "nat", "inf", "-inf")
+_EMPTY = ("", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "null", "none", "nat", "inf", "-inf")
 _DASHES = ("-", "--", "–", "—")
 _WORDS = {"true": "1", "false": "0"}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -114,6 +114,8 @@ def _times(stamps: "pd.Series[str]") -> "pd.Series[Any]":
     if "day" in stamps.iloc[-1]:
         return pd.to_timedelta(stamps, errors="coerce")
     if stamps.str.fullmatch(r"[\d:.]+(?: ?[AP]M)?").all():  # A stopwatch or a time of day.
+        if stamps.iloc[0].endswith("M"):
+            stamps = stamps.str.replace(r"^(\d+:\d\d)( ?[AP]M)", r"\1:00\2", regex=True)
         parts = ("0:" + stamps).str.extract(r"(\d+):(\d+):([\d.]+)[ APM]*$").astype(float)
         seconds = parts.to_numpy() @ [3600, 60, 1]
         period = 86_400 if stamps.iloc[0].count(":") > 1 else 3600
@@ -121,6 +123,8 @@ def _times(stamps: "pd.Series[str]") -> "pd.Series[Any]":
             seconds = seconds % 43_200 + 43_200 * stamps.str.endswith("PM").to_numpy(bool)
         if seconds.max() < period:  # It may run past midnight, or past the hour.
             seconds = np.unwrap(seconds, 0.995 * period, period=period)
+        if stamps.str.fullmatch(r"\d+:\d\d").all():  # Minutes or seconds: it names no unit.
+            return pd.Series(seconds, stamps.index)
         return pd.Series(pd.to_timedelta(seconds, unit="s"), stamps.index)
     # Only differences matter, so the order of day and month does only across midnight.
     with warnings.catch_warnings():

@@ -65,8 +65,11 @@ def _unit_row(top: list[list[str]], row: int, start: int) -> int | None:
     under = [i for i in range(row + 1, start) if any(top[i])]
     best = max(under, key=lambda i: (_known_units(top[i]), i), default=None)
     if best is None:
-        above = row > 0 and len(top[row - 1]) <= len(top[row]) and _is_units(top[row - 1])
-        return row - 1 if above and _known_units(top[row - 1]) > 1 else None
+        above = top[row - 1] if row > 0 and len(top[row - 1]) <= len(top[row]) else []
+        brief = len(above) > 2 and max(map(len, above)) < 10 and not _has_values(above)
+        return (
+            row - 1 if _known_units(above) > (not brief) and (brief or _is_units(above)) else None
+        )
     names_again = not _known_units(top[best]) and {"time", "t"} & set(map(key, top[best]))
     return None if names_again else best
 
@@ -91,7 +94,7 @@ def channels(sheet: Sheet, wanted: Sequence[Name], decimal: str | None) -> list[
     sample, found = next(filter(_is_data, body[1:]), []), []
     for i in range(width):
         name, unit, cell = ("".join(line[i : i + 1]) for line in (names, stated, sample))
-        unit = "" if re.fullmatch(_UNIT_LABEL, unit) else unit
+        unit = re.sub(rf"{_UNIT_LABEL}(?: |$)", "", unit)
         index = i == 0 and row >= 0 and not name and bool(_STAMP_LIKE.search(cell))
         timed = index or cells.is_stamp(cell)
         found.append(Channel(table, i, name, path, unit, part=sheet.name, timed=timed))

@@ -114,7 +114,7 @@ class _Step(nn.Module):
         if self._unrolled is None:
             model = self.model
             self._unrolled = model.equation.unrolled(
-                Tensors(), model.values, enough_substeps(model)
+                Tensors(), model.current_values, enough_substeps(model)
             )
         return self._unrolled
 

@@ -47,6 +47,7 @@ def equilibrium(
     for _ in range(_SETTLING * bool(spec.latent)):
         drift = weights * np.nan_to_num(model.outputs(x[None], u[None, None])[0, 0, :n] - x)
         slopes = np.nan_to_num(model.differentiate(x[None], u[None])[0, :n]) - np.eye(n, n + len(u))
+        slopes[:, model.levels] = 0.0  # No action changes those.
         step = np.linalg.lstsq(weights[:, None] * slopes[:, spec.bare :], -drift)[0]
         holds = bool(np.linalg.norm(drift) < SUCCESS_DISTANCE * min(spec.dt, 0.1))
         wanted = u + step[-len(u) :]

@@ -1,17 +1,21 @@
-"""Control of a clone, by nudging its policy."""
+"""Control of a clone, by nudging its policy if it has one."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.agents.problem import Problem, Solution
 from neuroenvs.arrays import Array
+from neuroenvs.mechanics.ensemble import Unguided
 from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.objective import Objective
-from neuroenvs.twins.ensemble import EnsembleTwin
+from neuroenvs.twins.ensemble import Variant
+from neuroenvs.twins.policy import Policy
 
-_STEPS = 8
+_STEPS, _STEPS_WITH_NO_VALUE = 8, 50
+_DISCOUNT = 0.997  # With no policy. Without one, a receding plan would put off winning.
 _REACH = 0.5  # The largest nudge, over the noise with which the policy explored.
 _EFFORT = 0.01  # Of the value's likely error, which a squared nudge must gain.
 
@@ -24,25 +28,33 @@ class GuidedController(Controller):
     """
 
     def __init__(self, settings: Settings) -> None:
-        twin = settings.model
-        assert isinstance(twin, EnsembleTwin)
-        bounds = np.outer([-_REACH, _REACH], twin.policy.deviation)
-        nudges = replace(settings.limits, actions=bounds, rate=None)
-        super().__init__(replace(settings, model=twin.guided, limits=nudges))
-        self._policy = twin.policy
+        twin: Any = settings.model
+        self._policy: Policy | None = twin.policy
+        if self._policy:
+            bounds = np.outer([-_REACH, _REACH], self._policy.deviation)
+            nudges = replace(settings.limits, actions=bounds, rate=None)
+            super().__init__(replace(settings, model=twin.guided, limits=nudges))
+        else:
+            equation = Unguided(replace(twin.spec, signals=3), twin.equation)
+            own = {"prize": [twin.card.original.prize], "discount": [_DISCOUNT]}
+            super().__init__(replace(settings, model=Variant(equation, twin.values | own)))
 
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
-        unnudged = now._replace(model=self.settings.model, last=0 * now.last)
-        nudge = super().step(unnudged, target, observed)
+        now = now._replace(model=self.settings.model)
+        if not self._policy:
+            return super().step(now, target, observed)
+        nudge = super().step(now._replace(last=0 * now.last), target, observed)
         action: Array = self._policy.evaluate(now.state[None], nudge[None])[0][0]
         return action
 
     def _objective(self) -> tuple[Objective, int]:
-        error = self._policy.surprise / (1 - self._policy.discount)
+        if not (policy := self._policy):
+            return GuidedReturn(_EFFORT**2), self.settings.horizon or _STEPS_WITH_NO_VALUE
+        error = policy.surprise / (1 - policy.discount)
         return GuidedReturn(_EFFORT * error), self.settings.horizon or _STEPS
 
     def _method(self) -> str:
-        return "ilqr"
+        return "ilqr" if self._policy else "mppi"
 
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
         starts = np.zeros((2, *problem.bounds.shape[1:]))

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.data.windows import Windows
 from neuroenvs.twins.adaptation import Adaptable
 
 WINDOW = 50
 """The steps of a prediction, in a fit and in use."""
 
 _NOISE = 1e-3  # Of an entry's range, for a twin of exact data.
-_SAMPLED_STEPS = 1000
+_SUREST = 1e-12  # The least share of its prior variance that a parameter is left with.
 
 
 class Offer(NamedTuple):
@@ -23,7 +22,7 @@ class Offer(NamedTuple):
 
 
 class Knowledge:
-    """That which the prior, the twin's data and the offers taken give, in units of the prior."""
+    """The precision that the twin's posterior and the offers taken give, in units of the prior."""
 
     def __init__(self, twin: Any) -> None:
         self._twin, self._adaptable = twin, Adaptable(twin, twin.leeway())
@@ -33,10 +32,12 @@ class Knowledge:
         noise = noise if card.noise is None or spec.free_base else card.noise
         self._noise = noise[: spec.space.positions.stop or spec.bare]
         self._held, self._risk = np.eye(len(axes)), np.zeros_like(axes)
-        if card.sample:
-            seen = Windows.of(card.sample, WINDOW).at_most(_SAMPLED_STEPS)
-            share = card.steps / len(seen) / seen.length
-            self._held += share * self.offer(seen.starts(spec), seen.actions).information
+        if card.posterior:
+            names = {parameter.place: parameter.name for parameter in twin.declared}
+            own = card.posterior.root_of([names[place] for place in self._adaptable.places])
+            own = np.linalg.pinv(self._root) @ own
+            spectrum, axes = np.linalg.eigh(own @ own.T)
+            self._held = axes / spectrum.clip(_SUREST, 1) @ axes.T
 
     def offer(self, starts: Array, actions: Array) -> Offer:
         """For windows (W, L, m) whose positions are recorded, and whose starts are unknown too."""

@@ -11,12 +11,10 @@ from neuroenvs import arrays
 from neuroenvs.agents.controller import Settings
 from neuroenvs.agents.guided_controller import GuidedController
 from neuroenvs.agents.loop import Loop
-from neuroenvs.agents.reward_controller import RewardController
 from neuroenvs.agents.search import PLANNERS
 from neuroenvs.agents.target_controller import TargetController
 from neuroenvs.arrays import Array
 from neuroenvs.limits import Limits, checked_rate
-from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
@@ -174,8 +172,7 @@ class MPCAgent:
         settings = self._settings
         if isinstance(settings.task, TargetTask):
             return Loop(settings, TargetController(settings))
-        guided = isinstance(settings.task, ClonedTask)
-        return Loop(settings, (GuidedController if guided else RewardController)(settings))
+        return Loop(settings, GuidedController(settings))
 
     def _act(self, rows: Array, single: bool) -> Any:
         task, pairs = self._settings.task, zip(self._loops, rows, strict=False)

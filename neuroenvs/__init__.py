@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from neuroenvs.exports.casadi import as_casadi
     from neuroenvs.exports.torch import as_torch
     from neuroenvs.fitting import fit
+    from neuroenvs.identification.errors import strict_error
     from neuroenvs.spaces import Spec
-    from neuroenvs.training.errors import strict_error
     from neuroenvs.trust.evaluation import evaluate
     from neuroenvs.twins.file import load
     from neuroenvs.twins.twin import Twin
@@ -59,7 +59,7 @@ _HOMES = {
     "clone": "cloning.loop",
     "CollectionError": "data.collection",
     "sample": "data.sampling",
-    "strict_error": "training.errors",
+    "strict_error": "identification.errors",
 }
 
 

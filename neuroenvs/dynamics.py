@@ -5,22 +5,25 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 
 import copy
 import math
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuroenvs.arrays import Array, Flags, finite, unbounded
+from neuroenvs.arrays import Array, Flags, Integers, finite, unbounded
 from neuroenvs.compiled import batch
 from neuroenvs.spaces import BASE, POSE_NAMES, TWIST_NAMES, Spec
 from neuroenvs.symbolic.equation import Equation, Layout
 from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 
 _ROUGH_TOLERANCE = 1e-3  # Of the integrator. Most steps then take one substep.
+_MOST_THREADS, _LEAST_FOR_A_THREAD = 4, 20_000  # The second is of entries to fill.
 _NUDGES = (1e-6, 1e-4)  # Of central differences, for first derivatives and for higher ones.
 
 
@@ -64,13 +67,18 @@ class Dynamics(ABC):
         """The angles that are more than a guess, so that a whole turn is the same pose."""
         return self.spec.angles
 
+    @property
+    def levels(self) -> list[int]:
+        """The latent entries that hold a run's level, such as its room's temperature."""
+        return []
+
     @cached_property
     def action_range(self) -> Array | None:
         """The lows and highs (2, m) of the actions that the model was learned from, if it was."""
         return None
 
     @cached_property
-    def parameters(self) -> Array:
+    def vector(self) -> Array:
         """The numbers in the model's equations, as one vector."""
         return np.zeros(0)
 
@@ -231,35 +239,31 @@ class SymbolicDynamics(Dynamics):
         """The equation's parameters by name, each a number or an array."""
 
     @cached_property
-    def parameters(self) -> Array:
+    def vector(self) -> Array:
         return vector_of(self.values)
 
     @cached_property
     def layout(self) -> Layout:
-        """The names and shapes of the parts of `parameters`."""
+        """The names and shapes of the parts of `vector`."""
         return layout_of(self.values)
+
+    @cached_property
+    def places(self) -> dict[str, Integers]:
+        """Where each entry of the `values` is in `vector`."""
+        ends = np.cumsum([math.prod(shape) for _, shape in self.layout])
+        parts = zip(self.layout, np.split(np.arange(len(self.vector)), ends[:-1]), strict=True)
+        return {name: part.reshape(shape) for (name, shape), part in parts}
 
     @property
     def current_values(self) -> dict[str, Array]:
-        """The `parameters` by name. They differ from `values` in a copy from `running_on`."""
-        ends = np.cumsum([math.prod(shape) for _, shape in self.layout])
-        parts = zip(self.layout, np.split(self.parameters, ends[:-1]), strict=True)
-        return {name: part.reshape(shape) for (name, shape), part in parts}
-
-    @cached_property
-    def coefficient_names(self) -> dict[int, str]:
-        """The few learned `parameters` that have a meaning, by their index."""
-        return {}
-
-    def nudged(self, index: int, factor: float) -> Self:
-        """A copy to simulate with, in which one of the `parameters` is multiplied by a factor."""
-        return self.running_on([index], self.parameters[index] * factor)
+        """The `vector` by name. It differs from `values` in a copy from `running_on`."""
+        return {name: np.asarray(self.vector[own]) for name, own in self.places.items()}
 
     def running_on(self, places: Any, values: Any) -> Self:
-        """A copy to simulate with, which has other values at some places in its `parameters`."""
-        other, parameters, rough = copy.copy(self), self.parameters.copy(), self._rough.copy()
+        """A copy to simulate with, which has other values at some places in its `vector`."""
+        other, parameters, rough = copy.copy(self), self.vector.copy(), self._rough.copy()
         parameters[places] = rough[places] = values
-        vars(other).update(parameters=parameters, _rough=rough, _kernels=self._kernels)
+        vars(other).update(vector=parameters, _rough=rough, _kernels=self._kernels)
         return other
 
     def kernel(self, program: Any, *options: Any, width: int = WIDTH, order: int = 0) -> Kernel:
@@ -276,42 +280,41 @@ class SymbolicDynamics(Dynamics):
             out[:] = packed
 
     def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
-        return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.parameters)
+        return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.vector)
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
     ) -> None:
         run = self.kernel(batch.simulate, True, bool(rates), width=self._width(len(actions)))
         starts = nominal[:1, : self.spec.states].repeat(len(actions), axis=0)
-        run(self.parameters, starts, actions, out, *_packed(nominal[:-1], gains, bounds, *rates))
+        run(self.vector, starts, actions, out, *_packed(nominal[:-1], gains, bounds, *rates))
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
-        return self._by_inputs(self._rough if rough else self.parameters, states, actions, 1)
+        return self._by_inputs(self._rough if rough else self.vector, states, actions, 1)
 
     def derivatives(self, states: Array, actions: Array, order: int) -> Array:
         if not order:
             return super().derivatives(states, actions, order)
-        return self._by_inputs(self.parameters, states, actions, order)
+        return self._by_inputs(self.vector, states, actions, order)
 
     def sensitivities(self, starts: Array, actions: Array, directions: ArrayLike) -> Array:
         """The derivatives (B, T, n + k, C) of rollouts, along C numbered `directions`.
 
-        The numbers count through the start, an offset to all actions, and then `parameters`.
+        The numbers count through the start, an offset to all actions, and then `vector`.
         """
         run = self.kernel(batch.differentiate, True, order=1)
-        return self._along(run, self.parameters, starts, actions, np.reshape(directions, (-1, 1)))
+        starts, actions, along = _packed(starts, actions, np.reshape(directions, (-1, 1)))
+        out = np.empty((*actions.shape[:2], self.spec.outputs, len(along)))
+        in_threads(lambda i: run(self.vector, starts[i], actions[i], along, out[i]), out)
+        return out
 
     def _by_inputs(self, parameters: Array, states: Array, actions: Array, order: int) -> Array:
         spec, run = self.spec, self.kernel(batch.differentiate, False, order=order)
         size = spec.states + spec.actions
         directions = np.indices((size,) * order, float).reshape(order, -1).T
-        found = self._along(run, parameters, states, actions[:, None], directions)
-        return found.reshape(len(states), spec.outputs, *[size] * order)
-
-    def _along(self, run: Kernel, parameters: Array, *arrays: Array) -> Array:
-        out = np.empty((*arrays[1].shape[:2], self.spec.outputs, len(arrays[2])))
-        run(parameters, *_packed(*arrays), out)
-        return out
+        out = np.empty((len(states), 1, spec.outputs, len(directions)))
+        run(parameters, *_packed(states, actions[:, None], directions), out)
+        return out.reshape(len(states), spec.outputs, *[size] * order)
 
     def _width(self, rows: int) -> int:
         return 1 if rows == 1 or self.equation.branches else WIDTH
@@ -327,6 +330,17 @@ class SymbolicDynamics(Dynamics):
     def _rough(self) -> Array:
         loose = {"tolerance": max(_ROUGH_TOLERANCE, self.values.get("tolerance", 0.0))}
         return vector_of({name: loose.get(name, value) for name, value in self.values.items()})
+
+
+def in_threads(fill: Callable[[slice], None], out: Array) -> None:
+    """Fill the rows of a large array on several cores. The result does not depend on how many."""
+    count = min(_MOST_THREADS, os.cpu_count() or 1, len(out), out.size // _LEAST_FOR_A_THREAD)
+    if count < 2:
+        return fill(slice(None))
+    edges = np.linspace(0, len(out), count + 1).astype(int)
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(fill, map(slice, edges[:-1], edges[1:])))
+    return None
 
 
 def layout_of(values: dict[str, Any]) -> Layout:

@@ -1,5 +1,7 @@
 """`fit`: from a data set to a twin."""
 
+import math
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,26 +12,26 @@ import torch
 from neuroenvs import arrays
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
+from neuroenvs.identification.job import Job
+from neuroenvs.identification.models import MODELS, examined, suitable
+from neuroenvs.identification.optimisers import OPTIMISERS
+from neuroenvs.identification.progress import Progress, progress_bar
+from neuroenvs.identification.rehearsal import checked_start, remembered
+from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.splits import Gapped, split
+from neuroenvs.identification.state_space.subspace import one_step_twin
+from neuroenvs.identification.trial import wanted_horizon
+from neuroenvs.identification.walls import with_found_contacts
 from neuroenvs.interrupts import interruptible
-from neuroenvs.robots.fitted import robot_for, with_limits
-from neuroenvs.training.angles import still_assumed
-from neuroenvs.training.job import Job
-from neuroenvs.training.models import MODELS, examined, suitable
-from neuroenvs.training.optimisers import OPTIMISERS
-from neuroenvs.training.progress import Progress, progress_bar
-from neuroenvs.training.record import unchecked_card, widened, with_error_model
-from neuroenvs.training.rehearsal import checked_start, remembered
-from neuroenvs.training.settings import SETTINGS
-from neuroenvs.training.splits import Gapped, split
-from neuroenvs.training.state_space.subspace import one_step_twin
-from neuroenvs.training.walls import with_found_contacts
+from neuroenvs.robots.fitted import robot_for
+from neuroenvs.spaces import Spec
 from neuroenvs.trust.choice import Choice, choose, refine
+from neuroenvs.trust.finish import Finish
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import wanted_horizon
-from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.twin import Twin
 
 _CHECKING_SECONDS = 2.0  # After Ctrl-C. A twin that takes longer to judge stays unchecked.
+_CHECKING_SHARE, _MOST_FOR_CHECKS = 0.2, 20.0  # Of a time limit, and in seconds.
 
 
 def fit(
@@ -39,6 +41,7 @@ def fit(
     *,
     robot: PathLike | None = None,
     start: Twin | None = None,
+    seconds: float | None = None,
     validation: float = SETTINGS.validation,
     optimizer: str | None = None,
     epochs: int | None = None,
@@ -61,6 +64,8 @@ def fit(
             the stops and efforts that plans keep to.
         start: An older twin of the same system, to refine on this data and on what it learned
             from. It keeps its form, unless that cannot explain the new data.
+        seconds: Return the best twin that was found in about this time. With no limit, which is the
+            default, a seed repeats exactly.
         validation: The share of the fitted data that only guides choices, in whole stretches.
         optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
         epochs: For the network: passes over the data, or tens of full-batch iterations.
@@ -69,6 +74,8 @@ def fit(
         progress: Whether to show a progress bar.
         callback: Called with the current error after each epoch or iteration.
     """
+    seconds = seconds if seconds is None else arrays.positive("seconds", seconds)
+    end = time.monotonic() + (seconds or math.inf)
     if not isinstance(data, Trajectories):
         raise TypeError(
             "data must be Trajectories (see read_log and Trajectories.from_arrays), "
@@ -117,43 +124,33 @@ def fit(
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         report = Progress(bar, callback)
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
-        job = replace(job, optimizer=optimizer, epochs=epochs, device=str(device))
+        job = replace(job, horizon=horizon, optimizer=optimizer, epochs=epochs, device=str(device))
         job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
-        twins: list[Twin] = []  # Each knows more about itself than the one before.
+        finish = Finish(job, data, recorded, seed, steps, stated, explains=model == "auto")
+        _run(finish, models, seconds, end)
+    finish.twin.warn_if_unusable()
+    return finish.twin
 
-        def record(choice: Choice, data: Trajectories) -> Twin:
-            card = unchecked_card(choice.twin, data, choice.name, seed)
-            card = widened(card, start, steps) if start else card
-            card = with_limits(card, choice.twin, stated) if stated else card
-            card.errors.update({"diverged": True} if report.diverged else {})
-            twins.append(replace(choice.twin, card=card))
-            return twins[-1]
 
-        def check(choice: Choice) -> None:
-            twin = record(choice, data.with_origin(assumed_angles=still_assumed(choice.twin, data)))
-            # A few dozen coefficients cannot overfit one step, so all steps can calibrate them.
-            rows = (job.validation, job.training) if twin.has_network else (job.data,)
-            twins.append(twin := with_error_model(twin, *rows))
-            notes = choice.reasons(twin) if model == "auto" else ()
-            twins.append(with_verdict(twin, *recorded, notes))
-
-        choice = None
-        with interruptible() as interruption:
-            choice = (refine if start else choose)(job, models, horizon)
-            idle = {"optimizer": optimizer, "epochs": epochs, "device": device != "cpu"}
-            if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
-                warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=2)
+def _run(finish: Finish, models: dict[str, Spec], seconds: float | None, end: float) -> None:
+    """Search and check, and keep time for the checks if all is to end at a monotonic time."""
+    job, report, choice = finish.job, finish.job.progress, None
+    report.deadline = end - min(_CHECKING_SHARE * (seconds or 0), _MOST_FOR_CHECKS)
+    with interruptible(seconds and report.deadline - time.monotonic()) as stop:
+        choice = (refine if job.start else choose)(job, models)
+        idle = {"optimizer": job.optimizer, "epochs": job.epochs, "device": job.device != "cpu"}
+        if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
+            warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=3)
+    timed_out, report.deadline = stop.happened and time.monotonic() >= report.deadline, math.inf
+    if choice and not stop.happened:
+        with interruptible() as stop:
             report.stage("checking the twin")
-            check(choice)
-        if interruption.happened:
-            record(choice := choice or _best_so_far(job), data)
-            with interruptible(_CHECKING_SECONDS):
-                check(choice)
-            twins[-1].card.errors["interrupted"] = True
-            warnings.warn("the fit was interrupted, so this is the best twin so far", stacklevel=2)
-    twin = twins[-1]
-    twin.warn_if_unusable()
-    return twin
+            finish.check(choice)
+    if stop.happened:
+        finish.record(choice := choice or _best_so_far(job), finish.data)
+        with interruptible(max(_CHECKING_SECONDS, end - time.monotonic() if timed_out else 0)):
+            finish.check(choice)
+        finish.cut_short(seconds if timed_out else None)
 
 
 def _best_so_far(job: Job) -> Choice:

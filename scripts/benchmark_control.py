@@ -138,9 +138,7 @@ def _lasting(parsed: argparse.Namespace, system: str, fitted: bool) -> list[Any]
         return last[0]
 
     flags = rig.run(act, parsed.steps, rng, flag=lambda: tracker.mismatch).flags
-    drift = np.linalg.norm(tracker.model.parameters - twin.parameters) / np.linalg.norm(
-        twin.parameters
-    )
+    drift = np.linalg.norm(tracker.model.vector - twin.vector) / np.linalg.norm(twin.vector)
     return [np.count_nonzero(np.diff(flags.astype(int)) > 0), drift]
 
 

@@ -1,6 +1,8 @@
 """Steps through the public interface, beside peers in the same run. Run nothing else meanwhile."""
 
 import argparse
+import os
+import tempfile
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -61,9 +63,15 @@ def startup(_: argparse.Namespace) -> None:
         "import gymnasium as gym; env = gym.make('neuroenvs:NeuroPendulum-v0');"
         "env.reset(); env.step([0, 0, 0])"
     )
+
+    def with_no_cache() -> None:
+        with tempfile.TemporaryDirectory() as cache:
+            python(first_step, env=os.environ | {"NEUROENVS_CACHE": cache})
+
     seconds = race(
         {
             "import torch": partial(python, "import torch"),
+            "first step, with no cached kernel": with_no_cache,
             "first step": partial(python, first_step),
         },
         5,

@@ -21,7 +21,7 @@ from retrain import TWINS
 from threadpoolctl import threadpool_limits
 
 import neuroenvs
-from neuroenvs import fitting
+from neuroenvs.trust import finish
 from tests.cases import dynamics
 from tests.plants import FAMILIES, error_share
 
@@ -31,14 +31,14 @@ VERDICTS = ("good", "doubtful", "unusable")
 def judged(data: neuroenvs.Trajectories) -> tuple[neuroenvs.Twin, dict[str, Any]]:
     """A twin, with its verdict and the share of time that the checks added to its fit."""
     torch.set_num_threads(1), threadpool_limits(1), warnings.simplefilter("ignore")
-    checks, judge = [], fitting.with_verdict
+    checks, judge = [], finish.with_verdict
 
     def timed_judge(*arguments: Any) -> Any:
         twin, seconds = timed(judge, *arguments)
         checks.append(seconds)
         return twin
 
-    with mock.patch.object(fitting, "with_verdict", timed_judge):
+    with mock.patch.object(finish, "with_verdict", timed_judge):
         twin, seconds = timed(neuroenvs.fit, data, progress=False)
     found = {"model": twin.card.model, "verdict": twin.verdict, "reasons": twin.reasons}
     return twin, found | {"added": checks[0] / (seconds - checks[0]), "seconds": seconds}

@@ -130,6 +130,26 @@ def silverbox(folder: Path, role: str = "positions") -> Halves:
     return data.stretches([(0, 40_650, 105_711)]), data.stretches([(0, 105_712, 127_399)])
 
 
+def propeller(folder: Path, left_out: str = "sinal2") -> Halves:
+    paths = sorted((folder / "propeller-arm").glob("*.csv"))
+    columns: Any = {"actions": "Controle_u", "time": "Tempo_s", "degrees": True}
+    fitted, test = (
+        read_log([p for p in paths if p.name.startswith(left_out) == side], "Saida_y", **columns)
+        for side in (False, True)
+    )
+    return fitted, test
+
+
+def heater(folder: Path, left_out: int = 1) -> Halves:
+    """Each of four experiments was run twice, on days with other room temperatures."""
+    columns: Any = {"outputs": "T1", "actions": "Q1", "time": "Time", "time_unit": "s", "dt": 1}
+    fitted, test = (
+        read_log(sorted((folder / "tclab").glob(f"*_run_{k}.csv")), **columns)
+        for k in (3 - left_out, left_out)
+    )
+    return fitted, test
+
+
 def tosses(folder: Path, name: str, count: int, seed: int) -> Halves:
     """So many of the "cube" or "elbow" tosses at random, and the others."""
     joints = ["hinge"] * (name == "elbow")

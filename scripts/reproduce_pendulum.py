@@ -15,9 +15,9 @@ import neuroenvs
 from neuroenvs import Trajectories, Twin
 from neuroenvs.agents import plan
 from neuroenvs.arrays import Array
+from neuroenvs.identification.optimisers import OPTIMISERS
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.render.plots import TRUTH
-from neuroenvs.training.optimisers import OPTIMISERS
 from tests.cases import PAPER_TARGET, PRESETS
 
 MODELS = {"shallow": "#d55e00", "deep": "#cc79a7", "mlp": "#009e73", "auto": "#0b6fb8"}

@@ -56,7 +56,7 @@ def main() -> None:
         "bounce": neuroenvs.fit(neuroenvs.read_log(drops(rng)[0], "z", angles=[])),
     }
     for name, twin in twins.items():
-        rows = (twin.card.sample or twin.data).transitions()[0]
+        rows = twin.card.starts if twin.policy else twin.card.probes[:, : twin.spec.bare]
         x = twin.spec.complete(thinned(rows, 10))
         u = rng.uniform(*twin.card.action_range, (10, twin.spec.actions))
         outputs, bounds = twin.outputs(x, u[:, None])[:, 0], twin.uncertainty(x, u)

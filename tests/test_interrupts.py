@@ -10,6 +10,7 @@ import pytest
 import neuroenvs
 from neuroenvs import fitting
 from neuroenvs.interrupts import interruptible
+from neuroenvs.trust import finish
 from tests.cases import fit, random_chain
 
 
@@ -63,7 +64,7 @@ def test_a_twin_whose_checks_never_end_is_returned_unchecked(data, monkeypatch, 
         for _ in range(3000):
             time.sleep(0.01)
 
-    monkeypatch.setattr(fitting, "with_verdict", endless)
+    monkeypatch.setattr(finish, "with_verdict", endless)
     monkeypatch.setattr(fitting, "_CHECKING_SECONDS", 0.1)
     with pytest.warns(UserWarning, match="interrupted"):
         fit(data).save(tmp_path / "twin")

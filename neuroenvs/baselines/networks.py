@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from neuroenvs.training.direct import fit_direct
+from neuroenvs.identification.direct import fit_direct
 
 _EPOCHS = 400
 _fit = partial(fit_direct, optimizer="lbfgs", epochs=_EPOCHS, activation="tanh")

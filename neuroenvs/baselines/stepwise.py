@@ -126,7 +126,7 @@ class StepwiseTwin(Twin):
         """The module that `as_torch` wraps."""
         return copy.deepcopy(self.module)
 
-    def equations(self) -> str:
+    def laws(self) -> str:
         return _FORMULAS[self.module.variant]
 
     def parts(self) -> tuple[dict[str, Any], Tensors]:

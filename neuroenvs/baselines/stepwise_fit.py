@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from neuroenvs.baselines.stepwise import StepwiseModule, StepwiseTwin
 from neuroenvs.data.windows import Windows
-from neuroenvs.training.job import Job
+from neuroenvs.identification.job import Job
 
 _UNROLLED, _BATCH, _UPDATES = 10, 32, 2000
 

@@ -25,6 +25,7 @@ from neuroenvs.files import unused
 @click.option("--model", default="auto", help="auto, lagrangian, tree, contact, mlp, …")
 @click.option("--robot", type=options.FILE, help="A URDF or MJCF file of the mechanism.")
 @click.option("--start", type=options.FILE, help="An older twin to refine. It knows the columns.")
+@click.option("--seconds", type=float, help="Return the best twin that was found in this time.")
 @click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
 @click.option("--epochs", type=int, help="For networks.")
 @click.option("--device", default="cpu", help="Where torch trains networks.")
@@ -73,18 +74,11 @@ def fit(
 
 def save(twin: Any, output: Path, strict: bool) -> None:
     """Write a new twin. One that was interrupted does not take the place of an existing file."""
-    from neuroenvs.trust.summary import verdict_text
+    from neuroenvs.trust.summary import headline, verdict_text
 
-    interrupted = twin.card.errors.get("interrupted")
+    interrupted = twin.card.errors.get("interrupted") and not twin.card.errors.get("timed_out")
     twin.save(output := unused(output, "interrupted") if interrupted else output)
-    error = 100 * twin.card.errors["strict"]
-    click.echo(
-        f"wrote {output}: model {twin.card.model}, one-step error {error:.3g}% on held-out data"
-    )
-    if twin.card.noise is not None:
-        click.echo(
-            "That includes the data's own noise. `neuroenvs evaluate` tests longer horizons."
-        )
+    click.echo(f"wrote {output}: model {twin.card.model}, held-out error {headline(twin)}")
     click.echo(verdict_text(twin.verdict, twin.reasons))
     conclude(twin.verdict, strict and not interrupted)
     if interrupted:

@@ -11,8 +11,8 @@ from neuroenvs.cloning.imagination import Imagination, new_policy
 from neuroenvs.cloning.model import Model, new_members
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.training.record import unchecked_card, with_error_model
-from neuroenvs.training.splits import lasting_split
+from neuroenvs.identification.record import unchecked_card, with_error_model
+from neuroenvs.identification.splits import lasting_split
 from neuroenvs.trust.returns import policy_returns
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.card import Original

@@ -17,8 +17,8 @@ from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.data.collection import CollectionError
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
+from neuroenvs.identification.progress import progress_bar
 from neuroenvs.interrupts import interruptible
-from neuroenvs.training.progress import progress_bar
 from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.file import load
 from neuroenvs.twins.policy import Policy

@@ -178,7 +178,7 @@ def _forward(twin: Twin, model: SymbolicDynamics, prefix: str) -> Section:
         "dt": repr(float(spec.dt)),
         "state_names": _strings(twin.state_names),
         "action_names": _strings(twin.action_names),
-        "parameters": table(name, model.parameters),
+        "parameters": table(name, model.vector),
         "outputs": plain.body(),
         "jacobians": dual.body(),
     }
@@ -205,7 +205,7 @@ def _policy(twin: Twin, prefix: str) -> list[Section]:
     x, p = code.pointer("x", twin.spec.states).value, unpack(code.pointer(name), policy.layout)
     code.pointer("u", twin.spec.actions).value = policy.control.act(code, p, x)
     code.pointer("value", 1).value = policy.control.value(code, p, x)
-    fields = {"weights": table(name, policy.parameters), "body": code.body()}
+    fields = {"weights": table(name, policy.vector), "body": code.body()}
     return [Section(_POLICY_DECLARATION, _POLICY, fields)]
 
 

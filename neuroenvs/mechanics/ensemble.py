@@ -116,12 +116,27 @@ class Guided(Formula):
     def step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
         out = self.ensemble.step(algebra, p, x, self.control.act(algebra, p, x, u))
         x, lost = out[: self.spec.states], algebra.maximum(out[DOUBT], out[EXCESS])
-        leaves, ends = (
-            (1 + algebra.tanh(z / 2)) / 2 for z in (_EDGE * (lost - 1), out[TERMINATION])
-        )
+        leaves, ends = (_logistic(algebra, z) for z in (_EDGE * (lost - 1), out[TERMINATION]))
         return algebra.join(
             x,
             self.control.value(algebra, p, x),
             leaves * p["worst"][:] + (1 - leaves) * (out[REWARD] + ends * out[BONUS]),
             p["discount"][:] * (1 - leaves) * (1 - ends),
         )
+
+
+@dataclass(frozen=True)
+class Unguided(Formula):
+    """A clone with no policy, with the signals of `Guided`. An ending earns the "prize"."""
+
+    clone: Formula
+
+    def step(self, algebra: Algebra, p: Parameters, x: Any, u: Any) -> Any:
+        out = self.clone.step(algebra, p, x, u)
+        ends = _logistic(algebra, out[TERMINATION])
+        reward, going = out[REWARD] + ends * p["prize"][:], p["discount"][:] * (1 - ends)
+        return algebra.join(out[: self.spec.states], 0 * ends, reward, going)
+
+
+def _logistic(algebra: Algebra, z: Any) -> Any:
+    return (1 + algebra.tanh(z / 2)) / 2

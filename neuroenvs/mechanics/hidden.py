@@ -17,6 +17,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.symbolic.graph import Number, column, where
 
 POSITIVE, NONNEGATIVE, SIGNED = "positive", "nonnegative", "signed"
+GIVEN = "given"  # A scale that is taken from the data, and not fitted.
 
 _ROUNDING = 0.05  # Of the play, over which the edges of a dead zone are smoothed.
 _TINY = 1e-24  # Keeps the slope of a dead zone with no width finite.
@@ -49,6 +50,7 @@ class Element(ABC):
 
     kind: ClassVar[str]
     title: ClassVar[str]
+    where: ClassVar[str]  # In the names of its parameters.
     law: ClassVar[tuple[str, ...]]  # As `equations` prints it.
     constants: ClassVar[dict[str, Quantity]]
     states: ClassVar[tuple[Quantity, ...]]
@@ -64,11 +66,13 @@ class Element(ABC):
         spreads = [state._replace(sign=POSITIVE) for state in self.states]
         return [*self.constants.values(), *self.states, *spreads]
 
-    def values(self, spread: float | Sequence[float], **constants: float) -> Array:
-        """Its values, where the centres and any constants that are not given are 0."""
-        centres = np.zeros(len(self.states))
+    def values(
+        self, spread: float | Sequence[float], centre: float = 0.0, **constants: float
+    ) -> Array:
+        """Its values, where any constants that are not given are 0."""
+        centres, spreads = np.full(len(self.states), centre), np.resize(spread, len(self.states))
         own = [constants.get(name, 0.0) for name in self.constants]
-        return np.concatenate([own, centres, centres + spread])
+        return np.concatenate([own, centres, spreads])
 
     def unpacked(self, values: Any) -> tuple[SimpleNamespace, Any, Any]:
         """The constants by name, the centres and the spreads."""
@@ -98,9 +102,9 @@ class Element(ABC):
 
 
 class Lag(Element):
-    """A first-order lag between an action and its effect. Its state is the action that acts."""
+    """A first-order lag between an action and its effect. Its state is the lagged action."""
 
-    kind, title = "lag", "a lag in {u}"
+    kind, title, where = "lag", "a lag in {u}", "{u}"
     law: ClassVar[tuple[str, ...]] = (
         "a acts in place of {u}, with a' = ({u} - a) / time_constant",
     )
@@ -110,6 +114,10 @@ class Lag(Element):
     def steady_action(self, at: Joint, c: SimpleNamespace) -> Number:
         """The state that it settles to."""
         return at.u
+
+    def acting(self, z: Number, c: SimpleNamespace) -> Number:
+        """The action that acts, when its state is z."""
+        return z
 
     def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
         return (self.steady_action(at, c) - z) / c.time_constant
@@ -136,10 +144,29 @@ class SaturatedLag(Lag):
         return _clipped(at.u, c.low, c.high, c.rounding)
 
 
+class CurvedLag(Lag):
+    """A lag followed by a quadratic law, as a propeller's thrust follows its speed."""
+
+    kind, title = "curved-lag", "a lag and a quadratic law in {u}"
+    law = (
+        "(1 - bend) * a + bend * s / size acts for {u}, with a' = ({u} - a) / time_constant",
+        "s is a^2 for a > 0, and -reverse * a^2 otherwise",
+    )
+    constants: ClassVar = Lag.constants | {
+        "bend": Quantity(SIGNED),
+        "reverse": Quantity(NONNEGATIVE),
+        "size": Quantity(GIVEN, action=1),
+    }
+
+    def acting(self, z: Number, c: SimpleNamespace) -> Number:
+        square = casadi.fmax(z, 0) ** 2 - c.reverse * casadi.fmin(z, 0) ** 2
+        return (1 - c.bend) * z + c.bend * square / c.size
+
+
 class Dahl(Element):
     """Dahl's friction with memory. Its state is the share of the sliding force that acts."""
 
-    kind, title = "dahl", "friction with memory at {q}"
+    kind, title, where = "dahl", "friction with memory at {q}", "{q}"
     law = ("f[{q}] also has -level * z, with z' = ({v} - abs({v}) * z) / slip",)
     constants: ClassVar = {
         "level": Quantity(POSITIVE, force=1),
@@ -166,7 +193,7 @@ class Elastic(Element):
     It may be a load or the motor. Its state is the spring's deflection, and the rate of that.
     """
 
-    kind, title = "elastic", "an inertia behind a spring at {q}"
+    kind, title, where = "elastic", "an inertia behind a spring at {q}", "behind {q}"
     law = (
         "f[{q}] also has s = stiffness * e + hardening * e^3 + damping * d'",
         "d = p - {q}, and e is d less a dead zone of +-play",
@@ -236,5 +263,5 @@ def _applied(p: Number, speed: Number, u: Number, c: SimpleNamespace) -> Number:
     return c.gain * u - c.viscous * speed - c.anchor * p - weight
 
 
-_KINDS: tuple[type[Element], ...] = Lag, SaturatedLag, Dahl, Elastic
+_KINDS: tuple[type[Element], ...] = Lag, SaturatedLag, CurvedLag, Dahl, Elastic
 ELEMENTS = {each.kind: each for each in _KINDS}

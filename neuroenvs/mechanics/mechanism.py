@@ -52,7 +52,7 @@ class Mechanism(Equation):
             z = centre + spread * y[first : (first := first + len(element.states))]
             extra = extra + self._at_joint(element, element.force(at, z, c))
             if isinstance(element, Lag):
-                acting[element.entry] = z
+                acting[element.entry] = element.acting(z, c)
             attached.append((element, at, z, c, spread))
         a = self.acceleration(code, x, acting, p, extra)
         latent = (each.rate(at, a[each.joint], z, c) / size for each, at, z, c, size in attached)
@@ -66,7 +66,7 @@ class Mechanism(Equation):
         for element, at, (c, _, _) in self._attached(x, held, p):
             extra = extra + self._at_joint(element, element.steady_force(at, a[element.joint], c))
             if isinstance(element, Lag):
-                acting[element.entry] = element.steady_action(at, c)
+                acting[element.entry] = element.acting(element.steady_action(at, c), c)
         return self.acceleration(code, x, acting, p, extra)
 
     def _copy(self, code: Code, held: Variable) -> Variable:

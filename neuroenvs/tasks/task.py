@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.coding import Coding
-from neuroenvs.tasks.objective import Objective
 
 
 class Outcome(NamedTuple):
@@ -63,10 +62,6 @@ class Task(ABC):
     @abstractmethod
     def aim(self, target: Any) -> Array:
         """A user's target, checked, or for None the task's own."""
-
-    @abstractmethod
-    def objective(self, target: Array, steps: int) -> Objective:
-        """Minus the sum of the next rewards, with an allowance for those after them."""
 
     def codings(self) -> tuple[Coding, Coding]:
         """How the env's own observations and actions stand for members of the `spaces`."""

@@ -5,18 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.identification.trial import TRIAL, Trial
 from neuroenvs.spaces import REWARD
 from neuroenvs.trust import rivals
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import Trial
 
 _MANY_EPISODES = 5
-_CAUSES = (
-    "Check the columns, their units and their clocks, that joints are in order from base to tip, "
-    "and that every input is named. If those are right, the system has something that this model "
-    "lacks, such as a hidden state, backlash, a closed loop, or an impact that was not found."
-)
 
 
 def prediction_error(evidence: Evidence) -> Iterator[Finding]:
@@ -35,7 +30,8 @@ def prediction_error(evidence: Evidence) -> Iterator[Finding]:
             GOOD,
             f"On {rows}, it predicts {evidence.span(unseen.horizon)} to within "
             f"{100 * unseen.worst:.2g}% of the motion, and is worst on "
-            f"{names[np.argmax(unseen.shares * primary)]}.",
+            f"{names[np.argmax(unseen.shares * primary)]}. A linear ARX model misses by "
+            f"{evidence.headline['linear']:.0%}.",
         )
         return
 
@@ -76,7 +72,14 @@ def _beyond_noise(trial: Trial, shares: Array) -> Array:
 
 def _causes(trial: Trial, i: int) -> str:
     if 2 * trial.usual_shares[i] > trial.shares[i]:
-        return _CAUSES
+        spec = trial.model.spec
+        order = ", that joints are in order from base to tip," * (spec.coordinates > 1)
+        lacks = "backlash, a closed loop, or an impact that was not found"
+        return (
+            f"Check the columns, their units and their clocks{order or ','} and that every input "
+            "is named. If those are right, the system has something that this model lacks, such "
+            f"as {lacks if spec.coordinates else 'a disturbance, or a change from run to run'}."
+        )
     episode, step = trial.places[trial.at_end(trial.errors)[:, i].argmax()]
     return (
         f"Most of that comes from a few stretches, and without them it is "
@@ -92,7 +95,7 @@ def cheap_rivals(evidence: Evidence) -> Iterator[Finding]:
     for name, predicted in (
         ("predicting no change", rivals.no_change(trial)),
         ("constant velocity", rivals.constant_velocity(trial)),
-        ("a linear ARX model", rivals.linear_arx(trial, evidence.fitted)),
+        ("a linear ARX model", evidence.linear),
     ):
         theirs = np.sqrt(trial.at_end(trial.bounded(predicted - trial.recorded)))
         lead = ours - theirs
@@ -116,7 +119,7 @@ def enough_data(evidence: Evidence) -> Iterator[Finding]:
     short = len(data.actions) > _MANY_EPISODES  # Then they will not grow with the data.
     horizon = min(evidence.horizon, longest) if short else evidence.horizon
     needed = max(horizons * horizon, LIMITS.fewest_steps)
-    least = LIMITS.quiet * evidence.everywhere.motion
+    least = TRIAL.quiet * evidence.everywhere.motion
     least = np.minimum(least, unseen.least_motion) if exact else least
     if held < needed:
         needed = max(LIMITS.fewest_horizons * horizon, needed)

@@ -9,14 +9,14 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.identification.errors import action_error
+from neuroenvs.identification.job import Job, NoFitError
+from neuroenvs.identification.models import MODELS
+from neuroenvs.identification.splits import Span
+from neuroenvs.identification.terms.order import first_order
+from neuroenvs.identification.trial import Trial, whole
 from neuroenvs.spaces import Spec
-from neuroenvs.training.errors import action_error
-from neuroenvs.training.job import Job, NoFitError
-from neuroenvs.training.models import MODELS
-from neuroenvs.training.order import first_order
-from neuroenvs.training.splits import Span
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import Trial, whole
 from neuroenvs.twins.lagrangian import LagrangianTwin
 from neuroenvs.twins.state_space import StateSpaceTwin
 from neuroenvs.twins.twin import Twin
@@ -56,13 +56,18 @@ def _nature(twin: Twin) -> str:
         names = ", ".join(twin.state_names[spec.space.positions])
         kind = f"As a mechanism's positions, {names}" if spec.coordinates else "The states"
         return f"{kind} took {hidden if spec.latent else 'no hidden state'}."
-    names = ", ".join(twin.state_names[: twin.limits.shape[1] - spec.latent])
+    names = ", ".join(twin.state_names[: twin.seen])
+    if twin.levels:
+        return (
+            f"Each run starts at rest, at a level of {names} of its own. A bare state that is near "
+            "those levels is taken to rest at one."
+        )
     if spec.latent:
         return f"Beside {names} it has {hidden}, since fewer predicted held-out rows worse."
     return f"First-order dynamics explain {names}, with no hidden state."
 
 
-def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
+def choose(job: Job, models: dict[str, Spec]) -> Choice:
     """The best of the models that were worth trying."""
     best: Choice | None = None
     job = replace(job, models=tuple(models))
@@ -71,9 +76,10 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
         if not gain:
             continue
         job.progress.model, job.progress.best = name, None
+        rival = best.shares[best.name][0] if best else np.inf
         train = pkgutil.resolve_name(MODELS[name].trainer)
         try:
-            twin, validated = train(replace(job, spec=spec))
+            twin, validated = train(replace(job, spec=spec, rival=rival))
         except NoFitError:
             if len(models) == 1:
                 raise
@@ -88,8 +94,8 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
         if len(models) == 1 or forces < LIMITS.right_forces:
             return Choice(twin, name)
         # A few odd rows must not decide, so validation and the whole data have to agree.
-        unseen = Trial.of(validated, job.data, job.spans, horizon, validated.card.noise)
-        seen = Trial.of(twin, job.data, whole(job.data), horizon, twin.card.noise)
+        unseen = Trial.of(validated, job.data, job.spans, job.horizon, validated.card.noise)
+        seen = Trial.of(twin, job.data, whole(job.data), job.horizon, twin.card.noise)
         own = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
         shares = (best.shares if best else {}) | {name: own}
         if best is None or (own < _to_beat(shares[best.name], gain)).all():
@@ -101,22 +107,24 @@ def choose(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
     return best
 
 
-def refine(job: Job, models: dict[str, Spec], horizon: int) -> Choice:
+def refine(job: Job, models: dict[str, Spec]) -> Choice:
     """The `start` of the job refined, or a new twin if its form cannot explain all the data."""
     start = job.start
     assert start is not None
     spec = replace(job.spec, signals=start.spec.signals, coordinates=start.spec.coordinates)
-    onward = choose(job, {start.card.model: spec}, horizon)
+    onward = choose(job, {start.card.model: spec})
 
     def trial(twin: Twin, data: Trajectories, spans: Sequence[Span]) -> Trial:
-        return Trial.of(twin, data, spans, horizon, twin.card.noise)
+        return Trial.of(twin, data, spans, job.horizon, twin.card.noise)
 
     job.progress.chosen = onward.twin, onward.name
-    now, sample = trial(onward.twin, job.data, job.spans), start.card.sample
-    before = trial(start, sample, whole(sample)).worst if sample else 0.0
+    now = trial(onward.twin, job.data, job.spans)
+    before = start.card.errors.get("horizon", {}).get("error", 0.0)
+    if sample := start.card.sample:
+        before = trial(start, sample, whole(sample)).worst
     if now.unexplained <= max(LIMITS.outgrown[0], LIMITS.outgrown[1] * before):
         return onward
-    anew = choose(replace(job, start=None), models, horizon)
+    anew = choose(replace(job, start=None), models)
     return anew if trial(anew.twin, job.data, job.spans).worst < now.worst else onward
 
 

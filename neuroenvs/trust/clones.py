@@ -7,6 +7,7 @@ import numpy as np
 from neuroenvs.arrays import Array, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.identification.trial import TRIAL
 from neuroenvs.spaces import TERMINATION
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
@@ -49,7 +50,7 @@ def markov(evidence: Evidence) -> Iterator[Finding]:
         _usual_changes(evidence.data),
     )
     windows = (
-        windows[thinned(np.arange(len(windows)), LIMITS.single_steps)] if len(windows) else windows
+        windows[thinned(np.arange(len(windows)), TRIAL.single_steps)] if len(windows) else windows
     )
     x, u, half = windows.states, windows.actions, len(windows) // 2
     past = np.concatenate([np.diff(x[:, :-1], axis=1), u[:, :-1]], axis=2)

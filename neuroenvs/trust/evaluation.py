@@ -11,7 +11,7 @@ from neuroenvs.data.sampling import sample
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.envs.registration import system_of
 from neuroenvs.envs.survey import survey
-from neuroenvs.training.errors import strict_error
+from neuroenvs.identification.errors import strict_error
 from neuroenvs.trust import measures, returns
 from neuroenvs.trust.pairs import Pair
 from neuroenvs.trust.report import Report

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.training.splits import Span
-from neuroenvs.trust.trial import Trial, wanted_horizon, whole
+from neuroenvs.identification.splits import Span
+from neuroenvs.identification.trial import TRIAL, Trial, wanted_horizon, whole
+from neuroenvs.trust.rivals import linear_arx
 
 GOOD, DOUBTFUL, UNUSABLE = VERDICTS = ("good", "doubtful", "unusable")
 
@@ -53,6 +54,23 @@ class Evidence:
         if self.fitted is None:
             return self.unseen
         return Trial.of(self.model, self.data, whole(self.data), self.unseen.horizon, self.noise)
+
+    @cached_property
+    def linear(self) -> Array:
+        """What a linear ARX model predicts for the `unseen` windows."""
+        return linear_arx(self.unseen, self.fitted)
+
+    @cached_property
+    def headline(self) -> dict[str, float]:
+        """The horizon's "steps", and the worst share of the motion that is missed there.
+
+        "error" is the model's, and "linear" that of the ARX model.
+        """
+        trial = self.unseen
+        squares = trial.at_end(trial.bounded(self.linear - trial.recorded))
+        theirs = trial.share(squares - TRIAL.noise_discount * trial.white)
+        linear = float(theirs.max(initial=0.0, where=trial.primary))
+        return {"steps": trial.horizon, "error": trial.worst, "linear": linear}
 
     @property
     def states(self) -> list[str]:

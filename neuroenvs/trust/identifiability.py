@@ -8,10 +8,10 @@ import numpy as np
 
 from neuroenvs.arrays import Array, spread
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.network import features
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.mechanical import MechanicalTwin
 from neuroenvs.twins.tree import TreeTwin
 
 _NUDGE = 1e-5  # Of a coefficient, in finite differences.
@@ -77,9 +77,12 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
 
 
 def late_action(evidence: Evidence) -> Iterator[Finding]:
-    """A delay must not matter too much, since a shifted clock looks just like one."""
+    """A delay of several steps must not matter too much, as a shifted clock looks just like one.
+
+    That of one step is what most loops have, which send an action in the period after its reading.
+    """
     trial, model, spec = evidence.everywhere, evidence.model, evidence.model.spec
-    if not spec.space.past:
+    if spec.space.past <= spec.actions:
         return
     x, prompt = trial.starts, []
     for u in trial.future.actions.swapaxes(0, 1):  # As if each action had always been held.
@@ -99,11 +102,16 @@ def late_action(evidence: Evidence) -> Iterator[Finding]:
 def folds_agree(evidence: Evidence) -> Iterator[Finding]:
     """The coefficients that suit each half of the data must predict alike under other actions."""
     trial, model = evidence.everywhere, evidence.model
-    if not isinstance(model, SymbolicDynamics) or len(trial.future) < _FEWEST_WINDOWS:
+    if not isinstance(model, MechanicalTwin) or len(trial.future) < _FEWEST_WINDOWS:
         return
-    if not (names := model.coefficient_names):
+    # A tree's inertias are left to `fall_is_known`.
+    links = model.places.get("inertias", ())
+    names = {
+        p.place: p.name for p in model.physical() if p.deviation and p.place not in np.ravel(links)
+    }
+    if not (names := {place: name for place, name in names.items() if model.vector[place]}):
         return
-    nudged = [model.nudged(index, 1 + _NUDGE) for index in names]
+    nudged = [model.running_on(place, model.vector[place] * (1 + _NUDGE)) for place in names]
     shuffled = np.random.default_rng(0).permutation(trial.future.actions)
 
     def slopes(actions: Array) -> Array:

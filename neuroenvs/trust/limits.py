@@ -8,19 +8,10 @@ class Limits:
     """A *share* is an entry's RMS error over its RMS motion, both at the end of the horizon."""
 
     # The windows.
-    seconds: float = 0.5  # The horizon is this long, or one time constant if that is longer,
-    horizon_steps: tuple[int, int] = (5, 1000)  # between these numbers of steps.
-    time_constants: int = 30  # At least this many must fit in the data, as an entry may drift.
-    history_steps: tuple[int, int] = (16, 50)  # Before a window, from which its start is estimated.
-    least_history: int = 4  # With less, a window starts from its recorded state.
-    windows: int = 64  # Of the held-out rows, and as many of the whole data.
-    single_steps: int = 2000  # The same, for windows that need no history.
     test_share: float = 0.15  # Of the data, which only the verdict sees.
     fewest_horizons: float = 3.0  # That the held-out rows must span,
     fewest_if_exact: float = 1.5  # or where the error is negligible,
     fewest_steps: int = 30  # and the fewest of those rows.
-    quiet: float = 0.25  # Of the data's motion. Held-out rows that move less say little,
-    still: float = 0.02  # and count as resting if that is also under this much of the spread.
 
     # The errors.
     good: float = 0.12  # The largest share of a position, or of an entry that is not mechanical.
@@ -30,18 +21,13 @@ class Limits:
     good_reward: float = 0.3  # Of a clone's reward, over its spread.
     unusable: float = 0.5  # For the typical entry,
     useless: float = 0.7  # or for any one.
-    mishaps: float = 0.1  # The share of windows that may be spoilt, as by a hand on the rig.
     negligible: float = 0.03  # A twin with a smaller share loses to no rival.
-    noise_discount: float = 0.9  # Of the white noise in the errors, which is not the twin's doing.
-    signal_to_noise: float = 2.0  # In variance. An entry that moves less is only noise.
-    angle_noise: float = 0.5  # In rad. With more, unwrapping turns noise into a random walk.
     arx_order: int = 8
     next_model: float = 0.25  # Past this share, "auto" tries its next model,
     next_gain: float = 0.7  # which must bring it down by this factor in validation.
     rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried
     no_rival: float = 0.004  # unless the first has a smaller share than this.
     unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
-    above_noise: float = 2.0  # if the error's variance is also this many times the noise's.
     few_coordinates: int = 3  # With more, they are tried only past `next_model`.
     outgrown: tuple[float, float] = (0.03, 2.0)
     """A refined twin is fitted anew past this share, and this many times its error before."""
@@ -63,6 +49,7 @@ class Limits:
     free_horizons: int = 10  # The length of a free run,
     blow_up: float = 10.0  # which may not pass the data's speeds by this factor,
     energy_gain: float = 1.5  # nor go past them and grow by this one.
+    settling: float = 0.5  # Of its range, by which an idle output may settle outside the data.
     coverage: tuple[float, float] = (0.85, 0.95)  # Of the 90% bound.
     outside: float = 0.1  # The share of states outside the training range that is worth a word.
 

@@ -9,14 +9,14 @@ import numpy as np
 from neuroenvs.agents import MPCAgent
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.training.errors import strict_error
-from neuroenvs.training.models import unwrapped
+from neuroenvs.identification.errors import strict_error
+from neuroenvs.identification.models import unwrapped
+from neuroenvs.identification.trial import Trial, whole
 from neuroenvs.trust import rivals
 from neuroenvs.trust.evidence import Evidence
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.trust.pairs import episode
 from neuroenvs.trust.report import Report
-from neuroenvs.trust.trial import Trial, whole
 from neuroenvs.trust.verdict import coverage, judge
 from neuroenvs.twins.twin import Twin
 

@@ -8,6 +8,7 @@ from neuroenvs.arrays import thinned
 from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.trust.evidence import DOUBTFUL, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.state_space import StateSpaceTwin
 
 _STARTS, _MOST_STEPS = 16, 2000
 
@@ -34,6 +35,34 @@ def free_run(evidence: Evidence) -> Iterator[Finding]:
             f"With its actions off, it {'blows up' if blown.any() else 'gains energy'} within "
             f"{evidence.span(steps)}. Unless the real system is unstable too, record runs in which "
             "it coasts or falls.",
+        )
+
+
+def steady_state(evidence: Evidence) -> Iterator[Finding]:
+    """From the bare first row of a run and with its actions off, it must stay near the data.
+
+    That is where a model whose slow pole stands in for a level settles at an absurd one.
+    """
+    model, spec, (states, actions, _) = (
+        evidence.model,
+        evidence.model.spec,
+        evidence.data.transitions(),
+    )
+    can_idle = ((actions.min(axis=0) <= 0) & (actions.max(axis=0) >= 0)).all()
+    if not isinstance(model, StateSpaceTwin) or not can_idle:
+        return
+    starts = spec.complete(thinned(np.array([x[0] for x in evidence.data.states]), _STARTS))
+    steps = min(LIMITS.free_horizons * evidence.horizon, _MOST_STEPS)
+    ends = model.outputs(starts, np.zeros((len(starts), steps, spec.actions)))[:, -1, : model.seen]
+    low, high = (side(states[:, : model.seen], axis=0) for side in (np.min, np.max))
+    excess = np.abs(ends - ends.clip(low, high)) / (high - low + 1e-12)
+    if np.median(excess, axis=0).max() > LIMITS.settling:
+        run, i = np.unravel_index(excess.argmax(), excess.shape)
+        yield Finding(
+            DOUBTFUL,
+            f"With its actions off, {evidence.states[i]} goes from {starts[run, i]:.3g} to "
+            f"{ends[run, i]:.3g}, far outside the data. Unless the machine does so too, record "
+            "runs in which it rests or settles with its actions off.",
         )
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from neuroenvs.arrays import Array, spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.identification.trial import TRIAL, Trial
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import Trial
 
 _ROWS = 20_000
 
@@ -18,7 +18,7 @@ def no_change(trial: Trial) -> Array:
 
 def constant_velocity(trial: Trial) -> Array:
     """Everything goes on at its rate over the last few steps, or at its recorded velocity."""
-    past, space = trial.past.states[:, -1 - LIMITS.least_history :], trial.model.spec.space
+    past, space = trial.past.states[:, -1 - TRIAL.least_history :], trial.model.spec.space
     rates = (past[:, -1] - past[:, 0]) / max(1, past.shape[1] - 1)
     if trial.measured == space.bare and not space.free_base:
         rates[:, space.positions] = trial.data.dt * past[:, -1, space.velocities]

@@ -28,6 +28,16 @@ def plain_json(value: Any) -> Any:
     )
 
 
+def headline(twin: Twin) -> str:
+    """The error on held-out data at the horizon of use, or else in one step."""
+    if not (found := twin.card.errors.get("horizon")):
+        return f"{_percent(twin.card.errors['strict'])} in one step"
+    return (
+        f"{_percent(found['error'])} of the motion after {found['steps'] * twin.dt:.3g} s, "
+        f"against {_percent(found['linear'])} for a linear model"
+    )
+
+
 def description(twin: Twin) -> list[tuple[str, str]]:
     """What the twin is and where it came from, as labelled lines."""
     card, origin = twin.card, "logs" if twin.card.origin.log else "arrays"
@@ -57,12 +67,7 @@ def description(twin: Twin) -> list[tuple[str, str]]:
         ),
         ("angles", ", ".join(twin.state_names[i] for i in twin.spec.angles) or "none"),
         ("actions", ranges(twin.action_names, card.action_range)),
-        (
-            "held-out error",
-            _percent(card.errors["strict"])
-            + " in one step"
-            + ", interrupted" * ("interrupted" in card.errors),
-        ),
+        ("held-out error", headline(twin) + ", interrupted" * ("interrupted" in card.errors)),
     ]
 
 

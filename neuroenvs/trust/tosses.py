@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.identification.trial import TRIAL, Trial
 from neuroenvs.mechanics.body import Body
 from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.trust.trial import Trial
 
 _WAYS = np.random.default_rng(0).normal(size=(200, 3))
 _WAYS /= np.linalg.norm(_WAYS, axis=1, keepdims=True)
@@ -31,7 +31,7 @@ def _shares(trial: Trial) -> tuple[Array, Array]:
         _sizes(trial, later),
         _sizes(trial, first.repeat(trial.horizon, 1)).mean(axis=0),
     )
-    shares = errors / np.maximum(motion, LIMITS.still * motion[:2].max() + 1e-12)
+    shares = errors / np.maximum(motion, TRIAL.still * motion[:2].max() + 1e-12)
     chance = np.nan_to_num(shares.std(axis=0)) / np.sqrt(len(np.unique(trial.places[:, 0])))
     return np.nan_to_num(shares.mean(axis=0), nan=np.inf), chance
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.training.errors import action_error, step_errors, strict_share
-from neuroenvs.training.splits import Span
+from neuroenvs.identification.errors import action_error, step_errors, strict_share
+from neuroenvs.identification.splits import Span
 from neuroenvs.trust import (
     accuracy,
     clones,
@@ -35,6 +35,7 @@ CHECKS: tuple[Check, ...] = (
     accuracy.enough_data,
     identifiability.residuals_independent,
     plausibility.free_run,
+    plausibility.steady_state,
     plausibility.positive_mass,
 )
 CHECKS_OF_A_FIT = (
@@ -110,9 +111,11 @@ def with_verdict(
 
     The `notes` follow the reasons.
     """
-    verdict, reasons = judge(twin, Evidence(twin, data, spans, fitted, twin.card.noise))
+    verdict, reasons = judge(twin, evidence := Evidence(twin, data, spans, fitted, twin.card.noise))
     steps = Windows.settled(data.stretches(spans), twin.spec)
     errors = twin.card.errors | {"strict": strict_share(twin, steps)}
+    if not (twin.policy or twin.spec.free_base) and evidence.unseen.primary.any():
+        errors["horizon"] = evidence.headline
     return replace(
         twin, card=replace(twin.card, verdict=verdict, reasons=[*reasons, *notes], errors=errors)
     )

@@ -41,35 +41,33 @@ class Adaptable:
     """Those of a model's parameters that have a `Leeway`.
 
     Attributes:
-        places: Where they are in the model's `parameters`.
+        places: Where they are in the model's `vector`.
         first: Their fitted values.
         prior: The covariance of a change.
     """
 
     def __init__(self, model: Any, leeway: dict[str, Leeway]) -> None:
-        self.model, self._slots, blocks, first = model, {}, [], 0
-        for name, shape in model.layout if leeway else ():
-            slot = np.arange(first, first := first + int(np.prod(shape)))
+        self.model, blocks = model, []
+        for name, places in model.places.items() if leeway else ():
             if name in leeway:
                 doubt, positive = leeway[name]
                 doubt = np.diag(doubt**2) if doubt.ndim == 1 else doubt
-                self._slots[name], free = slot, doubt.diagonal() > 0
+                slot, free = places.ravel(), doubt.diagonal() > 0
                 blocks.append((slot, free, doubt[free][:, free], positive))
         self.places = np.array([i for slot, free, *_ in blocks for i in slot[free]], int)
-        self.first, self.prior = model.parameters[self.places], np.zeros((len(self.places),) * 2)
+        self.first, self.prior = model.vector[self.places], np.zeros((len(self.places),) * 2)
         self._cones = []
         for slot, free, doubt, positive in blocks:
             own = np.searchsorted(self.places, slot[free])
             self.prior[np.ix_(own, own)] = doubt
             for stack in filter(len, positive):
-                self._cones.append((own, whitened(stack, model.parameters[slot])[..., free]))
+                self._cones.append((own, whitened(stack, model.vector[slot])[..., free]))
 
-    def step(self, vector: Array, shift: Array, covariance: Array, first: int = 0) -> Array:
+    def step(self, vector: Array, shift: Array, covariance: Array, ours: Any) -> Array:
         """The likeliest shift that leaves a real system, from a vector that is one.
 
-        The shift and its covariance may have other entries too. Ours begin at `first`.
+        The shift and its covariance may have other entries too. `ours` picks those of the vector.
         """
-        ours = slice(first, first + len(vector))
         for _ in range(_PROJECTIONS):
             rows, lacks = self._violations(vector + shift[ours])
             if not len(rows):
@@ -87,9 +85,7 @@ class Adaptable:
 
     def twin(self, vector: Array) -> Any:
         """The model with this vector, whole."""
-        parameters = self.running(vector).parameters
-        values = {name: parameters[slot] for name, slot in self._slots.items()}
-        return self.model.with_values(values) if vector.size else self.model
+        return self.model.with_vector(self.places, vector) if vector.size else self.model
 
     def _violations(self, vector: Array) -> tuple[Array, Array]:
         """The slopes of the eigenvalues that are too small, and what they lack with a margin."""

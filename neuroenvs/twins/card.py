@@ -1,7 +1,7 @@
 """What a twin knows about itself: where it came from, where it was trained, and how well it did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Required, Self, TypedDict
 
@@ -15,22 +15,28 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.mechanics.network import prefixed, scoped
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
+from neuroenvs.twins.parameters import Posterior
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "stops", "action_limits", "starts", "noise")
-_TABLES += ("error_quantiles", "error_weights", "landmarks")  # type: ignore[assignment]
+_TABLES += ("error_quantiles", "error_weights", "landmarks", "probes")  # type: ignore[assignment]
 _FACTS = ("id", "episode_steps", "prize", "render_fps", "fingerprint")
-_ARRAYS = ("safe_state", "extent")
+_ARRAYS = ("extent",)
 
 
 class Errors(TypedDict, total=False):
     """The strict error on held-out data, and whether the fit was cut short.
 
-    `returns` are those of a clone's policy, as promised by the clone and on the original.
+    `horizon` has the "steps" that the verdict looks ahead, the "error" there as a share of the
+    motion, and that of a "linear" ARX model. `process` is the tracker's process noise. `returns`
+    are those of a clone's policy, as promised by the clone and on the original.
     """
 
     strict: Required[float]
+    horizon: dict[str, float]
+    process: float
     interrupted: bool
+    timed_out: bool
     diverged: bool
     returns: dict[str, float]
 
@@ -41,7 +47,6 @@ class Original:
 
     Attributes:
         prize: In format 1, what a step that terminates earns on top of the twin's reward.
-        safe_state: In format 1, a state that the planner leans towards, and that pull's weights.
         render_fps: The frame rate in its metadata.
         fingerprint: A digest of its class, keywords and wrappers, if it was stepped.
         extent: The lowest and the highest states (2, n), past which it truncates an episode.
@@ -52,7 +57,6 @@ class Original:
     observations: Coding
     actions: Coding
     prize: float = 0.0
-    safe_state: Array | None = None
     render_fps: float | None = None
     fingerprint: str | None = None
     extent: Array | None = None
@@ -77,7 +81,9 @@ class Card:
         noise: The size of the sensors' noise on a bare state, or None for exact data.
         error_quantiles: With `error_weights` and `landmarks`, the model of `twins.uncertainty`.
         original: Only for a clone.
-        sample: Some stretches of the data, so that later work need not forget it.
+        probes: A few dozen bare states with their actions, spread over the data.
+        posterior: Of the twin's parameters.
+        sample: Stretches of the data, which only a file of format 2 holds.
     """
 
     model: str = ""
@@ -99,6 +105,8 @@ class Card:
     error_quantiles: Array | None = None
     error_weights: Array | None = None
     landmarks: Array | None = None
+    probes: Array | None = None
+    posterior: Posterior | None = None
     original: Original | None = None
     sample: Trajectories | None = None
 
@@ -117,6 +125,10 @@ class Card:
             tables |= {k: v for k in _ARRAYS if (v := getattr(self.original, k)) is not None}
         return tables
 
+    def unchecked(self) -> Self:
+        """The card of a twin that has changed since its verdict."""
+        return replace(self, verdict=Card.verdict, reasons=Card.reasons)
+
     def checked(self, spec: Spec) -> Self:
         """The card, if its tables suit a twin of this spec."""
         n, m = spec.bare, spec.actions
@@ -126,12 +138,13 @@ class Card:
             name: (2, size) for name, size in (ranges | limits).items()
         }
         shapes |= {"starts": (len(self.starts), n), "noise": (n,)}
+        shapes["probes"] = len(self.tables.get("probes", ())), n + m
         for name, table in self.tables.items():
             if table.size and table.shape != shapes.get(name, table.shape):
                 raise ValueError(f"{name} must have shape {shapes[name]}, got {table.shape}")
             if np.isnan(table).any():
                 raise ValueError(f"{name} must hold numbers, got NaN")
-            if name in (*ranges, "starts", "noise"):
+            if name in (*ranges, "starts", "noise", "probes"):
                 arrays.finite(name, table)
             if name in ranges | limits and (table[0] > table[1]).any():
                 raise ValueError(f"the lows of {name} exceed its highs")
@@ -145,7 +158,10 @@ class Card:
             header["original"] = {name: getattr(original, name) for name in _FACTS}
             header["original"] |= {f"{coding.name}_space": coding.record() for coding in codings}
         header["sample"], steps = self.sample.parts() if self.sample else (None, {})
-        return header, prefixed(self.tables, "card") | prefixed(steps, "sample")
+        tables = self.tables
+        if self.posterior:
+            header["parameters"], tables["posterior"] = self.posterior
+        return header, prefixed(tables, "card") | prefixed(steps, "sample")
 
     @classmethod
     def from_parts(cls, header: dict[str, Any], tensors: Tensors) -> Self:
@@ -153,6 +169,8 @@ class Card:
         tables: dict[str, Any] = {
             k: arrays.floats(k, v) for k, v in scoped(tensors, "card").items()
         }
+        if "posterior" in tables:
+            tables["posterior"] = Posterior.restored(header["parameters"], tables["posterior"])
         if facts := header.get("sample"):
             tables["sample"] = Trajectories.from_parts(facts, scoped(tensors, "sample"))
         if facts := header.get("original"):

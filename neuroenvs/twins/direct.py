@@ -40,7 +40,7 @@ class DirectTwin(Twin, SymbolicDynamics):
     def leeway(self) -> dict[str, Leeway]:
         return perceptrons.leeway(self.network)
 
-    def equations(self) -> str:
+    def laws(self) -> str:
         names, network = self.state_names, perceptrons.describe(self.network)
         state, inputs = ", ".join(names), ", ".join(names + self.action_names)
         lines = [f"next ({state}) = ({state}) + N({inputs})", f"N is {network}"]

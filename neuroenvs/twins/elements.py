@@ -38,12 +38,16 @@ def restore(rows: Any, tensors: Tensors, spec: Spec) -> dict[Element, Array]:
     return hidden
 
 
+def action_name(entry: int, model: Dynamics) -> str:
+    """That of an entry of the current action followed by the past ones."""
+    delay, j = divmod(entry, model.spec.actions)
+    return model.action_names[j] + f"[t-{delay}]" * bool(delay)
+
+
 def worded(text: str, element: Element, model: Dynamics) -> str:
     """A text of the element's, with the model's names for its joint and its action."""
-    spec, names, action = model.spec, model.state_names, "0"
-    if spec.actions:
-        delay, j = divmod(element.entry, spec.actions)
-        action = model.action_names[j] + f"[t-{delay}]" * bool(delay)
+    spec, names = model.spec, model.state_names
+    action = action_name(element.entry, model) if spec.actions else "0"
     return text.format(q=names[element.joint], v=names[spec.coordinates + element.joint], u=action)
 
 

@@ -24,7 +24,7 @@ _MOST_MEMBERS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class _Variant(SymbolicDynamics):
+class Variant(SymbolicDynamics):
     """Another equation on a clone's values."""
 
     form: Equation
@@ -78,13 +78,13 @@ class EnsembleTwin(Twin, SymbolicDynamics):
     def noisy(self) -> SymbolicDynamics:
         """Its step with the learned spread. Normal draws follow the actions."""
         spec = replace(self.spec, actions=self.spec.actions + self.spec.states + REWARDS + 1)
-        return _Variant(replace(self.equation, spec=spec, noisy=True), self.values)
+        return Variant(replace(self.equation, spec=spec, noisy=True), self.values)
 
     @cached_property
     def guided(self) -> SymbolicDynamics:
         """Its step under its policy."""
         equation = Guided(replace(self.spec, signals=3), self.equation, self.policy.control)
-        vars(guided := _Variant(equation, self.values | self.policy.values))["domain"] = self.domain
+        vars(guided := Variant(equation, self.values | self.policy.values))["domain"] = self.domain
         return guided
 
     @property
@@ -103,7 +103,7 @@ class EnsembleTwin(Twin, SymbolicDynamics):
         changes = np.arange(len(self.values[name])) < self.spec.states
         return {name: Leeway(np.where(changes, NARROW * len(self.members), 0.0))}
 
-    def equations(self) -> str:
+    def laws(self) -> str:
         names, network = self.state_names, perceptrons.describe(self.members[0])
         state, inputs = ", ".join(names), ", ".join(names + self.action_names)
         lines = [

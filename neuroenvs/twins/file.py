@@ -34,7 +34,8 @@ def load(path: PathLike) -> Twin:
 
 
 def _read(header: dict[str, Any], tensors: Tensors) -> Twin:
-    """Version 3 only adds to version 2."""
+    """Version 3 only adds to version 2, but for a setting of a planner that is gone."""
+    tensors = {k: v for k, v in tensors.items() if k not in ("card.haven", "card.safe_state")}
     name = _STRUCTURES[arrays.choice("structure", header["structure"], _STRUCTURES)]
     structure: type[Twin] = pkgutil.resolve_name(name)
     twin = structure.from_parts(_spec(header["spec"]), header["architecture"], tensors)
@@ -59,7 +60,6 @@ def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
         log["time"] = "auto"
     if "clone" in card["source"]:
         card["original"] = {"prize": 0.0} | card["source"].pop("clone")
-        tensors["card.safe_state"] = tensors.pop("card.haven")
     return _read(header | {"structure": header["family"]}, tensors)
 
 

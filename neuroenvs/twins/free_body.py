@@ -1,5 +1,6 @@
 """A twin of a body that flies, tumbles, slides and rolls on the ground."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -17,6 +18,7 @@ from neuroenvs.spaces import QUATERNION, Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.text import numbers
 from neuroenvs.twins.adaptation import WIDE, Leeway, entries
+from neuroenvs.twins.parameters import Parameter, labelled, link_parameters
 from neuroenvs.twins.twin import Twin
 
 MOST_SUBSTEPS = 1000
@@ -83,7 +85,22 @@ class FreeBodyTwin(Twin, SymbolicDynamics):
             "viscous": Leeway(WIDE * viscous, (entries(viscous),)),
         }
 
-    def equations(self) -> str:
+    def physical(self) -> Iterator[Parameter]:
+        """The shape and the inertias are taken as given."""
+        body, joints = self.body, self.state_names[QUATERNION.stop : self.spec.space.positions.stop]
+        links = ["base", *joints]
+        yield from link_parameters(self.places["inertias"], links, 0 * body["inertias"])
+        yield from labelled("gravity", self.places["gravity"][2], "z", WIDE * body["gravity"][2])
+        for name in ("friction", "stiffness", "relaxation"):
+            yield from labelled(name, self.places[name], [""], WIDE * body[name], 0.0)
+        yield Parameter("restitution", int(self.places["restitution"]), WIDE, 0.0, 1.0)
+        for name, labels in {"viscous": ["motion", "spin", *joints], "dry": joints}.items():
+            yield from labelled(name, self.places[name], labels, body[name], 0.0)
+        wrenches = [f"{kind} {axis}" for kind in _INPUTS for axis in "xyz"] + joints
+        labels = [f"{wrench},{action}" for wrench in wrenches for action in self.action_names]
+        yield from labelled("gain", self.places["inputs"], labels, body["inputs"].ravel())
+
+    def laws(self) -> str:
         body, names = self.body, self.state_names[QUATERNION.stop :]
         lines = [
             f"gravity {numbers(body['gravity'])}, and the ground at z = {body['ground']:.4g}",

@@ -1,5 +1,6 @@
 """A twin that is a learned Lagrangian with friction, inputs, contacts and force networks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -12,14 +13,26 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.mechanics.mechanism import mass_matrices
 from neuroenvs.mechanics.term_sum import TermSum
-from neuroenvs.mechanics.terms import GAP, INELASTICITY, INPUT, MASS, SHAPES_OF, Term
+from neuroenvs.mechanics.terms import (
+    FRICTION,
+    GAP,
+    INELASTICITY,
+    INPUT,
+    MASS,
+    POTENTIAL,
+    SHAPES_OF,
+    WAVES,
+    Term,
+)
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.text import formulas
+from neuroenvs.twins import elements
 from neuroenvs.twins.adaptation import NARROW, WIDE, Leeway, entries, whitened
 from neuroenvs.twins.mechanical import MechanicalTwin, checked_direction
+from neuroenvs.twins.parameters import Parameter
 
 _POSES = 48  # At which an adapted mass matrix is checked.
 
@@ -85,18 +98,38 @@ class LagrangianTwin(MechanicalTwin):
         covariance = np.linalg.solve(np.eye(len(doubt)) + curvature, np.diag(doubt**2))
         return {"coefficients": Leeway((covariance + covariance.T) / 2, (masses, losses))}
 
-    @cached_property
-    def coefficient_names(self) -> dict[int, str]:
-        def along(term: Term) -> str:
-            entries = np.flatnonzero(term.direction).tolist() or sorted({term.i, term.j})
-            return " and ".join(self.state_names[i] for i in entries if i < self.spec.bare)
+    def physical(self) -> Iterator[Parameter]:
+        """The motion only fixes ratios, so a mass or a normal of exactly 1 is taken as given."""
+        names = [self._name(term) for term in self.terms]
+        own = zip(self.terms, self.coefficients, self.places["coefficients"], names, strict=True)
+        for term, value, place, name in own:
+            unit = (term.is_inertia or term[:2] == (GAP, "z")) and np.isclose(abs(value), 1, 1e-12)
+            repeat = f"#{place}" * (names.count(name) > 1)
+            low = 0.0 if term.one_sided or term.is_inertia else -np.inf
+            high = 1.0 if term.kind == INELASTICITY else np.inf
+            size = 1.0 if term.kind in (GAP, INELASTICITY) else abs(value)
+            yield Parameter(name + repeat, int(place), 0.0 if unit else size, low, high)
+        yield from super().physical()
 
-        first = len(self.parameters) - sum(w.size for w in self.weights.values()) - len(self.terms)
-        shapes = (f"{term.shape} ".removeprefix("1 ") + term.kind for term in self.terms)
-        named = enumerate(zip(shapes, self.terms, strict=True), first)
-        return {k: f"the {shape} term of {along(term)}" for k, (shape, term) in named}
+    def _name(self, term: Term) -> str:
+        joints, weights = self.state_names, term.direction
+        parts = (
+            f"{w:+d}*{joints[i]}".replace("1*", "", abs(w) == 1) for i, w in enumerate(weights)
+        )
+        along = "".join(p for p, w in zip(parts, weights, strict=True) if w).removeprefix("+")
+        whole = along if sum(map(abs, weights)) == 1 else f"({along})"
+        shape = f"{term.shape}({along})" if term.shape in WAVES else term.shape.replace("z", whole)
+        varied = f",{shape}" * (shape != "1")
+        if term.kind == MASS:
+            pair = ",".join(joints[i] for i in sorted({term.i, term.j}))
+            return f"mass[{pair}{varied}]"
+        if term.kind == INPUT:
+            return f"gain[{along},{elements.action_name(term.i, self)}]"
+        if term.kind == FRICTION:
+            return f"{term.shape}[{along}]"
+        return f"{term.kind}[{shape if term.kind == POTENTIAL else f'{term.i + 1}{varied}'}]"
 
-    def equations(self) -> str:
+    def laws(self) -> str:
         spec, space, code, names = self.spec, self.spec.space, Code(), self.state_names
         symbols, p = casadi.SX.sym("entry", spec.bare + spec.held), self._known(code)
         q, v = symbols[space.positions], symbols[space.velocities]

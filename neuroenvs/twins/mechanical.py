@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +13,16 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.mechanics.drag import Drag
-from neuroenvs.mechanics.hidden import Element
+from neuroenvs.mechanics.hidden import GIVEN, NONNEGATIVE, POSITIVE, Element
 from neuroenvs.mechanics.inverse import steady_actions
 from neuroenvs.mechanics.network import Architecture, Learned, Perceptron
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.twins import elements, perceptrons
+from neuroenvs.twins.parameters import Parameter
 from neuroenvs.twins.twin import Twin
+
+_LEAST = 1e-3  # Of the fitted value of a constant that must be positive.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +74,15 @@ class MechanicalTwin(Twin, SymbolicDynamics):
         anchored = {e.joint for e, own in self.hidden.items() if not e.repeats(own)}
         return tuple(i for i in angles if self.repeats(i) and i not in anchored)
 
+    def physical(self) -> Iterator[Parameter]:
+        for element, values in self.hidden.items():
+            where = elements.worded(element.where, element, self)
+            own = zip(element.constants.items(), values, self.places[element.name], strict=False)
+            for (kind, quantity), value, place in own:
+                if value and quantity.sign != GIVEN:
+                    low = {POSITIVE: _LEAST * value, NONNEGATIVE: 0.0}.get(quantity.sign, -np.inf)
+                    yield Parameter(f"{kind}[{where}]", int(place), abs(value), low)
+
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
         spec, wanted = self.spec, arrays.finite("acceleration", acceleration)
         n, m = spec.coordinates, spec.actions
@@ -81,7 +93,7 @@ class MechanicalTwin(Twin, SymbolicDynamics):
         if actions.size:
             rows = states[:, spec.space.bare], np.broadcast_to(wanted, (*shape, n)).reshape(-1, n)
             run = self.kernel(steady_actions, width=self._width(len(states)), order=1)
-            run(self.parameters, *map(np.ascontiguousarray, rows), actions)
+            run(self.vector, *map(np.ascontiguousarray, rows), actions)
         if (lost := ~np.isfinite(actions).all(axis=1)).any():
             message = f"the forces overflowed in {lost.sum()} row(s), which are set to inf"
             warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from math import prod
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,8 +23,6 @@ class NeuralTwin(MechanicalTwin):
     """A mechanism whose mass, potential, dissipation and input map are the `lagrangian` network."""
 
     structure = "neural"
-    PERIOD: ClassVar[int] = 0
-    """The place of dt in the `parameters`."""
 
     lagrangian: Learned[LagrangianNetwork]
 
@@ -63,7 +61,7 @@ class NeuralTwin(MechanicalTwin):
             if name in weights and weights[name].size <= MOST_WEIGHTS
         }
 
-    def equations(self) -> str:
+    def laws(self) -> str:
         network, names = self.lagrangian.architecture, self.state_names
         features = [f"{wave}({names[i]})" for i in network.angles for wave in ("sin", "cos")]
         features += [names[i] for i in network.lengths]

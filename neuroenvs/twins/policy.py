@@ -74,7 +74,7 @@ class Policy:
         """The actions (B, m) and the values (B,) at states (B, n), after nudges to the commands."""
         actions, values = np.zeros((len(states), len(self.deviation))), np.empty(len(states))
         given = map(np.ascontiguousarray, (states, actions.copy() if nudges is None else nudges))
-        kernel(_evaluate, self.control, self.layout)(self.parameters, *given, actions, values)
+        kernel(_evaluate, self.control, self.layout)(self.vector, *given, actions, values)
         return np.nan_to_num(actions).clip(*self.actions.limits), values
 
     @cached_property
@@ -91,11 +91,11 @@ class Policy:
 
     @cached_property
     def layout(self) -> Layout:
-        """The names and shapes of the parts of `parameters`."""
+        """The names and shapes of the parts of `vector`."""
         return layout_of(self.values)
 
     @cached_property
-    def parameters(self) -> Array:
+    def vector(self) -> Array:
         """Its `values`, end to end."""
         return vector_of(self.values)
 

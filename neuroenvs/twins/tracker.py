@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, thinned
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.quaternions import far_from_unit
@@ -73,8 +74,7 @@ class Tracker:
         """The twin with the adapted parameters. After a mismatch its verdict is "unchecked"."""
         twin = self._adaptable.twin(self._extras[: self._count])
         if self._changed and hasattr(twin, "card"):
-            card = replace(twin.card, verdict=Card.verdict, reasons=Card.reasons, sample=None)
-            return replace(twin, card=card)
+            return replace(twin, card=replace(twin.card.unchecked(), sample=None))
         return twin
 
     @property
@@ -229,7 +229,7 @@ class Tracker:
         """Take the extras' part of a shift, which is changed in place to one that is possible."""
         p, covariance = self._count, bank.covariances[bank.best]
         if moves := shift[n : n + p].any():
-            shift[:] = self._adaptable.step(self._extras[:p], shift, covariance, n)
+            shift[:] = self._adaptable.step(self._extras[:p], shift, covariance, slice(n, n + p))
         self._extras = self._extras + shift[n:]
         self._extras[p] = np.clip(self._extras[p], *self._delays)
         self.model = self._adaptable.running(self._extras[:p]) if moves else self.model
@@ -266,18 +266,25 @@ def _resting(model: Dynamics, card: Card) -> Array:
     return x
 
 
+def process_noise(model: Dynamics, card: Card, data: Trajectories | None) -> float | None:
+    """The factor on `Noises.process` that covers most of a twin's errors on its own data."""
+    if not data or card.noise is None or model.spec.free_base:
+        return None
+    lengths = [len(u) - ENOUGH_ROWS + 1 for u in data.actions]
+    starts = [(e, t) for e, end in enumerate(lengths) for t in range(MEMORY, end, ENOUGH_ROWS)]
+    if not starts:
+        return None
+    episodes, firsts = thinned(np.array(starts), _CHECKED_STEPS // ENOUGH_ROWS).T
+    runs, seen = Windows.at(data, episodes, firsts, ENOUGH_ROWS), _measured(model)
+    found = filtered(model, runs.states[..., :seen], runs.actions, card.noise, runs.past)
+    return float(np.quantile(np.nan_to_num(found.process), 0.9))
+
+
 @lru_cache(4)
 def usual_error(model: Any, card: Card, seen: int) -> float:
-    """The factor on `Noises.process` that covers most of the twin's errors on its own data."""
-    spec = model.spec
-    if card.sample and card.noise is not None and not spec.free_base:
-        lengths = [len(u) - ENOUGH_ROWS + 1 for u in card.sample.actions]
-        starts = [(e, t) for e, end in enumerate(lengths) for t in range(MEMORY, end, ENOUGH_ROWS)]
-        if starts:
-            episodes, firsts = np.array(starts).T
-            runs = Windows.at(card.sample, episodes, firsts, ENOUGH_ROWS).at_most(_CHECKED_STEPS)
-            found = filtered(model, runs.states[..., :seen], runs.actions, card.noise, runs.past)
-            return float(np.quantile(np.nan_to_num(found.process), 0.9))
+    """The `process_noise` of the twin's fit, or else what its `uncertainty` suggests."""
+    if measured := card.errors.get("process") or process_noise(model, card, card.sample):
+        return measured
     if card.error_quantiles is None or not card.starts.size:
         return 0.0
     bound = np.median(model.uncertainty(card.starts, card.action_range.mean(axis=0)))

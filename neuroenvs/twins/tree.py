@@ -1,8 +1,10 @@
 """A twin that is a tree of rigid links."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement as pairs_of
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -22,18 +24,11 @@ from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.text import numbers
 from neuroenvs.twins.adaptation import NARROW, RIDGE, WIDE, Leeway, entries
 from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.twins.parameters import Parameter, labelled, link_parameters
 
 _PAYLOAD = 0.1  # Its likely mass and size, of the whole tree's.
 _SYMMETRIC = np.array([np.outer(a, b) + np.outer(b, a) for a, b in pairs_of(np.eye(4), 2)]) / 2
-_NAMED = {
-    "gains": "motor gain",
-    "rotor": "rotor inertia",
-    "viscous": "viscous friction",
-    "dry": "dry friction",
-    "load": "load-dependent friction",
-    "stiffness": "spring",
-    "bias": "constant force",
-}
+_FORCES = ("rotor", "viscous", "dry", "load")  # Each is positive, or absent.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +40,7 @@ class TreeTwin(MechanicalTwin):
     """
 
     structure = "tree"
-    FIRST = 2  # Of its `parameters` that is its tree's, after dt and the tolerance.
+    FIRST = 2  # Of its `vector` that is its tree's, after dt and the tolerance.
     tree: Tree
     doubts: Array | None = None
 
@@ -88,16 +83,28 @@ class TreeTwin(MechanicalTwin):
             for name in ("rotor", "viscous", "dry")
         }
 
-    @cached_property
-    def coefficient_names(self) -> dict[int, str]:
-        places = self.tree.unpacked(self.FIRST + np.arange(len(self.tree.vector)))
-        return {
-            int(places[name][i]): f"the {words} of {self.state_names[i]}"
-            for name, words in _NAMED.items()
-            for i in np.flatnonzero(self.tree[name])
-        }
+    def physical(self) -> Iterator[Parameter]:
+        """The geometry is taken as given, and so is the first gain, which sets the scale."""
+        tree, joints = self.tree, self.state_names[: len(self.tree)]
+        sizes = np.sqrt(self.leeway()["inertias"].doubt.diagonal())
+        yield from link_parameters(self.places["inertias"], joints, sizes.reshape(-1, 10))
+        driven = np.greater_equal(tree.motors, 0)
+        for name in (*_FORCES, "stiffness", "bias", "gains"):
+            present = driven if name == "gains" else (tree[name] != 0) | (name in _FORCES[:2])
+            sizes = tree[name] * np.where(name == "gains", WIDE * (driven.cumsum() > 1), 1)
+            own = self.places[name][present], compress(joints, present), sizes[present]
+            kind = "gain" if name == "gains" else name
+            yield from labelled(kind, *own, 0.0 if name in _FORCES else -np.inf)
+        yield from super().physical()
 
-    def equations(self) -> str:
+    def prior(self) -> Array:
+        """The entries of a link's inertia change together."""
+        covariance, places = super().prior(), [parameter.place for parameter in self.declared]
+        own = np.searchsorted(places, self.places["inertias"].ravel())
+        covariance[np.ix_(own, own)] = self.leeway()["inertias"].doubt
+        return covariance
+
+    def laws(self) -> str:
         tree, joints = self.tree, self.state_names
         lines = [
             "M(q) q'' + C(q, q') + G(q) = f, for rigid links as they lie at q = 0, "

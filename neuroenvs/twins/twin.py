@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -11,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import Dynamics
+from neuroenvs.dynamics import Dynamics, symbolic
 from neuroenvs.files import PathLike
 from neuroenvs.spaces import Spec
-from neuroenvs.twins.adaptation import Leeway
+from neuroenvs.twins.adaptation import Adaptable, Leeway
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.estimation import filtered, rows_needed
+from neuroenvs.twins.parameters import Parameter, labelled
 from neuroenvs.twins.tracker import Tracker
 from neuroenvs.twins.uncertainty import bound, descriptors
 
@@ -139,8 +141,68 @@ class Twin(Dynamics):
             warnings.warn(f"this twin is unusable. {' '.join(self.reasons[:1])}", stacklevel=3)
 
     @abstractmethod
+    def laws(self) -> str:
+        """Its equations in words and formulas."""
+
     def equations(self) -> str:
-        """What the twin has learned, with the data's own names and with rounded coefficients."""
+        """What the twin has learned in the data's own names, and how sure it is of each value."""
+        deviations = self.card.posterior.deviations if self.card.posterior else {}
+        known = (p.name for p in self.physical() if p.name in deviations)
+        lines = [f"  {k} = {self.parameters[k]:.4g} ± {deviations[k]:.2g}" for k in known]
+        return "\n".join([self.laws(), *["parameters, ± one deviation:"] * bool(lines), *lines])
+
+    def physical(self) -> Iterator[Parameter]:
+        """Those of its values that have a physical meaning."""
+        return iter(())
+
+    @cached_property
+    def declared(self) -> tuple[Parameter, ...]:
+        """Its parameters in the order of `vector`. A network's are those that may adapt."""
+        found = [*self.physical()]
+        for name, leeway in ({} if found else self.leeway()).items():
+            places = symbolic(self).places[name]
+            labels = [",".join(map(str, index)) for index in np.ndindex(places.shape)]
+            found += [p for p in labelled(name, places, labels, leeway.doubt) if p.deviation]
+        return tuple(sorted(found, key=lambda parameter: parameter.place))
+
+    def prior(self) -> Array:
+        """The covariance of the `declared` parameters before any data."""
+        return np.diag([parameter.deviation**2 for parameter in self.declared])
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The value of each parameter by its name, in the units of the data."""
+        return {p.name: float(self.vector[p.place]) for p in self.declared}
+
+    def with_parameters(self, values: Mapping[str, float]) -> Self:
+        """The twin with other values for some `parameters`. That needs no new compile."""
+        known = {parameter.name: parameter for parameter in self.declared}
+        if unknown := [name for name in values if name not in known]:
+            raise ValueError(
+                f"this twin has no parameter {unknown[0]!r}: it has {', '.join(known) or 'none'}"
+            )
+        given = [arrays.between(k, v, known[k].low, known[k].high) for k, v in values.items()]
+        changed = self.with_vector([known[name].place for name in values], given)
+        return replace(changed, card=self.card.unchecked())
+
+    def sample_parameters(self, count: int, seed: int = 0) -> dict[str, Array]:
+        """So many values of each parameter, drawn jointly from the posterior.
+
+        A draw that no machine could have, such as a negative mass, is moved to one that it could.
+        """
+        if not (posterior := self.card.posterior):
+            raise ValueError(
+                "this twin has no posterior: it is a clone or a paper's baseline, its fit was cut "
+                "short, or an earlier release made it. `fit` gives one"
+            )
+        rng, declared = np.random.default_rng(arrays.count("seed", seed, 0)), self.declared
+        names, places, _, low, high = map(np.array, zip(*declared, strict=True))
+        root, adaptable = posterior.root_of(names.tolist()), Adaptable(self, self.leeway())
+        shifts = rng.normal(size=(arrays.count("count", count), root.shape[1])) @ root.T
+        ours, covariance = np.searchsorted(places, adaptable.places), root @ root.T
+        possible = [adaptable.step(adaptable.first, shift, covariance, ours) for shift in shifts]
+        values = (self.vector[places] + possible).clip(low, high)
+        return dict(zip(names.tolist(), values.T, strict=True))
 
     def estimate(self, measured: ArrayLike, actions: ArrayLike | None = None) -> Array:
         """The state (n,) at the last of k + 1 measured rows, given the k actions (k, m) between.
@@ -196,12 +258,14 @@ class Twin(Dynamics):
         """Which of its `values` may change in use, and how."""
         return {}
 
-    def with_values(self, values: dict[str, Array]) -> Self:
-        """The same structure and card, with some other `values`."""
-        architecture, tensors = self.parts()
-        for name, value in values.items():
-            key = name if name in tensors else next(k for k in tensors if k.endswith(f".{name}"))
-            tensors[key] = value.reshape(tensors[key].shape)
+    def with_vector(self, places: Any, values: Any) -> Self:
+        """The same structure and card, with other values at some places in its `vector`."""
+        (architecture, tensors), vector = self.parts(), self.vector.copy()
+        vector[places] = values
+        for name, own in symbolic(self).places.items() if len(places) else ():
+            if np.isin(own, places).any():
+                key = next(k for k in (name, f"tree.{name}", f"body.{name}") if k in tensors)
+                tensors[key] = vector[own].reshape(tensors[key].shape)
         return replace(self.from_parts(self.spec, architecture, tensors), card=self.card)
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:

@@ -14,7 +14,7 @@ import pytest
 import neuroenvs
 from neuroenvs.cli import main
 from neuroenvs.cli.tables import read_plan
-from neuroenvs.training.progress import Progress
+from neuroenvs.identification.progress import Progress
 from tests.cases import LOG_TWIN, LOGS, python
 
 

@@ -15,10 +15,9 @@ from neuroenvs.cli.main import main
 from neuroenvs.cloning.model import Model
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.sources import Live
+from neuroenvs.identification.splits import lasting_split
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from neuroenvs.tasks.cloned import GuidedReturn
-from neuroenvs.tasks.learned import LearnedReturn
-from neuroenvs.training.splits import lasting_split
 from neuroenvs.trust.pairs import episode
 from tests.cases import CLONE, python
 from tests.cloning.envs import Cliff, Corridor, Gusts, Runaway
@@ -97,15 +96,21 @@ def test_one_step_env_that_scales_its_action_in_place_and_pays_an_array():
     assert env.spec.max_episode_steps == 7
 
 
-@pytest.mark.parametrize(
-    "objective", [LearnedReturn(np.ones(2), np.array([0.3, 0.1]), np.ones(1), 7), GuidedReturn(1)]
-)
-def test_slopes_of_the_learned_return_match_differences(objective):
+def test_slopes_of_the_learned_return_match_differences():
+    objective = GuidedReturn(1)
     outputs, actions = np.random.default_rng(0).normal(size=(6, 4)), np.zeros((6, 1))
     nudges = 1e-6 * np.eye(outputs.size).reshape(-1, *outputs.shape)
     up, down = (objective.costs(outputs + sign * nudges, actions[None]) for sign in (1, -1))
     slopes = objective.expand(outputs, actions).by_output
     np.testing.assert_allclose(slopes.ravel(), (up - down) / 2e-6, atol=1e-6)
+
+
+def test_a_clone_with_no_policy_is_steered_upright_on_the_original():
+    agent, env = MPCAgent(gym.make("NeuroTwin-v0", twin=CLONE)), gym.make("Pendulum-v1")
+    observation = env.reset(seed=0)[0]
+    for _ in range(120):
+        observation = env.step(agent.act(observation))[0]
+    assert observation[0] > 0.95
 
 
 def test_stored_clone_serves_torch_and_plans_in_a_process_without_the_original():
@@ -222,7 +227,7 @@ def test_held_out_steps_reach_nothing_that_is_trained():
     for e, a, b in np.vstack(lasting_split(data)[1:]):
         other.rewards[e][a:b], other.states[e][a + 1 : b] = 1000, 2
     twins = [clone(each) for each in (data, other)]
-    np.testing.assert_array_equal(*(twin.guided.parameters for twin in twins))
+    np.testing.assert_array_equal(*(twin.guided.vector for twin in twins))
 
 
 def test_a_hidden_speed_is_named_in_the_verdict():

@@ -75,14 +75,12 @@ def test_bad_arguments_are_named(point):
 
 def test_derivatives_by_the_parameters_match_finite_differences(point):
     model, x, u = point
-    chosen = np.linspace(0, len(model.parameters) - 1, 7).astype(int)
+    chosen = np.linspace(0, len(model.vector) - 1, 7).astype(int)
     exact = model.sensitivities(x[:1], u[None, :30], x.shape[1] + u.shape[1] + chosen)[0]
     for k, slopes in zip(chosen, np.moveaxis(exact, 2, 0), strict=True):
         runs = []
         for nudge in (1e-7, -1e-7):
             other = copy.copy(model)
-            vars(other)["parameters"] = model.parameters + nudge * (
-                np.arange(len(model.parameters)) == k
-            )
+            vars(other)["vector"] = model.vector + nudge * (np.arange(len(model.vector)) == k)
             runs.append(other.outputs(x[:1], u[None, :30])[0])
         np.testing.assert_allclose(slopes, (runs[0] - runs[1]) / 2e-7, rtol=1e-3, atol=1e-3)

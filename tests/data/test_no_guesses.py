@@ -15,7 +15,7 @@ from rosbags import rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from neuroenvs import Trajectories, read_log
-from neuroenvs.training.rehearsal import checked_start
+from neuroenvs.identification.rehearsal import checked_start
 from tests.cases import fit
 from tests.writers import NUMERIC, TYPED, write_bag
 

@@ -6,7 +6,7 @@ from gymnasium.vector import AutoresetMode
 
 import neuroenvs
 from neuroenvs import Trajectories
-from neuroenvs.training.splits import Gapped, lasting_split, split
+from neuroenvs.identification.splits import Gapped, lasting_split, split
 
 STATES, ACTIONS = np.arange(24.0).reshape(2, 6, 2), np.ones((2, 5, 1))
 

@@ -6,6 +6,7 @@ import pytest
 import neuroenvs
 from neuroenvs.envs.survey import survey
 from neuroenvs.physics.ball import BouncingBall
+from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.trust import measures as trust
 from tests.cases import dynamics
 
@@ -22,7 +23,15 @@ def test_every_measure_tells_a_right_twin_from_a_wrong_one():
     assert right["coverage"] > 0.8 > 0.1 > wrong["coverage"]
     for name in ("strict_error", "impact_error_steps", "energy_drift"):
         assert right[name] < 0.01 < wrong[name]
-    assert right["jacobian_error"] <= wrong["jacobian_error"]
+
+
+def test_jacobian_error_tells_a_right_twin_from_a_wrong_one():
+    twin, data = dynamics("NeuroPendulum-v0"), survey("Pendulum", {}, 300, 5, 100)
+    right, wrong = (
+        trust.against_truth(twin, Pendulum.build(**physics), data)["jacobian_error"]
+        for physics in ({}, {"mass": [1, 1, 3]})
+    )
+    assert right < 1e-3 < 0.05 < wrong
 
 
 def test_no_change_scores_one_and_the_truth_zero():

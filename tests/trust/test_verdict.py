@@ -8,11 +8,11 @@ import pytest
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.identification.models import MODELS
+from neuroenvs.identification.trial import whole
 from neuroenvs.spaces import Spec
-from neuroenvs.training.models import MODELS
 from neuroenvs.trust import accuracy, identifiability, plausibility, sensors
 from neuroenvs.trust.evidence import Evidence
-from neuroenvs.trust.trial import whole
 from neuroenvs.trust.verdict import CHECKS, CHECKS_OF_A_FIT
 from tests import plants
 from tests.cases import LOG_TWIN, dynamics
@@ -178,7 +178,7 @@ def test_late_motor_has_a_small_stored_error_and_a_word_on_clocks(steps, verdict
     twin = neuroenvs.fit(recording(plant), progress=False)
     assert twin.card.errors["strict"] < 0.01
     assert twin.verdict == verdict
-    assert f"({steps * DT:g} s) late" in " ".join(twin.reasons).replace("one step", "(0.02 s)")
+    assert (f"({steps * DT:g} s) late" in " ".join(twin.reasons)) == (steps > 1)
 
 
 def test_evaluate_takes_data_an_id_or_an_env(twin):

@@ -59,7 +59,7 @@ def test_parameters_stay_while_the_system_stands_still():
     found = []
     for t in range(900):  # The torques do not explain the pose, so it has to adapt first.
         tracker.update([0.3, 0, 0] + NOISE * rng.normal(size=3), [6, 0, 0])
-        found += [tracker.model.parameters] * (t % 450 == 449)
+        found += [tracker.model.vector] * (t % 450 == 449)
     np.testing.assert_array_equal(*found)
     assert not tracker.mismatch
 
@@ -74,13 +74,15 @@ def test_every_kind_follows_its_own_run_and_survives_nonsense(path, adapt):
     truth, seen = twin.rollout(rows[0], actions), spec.space.positions.stop or spec.bare
     tracker, size = twin.tracker(adapt), np.ptp(truth[:, :seen], axis=0).max()
     for t, x in enumerate(truth):
-        reading = x[:seen] + (np.nan if t == len(truth) - 1 else 0)
+        reading = x[:seen] + (np.nan if t >= len(truth) - 3 else 0)
         found = tracker.update(reading, actions[max(0, t - 1)])
-    np.testing.assert_allclose(found[:seen], x[:seen], atol=0.02 * size)
+    missed, moved = (np.abs(other[:seen] - x[:seen]).max() for other in (found, truth[-4]))
+    assert missed < min(0.02 * size, 0.5 * moved) + 1e-6  # Holding the last reading would not do.
     for _ in range(20 * (not spec.free_base)):
         wild = rng.choice([np.nan, np.inf, 1e200, 0, 5], seen)
         assert np.isfinite(tracker.update(wild, actions[0])).all()
-    np.testing.assert_allclose(tracker.twin.parameters, tracker.model.parameters)
+    x, u = truth[:5], actions[:5]
+    np.testing.assert_allclose(tracker.twin.step(x, u), tracker.model.step(x, u))
 
 
 def test_bad_arguments_are_named():

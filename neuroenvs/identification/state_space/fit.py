@@ -1,0 +1,323 @@
+"""The stages that fit a state-space twin: the best linear model, then a network that grows."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import Array, spread
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.identification.errors import free_run_errors
+from neuroenvs.identification.job import Job
+from neuroenvs.identification.refinement import descended
+from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.solver import CAUTIOUS
+from neuroenvs.identification.splits import Gapped
+from neuroenvs.identification.state_space.growth import (
+    confined,
+    rescaled,
+    with_more_state,
+    with_more_units,
+    with_past_actions,
+    with_stops,
+)
+from neuroenvs.identification.state_space.levels import (
+    LEVEL_GAIN,
+    REST,
+    Levels,
+    at_rest,
+    left_over,
+    pinned,
+)
+from neuroenvs.identification.state_space.subspace import Subspace, fitted_by, regression, spanning
+from neuroenvs.identification.state_space.unknowns import NetworkShooting
+from neuroenvs.identification.trial import Trial
+from neuroenvs.spaces import Spec
+from neuroenvs.twins.state_space import StateSpaceTwin
+
+
+class _Scored(NamedTuple):
+    """A model of the measured entries, and its error.
+
+    That is the geometric mean of the errors of free runs on the validation data, which may be too
+    few to judge by, and on the training data.
+    """
+
+    shooting: NetworkShooting
+    error: float
+
+    def beats(self, other: "_Scored") -> bool:
+        return self.error < SETTINGS.growth_gain * other.error
+
+    def or_else(self, simpler: "_Scored | None") -> "_Scored":
+        """This one if it clearly beats the other."""
+        return self if simpler is None or self.beats(simpler) else simpler
+
+    @property
+    def twin(self) -> StateSpaceTwin:
+        return self.shooting.twin
+
+    @property
+    def rescaled(self) -> StateSpaceTwin:
+        shooting, valid = self.shooting, self.shooting.windows.valid[:, 1:]
+        run = shooting.runner.states(shooting.starts, shooting.windows.held)
+        run = np.nan_to_num(run[..., self.twin.spec.space.unknown])
+        return rescaled(self.twin, run[:, 1:][valid], np.diff(run, axis=1)[valid])
+
+    @property
+    def finished(self) -> bool:
+        """Whether nothing but white noise is left to explain."""
+        return self.shooting.exact or self.shooting.worth > SETTINGS.only_noise
+
+
+def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
+    """The twin, and its last form that had not seen the validation data."""
+    search = _with_any_levels(_Search(job))
+    job = search.job
+    if isinstance(job.start, StateSpaceTwin):
+        job.progress.networks += bool(job.start.units)
+        found = search.fitted(search.inner(job.start), search.iterations)
+    else:
+        found = search.grown(search.linear())
+    validated = search.lengthened(found)
+    job.progress.stage("refining on all the data")
+    whole = search.shooting(
+        validated.twin, job.gapped[0], validated.shooting.windows.length, SETTINGS.final_steps
+    )
+    final = search.scored(descended(job, whole, SETTINGS.final_iterations[search.scarce]))
+    kept = final if final.error < SETTINGS.long_allowance * validated.error else validated
+    return search.published(kept.twin), search.published(validated.twin)
+
+
+def _with_any_levels(plain: "_Search") -> "_Search":
+    """The search on deviations from each run's level, if those suit a low order better.
+
+    At a high order, a pole near 1 can stand in for a level, and then settles anywhere.
+    """
+    job, levels = plain.job, Levels.of(plain.job, plain.spec.states)
+    kept = isinstance(job.start, StateSpaceTwin) and bool(job.start.levels)
+    if not kept and (job.start or job.spec.angles or not job.spec.actions or not levels.possible):
+        return plain
+    job.progress.stage("comparing the levels of the runs")
+    levelled = _Search(levels.removed(job), levels)
+    better = kept or levelled.low_order_error() < LEVEL_GAIN * plain.low_order_error()
+    return levelled if better else plain
+
+
+@dataclass(frozen=True)
+class _Search:
+    job: Job
+    levels: Levels | None = None  # That have been removed from the job's data.
+
+    @cached_property
+    def derived(self) -> bool:
+        """Whether the state has velocities that no sensor gave."""
+        if isinstance(self.job.start, StateSpaceTwin):
+            return self.job.start.derived
+        return bool(self.job.spec.coordinates and self.job.data.origin.derived_velocities)
+
+    @cached_property
+    def scarce(self) -> bool:
+        """Whether all the data fits in one window. Training is then quick, and chance matters."""
+        return self.job.gapped[0].whole.steps <= SETTINGS.state_windows[2]
+
+    @cached_property
+    def spec(self) -> Spec:
+        """That of the measured entries alone."""
+        spec = self.job.spec
+        return Spec(
+            spec.bare - self.derived * spec.coordinates, spec.actions, spec.dt, 0, spec.angles
+        )
+
+    def measured(self, data: Trajectories) -> Trajectories:
+        return replace(data, states=[x[:, : self.spec.states] for x in data.states])
+
+    def shooting(
+        self,
+        twin: StateSpaceTwin,
+        data: Gapped,
+        length: int,
+        steps: int = SETTINGS.search_steps,
+    ) -> NetworkShooting:
+        """Runs that begin at rest are taken whole, since later starts could hide their levels."""
+        windows = data.windows(SETTINGS.state_windows[2] if self.levels else length)
+        windows = replace(windows, states=windows.states[..., : self.spec.states])
+        windows = windows.at_most(int(steps / windows.valid.mean()))
+        found = NetworkShooting.of(twin, windows, np.ones(twin.spec.bare))
+        return pinned(found, at_rest(windows)) if self.levels else found
+
+    def scored(self, shooting: NetworkShooting) -> _Scored:
+        """The sensors' noise is taken to be what changes from one error to the next."""
+        valid = shooting.windows.valid
+        changes = np.diff(shooting.errors, axis=1)[valid[:, 1:] & valid[:, :-1]]
+        noise = np.maximum(changes.std(axis=0) / np.sqrt(2), SETTINGS.precision * shooting.motion)
+        twin = replace(shooting.twin, card=replace(shooting.twin.card, noise=noise))
+        unseen = free_run_errors(twin, self.job.data, self.job.spans, self.spec.states)
+        scales = np.ptp(twin.card.state_range, axis=0) + noise
+        sides = (errors / scales for errors in (unseen, shooting.errors[valid]))
+        error = np.prod([np.square(errors).mean() for errors in sides]) ** 0.25
+        if self.levels:
+            error = np.hypot(error, np.abs(left_over(shooting) / scales).max())
+        return _Scored(replace(shooting, twin=twin), float(np.nan_to_num(error, nan=np.inf)))
+
+    def trained(self, shooting: NetworkShooting, iterations: int) -> _Scored:
+        """Take steps in rounds, while they gain on the training and on the validation data."""
+        best, stale = self.scored(shooting), 0
+        for _ in range(0, iterations, SETTINGS.round_iterations):
+            before, shooting = shooting, descended(self.job, shooting, SETTINGS.round_iterations)
+            found = self.scored(shooting)
+            stale = 0 if found.error < SETTINGS.round_gain * best.error else stale + 1
+            best = found if found.error < SETTINGS.overfit * best.error else best
+            settled = before.loss(shooting) > SETTINGS.round_gain**2 * before.loss(before)
+            if (stale and settled) or stale >= SETTINGS.patience or shooting.exact:
+                break
+        return best
+
+    def fitted(self, twin: StateSpaceTwin, iterations: int) -> _Scored:
+        """Train on the usual windows, and by way of short ones, as long ones can hide the way."""
+        data, (short, usual, longest) = self.job.gapped[1], SETTINGS.state_windows
+        usual = longest if self.scarce else usual
+        direct = self.trained(self.shooting(twin, data, usual), iterations)
+        if self.levels or direct.finished or direct.shooting.error < SETTINGS.tracking_error:
+            return direct
+        brief = descended(
+            self.job, self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)
+        )
+        other = self.trained(self.shooting(brief.twin, data, usual), iterations)
+        return other if other.error < direct.error else direct
+
+    def linear(self) -> list[_Scored]:
+        """Linear models of rising order, each of which clearly beats the one before."""
+        self.job.progress.stage("finding the best linear model")
+        subspace, found = Subspace(self.measured(self.job.training)), list[_Scored]()
+        outputs = np.concatenate(self.measured(self.job.data).states)
+        for latent in range(min(SETTINGS.most_latent + 1, (subspace.lags - 1) * self.spec.states)):
+            twins = (subspace.twin(self.spec, latent, late) for late in sorted({0, subspace.delay}))
+            fits = [self.fitted(with_stops(t, outputs), SETTINGS.linear_iterations) for t in twins]
+            best = fits[-1].or_else(fits[0])
+            if not found or best.beats(found[-1]):
+                found.append(self.kept(best))
+            if found[-1].finished or latent >= found[-1].twin.spec.latent + SETTINGS.orders_ahead:
+                break
+        return found
+
+    def low_order_error(self) -> float:
+        """That of runs from their first row, by a linear model with up to one hidden entry."""
+        subspace, errors = Subspace(self.measured(self.job.training)), []
+        for latent in range(2):
+            shooting = self.shooting(
+                subspace.twin(self.spec, latent, 0), self.job.gapped[1], SETTINGS.state_windows[2]
+            )
+            if not self.levels:
+                rows = [x[0, : self.spec.states] for x in self.job.gapped[1].whole.states]
+                firsts = (shooting.windows.states[:, :1] == rows).all(axis=2).any(axis=1)
+                shooting = pinned(shooting, firsts)
+            shooting = descended(self.job, shooting, 2 * SETTINGS.linear_iterations)
+            counted = shooting.windows.valid[:, REST * bool(self.levels) :]
+            errors.append(np.square(shooting.errors[:, -counted.shape[1] :][counted]).mean() ** 0.5)
+        return float(min(errors))
+
+    def nonlinear(self, linear: list[_Scored]) -> _Scored:
+        """The best of them with a network. A high order may only have stood in for that."""
+        job, best = self.job, None
+        job.progress.networks += 1
+        job.progress.stage("training the network")
+        for start in linear:
+            found = self.fitted(with_more_units(start.rescaled, job.rng), self.iterations)
+            if (best := found.or_else(best)).finished:
+                break
+        assert best is not None
+        chosen = next(each for each in linear if each.twin.spec == best.twin.spec).rescaled
+        for _ in range(SETTINGS.restarts * (self.scarce and not best.finished)):
+            found = self.fitted(with_more_units(chosen, job.rng), self.iterations)
+            best = found if found.error < best.error else best
+        return best
+
+    @property
+    def iterations(self) -> int:
+        return 10 * self.job.epochs if self.job.epochs else SETTINGS.network_iterations
+
+    def grown(self, linear: list[_Scored]) -> _Scored:
+        """Add hidden entries, units and past actions by turns, for as long as one of them gains."""
+        if linear[-1].finished:
+            return linear[-1]
+        current = self.nonlinear(linear)
+        moves = deque([with_more_state, with_more_units, with_past_actions])
+        failures = len(moves) * self.hopeless(current.or_else(linear[-1]))
+        while failures < len(moves) and not current.finished:
+            self.kept(current.or_else(linear[-1]))
+            twin, failures = moves[0](current.twin, self.job.rng), failures + 1
+            moves.rotate(-1)
+            fits = (
+                twin.units <= SETTINGS.state_units[1] and twin.spec.latent <= SETTINGS.most_latent
+            )
+            if fits and twin.equation != current.twin.equation:
+                self.job.progress.stage(f"training {twin.contents}")
+                added = twin.spec.latent - current.twin.spec.latent
+                starts = np.pad(current.shooting.starts, ((0, 0), (0, added)))
+                larger = replace(current.shooting, twin=twin, starts=starts, damping=CAUTIOUS)
+                if (found := self.trained(larger, self.iterations)).beats(current):
+                    current, failures = found, 0
+        return self.kept(current.or_else(linear[-1]))
+
+    def hopeless(self, found: _Scored) -> bool:
+        """Whether it is so far behind another kind of model that growing would not catch up."""
+        if np.isinf((job := self.job).rival) or self.levels:
+            return False
+        twin = self.published(found.twin)
+        unseen = Trial.of(twin, job.data, job.spans, job.horizon, twin.card.noise)
+        return unseen.worst > SETTINGS.far_behind * job.rival
+
+    def lengthened(self, best: _Scored) -> _Scored:
+        """Train on the longest windows, in which slow drift shows, unless that loses track."""
+        self.job.progress.stage("training on long windows")
+        longer = self.shooting(best.twin, self.job.gapped[1], SETTINGS.state_windows[2])
+        found = self.trained(longer, SETTINGS.linear_iterations)
+        return self.kept(found) if found.error < SETTINGS.long_allowance * best.error else best
+
+    def kept(self, best: _Scored) -> _Scored:
+        """Make this what an interrupted fit returns."""
+        self.job.progress.best = self.published(best.twin)
+        return best
+
+    def inner(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+        """Undo `published`, with limits that suit this data."""
+        n, past, latent = self.spec.states, twin.spec.space.past, len(twin.guess)
+        spec = replace(self.spec, states=n + past + latent, latent=latent, past=past)
+        data = self.measured(self.job.data)
+        return with_stops(spanning(data, spec, twin.network), np.concatenate(data.states))
+
+    def published(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+        """The twin of the data's whole bare state, from which it guesses its hidden entries."""
+        job, inner, length = self.job, twin.spec, SETTINGS.state_windows[1]
+        windows = Windows.of(job.training, length).at_most(SETTINGS.search_steps)
+        shooting = NetworkShooting.of(
+            twin, replace(windows, states=windows.states[..., : inner.bare]), np.ones(inner.bare)
+        )
+        states = shooting.runner.states(shooting.starts, windows.held)[windows.valid]
+        bare, hidden = windows.states[windows.valid], np.nan_to_num(states[:, inner.space.latents])
+        doubt = np.maximum(spread(hidden - fitted_by(bare, hidden)), SETTINGS.least_doubt)
+        spec = replace(
+            job.spec,
+            states=job.spec.bare + inner.past + inner.latent,
+            signals=0,
+            latent=inner.latent,
+            past=0 if job.spec.coordinates else inner.past,
+        )
+        noise: Array | None = twin.card.noise
+        if self.derived and noise is not None:
+            noise = np.append(noise, noise / spec.dt)
+        guess = np.column_stack([regression(bare, hidden), doubt])
+        if self.levels and inner.latent:  # A bare state at its level is one at rest.
+            runs = self.shooting(twin, job.gapped[1], REST)
+            run = runs.runner.states(runs.starts, runs.windows.held)[at_rest(runs.windows).argmax()]
+            still = run[REST, inner.space.latents]
+            guess[:, :-2], guess[:, -2] = np.linalg.lstsq(bare, hidden - still)[0].T, still
+        card = replace(twin.card, noise=noise, state_range=np.stack([bare.min(0), bare.max(0)]))
+        if twin.units:  # A network's units grow without bound, also where no data holds them.
+            twin = confined(twin, np.hstack([bare[:, : inner.bare], hidden]))
+        twin = replace(twin, spec=spec, guess=guess, derived=self.derived, card=card)
+        return self.levels.added(twin) if self.levels else twin

@@ -1,0 +1,1 @@
+"""Fitting a mechanism that is a sum of terms."""

@@ -1,0 +1,81 @@
+"""A tree's geometry for one fit: from the robot file if that suits the data, else from a search."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.identification.job import Job, NoFitError
+from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.trees.geometry import Search
+from neuroenvs.identification.trees.projection import Guess
+from neuroenvs.identification.trees.samples import Samples
+from neuroenvs.mechanics.tree import Tree
+from neuroenvs.twins.tree import TreeTwin
+
+
+def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
+    """The geometry, and the robot file's tree if the geometry is its own."""
+    job.progress.stage("finding the axes")
+    n, m = job.spec.coordinates, job.spec.actions
+    search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
+    used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
+    motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
+    if isinstance(job.start, TreeTwin):
+        return _kept(search, job.start.tree), None
+    if job.robot is not None:
+        return _checked(search, job.robot, tuple(motors))
+
+    found = search.run(tuple(motors), m < n, SETTINGS.no_tree if job.optional else np.inf)
+    if n > 1 and np.median(found.errors) > SETTINGS.file_error:
+        _check_order(job, samples, found)
+    if job.optional and np.median(found.errors) > SETTINGS.no_tree:
+        raise NoFitError("no rigid tree explains the forces")
+    if job.optional and n <= SETTINGS.tree_first_above and _is_planar(found.tree):
+        raise NoFitError("a planar chain is a sum of terms, which has been tried")
+    return found, None
+
+
+def _kept(search: Search, tree: Tree) -> Guess:
+    """An older twin's geometry, unless more data shows that its joints hang together otherwise."""
+    if tree.names:  # It is a robot file's.
+        return search.guess(tree)
+    search.best = search.guess(tree).polished(SETTINGS.search_iterations)
+    found = search.run(tree.motors, movable=False)
+    same = (found.tree.parents, found.tree.slides) == (tree.parents, tree.slides)
+    return search.guess(tree) if same else found
+
+
+def _checked(search: Search, robot: Tree, motors: tuple[int, ...]) -> tuple[Guess, Tree | None]:
+    stated = search.placed(robot, motors)
+    if np.median(stated.errors) < SETTINGS.file_error:
+        return stated, robot
+    search.best = stated.polished(SETTINGS.search_iterations)
+    found = search.run(stated.tree.motors, movable=False)
+    if not _far_better(found, stated):
+        return stated, robot
+    warnings.warn(
+        "the robot file's geometry does not fit the data, so it was learned instead: check the "
+        "order, the signs and the zeros of the position columns, and how the base is mounted",
+        stacklevel=2,
+    )
+    return replace(found, tree=replace(found.tree, names=(), limits=robot.limits)), None
+
+
+def _check_order(job: Job, samples: Samples, found: Guess) -> None:
+    """Say so if a chain from the last column to the first fits far better."""
+    turned = Samples(samples.motion[:, ::-1], samples.actions, samples.signs[:, ::-1])
+    angles = tuple(len(found.tree) - 1 - i for i in job.spec.angles)
+    search = Search(turned, angles, job.rng, job.progress.advance)
+    if _far_better(search.started(found.tree.motors[::-1]), found):
+        message = "the positions fit a mechanism far better in reverse: give them from base to tip"
+        warnings.warn(message, stacklevel=2)
+
+
+def _far_better(guess: Guess, other: Guess) -> bool:
+    return bool(other.loss - guess.loss > len(guess.tree) * np.log(SETTINGS.wrong_file))
+
+
+def _is_planar(tree: Tree) -> bool:
+    across = np.linalg.norm(np.cross(tree["axes"], tree["axes"][0]), axis=1)
+    return not any(tree.slides) and bool(across.max() < SETTINGS.parallel)

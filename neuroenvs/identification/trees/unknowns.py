@@ -1,0 +1,102 @@
+"""The unknowns of a rigid tree, under its prior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from neuroenvs.arrays import Array, thinned
+from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.jacobians import ChainedRunner
+from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.solver import Quadratic
+from neuroenvs.identification.trees.prior import Prior
+from neuroenvs.identification.trees.regression import Regression
+from neuroenvs.identification.trees.samples import floored
+from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.twins.tree import TreeTwin
+
+_LEAST_DAMPING = 1e-9  # Many combinations of inertias have no effect at all.
+
+
+@dataclass(frozen=True)
+class TreeShooting(MultipleShooting[TreeTwin]):
+    """The unknowns are the `prior`'s free values.
+
+    Where a tree misses part of the forces, long predictions gain from a heavier and more sluggish
+    one than the truth. An `anchor` then holds the tree to the forces, and counts for more.
+    """
+
+    prior: Prior
+    anchor: Regression | None = None
+
+    @cached_property
+    def runner(self) -> ChainedRunner:
+        return ChainedRunner(self.twin, TreeTwin.FIRST + np.flatnonzero(self.prior.free))
+
+    def shifted(self, change: Array) -> TreeTwin:
+        twin = replace(self.twin, tree=self.prior.moved(self.twin.tree, change))
+        if not np.isfinite(self.prior.loss(twin.tree)):
+            return self.twin
+        return softened(twin, self.starts, self.windows.actions[:, 0])
+
+    @cached_property
+    def _worth(self) -> float:
+        """The `worth` of an error, but no more than leaves an anchor the larger say."""
+        if self.anchor is None:
+            return self.worth
+        count = SETTINGS.anchored_share * self.anchor.worth * self.anchor.residuals.size
+        return min(self.worth, count / (self.mask * self.measured).sum())
+
+    @cached_property
+    def _forces(self) -> Regression | None:
+        return self.anchor and replace(self.anchor, tree=self.twin.tree, prior=self.prior)
+
+    @cached_property
+    def _own(self) -> tuple[Quadratic, Array]:
+        (hessian, gradient), shifts = self.linearised(self.runner, len(self.runner.places))
+        return Quadratic(self._worth * hessian, self._worth * gradient), shifts
+
+    @cached_property
+    def system(self) -> tuple[Quadratic, Array]:
+        return self.problem.plus(self.prior.expansion(self.twin.tree)), self._own[1]
+
+    @property
+    def problem(self) -> Quadratic:
+        """The data's part of the loss, linearised."""
+        return self._own[0].plus(self._forces.problem) if self._forces else self._own[0]
+
+    def strays_from(self, start: Regression) -> bool:
+        """Whether it has traded the forces for errors that are still more than noise."""
+        growth = np.log(replace(start, tree=self.twin.tree).deviation / start.deviation).mean()
+        unexplained = self.error > SETTINGS.good_enough and self._worth < SETTINGS.white
+        return bool(unexplained and np.exp(growth) > SETTINGS.force_growth)
+
+    def settled(self, before: MultipleShooting[TreeTwin]) -> bool:
+        gain = before.losses(before.deviation).sum() - self.losses(before.deviation).sum()
+        return bool(self._worth / 2 * gain < SETTINGS.tree_gain) or self.exact
+
+    def descent(self, damping: float) -> Array:
+        return self.prior.step(self.twin.tree, self.system[0], max(damping, _LEAST_DAMPING))
+
+    def loss(self, other: Self) -> float:
+        own = self._worth * super().loss(other)
+        if other._forces and self._forces:
+            return own + 2 * other._forces.loss(self._forces)
+        return own + 2 * self.prior.loss(other.twin.tree)
+
+
+def softened(twin: TreeTwin, states: Array, actions: Array) -> TreeTwin:
+    """The twin with no friction so sharp, for its inertia, that a step would need many substeps."""
+    tree, masses = twin.tree, mass_matrices(twin, thinned(states, 8))
+    assert masses is not None
+    inertia = 1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).max(axis=0)
+    time = twin.dt / SETTINGS.stiffest
+    motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
+    dry, speeds = tree["dry"] + tree["load"] * motors, states[:, twin.spec.space.velocities]
+    widest = np.maximum(tree["widths"], 2 * SETTINGS.dry_width * floored(speeds.std(axis=0)))
+    added = np.maximum(np.maximum(tree["viscous"], dry / widest) * time - inertia, 0)
+    least = dry * time / (inertia + added)
+    changes = {"rotor": tree["rotor"] + added, "widths": np.maximum(tree["widths"], least)}
+    return replace(twin, tree=tree.changed(**changes))

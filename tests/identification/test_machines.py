@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from tests.cases import fit
+from tests.exports.test_c import assert_agrees, compiled
 from tests.plants import ode
 
 GAIN, LAGS = 0.6, np.exp(-1 / np.array([40.0, 6.0]))
@@ -43,12 +44,25 @@ def test_a_level_is_saved_exported_and_planned_with(heater, tmp_path):
     np.testing.assert_array_equal(neuroenvs.load(tmp_path / "heater.safetensors").step(x, u), after)
     np.testing.assert_allclose(neuroenvs.as_casadi(heater)(x.T, u.T).full().T, after, atol=1e-8)
     np.testing.assert_allclose(neuroenvs.as_torch(heater)(*map(torch.tensor, (x, u))), after)
+    assert_agrees(heater, compiled(heater, tmp_path), x, u)
     assert "its run's level" in heater.equations()
+    drawn = heater.with_parameters({k: v[0] for k, v in heater.sample_parameters(1).items()})
+    assert 0 < np.abs(drawn.step(x, u) - after)[:, 0].max() < 0.1
 
     agent, power = MPCAgent(gym.make("NeuroTwin-v0", twin=heater, target=[50.0])), [0.0]
     for _ in range(150):
         power.insert(-1, agent.control(heated(24.0, power)[-1:])[0])
     assert heated(24.0, power)[-1] == pytest.approx(50, abs=0.5)
+
+
+def test_runs_that_start_apart_and_settle_alike_get_no_level():
+    rng, logs = np.random.default_rng(0), []
+    for start in (18, 21, 25):
+        power = rng.uniform(0, 100, 25).repeat(12)
+        settling = (start - 21) * LAGS[0] ** np.arange(300) + rng.normal(0, 0.05, 300)
+        logs.append(pd.DataFrame({"T": heated(21, power) + settling, "Q": power}))
+    twin = fit(neuroenvs.read_log(logs, outputs="T", actions="Q", dt=1, time=None))
+    assert twin.rollout([25.0], np.zeros((600, 1)))[-1, 0] == pytest.approx(21, abs=0.3)
 
 
 def test_a_propeller_arm_under_slow_feedback_gets_its_lag_and_its_quadratic_thrust():

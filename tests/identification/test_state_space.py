@@ -14,6 +14,9 @@ import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
 from neuroenvs.identification.state_space import growth
 from neuroenvs.identification.state_space.unknowns import NetworkShooting
+from neuroenvs.identification.trial import whole
+from neuroenvs.trust.evidence import Evidence
+from neuroenvs.trust.plausibility import steady_state
 from tests import hidden_plants
 from tests.cases import fit
 from tests.exports.test_c import assert_agrees, compiled
@@ -149,6 +152,14 @@ def test_interrupted_fit_returns_the_best_twin_so_far(tanks, monkeypatch):
     with pytest.warns(UserWarning, match="interrupted"):
         twin = fit(tanks.data(np.random.default_rng(1), "outputs"))
     assert hidden_plants.free_run_error(twin, tanks, np.random.default_rng(2)) < 0.3
+
+
+def test_a_twin_that_settles_far_from_its_data_when_idle_is_doubted():
+    twin = fit(data := linear_log([0.9], steps=400))
+    name = "network.bias0[0]"
+    sunk = twin.with_parameters({name: twin.parameters[name] - 3})
+    found = [[*steady_state(Evidence(each, data, whole(data)))] for each in (twin, sunk)]
+    assert [len(findings) for findings in found] == [0, 1]
 
 
 def test_diverged_training_shows_in_the_verdict(monkeypatch):

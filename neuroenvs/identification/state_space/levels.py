@@ -31,22 +31,26 @@ _WIDTH = 4.0, 0.25  # In which a reading may be a level: in their deviations, or
 
 @dataclass(frozen=True)
 class Levels:
-    """The first readings (runs, outputs) of a recording's runs, and the range of each output."""
+    """The runs' first readings (runs, outputs), and each output's range and noise."""
 
     first: Array
     ranges: Array
+    noise: Array
 
     @classmethod
     def of(cls, job: Job, seen: int) -> Self:
         """Those of the job's recording, whose first `seen` entries are outputs."""
         runs = [x[:, :seen] for x in job.gapped[0].whole.states]
-        return cls(np.array([x[0] for x in runs]), np.ptp(np.concatenate(runs), axis=0) + 1e-12)
+        rows = np.concatenate(runs)
+        noise = np.abs(np.diff(rows, 2, axis=0)).mean(axis=0) / 2  # For white noise, its deviation.
+        return cls(np.array([x[0] for x in runs]), np.ptp(rows, axis=0) + 1e-12, noise)
 
     @property
     def possible(self) -> bool:
-        """Whether the runs start near each other, but not all at one value."""
-        shares = self.first.std(axis=0) / self.ranges
-        return bool(_DISTINCT[0] < shares.max() < _DISTINCT[1])
+        """Whether the runs start near each other, but further apart than noise would put them."""
+        apart = self.first.std(axis=0)
+        distinct = apart > np.maximum(_DISTINCT[0] * self.ranges, 2 * self.noise)
+        return bool(distinct.any() and (apart < _DISTINCT[1] * self.ranges).all())
 
     def removed(self, job: Job) -> Job:
         """The job on the deviations from the levels."""

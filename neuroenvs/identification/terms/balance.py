@@ -101,6 +101,7 @@ def _score(job: Job, twin: LagrangianTwin) -> float:
 
 
 def _guesses(job: Job) -> Iterator[LagrangianTwin]:
+    """For each speed and kind of lag, the twin that balances where the actions hold it."""
     spec, (states, actions, _) = job.spec, job.training.transitions()
     n, varied = spec.coordinates, np.flatnonzero(spread(actions) == actions.std(axis=0)).tolist()
     sizes, seconds = np.sqrt(np.square(actions).mean(axis=0)), job.horizon * spec.dt
@@ -108,12 +109,10 @@ def _guesses(job: Job) -> Iterator[LagrangianTwin]:
         own = {"time_constant": _LAG * seconds, "bend": 0.5, "reverse": 0.5}
         hidden: dict[Element, Array] = {}
         acting = actions.copy()
-        for lag in [kind(entry=j) for j in varied] if kind else []:
-            j = lag.entry
-            hidden[lag] = lag.values(spread(actions)[j], actions[:, j].mean(), size=sizes[j], **own)
-            acting[:, j] = lag.acting(
-                casadi.DM(actions[:, j]), lag.unpacked(hidden[lag].tolist())[0]
-            ).nonzeros()
+        for j, lag in [(j, kind(entry=j)) for j in varied] if kind else []:
+            u = actions[:, j]
+            hidden[lag] = values = lag.values(u.std(), u.mean(), size=sizes[j], **own)
+            acting[:, j] = lag.acting(casadi.DM(u), lag.unpacked(values.tolist())[0]).nonzeros()
         columns = np.column_stack([acting[:, varied], np.ones(len(actions))])
         rate, terms = swing / seconds, dict[Term, float]()
         for i, (q, v) in enumerate(zip(*np.split(states.T, 2), strict=True)):
@@ -132,6 +131,6 @@ def _guesses(job: Job) -> Iterator[LagrangianTwin]:
                 dry: _DRY * rate**2 * restoring.std(),
             }
             terms |= {Term(INPUT, "1", along, j): g for j, g in zip(varied, gains, strict=True)}
-        values = np.array([*terms.values()])
-        twin = LagrangianTwin(spec, (*terms,), values, tolerance=SETTINGS.coarsest_tolerance)
+        found = np.array([*terms.values()])
+        twin = LagrangianTwin(spec, (*terms,), found, tolerance=SETTINGS.coarsest_tolerance)
         yield with_hidden(twin, hidden)

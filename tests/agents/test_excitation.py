@@ -31,7 +31,7 @@ def test_designed_motion_pins_the_parameters_down_better_than_random_actions():
     doubts = []
     for actions in (designed, rng.uniform(-5, 5, designed.shape)):
         states = twin.rollout(np.zeros(6), actions)
-        others = (twin.nudged(index, 1.001) for index in twin.coefficient_names)
+        others = (twin.with_parameters({k: 1.001 * v}) for k, v in twin.parameters.items())
         slopes = np.array(
             [(other.step(states[:-1], actions) - states[1:]).ravel() for other in others]
         )

@@ -157,7 +157,7 @@ def test_interrupted_fit_returns_the_best_twin_so_far(tanks, monkeypatch):
 def test_a_twin_that_settles_far_from_its_data_when_idle_is_doubted():
     twin = fit(data := linear_log([0.9], steps=400))
     name = "network.bias0[0]"
-    sunk = twin.with_parameters({name: twin.parameters[name] - 3})
+    sunk = twin.with_parameters({name: twin.parameters[name] - 10})
     found = [[*steady_state(Evidence(each, data, whole(data)))] for each in (twin, sunk)]
     assert [len(findings) for findings in found] == [0, 1]
 

@@ -10,7 +10,9 @@ from neuroenvs.twins.twin import Twin
 
 
 def _percent(share: float | None) -> str:
-    return "not finite" if share is None else f"{100 * share:.3g}%"
+    if share is None:
+        return "not finite"
+    return f"{share:.0%}" if 1 <= share < 1000 else f"{100 * share:.3g}%"
 
 
 def _number(value: float | None) -> str:

@@ -37,7 +37,7 @@ class GuidedController(Controller):
         else:
             equation = Unguided(replace(twin.spec, signals=3), twin.equation)
             own = {"prize": [twin.card.original.prize], "discount": [_DISCOUNT]}
-            super().__init__(replace(settings, model=Variant(equation, twin.values | own)))
+            super().__init__(replace(settings, model=Variant(equation, twin.values | own, twin)))
 
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
         now = now._replace(model=self.settings.model)

@@ -25,10 +25,15 @@ _MOST_MEMBERS = 16
 
 @dataclass(frozen=True, eq=False)
 class Variant(SymbolicDynamics):
-    """Another equation on a clone's values."""
+    """Another equation on a clone's values, which holds where the clone does."""
 
     form: Equation
     given: dict[str, Any]
+    clone: Twin
+
+    @cached_property
+    def domain(self) -> Array:
+        return self.clone.domain
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
@@ -78,14 +83,13 @@ class EnsembleTwin(Twin, SymbolicDynamics):
     def noisy(self) -> SymbolicDynamics:
         """Its step with the learned spread. Normal draws follow the actions."""
         spec = replace(self.spec, actions=self.spec.actions + self.spec.states + REWARDS + 1)
-        return Variant(replace(self.equation, spec=spec, noisy=True), self.values)
+        return Variant(replace(self.equation, spec=spec, noisy=True), self.values, self)
 
     @cached_property
     def guided(self) -> SymbolicDynamics:
         """Its step under its policy."""
         equation = Guided(replace(self.spec, signals=3), self.equation, self.policy.control)
-        vars(guided := Variant(equation, self.values | self.policy.values))["domain"] = self.domain
-        return guided
+        return Variant(equation, self.values | self.policy.values, self)
 
     @property
     def contents(self) -> str:

@@ -8,10 +8,9 @@ import numpy as np
 from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.agents.problem import Problem, Solution
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.ensemble import Unguided
 from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.tasks.objective import Objective
-from neuroenvs.twins.ensemble import Variant
+from neuroenvs.twins.clones import guided
 from neuroenvs.twins.policy import Policy
 
 _STEPS, _STEPS_WITH_NO_VALUE = 8, 50
@@ -33,11 +32,9 @@ class GuidedController(Controller):
         if self._policy:
             bounds = np.outer([-_REACH, _REACH], self._policy.deviation)
             nudges = replace(settings.limits, actions=bounds, rate=None)
-            super().__init__(replace(settings, model=twin.guided, limits=nudges))
+            super().__init__(replace(settings, model=guided(twin), limits=nudges))
         else:
-            equation = Unguided(replace(twin.spec, signals=3), twin.equation)
-            own = {"prize": [twin.card.original.prize], "discount": [_DISCOUNT]}
-            super().__init__(replace(settings, model=Variant(equation, twin.values | own, twin)))
+            super().__init__(replace(settings, model=guided(twin, _DISCOUNT)))
 
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
         now = now._replace(model=self.settings.model)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.twins.adaptation import Adaptable
+from neuroenvs.estimation.adaptation import Adaptable
 
 WINDOW = 50
 """The steps of a prediction, in a fit and in use."""

@@ -7,7 +7,8 @@ import numpy as np
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.problem import Problem
 from neuroenvs.arrays import Array
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.twins.twin import Twin
 
 _CANDIDATES = 32
 _BANDWIDTH = 0.15  # Of the computed-torque controller, in radians a step.
@@ -19,7 +20,12 @@ def first_start(problem: Problem, goal: Array | None) -> Array:
     With no action an upright arm falls, and a planner seldom finds its way back from that.
     """
     model, spec, actions = problem.model, problem.model.spec, np.zeros(problem.bounds.shape[1:])
-    if goal is None or not isinstance(model, TreeTwin) or min(model.tree.motors) < 0:
+    if (
+        goal is None
+        or not isinstance(model, Twin)
+        or not isinstance(model.body, Tree)
+        or min(model.tree.motors) < 0
+    ):
         return actions
     from scipy.interpolate import CubicHermiteSpline  # Slow to import.
 

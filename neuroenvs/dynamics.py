@@ -5,11 +5,9 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 
 import copy
 import math
-import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -21,9 +19,10 @@ from neuroenvs.compiled import batch
 from neuroenvs.spaces import BASE, POSE_NAMES, TWIST_NAMES, Spec
 from neuroenvs.symbolic.equation import Equation, Layout
 from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
+from neuroenvs.threads import cores, together
 
 _ROUGH_TOLERANCE = 1e-3  # Of the integrator. Most steps then take one substep.
-_MOST_THREADS, _LEAST_FOR_A_THREAD = 4, 20_000  # The second is of entries to fill.
+_LEAST_FOR_A_THREAD = 20_000  # Entries to fill.
 _NUDGES = (1e-6, 1e-4)  # Of central differences, for first derivatives and for higher ones.
 
 
@@ -334,13 +333,9 @@ class SymbolicDynamics(Dynamics):
 
 def in_threads(fill: Callable[[slice], None], out: Array) -> None:
     """Fill the rows of a large array on several cores. The result does not depend on how many."""
-    count = min(_MOST_THREADS, os.cpu_count() or 1, len(out), out.size // _LEAST_FOR_A_THREAD)
-    if count < 2:
-        return fill(slice(None))
+    count = max(1, min(cores(), len(out), out.size // _LEAST_FOR_A_THREAD))
     edges = np.linspace(0, len(out), count + 1).astype(int)
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(fill, map(slice, edges[:-1], edges[1:])))
-    return None
+    together([partial(fill, rows) for rows in map(slice, edges[:-1], edges[1:])])
 
 
 def layout_of(values: dict[str, Any]) -> Layout:
@@ -363,7 +358,5 @@ def checked_model(model: Any) -> Dynamics:
 def symbolic(model: Any) -> SymbolicDynamics:
     """An argument that must have an equation."""
     if not isinstance(checked_model(model), SymbolicDynamics):
-        raise ValueError(
-            "its step is Python code, as that of a paper's baseline is, and no equation"
-        )
+        raise ValueError("its step is Python code, and no equation")
     return model

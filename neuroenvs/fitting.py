@@ -7,25 +7,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from neuroenvs import arrays
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
 from neuroenvs.identification.job import Job
-from neuroenvs.identification.models import MODELS, examined, suitable
-from neuroenvs.identification.optimisers import OPTIMISERS
-from neuroenvs.identification.progress import Progress, progress_bar
+from neuroenvs.identification.models import MODELS, OPTIMISERS, Candidate, examined, suitable
+from neuroenvs.identification.progress import Progress, Status, progress_bar
 from neuroenvs.identification.rehearsal import checked_start, remembered
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.identification.splits import Gapped, split
+from neuroenvs.identification.search import Choice, search, search_onward
+from neuroenvs.identification.splits import VALIDATION, Gapped, split
 from neuroenvs.identification.state_space.subspace import one_step_twin
 from neuroenvs.identification.trial import wanted_horizon
 from neuroenvs.identification.walls import with_found_contacts
 from neuroenvs.interrupts import interruptible
 from neuroenvs.robots.fitted import robot_for
-from neuroenvs.spaces import Spec
-from neuroenvs.trust.choice import Choice, choose, refine
 from neuroenvs.trust.finish import Finish
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.twin import Twin
@@ -42,7 +38,7 @@ def fit(
     robot: PathLike | None = None,
     start: Twin | None = None,
     seconds: float | None = None,
-    validation: float = SETTINGS.validation,
+    validation: float = VALIDATION,
     optimizer: str | None = None,
     epochs: int | None = None,
     device: str = "cpu",
@@ -57,7 +53,7 @@ def fit(
 
     Args:
         data: What to learn from.
-        model: "auto" tries the models that suit the data until one leaves only noise, and the
+        model: "auto" races the models that suit the data until one leaves only noise, and the
             last of `twin.reasons` says what it chose. docs/twins.md lists them all.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias, and
@@ -104,7 +100,10 @@ def fit(
     validation = arrays.between("validation", validation, 0.01, 0.5)
     optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
-    _check_device(device)
+    if str(device) != "cpu":
+        from neuroenvs.identification.networks.training import check_device  # It imports torch.
+
+        check_device(device)
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     horizon = wanted_horizon(data, spec.space)
@@ -112,7 +111,7 @@ def fit(
     if flat and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
-    steps, recorded = data.steps, (data, test, fitted)
+    steps, recorded, new = data.steps, (data, test, fitted), fitted
     if start:  # The verdict's stretches are all new, since `start` has seen the others.
         old = remembered(start, data, rng)
         places += [(len(data.actions) + e, 0, len(u)) for e, u in enumerate(old.actions)]
@@ -126,25 +125,29 @@ def fit(
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
         job = replace(job, horizon=horizon, optimizer=optimizer, epochs=epochs, device=str(device))
         job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
+        job = replace(job, recorded=new)
         finish = Finish(job, data, recorded, seed, steps, stated, explains=model == "auto")
         _run(finish, models, seconds, end)
     finish.twin.warn_if_unusable()
     return finish.twin
 
 
-def _run(finish: Finish, models: dict[str, Spec], seconds: float | None, end: float) -> None:
+def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, end: float) -> None:
     """Search and check, and keep time for the checks if all is to end at a monotonic time."""
-    job, report, choice = finish.job, finish.job.progress, None
-    report.deadline = end - min(_CHECKING_SHARE * (seconds or 0), _MOST_FOR_CHECKS)
-    with interruptible(seconds and report.deadline - time.monotonic()) as stop:
-        choice = (refine if job.start else choose)(job, models)
-        idle = {"optimizer": job.optimizer, "epochs": job.epochs, "device": job.device != "cpu"}
-        if not report.networks and (given := " or ".join(k for k, v in idle.items() if v)):
-            warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=3)
-    timed_out, report.deadline = stop.happened and time.monotonic() >= report.deadline, math.inf
+    job, status, choice = finish.job, finish.job.progress.status, None
+    status.deadline = deadline = end - min(_CHECKING_SHARE * (seconds or 0), _MOST_FOR_CHECKS)
+    try:
+        with interruptible(seconds and deadline - time.monotonic()) as stop:
+            choice = (search_onward if job.start else search)(job, models)
+    finally:
+        status.deadline = -math.inf  # That ends any trainer which still runs beside this thread.
+    idle = {"optimizer": job.optimizer, "epochs": job.epochs, "device": job.device != "cpu"}
+    if choice and not status.networks and (given := " or ".join(k for k, v in idle.items() if v)):
+        warnings.warn(f"no network was trained, so {given} did not apply", stacklevel=3)
+    timed_out = stop.happened and time.monotonic() >= deadline
     if choice and not stop.happened:
         with interruptible() as stop:
-            report.stage("checking the twin")
+            replace(job.progress, status=Status()).stage("checking the twin")
             finish.check(choice)
     if stop.happened:
         finish.record(choice := choice or _best_so_far(job), finish.data)
@@ -154,23 +157,12 @@ def _run(finish: Finish, models: dict[str, Spec], seconds: float | None, end: fl
 
 
 def _best_so_far(job: Job) -> Choice:
-    """A finished model, or the one in hand, or the older twin, or else a linear one."""
-    progress = job.progress
-    if progress.chosen:
-        return Choice(*progress.chosen)
-    if progress.best:
-        return Choice(progress.best, progress.model)
+    """That of the model that is ahead, or the older twin, or else a linear one."""
+    progress = job.progress.status.fallback or job.progress.status.leader
+    if progress and (twin := progress.latest):
+        return Choice(twin, progress.model)
     if job.start:
         return Choice(job.start, job.start.card.model)
     if job.spec.free_base:
         raise KeyboardInterrupt
-    return Choice(one_step_twin(job.training, job.spec), "state-space")
-
-
-def _check_device(device: str) -> None:
-    try:
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(
-            f"device {device!r} cannot be used: {str(error).splitlines()[0]}"
-        ) from None
+    return Choice(one_step_twin(job.training, job.spec), "linear")

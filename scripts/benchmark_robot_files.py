@@ -19,7 +19,7 @@ from neuroenvs import Spec
 from neuroenvs.arrays import Array
 from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import read_robot
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 
 DT, SUBSTEPS, LONGEST_LIMB, AGREEMENT = 1e-4, 4, 3, 1e-4
 
@@ -79,7 +79,7 @@ def outcome(path: Path) -> tuple[str, str] | None:
     tree = tree.changed(dry=np.zeros(n), gains=np.ones(n))
     rng = np.random.default_rng(0)
     x, force = rng.uniform(-0.5, 0.5, 2 * n), rng.uniform(-1e-3, 1e-3, n)
-    ours = TreeTwin(Spec(2 * n, n, DT, n), tree, tolerance=1e-10).step(x, force)
+    ours = Twin(Spec(2 * n, n, DT, n), tree, tolerance=1e-10).step(x, force)
     theirs = mujoco_step(model, joints, x, force)
     error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs - x)
     flaws = [

@@ -153,7 +153,7 @@ def _cheap_step(model: Any, x: casadi.SX, u: casadi.SX, stages: int) -> casadi.S
     code, n, dt, middle = Code(), model.spec.coordinates, model.dt, x
     held, p = code.array(n, value=u), constants(code, model.values)
     for _ in range(stages):
-        a = model.equation.acceleration(code, middle, held, p, casadi.SX(n, 1))
+        a = model.equation.rate(code, middle, held, p, casadi.SX(n, 1))[n:]
         middle = x + dt / 2 * casadi.vertcat(x[n:], a)
     return x + dt * casadi.vertcat(x[n:] + dt / 2 * a, a)
 

@@ -15,7 +15,7 @@ import neuroenvs
 from neuroenvs import Trajectories, Twin
 from neuroenvs.agents import plan
 from neuroenvs.arrays import Array
-from neuroenvs.identification.optimisers import OPTIMISERS
+from neuroenvs.identification.networks.optimisers import OPTIMISERS
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.render.plots import TRUTH
 from tests.cases import PAPER_TARGET, PRESETS

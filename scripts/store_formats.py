@@ -14,8 +14,8 @@ import neuroenvs
 from neuroenvs.arrays import thinned
 from neuroenvs.data import examples
 from neuroenvs.envs.survey import survey
-from neuroenvs.mechanics.drag import Drag
-from neuroenvs.mechanics.network import Learned, untrained
+from neuroenvs.models.forces.drag import Drag
+from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.storage import FORMAT_VERSION
 from neuroenvs.twins.twin import Twin
@@ -28,10 +28,11 @@ FOLDER = ROOT / "tests" / "formats" / str(FORMAT_VERSION)
 
 def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:
     """A one-link twin with random drag and a random force network."""
-    network = untrained(rng.normal(size=(9, 3)), rng.normal(size=(9, 1)), [4], rng, angles=(0,))
-    network.weights["network.weights1"][:] = rng.normal(size=(1, 4))
+    rows = rng.normal(size=(9, 3)), rng.normal(size=(9, 1))
+    network = ForceNetwork.untrained(*rows, [4], rng, angles=(0,))
+    network["network.weights1"][:] = rng.normal(size=(1, 4))
     weights = {"drag.weights": rng.normal(0, 0.3, (4, 3)), "drag.linear": np.full(2, 0.1)}
-    return replace(twin, drag=Learned(Drag(1, ((1,),), 2), weights), network=network)
+    return twin.with_attached([Drag(1, ((1,),), 2, values=weights), network])
 
 
 def main() -> None:

@@ -47,10 +47,10 @@ def interrupt(*_):
 
 
 def test_before_any_model_there_is_a_linear_twin(data, monkeypatch):
-    monkeypatch.setattr(fitting, "choose", interrupt)
+    monkeypatch.setattr(fitting, "search", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         twin = fit(data)
-    assert twin.card.model == "state-space"
+    assert twin.card.model == "linear"
     assert neuroenvs.strict_error(twin, data) < 0.1
 
 

@@ -5,10 +5,11 @@ import numpy as np
 
 from neuroenvs import Spec
 from neuroenvs.envs.survey import survey
-from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body
 from neuroenvs.physics.arm import Arm
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 from tests.robots import DT
 
 
@@ -21,7 +22,7 @@ def arm_twin():
     """The twin of `TrueArm-v0`."""
     arm, data = Arm.build(), survey("Arm", {})
     card = _card(*data.transitions()[:2], source=data.source)
-    return TreeTwin(arm.spec, arm.tree, tolerance=1e-6, card=card)
+    return Twin(arm.spec, arm.body, tolerance=1e-6, card=card)
 
 
 def exact_twin(robot):
@@ -44,4 +45,4 @@ def exact_twin(robot):
     )
     states, _, actions = robot.run(4, 0)
     spec = Spec(2 * model.nv, model.nu, DT, model.nv, tuple(robot.hinges))
-    return TreeTwin(spec, tree, tolerance=1e-6, card=_card(states, actions))
+    return Twin(spec, tree, tolerance=1e-6, card=_card(states, actions))

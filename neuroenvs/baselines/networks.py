@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from neuroenvs.identification.direct import fit_direct
+from neuroenvs.identification.networks.direct import fit_direct
 
 _EPOCHS = 400
 _fit = partial(fit_direct, optimizer="lbfgs", epochs=_EPOCHS, activation="tanh")

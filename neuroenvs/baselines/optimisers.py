@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from neuroenvs.arrays import Array
-from neuroenvs.identification.optimisers import ITERATIONS, Descent, minibatches
+from neuroenvs.identification.networks.optimisers import ITERATIONS, Descent, minibatches
 
 
 def _array(tensors: Iterable[Tensor]) -> Array:

@@ -12,8 +12,9 @@ import gymnasium as gym
 import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.twins.ensemble import EnsembleTwin
+from neuroenvs.models.bodies.ensemble import Ensemble
 from neuroenvs.twins.file import load
+from neuroenvs.twins.twin import Twin
 
 
 def fingerprint(env: gym.Env[Any, Any]) -> str:
@@ -48,7 +49,7 @@ class Checkpoint:
 
     def unfinished(
         self, env_id: str | None, mark: str | None, first: Trajectories | None
-    ) -> EnsembleTwin | None:
+    ) -> Twin[Ensemble] | None:
         """The run that it holds, if there is more to do. Any other source's twin is refused.
 
         `mark` is the env's `fingerprint`, and `first` the steps that this run begins with.
@@ -56,7 +57,7 @@ class Checkpoint:
         if not (self.path.exists() and self.path.stat().st_size):
             return None
         original = (saved := load(self.path)).card.original
-        if not (isinstance(saved, EnsembleTwin) and original):
+        if not (saved.data and original):
             raise ValueError(f"{self.path} holds a twin that is no checkpoint: name another file")
         ids = {original.id, env_id} - {None}
         marked = original.fingerprint == mark or (original.id and not original.fingerprint)
@@ -76,7 +77,7 @@ class Checkpoint:
             raise ValueError(f"{self.steps_path} holds the steps of another env: remove it")
         return data
 
-    def save(self, twin: EnsembleTwin) -> None:
+    def save(self, twin: Twin[Ensemble]) -> None:
         """Keep a clone that holds all the steps so far."""
         twin.save(self.path)
         self.steps_path.unlink(missing_ok=True)

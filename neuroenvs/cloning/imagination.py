@@ -18,8 +18,8 @@ from neuroenvs.cloning.model import Model, recent_rows
 from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.cloning.stack import Stack
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.mechanics.ensemble import REWARDS
-from neuroenvs.mechanics.network import untrained
+from neuroenvs.models.bodies.ensemble import REWARDS
+from neuroenvs.models.perceptron import Perceptron
 from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
 from neuroenvs.symbolic.tensors import Tensors, to_array
 from neuroenvs.twins.card import Original
@@ -41,7 +41,7 @@ def new_policy(data: Trajectories, original: Original, rng: np.random.Generator)
     observations, actions = original.observations, original.actions
     states, m = np.concatenate(data.states), actions.projection.size
     actor, critic = (
-        untrained(states, np.zeros((1, size)), hidden, rng)
+        Perceptron.untrained(states, np.zeros((1, size)), hidden, rng)
         for size, hidden in ((m, SETTINGS.policy_layers), (1, SETTINGS.value_layers))
     )
     return Policy(observations, actions, actor, critic, np.ones(m), 0.0, 0.0, 0.0)
@@ -163,7 +163,7 @@ class Imagination:
     def _rollouts(self, progress: float) -> _Rollouts:
         policy, (n, size), steps = self._policy, self._states.shape, SETTINGS.rollout
         again = self._model.tensor(self._rng.random((size, 1))) < steps / SETTINGS.lifetime
-        x, members = torch.where(again, self._fresh(), self._states), self._model.equation.count
+        x, members = torch.where(again, self._fresh(), self._states), self._model.form.count
         shares = self._model.tensor(np.eye(members)[np.arange(size) % members])[:, None]
         noise, draws = (
             self._normal(steps, len(self._logs), size),

@@ -13,11 +13,12 @@ from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.record import unchecked_card, with_error_model
 from neuroenvs.identification.splits import lasting_split
+from neuroenvs.models.bodies.ensemble import Ensemble
 from neuroenvs.trust.returns import policy_returns
 from neuroenvs.trust.verdict import with_verdict
 from neuroenvs.twins.card import Original
-from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.policy import Policy
+from neuroenvs.twins.twin import Twin
 
 
 class Experience(NamedTuple):
@@ -28,9 +29,10 @@ class Experience(NamedTuple):
     starts: Array
 
     @classmethod
-    def of(cls, twin: EnsembleTwin) -> "Experience":
+    def of(cls, twin: Twin[Ensemble]) -> "Experience":
         """What a clone has kept."""
         assert twin.card.original
+        assert twin.data
         return cls(twin.data, twin.card.original, twin.card.starts)
 
     def recent_return(self) -> float:
@@ -48,13 +50,13 @@ class Learner:
     """It is handed all the data, and keeps the held-out steps from everything that is trained."""
 
     def __init__(
-        self, known: Experience, start: EnsembleTwin | None, seed: int, device: str
+        self, known: Experience, start: Twin[Ensemble] | None, seed: int, device: str
     ) -> None:
         self._seed, self._rng = seed, (rng := np.random.default_rng([seed, known.data.steps]))
         training, original = lasting_split(known.data)[0], known.original
-        members = start.members if start else new_members(training, rng)
+        members = start.body.members if start else new_members(training, rng)
         self._model = Model(members, original.observations, device)
-        policy = start.policy if start else new_policy(training, original, rng)
+        policy = start.policy if start and start.policy else new_policy(training, original, rng)
         self._imagination = Imagination(policy, self._model, rng)
         self._take(known)
         if not start:
@@ -91,15 +93,17 @@ class Learner:
             self._imagination.train(part, progress)
             tick()
 
-    def twin(self, known: Experience, unspent: int, trial: Trajectories | None) -> EnsembleTwin:
+    def twin(self, known: Experience, unspent: int, trial: Trajectories | None) -> Twin[Ensemble]:
         """The clone as it is now, with its verdict on the held-out steps and on any `trial`.
 
         That holds episodes of its policy on the original.
         """
         (data, original, starts), model = known, self._model
-        (training, validation, test), equation = lasting_split(data), model.equation
-        parts = model.mean.networks(), dict(model.tables), equation.projection.circles
-        twin = EnsembleTwin(replace(equation.spec, dt=data.dt), *parts, self.policy, data, unspent)
+        training, validation, test = lasting_split(data)
+        body = model.form.with_members(model.mean.networks()).changed(**model.tables)
+        twin = Twin(
+            replace(model.spec, dt=data.dt), body, policy=self.policy, data=data, unspent=unspent
+        )
         card = replace(unchecked_card(twin, data, "clone", self._seed), starts=starts)
         twin = with_error_model(replace(twin, card=card), data.stretches(validation))
         twin = replace(twin, card=replace(twin.card, original=original))

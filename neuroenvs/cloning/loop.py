@@ -19,7 +19,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
 from neuroenvs.identification.progress import progress_bar
 from neuroenvs.interrupts import interruptible
-from neuroenvs.twins.ensemble import EnsembleTwin
+from neuroenvs.models.bodies.ensemble import Ensemble
 from neuroenvs.twins.file import load
 from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
@@ -86,9 +86,9 @@ def clone(
     return twin
 
 
-def _earlier(start: Any) -> EnsembleTwin | None:
+def _earlier(start: Any) -> Twin[Ensemble] | None:
     twin = load(start) if isinstance(start, str | os.PathLike) else start
-    if twin is None or isinstance(twin, EnsembleTwin):
+    if twin is None or twin.policy:
         return twin
     raise ValueError(
         "start must be a clone that holds its data, which one of format version 1 or a twin from "
@@ -101,7 +101,7 @@ class _Run:
 
     def __init__(
         self,
-        start: EnsembleTwin | None,
+        start: Twin[Ensemble] | None,
         seed: int,
         device: str,
         checkpoint: Checkpoint | None,
@@ -129,7 +129,7 @@ class _Run:
         if earlier:
             recorder.adopt(earlier)
         self._known, self._left = live.known, lambda: total - recorder.steps
-        spent = self._start.data.steps if self._start and self._start.unspent else 0
+        spent = self._start.card.steps if self._start and self._start.unspent else 0
         trial = max(
             0, min(round(SETTINGS.trial[0] * (spent + total)), SETTINGS.trial[1], total - size)
         )
@@ -168,7 +168,7 @@ class _Run:
             self._learn(known, work, 1.0, bar.update)
         self._finished = True
 
-    def twin(self) -> EnsembleTwin:
+    def twin(self) -> Twin[Ensemble]:
         """The clone so far, which is also saved if there is a checkpoint."""
         assert self._learner
         unspent = 0 if self._finished else max(self._left(), 1)

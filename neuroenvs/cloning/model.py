@@ -16,8 +16,8 @@ from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.stack import Stack
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.mechanics.ensemble import REWARDS, SIGNALS, Ensemble
-from neuroenvs.mechanics.network import Learned, Perceptron, untrained
+from neuroenvs.models.bodies.ensemble import REWARDS, SIGNALS, Ensemble
+from neuroenvs.models.perceptron import Perceptron
 from neuroenvs.spaces import DOUBT, Spec
 from neuroenvs.symbolic.tensors import Tensors
 
@@ -35,15 +35,14 @@ class Model:
 
     Attributes:
         mean: The running mean of the members' weights, which is what is used.
-        tables: The other parameters of the `equation`.
+        tables: The other parameters of the `form`.
     """
 
-    equation: Ensemble
+    spec: Spec
+    form: Ensemble
     tables: dict[str, Array]
 
-    def __init__(
-        self, members: Sequence[Learned[Perceptron]], observations: Coding, device: str
-    ) -> None:
+    def __init__(self, members: Sequence[Perceptron], observations: Coding, device: str) -> None:
         self.observations, self.device, self._stack = observations, device, Stack(members, device)
         self.mean = copy.deepcopy(self._stack).requires_grad_(False)
         self._optimiser = torch.optim.AdamW(
@@ -74,7 +73,7 @@ class Model:
 
         projection = replace(self.observations.projection, circles=geometry.circles(states))
         spec = Spec(n, actions.shape[1], data.dt, signals=SIGNALS)
-        self.equation = Ensemble(spec, self._stack.form, len(self.mean.centre), projection)
+        self.spec, self.form = spec, Ensemble(self._stack.form, len(self.mean.centre), projection)
         self.tables = {"scales": scales, "noise": (sizes > 0).astype(float), "walls": walls}
         for a, b in projection.choices:
             self.tables["noise"][a:b] *= np.sqrt(2)  # One entry's gain is another's loss.
@@ -94,7 +93,7 @@ class Model:
 
     def train(self, rates: Array, rng: np.random.Generator) -> None:
         """One update at each of these shares of the usual rate. Each member has its own batches."""
-        shape, k = (self.equation.count, SETTINGS.batch), self._parts[1]
+        shape, k = (self.form.count, SETTINGS.batch), self._parts[1]
         for rate in rates:
             picks = recent_rows(len(self._rows), shape, rng)
             if len(self._endings):
@@ -125,7 +124,7 @@ class Model:
 
     def _set_tolerance(self) -> None:
         self._values = {name: self.tensor(table) for name, table in self.tables.items()}
-        self._values["tolerance"][:], n = 1.0, self.equation.spec.states
+        self._values["tolerance"][:], n = 1.0, self.spec.states
         inputs = self._rows[thinned(np.arange(len(self._rows)), _CHECKED_ROWS), : self._parts[0]].T
         quantile, factor, least = SETTINGS.tolerance
         usual = self.step(inputs[:n], inputs[n:])[DOUBT].quantile(quantile).item()
@@ -138,12 +137,12 @@ class Model:
         """The outputs, with noise, and with the members in these `shares` (members, 1, B)."""
         found = self.mean(torch.cat([x, u]))
         chosen = None if shares is None else (found * shares).sum(0)
-        return self.equation.combined(Tensors(), self._values, x, found.unbind(), draws, chosen)
+        return self.form.combined(Tensors(), self._values, x, found.unbind(), draws, chosen)
 
 
-def new_members(data: Trajectories, rng: np.random.Generator) -> list[Learned[Perceptron]]:
+def new_members(data: Trajectories, rng: np.random.Generator) -> list[Perceptron]:
     """Members that know nothing yet."""
     inputs = np.hstack(data.transitions()[:2])
     outputs = np.zeros((1, 2 * (data.states[0].shape[1] + REWARDS) + 1))
     hidden = (SETTINGS.widths[inputs.shape[1] > SETTINGS.few_inputs],) * 3
-    return [untrained(inputs, outputs, hidden, rng) for _ in range(SETTINGS.members)]
+    return [Perceptron.untrained(inputs, outputs, hidden, rng) for _ in range(SETTINGS.members)]

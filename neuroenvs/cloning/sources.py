@@ -24,20 +24,21 @@ from neuroenvs.data.coding import Coding
 from neuroenvs.data.collection import Recorder
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.integrations.minari import observed
+from neuroenvs.models.bodies.ensemble import Ensemble
 from neuroenvs.twins.card import Original
-from neuroenvs.twins.ensemble import EnsembleTwin
 from neuroenvs.twins.policy import Policy
+from neuroenvs.twins.twin import Twin
 
 _SLOW_STEP = 1e-3  # Seconds, past which a process for each core pays.
 _PROBES = 5
 _MOST_STARTS = 1000
 
 
-def check_start(start: EnsembleTwin | None, observations: Coding, actions: Coding) -> None:
+def check_start(start: Twin[Ensemble] | None, observations: Coding, actions: Coding) -> None:
     """Refuse to go on from a clone with other spaces."""
     pairs = (
         ((start.policy.observations, observations), (start.policy.actions, actions))
-        if start
+        if start and start.policy
         else ()
     )
     for old, new in pairs:
@@ -46,7 +47,7 @@ def check_start(start: EnsembleTwin | None, observations: Coding, actions: Codin
             raise ValueError(f"start has another {old.name} space: {', and not '.join(spaces)}")
 
 
-def _after(start: EnsembleTwin | None, known: Experience) -> Experience:
+def _after(start: Twin[Ensemble] | None, known: Experience) -> Experience:
     """With the steps of an earlier clone first, so that each keeps its side of the split."""
     data, original, starts = known
     codings = {"states": original.observations, "actions": original.actions}
@@ -60,7 +61,7 @@ def _after(start: EnsembleTwin | None, known: Experience) -> Experience:
     return Experience(data, original, thinned(starts, _MOST_STARTS))
 
 
-def recorded(source: Any, start: EnsembleTwin | None) -> Experience:
+def recorded(source: Any, start: Twin[Ensemble] | None) -> Experience:
     """What `Trajectories` or a Minari data set tell of the env that they came from."""
     data = source if isinstance(source, Trajectories) else observed(source)
     if data.rewards is None:
@@ -79,11 +80,11 @@ def recorded(source: Any, start: EnsembleTwin | None) -> Experience:
     return _after(start, Experience(data, original, np.array([x[0] for x in data.states])))
 
 
-def _codings(data: Trajectories, start: EnsembleTwin | None) -> tuple[Coding, Coding]:
+def _codings(data: Trajectories, start: Twin[Ensemble] | None) -> tuple[Coding, Coding]:
     """Those that it was recorded with, or of an earlier clone, or else as wide as its actions."""
     n, actions = data.states[0].shape[1], np.concatenate(data.actions)
     sizes = start and (start.spec.states, start.spec.actions)
-    if start and sizes == (n, actions.shape[1]) and "action" not in data.source:
+    if start and start.policy and sizes == (n, actions.shape[1]) and "action" not in data.source:
         return start.policy.observations, start.policy.actions
     low, high = actions.min(axis=0).astype(np.float32), actions.max(axis=0).astype(np.float32)
     usual: dict[str, Any] = {
@@ -103,9 +104,14 @@ class Live:
     """An env that is being stepped, alone or as a vector of its like."""
 
     def __init__(
-        self, env: Any, single: gym.Env[Any, Any], start: EnsembleTwin | None, seed: int, steps: int
+        self,
+        env: Any,
+        single: gym.Env[Any, Any],
+        start: Twin[Ensemble] | None,
+        seed: int,
+        steps: int,
     ) -> None:
-        seed += start.data.steps if start else 0  # Or it would repeat that one's episodes.
+        seed += start.card.steps if start else 0  # Or it would repeat that one's episodes.
         self.recorder = Recorder(env, seed, physical=False)
         self._single, self._start, self._rng = single, start, np.random.default_rng([seed, 1])
         self.fingerprint = fingerprint(single)

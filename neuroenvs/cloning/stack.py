@@ -1,6 +1,7 @@
 """Perceptrons of one form as a torch module, so that a layer of them all is one batched product."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.network import Learned, Perceptron
+from neuroenvs.models.perceptron import Perceptron
 from neuroenvs.symbolic.tensors import to_array
 
 _SCALES = ("centre", "spread", "output_centre", "output_spread")
@@ -25,13 +26,13 @@ class Stack(nn.Module):
     output_centre: Tensor
     output_spread: Tensor
 
-    def __init__(self, networks: Sequence[Learned[Perceptron]], device: str) -> None:
+    def __init__(self, networks: Sequence[Perceptron], device: str) -> None:
         def stacked(name: str) -> Tensor:
-            values = np.array([network.weights[f"network.{name}"] for network in networks])
+            values = np.array([network[f"network.{name}"] for network in networks])
             return torch.tensor(np.atleast_3d(values), dtype=torch.float32, device=device)
 
         super().__init__()
-        self.form = networks[0].architecture
+        self.form = networks[0].structure
         layers = range(len(self.form.widths) - 1)
         self.weights = [nn.Parameter(stacked(f"weights{k}")) for k in layers]
         self.biases = [nn.Parameter(stacked(f"bias{k}")) for k in layers]
@@ -72,13 +73,15 @@ class Stack(nn.Module):
         self.output_centre[:], self.output_spread[:] = new
         return self
 
-    def networks(self) -> tuple[Learned[Perceptron], ...]:
+    def networks(self) -> tuple[Perceptron, ...]:
         """Copies of them as they are."""
         vectors = {name: getattr(self, name) for name in _SCALES}
         vectors |= {f"bias{k}": bias for k, bias in enumerate(self.biases)}
         found = {name: to_array(vector[..., 0]) for name, vector in vectors.items()}
         found |= {f"weights{k}": to_array(weights) for k, weights in enumerate(self.weights)}
         return tuple(
-            Learned(self.form, {f"network.{name}": values[i] for name, values in found.items()})
+            replace(
+                self.form, values={f"network.{name}": values[i] for name, values in found.items()}
+            )
             for i in range(len(self.centre))
         )

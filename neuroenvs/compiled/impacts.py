@@ -6,7 +6,7 @@ impact is a number like any other, so tangents include its shift. All lanes hold
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import casadi
 import numpy as np
@@ -36,8 +36,16 @@ class Contacts(NamedTuple):
     restitution: Number
 
 
+class Balance(NamedTuple):
+    """M and f in M v̇ = f, and the rates of any latent entries as an affine function of v̇."""
+
+    mass: Any
+    force: Number
+    rates: Callable[[Number], Number]
+
+
 class Collisions:
-    """One step of x = [q, v] under `equation`, which gives the factors of M, and f.
+    """One step of x = [q, v, latent entries] under `equation`, which gives M as its factors.
 
     `flags` marks the pairs that touched.
     """
@@ -46,7 +54,7 @@ class Collisions:
         self,
         code: Generator,
         space: StateSpace,
-        equation: Callable[[Number], tuple[Variable, Number]],
+        equation: Callable[[Number], Balance],
         contacts: Contacts,
         x: Variable,
         flags: Variable,
@@ -121,13 +129,13 @@ class Collisions:
         return pushes
 
     def _rate(self, x: Number) -> Number:
-        code, (mass, force) = self.code, self.equation(x)
+        code, (mass, force, rates) = self.code, self.equation(x)
         acceleration = code.array(force.numel(), value=solution(mass, force))
         with code.when(casadi.sum1(self.closed.value)):
             self._respond(mass)
             pushes = self._project(acceleration, 0, self.closed.value)
             self.flags.value = where(pushes.value > _LEAST_FORCE, 1, self.flags.value)
-        return column(x[self.space.velocities], acceleration.value)
+        return column(x[self.space.velocities], acceleration.value, rates(acceleration.value))
 
     def _note_touching(self) -> None:
         for pair in self.code.range(self.pairs):
@@ -138,13 +146,16 @@ class Collisions:
         code, x, closed = self.code, self.x, self.closed
         self._note_touching()
         with code.when(casadi.sum1(closed.value)):
-            mass, force = self.equation(x.value)
+            (mass, force, rates), before = self.equation(x.value), x[self.space.velocities]
             acceleration = code.array(force.numel(), value=solution(mass, force), plain=True)
             self._respond(mass)
             self._project(x.view(self.space.positions), self.offsets.value, 1)
             self._note_touching()
             self._bounce(acceleration, dt)
             self._project(x.view(self.space.velocities), 0, closed.value)
+            if self.space.latent:  # Such as a speed that is measured from the joint's.
+                jump = x[self.space.velocities] - before
+                x[self.space.bare.stop :] += rates(jump) - rates(0 * jump)
             for pair in code.range(self.pairs):
                 closed[pair] = both(closed[pair], self._speed(pair, x) <= _TOUCH)
 

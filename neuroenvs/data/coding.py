@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.projection import Projection
+from neuroenvs.models.projection import Projection
 
 LARGEST = 512
 

@@ -152,15 +152,15 @@ class Trajectories:
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `Trajectories.load` reads."""
-        storage.write(path, "data set", *self.parts())
+        storage.write(path, "data set", *self.packed())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a file that `save` wrote."""
         with storage.reading(path, "data set") as (header, tensors):
-            return cls.from_parts(header, tensors)
+            return cls.unpacked(header, tensors)
 
-    def parts(self) -> tuple[dict[str, Any], storage.Tensors]:
+    def packed(self) -> tuple[dict[str, Any], storage.Tensors]:
         """The JSON values, and the tensors."""
         tensors = {name: np.concatenate(values) for name, values in self._fields()}
         tensors["states"] = np.concatenate(self.states)
@@ -170,8 +170,8 @@ class Trajectories:
         }, tensors
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], tensors: storage.Tensors) -> Self:
-        """Undo `parts`."""
+    def unpacked(cls, header: dict[str, Any], tensors: storage.Tensors) -> Self:
+        """Undo `packed`."""
         steps = tensors["steps"]
         states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
         ends = np.cumsum(steps)[:-1]

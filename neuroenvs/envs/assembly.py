@@ -15,11 +15,11 @@ from neuroenvs.dynamics import Dynamics
 from neuroenvs.envs.own import own_twin
 from neuroenvs.envs.registration import SYSTEMS
 from neuroenvs.envs.setup import Setup
+from neuroenvs.models.bodies.free_body import FreeBody
 from neuroenvs.render.body import BodyScene
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.twins import weights
 from neuroenvs.twins.file import load
-from neuroenvs.twins.free_body import FreeBodyTwin
 from neuroenvs.twins.twin import Twin
 
 SHIPPED = Path(weights.__file__).parent
@@ -77,8 +77,10 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
 
 def with_shape_of(twin: Dynamics, setup: Setup) -> Setup:
     """The setup whose picture also has a twin's learned shape, if both are of a free body."""
-    if isinstance(twin, FreeBodyTwin) and isinstance(setup.scene, BodyScene):
-        return replace(setup, scene=replace(setup.scene, learned=twin.body))
+    if isinstance(body := getattr(twin, "body", None), FreeBody) and isinstance(
+        setup.scene, BodyScene
+    ):
+        return replace(setup, scene=replace(setup.scene, learned=body))
     return setup
 
 

@@ -8,6 +8,8 @@ from neuroenvs import arrays
 from neuroenvs.envs.registration import EPISODE_STEPS
 from neuroenvs.envs.setup import Setup, chosen_target
 from neuroenvs.limits import Limits, action_box
+from neuroenvs.models.bodies.free_body import FreeBody
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.render.body import BodyScene
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
@@ -18,9 +20,7 @@ from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
-from neuroenvs.twins.ensemble import EnsembleTwin
-from neuroenvs.twins.free_body import FreeBodyTwin
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins import clones
 from neuroenvs.twins.twin import Twin
 
 PICTURES = ("relative", "absolute", "skeleton", "body", "traces")
@@ -42,7 +42,7 @@ def own_twin(
     """A twin's env. `picture` says how it is drawn, and `length` is that of a chain's links."""
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
         raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
-    if noise and not isinstance(twin, EnsembleTwin):
+    if noise and not twin.policy:
         raise ValueError(f"noise needs a clone with a learned spread, and this is {twin.contents}")
     task: Task
     if original := twin.card.original:
@@ -51,11 +51,11 @@ def own_twin(
                 "a clone keeps its original's task and spaces, so it takes no target or max_action "
                 "or min_action"
             )
-        task = ClonedTask(twin) if isinstance(twin, EnsembleTwin) else LearnedTask(twin.card)
+        task = ClonedTask(twin) if twin.policy else LearnedTask(twin.card)
         steps, fps = original.episode_steps, original.render_fps
     else:
         task, steps, fps = _target_task(twin, target, min_action, max_action), EPISODE_STEPS, None
-    noisy = twin.noisy if noise and isinstance(twin, EnsembleTwin) else None
+    noisy = clones.noisy(twin) if noise else None
     scene = _scene(twin, picture, length)
     return Setup(twin, task, scene, episode_steps=steps, noisy=noisy, render_fps=fps)
 
@@ -78,7 +78,7 @@ def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> T
     jitter = _JITTER * np.minimum(spans, high - low) * (not gaps.size)
     limits = twin.stops
     usual, targets = np.median(starts, axis=0), np.stack([low, high])
-    if isinstance(twin, FreeBodyTwin):  # Only a pose that it can rest in is a sound target.
+    if isinstance(twin.body, FreeBody):  # Only a pose that it can rest in is a sound target.
         idle = np.zeros((round(_SETTLING / spec.dt) * twin.body["counts"].any(), spec.actions))
         usual, along = twin.rollout(starts[0], idle)[-1], np.arange(spec.bare) < 2
         targets, weights[QUATERNION] = np.where(along, targets, usual), 1.0
@@ -104,9 +104,9 @@ def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> T
 
 def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     spec = twin.spec
-    if isinstance(twin, TreeTwin) and picture in (None, "skeleton"):
+    if isinstance(twin.body, Tree) and picture in (None, "skeleton"):
         return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
-    if isinstance(twin, FreeBodyTwin) and picture in (None, "body"):
+    if isinstance(twin.body, FreeBody) and picture in (None, "body"):
         return BodyScene(twin.body, twin.card.state_range[:, ORIGIN])
     chain = 0 < spec.coordinates == len(spec.angles)
     usual = (

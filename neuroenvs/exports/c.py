@@ -7,8 +7,8 @@ from string import Template
 from typing import Any, NamedTuple
 
 from neuroenvs.dynamics import SymbolicDynamics, symbolic
-from neuroenvs.mechanics.inverse import steady_action
-from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.models.inverse import steady_action
+from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.c import C, table
 from neuroenvs.symbolic.equation import unpack
 from neuroenvs.symbolic.variables import Variable

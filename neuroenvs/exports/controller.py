@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.estimation.bank import SETTINGS
+from neuroenvs.estimation.kalman import SPIKE, Noises
 from neuroenvs.exports.c import Section
 from neuroenvs.limits import OVERSHOOT, Limits
 from neuroenvs.symbolic.c import table
-from neuroenvs.twins.estimation import SPIKE, Noises
-from neuroenvs.twins.filters import SETTINGS
 from neuroenvs.twins.tracker import usual_error
 from neuroenvs.twins.twin import Twin
 

@@ -4,6 +4,7 @@ import casadi
 import numpy as np
 
 from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import constants
 
@@ -25,7 +26,7 @@ def unrolled_step(model: SymbolicDynamics, substeps: int) -> casadi.Function:
 def enough_substeps(model: SymbolicDynamics) -> int:
     """The fewest with which the step agrees with the model's own, over its domain."""
     spec, rng = model.spec, np.random.default_rng(0)
-    if "tolerance" not in model.values:
+    if not isinstance(model.equation, Mechanism):
         return 1
     limits = np.where(np.isfinite(model.domain), model.domain, [[-_STATE], [_STATE]])
     reach = np.outer([-_ACTION, _ACTION], np.ones(spec.actions))

@@ -22,8 +22,7 @@ def as_torch(model: Dynamics, device: str | torch.device = "cpu") -> nn.Module:
     It works under `torch.func` and tracing, with derivatives of any order. On the CPU, a mechanism
     runs its kernels. On another `device` and in a trace it is pure torch, unless it has contacts.
     """
-    own = getattr(checked_model(model), "torch_step", None)
-    return _Step(model, own() if own else None).to(device).requires_grad_(False)
+    return _Step(checked_model(model)).to(device).requires_grad_(False)
 
 
 class _Step(nn.Module):
@@ -35,12 +34,15 @@ class _Step(nn.Module):
     prototype: Tensor
     equation: Tensor
 
-    def __init__(self, model: Dynamics, own: nn.Module | None) -> None:
+    def __init__(self, model: Dynamics) -> None:
         super().__init__()
-        self.own, self.names, self.smooth, self.dense = own, list[str](), False, False
+        self.names, self.smooth, self.dense = list[str](), False, False
         self._use(model)
         if isinstance(model, SymbolicDynamics):
-            self.names, self.smooth = list(model.values), not model.spec.pairs
+            self.names, self.smooth = (
+                list(model.values),
+                model.equation.dense or not model.spec.pairs,
+            )
             self.dense = model.equation.dense
             for k, value in enumerate(model.current_values.values()):
                 self.register_buffer(f"value{k}", as_column(torch.tensor(value)))
@@ -100,14 +102,11 @@ class _Step(nn.Module):
         compiling, scripted = torch.compiler.is_dynamo_compiling(), torch.jit.is_tracing()
         # Dynamo cannot follow the building of the pure form, and takes the kernel as one operator.
         pure = elsewhere or (not compiling and (self.dense or scripted or get_proxy_mode()))
-        if not self.own and not (self.smooth and pure):
+        if not (self.smooth and pure):
             derive = _derivatives if scripted or compiling else _Derivatives.apply
             return derive(inputs, self._key, 0)
         rows = inputs[None].flatten(0, -2)
-        if self.own:
-            after = self.own(rows[:, :n], rows[:, n:])
-        else:
-            after = self._graph()(self._values(), rows.T[:n], rows.T[n:]).T
+        after = self._graph()(self._values(), rows.T[:n], rows.T[n:]).T
         return after[:, :n].reshape_as(inputs[..., :n])
 
     def _graph(self) -> Any:

@@ -12,13 +12,21 @@ import numpy as np
 import scipy.optimize
 
 from neuroenvs.arrays import Array
-from neuroenvs.identification.job import Job, NoFitError
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.estimator import PRECISION
+from neuroenvs.identification.job import Draft, Job, NoFitError
+from neuroenvs.identification.refinement import ITERATIONS, LONGEST_WINDOW
 from neuroenvs.identification.splits import Gapped
-from neuroenvs.mechanics.terms import GAP, INELASTICITY, MASS, POTENTIAL, Term
+from neuroenvs.identification.terms.gaps import LEAST_RESTITUTION
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.terms import GAP, INELASTICITY, MASS, POTENTIAL, Term
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
 
+_MOST_TRACKS = 8
+_FLOOR_QUANTILE = 0.03
+_GRID = (40, 16, 4)  # Times of a fall, restitutions, and the best.
+_OUTLIERS = (0.1, 0.03)  # Past which errors count less, in turn.
+_ERROR = 0.15  # Of the heights' spread. With more, they are not a ball's.
 _TERMS = (
     Term(MASS, "1", (0,)),
     Term(POTENTIAL, "z", (1,)),
@@ -53,7 +61,7 @@ class _Track(NamedTuple):
         hidden = np.diff(self.times, append=np.inf) > np.sqrt(heights.max() / gravity / 2) + 1
         ends = hidden | (np.roll(heights, -1) < heights.max() / 4)
         low = int(np.argmax(ends & (np.maximum.accumulate(heights) >= heights.max() / 2)))
-        speed = np.sqrt(2 * gravity * max(heights[: low + 1].max(), SETTINGS.precision))
+        speed = np.sqrt(2 * gravity * max(heights[: low + 1].max(), PRECISION))
         now = np.sqrt(max(speed**2 - 2 * gravity * heights[low], 0))
         return self.times[low] + (speed - now) / gravity, speed
 
@@ -66,11 +74,11 @@ def _misses(values: Array, tracks: list[_Track]) -> Array:
 
 def _refined(values: Array, tracks: list[_Track]) -> Array:
     bounds: Any = np.outer([-np.inf, np.inf], np.ones(len(values)))
-    bounds[:, 2] = SETTINGS.least_restitution, 1 - SETTINGS.precision
-    for scale in SETTINGS.bounce_outliers:
+    bounds[:, 2] = LEAST_RESTITUTION, 1 - PRECISION
+    for scale in _OUTLIERS:
         values = scipy.optimize.least_squares(
             _misses, values, bounds=bounds, loss="cauchy", f_scale=scale, x_scale="jac",
-            max_nfev=SETTINGS.iterations, args=(tracks,),
+            max_nfev=ITERATIONS, args=(tracks,),
         ).x  # fmt: skip
     return values
 
@@ -83,10 +91,10 @@ def _best(tracks: list[_Track]) -> tuple[float, Array]:
 
     heights = np.concatenate([track.heights for track in tracks])
     floor, longest = (
-        np.quantile(heights, SETTINGS.floor_quantile),
+        np.quantile(heights, _FLOOR_QUANTILE),
         max(len(t.times) for t in tracks),
     )
-    (falls, restitutions, kept), grid = SETTINGS.bounce_grid, []
+    (falls, restitutions, kept), grid = _GRID, []
     for fall, e in product(np.geomspace(3, longest, falls), np.linspace(0.2, 0.97, restitutions)):
         own = np.array([track.guess(2 / fall**2, floor) for track in tracks])
         own[:, 1] = np.log(own[:, 1])
@@ -97,16 +105,16 @@ def _best(tracks: list[_Track]) -> tuple[float, Array]:
 
 def _tracks(data: Gapped, low: float, span: float) -> list[_Track]:
     """The longest runs. A negative `span` turns them over, for a height that points down."""
-    windows = data.windows(SETTINGS.longest_window)
-    rows = np.argsort(-np.ptp(windows.states[..., 0], axis=1))[: SETTINGS.most_tracks]
+    windows = data.windows(LONGEST_WINDOW)
+    rows = np.argsort(-np.ptp(windows.states[..., 0], axis=1))[:_MOST_TRACKS]
     return [
         _Track(np.flatnonzero(valid).astype(float), (x[valid, 0] - low) / span)
         for x, valid in zip(windows.states[rows], windows.valid[rows], strict=True)
     ]
 
 
-def fit_bounce(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
-    """The twin, and its form without the validation data."""
+def fit_bounce(job: Job) -> Draft:
+    """The height may point up or down."""
     if job.spec.coordinates != 1 or job.spec.actions:
         raise NoFitError("model 'bounce' needs one position and no actions")
     job.progress.stage("looking for bounces")
@@ -120,16 +128,16 @@ def fit_bounce(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
     spread = np.concatenate([track.heights for track in tracks]).std()
     apexes = values[3::2] + values[2] * np.exp(values[4::2] - values[0])
     rebounds = (apexes < [track.times[-1] for track in tracks]) & (values[3::2] > 0)
-    if error > SETTINGS.bounce_error * spread or not rebounds.any():
+    if error > _ERROR * spread or not rebounds.any():
         raise NoFitError("the positions are not those of a ball that falls and bounces")
 
-    def twin(values: Array) -> LagrangianTwin:
+    def twin(values: Array) -> Twin[TermSum]:
         (zero, unit), dt = way, job.spec.dt
         up, gravity = np.sign(unit), unit * np.exp(values[0]) / dt**2
         coefficients = np.array([1, gravity, up, -up * (zero + unit * values[1]), 1 - values[2]])
-        noise = max(error, SETTINGS.precision) * span * np.array([1, 1 / dt])
+        noise = max(error, PRECISION) * span * np.array([1, 1 / dt])
         spec, card = replace(job.spec, signals=1, angles=()), Card(noise=noise)
-        return LagrangianTwin(spec, _TERMS, coefficients, tolerance=SETTINGS.precision, card=card)
+        return Twin(spec, TermSum.of(_TERMS, coefficients), tolerance=PRECISION, card=card)
 
     unseen = _tracks(job.gapped[1], *way)
-    return twin(values), twin(_best(unseen)[1])
+    return Draft(twin(_best(unseen)[1]), finish=lambda: twin(values))

@@ -8,12 +8,14 @@ from neuroenvs.arrays import Array, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.estimation.history import ENOUGH_ROWS, filtered
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trees.samples import Samples, velocities_lag
-from neuroenvs.twins.estimation import ENOUGH_ROWS, filtered
-from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.models.mechanism import Linkage
 from neuroenvs.twins.twin import Twin
 
+RIGHT_FORCES = 0.12
+"""The `action_error` under which a tree has the forces for motion that it never saw."""
 _DIVERGED = 1e10
 _FREE_RUNS = 32
 
@@ -67,7 +69,7 @@ def action_error(twin: Twin, data: Trajectories) -> float:
     It is infinite unless the twin is a mechanism with no contacts and an action for each joint.
     """
     spec = twin.spec
-    if not isinstance(twin, MechanicalTwin) or spec.pairs or spec.actions != spec.coordinates:
+    if not isinstance(twin.body, Linkage) or spec.pairs or spec.actions != spec.coordinates:
         return np.inf
     samples = Samples.of(data, data.origin.derived_velocities or velocities_lag(data))
     (q, v, a), u = np.moveaxis(samples.motion, 2, 0), samples.actions[:, 0]

@@ -18,12 +18,22 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Flags, overdispersion
 from neuroenvs.data.windows import Windows
-from neuroenvs.dynamics import symbolic
-from neuroenvs.identification.jacobians import Runner, runner_for
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.identification.solver import GAUSS_NEWTON, Damping, Quadratic, marquardt
+from neuroenvs.identification.jacobians import KernelRunner, Runner, runner_for
+from neuroenvs.identification.solver import GAUSS_NEWTON, Damping, Quadratic
 from neuroenvs.twins.twin import Twin
 
+MASS_PROBES = 512  # States at which M must be positive definite.
+PRECISION = 1e-5  # A smaller error counts as none. It is also the finest tolerance in a search.
+_EXACT = 1.5e-5  # Below this error, nothing is left to explain.
+OUTLIER = 3.0  # Errors past this many standard deviations count less and less.
+LOST = 1e3  # The error of a rollout that diverged.
+_IMPACT_WEIGHT = 0.01  # Of a velocity beside an impact, which may be just late.
+_LEAST_GAINS = (0.003, 0.2)  # Of an iteration, and of one that is exact.
+FREE_START_STEPS = 4  # From this length on, a window's start is an unknown too.
+_START_ITERATIONS = 3  # For the starts alone, at each length.
+WINDOW_GROWTH = 4  # The factor from one length of window to the next.
+JACOBIAN_ENTRIES = 4_000_000  # Held at once, and steps times candidates in one search.
+ONLY_NOISE = 0.8  # Errors that are this independent are white, so a search ends.
 T = TypeVar("T", bound=Twin)
 _DEVIATION = 1.25  # Of a normal distribution, over its mean absolute value.
 _STILL = 1e-6  # Of the largest motion. An entry that moves less is taken to move this much.
@@ -36,8 +46,8 @@ class MultipleShooting(Generic[T]):
 
     `measured` (n,) is 1 for the entries of the state that were recorded, and near 0 for those
     that were only derived from them. Unless a subclass says otherwise, the unknowns are the
-    values at some `places` in the twin's `vector`, with no prior and no bounds. The start of a
-    `pinned` window is known.
+    values at some `places` in the twin's `vector`, which is enough for their curvature. The start
+    of a `pinned` window is known.
     """
 
     twin: T
@@ -52,20 +62,20 @@ class MultipleShooting(Generic[T]):
     def of(cls, twin: T, windows: Windows, measured: Array, **fields: Any) -> Self:
         """Find the starts, from ever longer beginnings of the windows so as not to lose track."""
         starts = np.pad(windows.states[:, 0], ((0, 0), (0, twin.spec.latent)))
-        length = SETTINGS.free_start_steps
-        reach = SETTINGS.window_growth * windows.length * (windows.length >= length)
+        length = FREE_START_STEPS
+        reach = WINDOW_GROWTH * windows.length * (windows.length >= length)
         while length < reach:
             part = cls(twin, windows.first(length), starts, measured, **fields)
-            for _ in range(SETTINGS.start_iterations):
+            for _ in range(_START_ITERATIONS):
                 part = part.restarted()
-            starts, length = part.starts, SETTINGS.window_growth * length
+            starts, length = part.starts, WINDOW_GROWTH * length
         return cls(twin, windows, starts, measured, **fields)
 
     @cached_property
     def errors(self) -> Array:
         """Predictions minus data, (W, L + 1, n). A rollout that diverged has huge ones."""
-        errors = self.runner.predict(self.windows, self.starts) - self.windows.states
-        lost = SETTINGS.lost * self.motion
+        errors = self.predictor.predict(self.windows, self.starts) - self.windows.states
+        lost = LOST * self.motion
         return np.where(np.abs(errors) < lost, errors, lost)
 
     @cached_property
@@ -79,12 +89,12 @@ class MultipleShooting(Generic[T]):
     def mask(self) -> Array:
         """Which errors count. A velocity beside an impact is wrong if the impact is just late."""
         mask = np.repeat(self.windows.valid[..., None], len(self.measured), axis=2).astype(float)
-        if self.windows.length < SETTINGS.free_start_steps:
+        if self.windows.length < FREE_START_STEPS:
             mask[:, 0] = 0.0
         elif self.twin.spec.signals:
             touching = np.pad(self.windows.contacts.any(axis=2), ((0, 0), (1, 1)))
             mask[touching[:, 1:] | touching[:, :-1], self.twin.spec.space.velocities] = (
-                SETTINGS.impact_weight
+                _IMPACT_WEIGHT
             )
         return mask
 
@@ -94,7 +104,7 @@ class MultipleShooting(Generic[T]):
         mean: Array = (self.mask * np.abs(self.errors)).sum(axis=(0, 1)) / self.mask.sum(
             axis=(0, 1)
         )
-        return np.maximum(_DEVIATION * mean, SETTINGS.precision * self.motion)
+        return np.maximum(_DEVIATION * mean, PRECISION * self.motion)
 
     @property
     def error(self) -> float:
@@ -105,12 +115,12 @@ class MultipleShooting(Generic[T]):
     @property
     def exact(self) -> bool:
         """Whether nothing is left to explain."""
-        return self.error < SETTINGS.exact
+        return self.error < _EXACT
 
     @cached_property
     def weights(self) -> Array:
         """What multiplies each error in a least-squares step on `losses`."""
-        outlier = 1 + np.square(self.errors / (SETTINGS.outlier * self.deviation))
+        outlier = 1 + np.square(self.errors / (OUTLIER * self.deviation))
         return np.sqrt(self.mask * self.measured / outlier) / self.deviation
 
     def losses(self, deviation: Array) -> Array:
@@ -118,14 +128,12 @@ class MultipleShooting(Generic[T]):
 
         The latent entries of a start have a standard normal prior.
         """
-        terms = SETTINGS.outlier**2 * np.log1p(
-            np.square(self.errors / (SETTINGS.outlier * deviation))
-        )
+        terms = OUTLIER**2 * np.log1p(np.square(self.errors / (OUTLIER * deviation)))
         latents = np.square(self.starts[:, len(self.measured) :]).sum(axis=1)
         return (self.mask * self.measured * terms).sum(axis=(1, 2)) + latents
 
     @cached_property
-    def worth(self) -> float:
+    def independence(self) -> float:
         """What one error counts for, given how alike those of a window are."""
         return 1 / overdispersion((self.errors * self.weights).swapaxes(1, 2))
 
@@ -149,10 +157,15 @@ class MultipleShooting(Generic[T]):
         vars(other).update(motion=self.motion, mask=self.mask)
         return other
 
+    @property
+    def predictor(self) -> Runner:
+        """The twin in the form that runs on windows."""
+        return KernelRunner(self.twin)
+
     @cached_property
     def runner(self) -> Runner:
-        """The twin in the form that runs on windows."""
-        return runner_for(symbolic(self.twin), self.places)
+        """The same, with the Jacobians by the unknowns."""
+        return runner_for(self.twin, self.places)
 
     @cached_property
     def system(self) -> tuple[Quadratic, Array]:
@@ -161,12 +174,11 @@ class MultipleShooting(Generic[T]):
 
     def descent(self, damping: float) -> Array | None:
         """The change of the unknowns that the `system` suggests at this damping."""
-        return marquardt(self.system[0], damping)
+        raise NotImplementedError
 
     def shifted(self, change: Array) -> T:
         """The twin after a change of the unknowns, or the same one if that is not physical."""
-        twin: Any = self.twin
-        return twin.with_vector(self.places, twin.vector[self.places] + change)
+        raise NotImplementedError
 
     def loss(self, other: Self) -> float:
         """Twice the negative log posterior of another point, with the scales of this one."""
@@ -193,11 +205,11 @@ class MultipleShooting(Generic[T]):
     def settled(self, before: "MultipleShooting[T]") -> bool:
         """Whether the step from an earlier state gained too little for another one."""
         old, new = (each.losses(before.deviation).sum() for each in (before, self))
-        return bool(old - new <= SETTINGS.least_gains[self.exact] * old)
+        return bool(old - new <= _LEAST_GAINS[self.exact] * old)
 
     def _chunks(self, columns: int, folds: int) -> Iterator[tuple[int, slice]]:
         edges = np.linspace(0, len(self.windows), folds + 1).astype(int)
-        size = max(8, SETTINGS.jacobian_entries // (self.windows.states[0].size * (columns + 8)))
+        size = max(8, JACOBIAN_ENTRIES // (self.windows.states[0].size * (columns + 8)))
         for fold in range(folds):
             for first in range(edges[fold], edges[fold + 1], size):
                 yield fold, slice(first, min(first + size, edges[fold + 1]))
@@ -215,34 +227,37 @@ class MultipleShooting(Generic[T]):
         folds = np.zeros((min(parts, len(self.windows)), count + 1, count + 1))
         shifts = np.zeros((*self.starts.shape, count + 1))
         for fold, rows in self._chunks(count, len(folds)):
-            system, shifts[rows] = self.without_starts(self.jacobian(runner, rows), rows)
+            system, shifts[rows] = self.without_starts(*self.jacobians(runner, rows), rows)
             flat = system.reshape(-1, count + 1)
             folds[fold] += flat.T @ flat
         return folds, shifts
 
-    def jacobian(self, runner: Runner | None, rows: slice = _ALL) -> Array:
-        """The weighted errors' Jacobian by any runner's values, then the errors: (W, R, ·)."""
-        errors, starts = self.errors[rows], self.starts[rows]
-        later = (
-            runner.by_coefficient(starts, self.windows.held[rows])
-            if runner
-            else errors[:, 1:, :, None][..., :0]
-        )
-        system = np.zeros((*errors.shape, later.shape[3] + 1))
-        system[:, 1:, :, :-1], system[..., -1] = later, errors
-        return self._weighted(system, rows)
+    def jacobians(self, runner: Runner | None, rows: slice = _ALL) -> tuple[Array, Array]:
+        """The weighted errors' Jacobians (W, R, ·) by any runner's values, and by the starts.
 
-    def without_starts(self, system: Array, rows: slice = _ALL) -> tuple[Array, Array]:
+        The first has those errors as its last column.
+        """
+        errors, starts, held = self.errors[rows], self.starts[rows], self.windows.held[rows]
+        later = runner.jacobian(starts, held) if runner else self.runner.by_start(starts, held)
+        both, size = np.zeros((*errors.shape, later.shape[3] + 1)), starts.shape[1]
+        both[:, 0, :, :size] = np.eye(errors.shape[2], size)
+        both[:, 1:, :, :-1], both[..., -1] = later, errors
+        both *= self.weights[rows, ..., None]
+        both[~(np.abs(both) < 1e50)] = 0.0
+        both = both.reshape(len(both), -1, both.shape[3])
+        return both[..., size:], both[..., :size]
+
+    def without_starts(
+        self, system: Array, by_start: Array, rows: slice = _ALL
+    ) -> tuple[Array, Array]:
         """What is left of columns (W, R, ·) once the starts have shifted, and those shifts.
 
         The last column is the errors.
         """
         (n, size), starts = (len(self.measured), self.starts.shape[1]), self.starts[rows]
         known = self.pinned is not None and self.pinned.all()
-        if known or self.windows.length < SETTINGS.free_start_steps:
+        if known or self.windows.length < FREE_START_STEPS:
             return system, np.zeros((*starts.shape, system.shape[2]))
-        later = self.runner.by_start(starts, self.windows.held[rows])
-        by_start = self._weighted(np.insert(later, 0, np.eye(n, size), axis=1), rows)
         if size > n:  # The prior adds a row for each latent entry.
             by_start = np.hstack([by_start, np.tile(np.eye(size)[n:], (len(starts), 1, 1))])
             system = np.pad(system, ((0, 0), (0, size - n), (0, 0)))
@@ -253,9 +268,3 @@ class MultipleShooting(Generic[T]):
         if self.pinned is not None:
             shifts[self.pinned[rows]] = 0.0
         return system + by_start @ shifts, shifts
-
-    def _weighted(self, columns: Array, rows: slice) -> Array:
-        """Columns (W, L + 1, n, ·) times the weights, as one matrix for each window."""
-        columns *= self.weights[rows, ..., None]
-        columns[~(np.abs(columns) < 1e50)] = 0.0
-        return columns.reshape(len(columns), -1, columns.shape[3])

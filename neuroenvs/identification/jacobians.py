@@ -11,9 +11,11 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import SymbolicDynamics, in_threads
-from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.llvm import LLVM
+
+_FEW_VALUES = 60  # With no more, an equation is so small that exact Jacobians cost no more.
 
 
 class Runner(Protocol):
@@ -25,8 +27,8 @@ class Runner(Protocol):
     def by_start(self, starts: Array, held: Array) -> Array:
         """The Jacobians (W, L, ·, n) of the later bare states by the start."""
 
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
-        """Those (W, L, ·, C) by the values that are fitted."""
+    def jacobian(self, starts: Array, held: Array) -> Array:
+        """Those (W, L, ·, n + C) by the start, and then by the values that are fitted."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,10 @@ class KernelRunner:
     def by_start(self, starts: Array, held: Array) -> Array:
         return self._along(starts, held, self.twin.spec.space.unknown)
 
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
+    def jacobian(self, starts: Array, held: Array) -> Array:
         spec = self.twin.spec
-        return self._along(starts, held, spec.states + spec.actions + np.array(self.places))
+        values = spec.states + spec.actions + np.array(self.places)
+        return self._along(starts, held, np.append(spec.space.unknown, values))
 
     def _along(self, starts: Array, held: Array, directions: Any) -> Array:
         found = self.twin.sensitivities(*self._inputs(starts, held), directions)
@@ -75,7 +78,7 @@ class ChainedRunner(KernelRunner):
     """For a mechanism with no contacts, it differentiates the rate once in each part of a step.
 
     Going through the integrator would do so some twenty times. The small matrices are discretised
-    by the (2, 2) Padé approximant of the exponential, and chained along the window. The errors
+    by the (2, 3) Padé approximant of the exponential, which is L-stable, and chained. The errors
     remain those of the compiled twin, so the rule's own error only slows an iteration.
     """
 
@@ -83,15 +86,13 @@ class ChainedRunner(KernelRunner):
 
     def by_start(self, starts: Array, held: Array) -> Array:
         steps = self.linearised(starts, held).by_state
-        first = steps.reshape(*held.shape[:2], *steps.shape[1:]).copy()
-        first[:, 1:] = 0.0
-        return chained(steps, first, self.twin.spec.bare)
+        return chained(steps, np.zeros((*held.shape[:2], steps.shape[1], 0)), self.twin.spec.bare)
 
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
+    def jacobian(self, starts: Array, held: Array) -> Array:
         steps = self.linearised(starts, held)
         effects = self.by_value(steps)
         effects = effects.reshape(*held.shape[:2], *effects.shape[1:])
-        return chained(steps.by_state.astype(effects.dtype), effects, self.twin.spec.bare)
+        return chained(steps.by_state, effects, self.twin.spec.bare)
 
     def by_value(self, steps: Linearised) -> Array:
         """The Jacobians (B, n, C) of single steps."""
@@ -108,7 +109,9 @@ class ChainedRunner(KernelRunner):
         z = h * self._of_rate(points, np.arange(len(unknown)))
         z[~(np.abs(z) < 1e6).all(axis=(1, 2))] = 0.0  # The run has diverged there.
         z = z.reshape(-1, parts, *unit.shape)
-        gains = np.linalg.inv(unit - z / 2 + z @ z / 12)
+        square = z @ z
+        below = unit - 3 / 5 * z + 3 / 20 * square - square @ z / 60
+        gains = np.linalg.solve(below, unit - z / 10 + square / 60)
         later = unit + gains[:, -1] @ z[:, -1]
         for part in reversed(range(parts - 1)):
             gains[:, part] = later @ gains[:, part]
@@ -127,12 +130,18 @@ class ChainedRunner(KernelRunner):
 def runner_for(twin: SymbolicDynamics, places: Any) -> KernelRunner:
     """The quickest one that suits the twin's equation."""
     smooth = isinstance(twin.equation, Mechanism) and not twin.spec.pairs
-    return (ChainedRunner if smooth else KernelRunner)(twin, places)
+    chains = smooth and len(twin.vector) > _FEW_VALUES
+    return (ChainedRunner if chains else KernelRunner)(twin, places)
 
 
 def chained(by_state: Array, effects: Array, bare: int) -> Array:
-    """Carry each step's effects (W, L, n, ·) forward in place, and give those on the bare state."""
-    by_state = by_state.reshape(*effects.shape[:3], -1)
+    """The Jacobians of the bare states by the start and by values, from those of single steps.
+
+    The `effects` of the values are (W, L, n, C).
+    """
+    by_state = by_state.reshape(*effects.shape[:3], -1).astype(effects.dtype)
+    effects = np.concatenate([np.zeros_like(by_state), effects], axis=3)
+    effects[:, 0, :, : by_state.shape[3]] = by_state[:, 0]
     for t in range(1, effects.shape[1]):
         effects[:, t] += by_state[:, t] @ effects[:, t - 1]
     return effects[:, :, :bare]

@@ -1,25 +1,20 @@
-"""One call of `fit`: its data and its settings."""
+"""What a trainer is given, and what it gives back."""
 
-import copy
-import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.identification.optimisers import OPTIMISERS, Descent
 from neuroenvs.identification.progress import Progress
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.splits import Gapped, Span
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.twin import Twin
+
+_DERIVED_WEIGHT = 1e-4  # Of a velocity that was only derived from the positions.
 
 
 class NoFitError(ValueError):
@@ -45,12 +40,16 @@ class Job:
     robot: Tree | None = None
     start: Twin | None = None  # An older twin to go on from, for the trainer of its kind.
     models: tuple[str, ...] = ()  # All that the fit may try.
-    rival: float = np.inf  # The validation error of the best of those so far, as from a `Trial`.
+    recorded: Trajectories | None = None  # `data` without the runs that recall that older twin.
 
     @property
     def optional(self) -> bool:
         """Whether another model can be tried, so that this one may give up."""
         return len(self.models) > 1
+
+    def apart(self) -> "Job":
+        """The job with random numbers of its own, for work that runs beside other work."""
+        return replace(self, rng=self.rng.spawn(1)[0])
 
     @cached_property
     def validation(self) -> Trajectories:
@@ -60,45 +59,41 @@ class Job:
     @property
     def measured(self) -> Array:
         """The weight of each entry of [q, v], which is near 0 if it was derived from the others."""
-        derived = self.data.origin.derived_velocities
-        return self.spec.space.join(1.0, SETTINGS.derived_weight if derived else 1.0)
+        return measured(self.spec, self.data.origin.derived_velocities)
 
-    def tensor(self, array: Array) -> Tensor:
-        """An array in the precision and on the device that networks train with."""
-        return torch.tensor(array, dtype=torch.float32, device=self.device)
 
-    def train(
-        self,
-        module: nn.Module,
-        residuals: Callable[[Any], Tensor],
-        held_out: Callable[[], Tensor],
-        *,
-        rows: int,
-        optimizer: str,
-        epochs: int,
-        best: Callable[[], Twin] | None = None,
-        **settings: Any,
-    ) -> None:
-        """Minimise `residuals`, and leave the module as it was when `held_out` was smallest.
+def measured(spec: Spec, derived: bool) -> Array:
+    """The weight of each entry of a bare state, given whether any velocities were derived."""
+    weights = np.ones(spec.bare)
+    weights[spec.space.velocities] = _DERIVED_WEIGHT if derived else 1.0
+    return weights
 
-        `best` makes a twin of the module as it is, for the case that the fit is interrupted.
-        """
-        module.to(self.device, torch.float32)
-        lowest, kept = np.inf, copy.deepcopy(module.state_dict())
 
-        def report() -> None:
-            nonlocal lowest, kept
-            with torch.no_grad():
-                error = held_out().square().mean().sqrt().item()
-            if error < lowest:
-                lowest, kept = error, copy.deepcopy(module.state_dict())
-                self.progress.best = best() if best else self.progress.best
-            self.progress.advance(error)
+@dataclass(frozen=True)
+class Draft:
+    """A twin that has seen no validation data, and what can still be done with it.
 
-        epochs, self.progress.networks = self.epochs or epochs, self.progress.networks + 1
-        self.progress.stage("training the network", epochs + 1)
-        report()
-        parameters = [p for p in module.parameters() if p.requires_grad]
-        problem = Descent(parameters, residuals, rows, epochs, report, self.rng, **settings)
-        pkgutil.resolve_name(OPTIMISERS[self.optimizer or optimizer])(problem)
-        module.load_state_dict(kept)
+    Attributes:
+        grow: Tries larger structures.
+        finish: Refines it on all the data.
+        promising: Whether to grow it even if it is far behind another model.
+        conclusive: Whether no other model needs to be tried.
+        imitates: Whether it is a mechanism that only imitates outputs of a lower order.
+    """
+
+    twin: Twin
+    grow: Callable[[], "Draft"] | None = None
+    finish: Callable[[], Twin] | None = None
+    promising: bool = False
+    conclusive: bool = False
+    imitates: bool = False
+
+    def mapped(self, change: Callable[[Twin], Twin]) -> "Draft":
+        """The draft with a change made to its twin, and to all that come of it."""
+        grow, finish = self.grow, self.finish
+        return replace(
+            self,
+            twin=change(self.twin),
+            grow=(lambda: grow().mapped(change)) if grow else None,
+            finish=(lambda: change(finish())) if finish else None,
+        )

@@ -8,35 +8,65 @@ import numpy as np
 from neuroenvs.arrays import spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.mechanics.tree import MOST_JOINTS
+from neuroenvs.models.bodies.tree import MOST_JOINTS
 from neuroenvs.spaces import BASE, Spec, StateSpace
+
+_STEPS_PER_ENTRY = 10  # The fewest steps, for each entry of the state and the action.
+_RATE_SPANS = (1, 8, 32)  # Steps over which velocities must add up to the motion,
+_RATE_MISMATCH = 0.5  # to within this share of it, for a state to count as mechanical.
+FEW_JOINTS = 3  # With more coordinates, there are too many places to try every part at.
+_SHORTEST_RECORD = 32  # Steps in a usual episode, for such a model to be fitted.
+_MOST_OUTPUTS = 8  # Entries of a bare state, for "auto" to try one.
 
 
 class Model(NamedTuple):
     """Where a model's trainer is, and what the model needs of its data and of its caller.
 
-    A trainer takes a `Job`. It returns the twin, and its last form that saw no validation data.
+    A trainer takes a `Job` and gives a `Draft`. So does `onward`, if the model has another one for
+    going on from an older twin.
     """
 
     trainer: str
     mechanical: bool = True
     contacts: bool = False
     restitution: bool = False
+    onward: str = ""
 
 
+class Candidate(NamedTuple):
+    """A model in a search.
+
+    Attributes:
+        above: It is tried while the best one leaves a larger share of the motion unexplained.
+        patient: Whether it costs so much that it waits until the others have stopped growing.
+    """
+
+    spec: Spec
+    above: float = 0.0
+    patient: bool = False
+
+
+POOR = 0.25
+"""Past this share of the motion, every candidate is tried, and a large network is worth it."""
+_NEGLIGIBLE, _EXPLAINED = 0.03, 0.005  # Shares that need no slow rival, and no rival at all.
+
+
+_REFIT = "neuroenvs.identification.onward:refit"
 _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
-    "lagrangian": Model("neuroenvs.identification.terms.fit:fit_mechanism"),
-    "tree": Model("neuroenvs.identification.trees.fit:fit_tree"),
+    "lagrangian": Model("neuroenvs.identification.terms.fit:fit_mechanism", onward=_REFIT),
+    "tree": Model("neuroenvs.identification.trees.fit:fit_tree", onward=_REFIT),
     "neural": Model("neuroenvs.identification.neural.fit:fit_neural"),
-    "contact": Model("neuroenvs.identification.terms.fit:fit_mechanism", contacts=True),
+    "contact": Model(
+        "neuroenvs.identification.terms.fit:fit_mechanism", contacts=True, onward=_REFIT
+    ),
     "bounce": Model("neuroenvs.identification.bounce:fit_bounce"),
     "free-body": Model("neuroenvs.identification.bodies.fit:fit_free_body"),
     "state-space": Model(
         "neuroenvs.identification.state_space.fit:fit_state_space", mechanical=False
     ),
-    "mlp": Model("neuroenvs.identification.direct:fit_mlp", mechanical=False),
+    "linear": Model("neuroenvs.identification.state_space.fit:fit_linear", mechanical=False),
+    "mlp": Model("neuroenvs.identification.networks.direct:fit_mlp", mechanical=False),
     "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
     "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False),
     "cd-lagrange": Model(f"{_STEPWISE}fit_cd_lagrange", contacts=True, restitution=True),
@@ -45,12 +75,19 @@ MODELS = {
     "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True),
     "vin": Model(f"{_STEPWISE}fit_vin"),
 }
+OPTIMISERS = {
+    "adam": "neuroenvs.identification.networks.optimisers:adam",
+    "lbfgs": "neuroenvs.identification.networks.optimisers:lbfgs",
+    "sgd": "neuroenvs.baselines.optimisers:sgd",
+    "cg": "neuroenvs.baselines.optimisers:conjugate_gradients",
+    "gauss-newton": "neuroenvs.baselines.optimisers:gauss_newton",
+}
 
 
 def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
     """The data with any angles unwrapped, and its spec, which says whether it is mechanical."""
     n, m = data.states[0].shape[1], data.actions[0].shape[1]
-    if data.steps < (needed := SETTINGS.steps_per_entry * (n + m)):
+    if data.steps < (needed := _STEPS_PER_ENTRY * (n + m)):
         raise ValueError(
             f"too little data: {data.steps} steps, "
             f"and {n} states with {m} actions need at least {needed}"
@@ -67,36 +104,23 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
     return data, Spec(n, m, data.dt, coordinates, data.angles)
 
 
-def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
-    """The models to try in turn, with the spec of each. One that was named must suit the data."""
+def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]:
+    """The models to try, the likeliest first. One that was named must suit the data."""
     if spec.free_base or model == "free-body":
         if not spec.free_base or model not in ("auto", "free-body"):
             raise ValueError(
                 "the model 'free-body' is for data with free_base=True (--free-base), and is the "
                 f"only one for that, but model is {model!r} and free_base is {spec.free_base}"
             )
-        return {"free-body": spec}
+        return {"free-body": Candidate(spec)}
     touched = np.concatenate(data.contacts or [np.zeros((1, 0), bool)]).sum(axis=0) > 0
-    mechanical = ["contact", "lagrangian"] if touched.any() else ["lagrangian"]
-    if not touched.any() and max(2, spec.actions) <= spec.coordinates <= MOST_JOINTS:
-        mechanical.insert(int(spec.coordinates <= SETTINGS.tree_first_above), "tree")
-    if spec.coordinates == 1 and not spec.actions and not (data.origin.log or {}).get("contacts"):
-        mechanical.insert(0, "bounce")
-    lengths = [len(u) for u in data.actions]
-    lasting = np.median(np.repeat(lengths, lengths)) >= SETTINGS.shortest_record
-    if model == "state-space" and not lasting:
+    if model == "state-space" and not _lasting(data):
         raise ValueError(
-            f"model 'state-space' needs episodes of at least {SETTINGS.shortest_record} steps "
+            f"model 'state-space' needs episodes of at least {_SHORTEST_RECORD} steps "
             "beside those that are held out, to find its hidden state from"
         )
-    linkage = spec.coordinates and len(spec.angles) > 1 and not data.origin.derived_velocities
-    plant = lasting and spec.bare <= SETTINGS.most_outputs and not linkage
-    others = ["state-space"] * bool(plant) + ["mlp"]
-    if spec.coordinates:
-        others = mechanical + ["neural"] * bool(not lasting and not touched.any()) + others
-    elif not data.origin.log:  # A state that the user put together is likely to be a whole one.
-        others.reverse()
-    names = others if model == "auto" else [model]
+    found = _automatic(data, spec, touched.any()) if model == "auto" else {model: (0.0, False)}
+    names = list(found)
     if MODELS[names[0]].contacts and not touched.any():
         raise ValueError(
             f"model {model!r} needs data with contact in it, and no contact flag is set"
@@ -111,7 +135,48 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Spec]:
             "this data the second half of the state is not the rate of the first: check the order "
             "of the columns, dt, and that angles names any wrapped ones, or use model='mlp'"
         )
-    return {name: replace(spec, signals=len(touched) * MODELS[name].contacts) for name in names}
+    return {
+        name: Candidate(replace(spec, signals=len(touched) * MODELS[name].contacts), *own)
+        for name, own in found.items()
+    }
+
+
+def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tuple[float, bool]]:
+    """For each model that may suit the data, the rest of its `Candidate`. One is always linear."""
+    n, few = spec.coordinates, spec.coordinates <= FEW_JOINTS
+    found: dict[str, tuple[float, bool]] = {}
+    if n == 1 and not spec.actions and not (data.origin.log or {}).get("contacts"):
+        found["bounce"] = 0.0, False
+    if n and contacts:
+        found |= {"contact": (_EXPLAINED, False), "lagrangian": (POOR, True)}
+    elif max(2, spec.actions) <= n <= MOST_JOINTS and not few:  # Terms are slow and seldom right.
+        found |= {"tree": (0.0, False), "lagrangian": (_NEGLIGIBLE, True)}
+    elif n:
+        found["lagrangian"] = POOR, True
+        found |= {"tree": (_EXPLAINED, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
+    if n and not contacts and not _lasting(data):
+        found["neural"] = _EXPLAINED if few else POOR, True
+    if not n and not data.origin.log:  # A state that the user put together is likely a whole one.
+        found["mlp"] = 0.0, False
+    # Several links swing in ways that a state-space model learns only for the runs that it saw.
+    links = bool(n) and len(spec.angles) > 1
+    suits = searchable(data, spec) and (not links or data.origin.derived_velocities)
+    if suits and few and spec.actions and not links and not contacts:
+        found["state-space"] = _EXPLAINED, False
+    else:
+        found |= {"state-space": (POOR, True)} if suits else {}
+        found["linear"] = _NEGLIGIBLE, False
+    return found | ({} if "mlp" in found else {"mlp": (POOR, True)})
+
+
+def searchable(data: Trajectories, spec: Spec) -> bool:
+    """Whether a state-space model can find its hidden entries from the data."""
+    return _lasting(data) and spec.bare <= _MOST_OUTPUTS
+
+
+def _lasting(data: Trajectories) -> bool:
+    lengths = [len(u) for u in data.actions]
+    return bool(np.median(np.repeat(lengths, lengths)) >= _SHORTEST_RECORD)
 
 
 def unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
@@ -128,12 +193,12 @@ def unwrapped(data: Trajectories, space: StateSpace) -> Trajectories:
 
 def _is_mechanical(data: Trajectories, space: StateSpace) -> bool:
     """Whether the velocities add up to the change of position, over spans that outlast noise."""
-    for span in SETTINGS.rate_spans:
+    for span in _RATE_SPANS:
         if not len(states := Windows.of(data, span, whole=True).states):
             break
         moved = (states[:, -1] - states[:, 0])[:, space.positions]
         summed = np.trapezoid(states[..., space.velocities], dx=data.dt, axis=1)
         misses, sizes = (np.linalg.norm(part / spread(moved)) for part in (moved - summed, moved))
-        if misses < SETTINGS.rate_mismatch * sizes:
+        if misses < _RATE_MISMATCH * sizes:
             return True
     return False

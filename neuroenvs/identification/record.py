@@ -10,11 +10,13 @@ from neuroenvs.arrays import Array, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.errors import step_errors
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import AnyTwin, Twin
-from neuroenvs.twins.uncertainty import LEVELS, TINY
+from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
 
+_STORED_STARTS = 48
+_LANDMARKS = 256
+_ROWS_PER_WEIGHT = 10  # With fewer, the error model is the errors' plain quantiles.
 _PROBES = 32
 _CLUSTER = 4  # Rows.
 
@@ -29,8 +31,9 @@ def unchecked_card(twin: Twin, data: Trajectories, model: str, seed: int) -> Car
         source=data.with_origin(report=[]).source,  # The report names the user's files.
         state_range=np.stack([states.min(axis=0), states.max(axis=0)]),
         action_range=np.stack([actions.min(axis=0), actions.max(axis=0)]),
-        starts=thinned(np.array([x[0] for x in data.states]), SETTINGS.stored_starts),
+        starts=thinned(np.array([x[0] for x in data.states]), _STORED_STARTS),
         noise=twin.card.noise,
+        draws=twin.card.draws,
         probes=None if twin.policy else thinned(np.hstack(data.transitions()[:2]), _PROBES),
     )
 
@@ -60,17 +63,17 @@ def widened(card: Card, older: Twin, steps: int) -> Card:
 
 def _landmarks(data: Trajectories) -> Array:
     """The centres of clusters of rows, which are as dense as the data without being its rows."""
-    rows = thinned(np.hstack(data.transitions()[:2]), _CLUSTER * SETTINGS.landmarks)
+    rows = thinned(np.hstack(data.transitions()[:2]), _CLUSTER * _LANDMARKS)
     scaled = rows / spread(rows)
-    nearest = KDTree(scaled).query(thinned(scaled, SETTINGS.landmarks), [*range(1, _CLUSTER + 1)])
+    nearest = KDTree(scaled).query(thinned(scaled, _LANDMARKS), [*range(1, _CLUSTER + 1)])
     return rows[nearest[1].clip(max=len(rows) - 1)].mean(axis=1)
 
 
 def _error_model(twin: Twin, data: Trajectories) -> dict[str, Any]:
     errors = step_errors(twin, steps := Windows.settled(data, twin.spec))
     logs = np.log(np.maximum(errors, max(1e-3 * np.quantile(errors, 0.9), TINY)))
-    rows = twin.descriptors(steps.starts(twin.spec), steps.actions[:, 0])
-    if len(rows) < SETTINGS.rows_per_weight * rows.shape[1]:
+    rows = descriptors(twin, steps.starts(twin.spec), steps.actions[:, 0])
+    if len(rows) < _ROWS_PER_WEIGHT * rows.shape[1]:
         return {"error_quantiles": np.quantile(logs, LEVELS)}
     misses = []
     for fold in np.array_split(np.arange(len(rows)), 5):

@@ -7,13 +7,23 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.estimator import PRECISION, MultipleShooting
 from neuroenvs.identification.job import Job
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.twins.twin import Twin
 
-T = TypeVar("T", bound=MechanicalTwin)
+COARSEST_TOLERANCE = 1e-3  # Of the integrator. Otherwise it is a tenth of the error or less.
+_SOLVED = 2e-5  # The strict error that the integrator may add to a finished twin,
+_FINEST_TOLERANCE = 1e-7  # for which its tolerance goes down to this.
+ITERATIONS = 25  # Of Levenberg-Marquardt, as a rule.
+SHORTEST_WINDOW = 8  # Steps.
+LONGEST_WINDOW = 2048  # Steps.
+TRACKING_ERROR = 0.06  # A twin tracks longer windows while its error is below this,
+TRACKING_GROWTH = 1.5  # or grows by less than this factor, as noise does.
+_FEWEST_STEPS = 320  # However many coordinates there are.
+GOOD_ENOUGH = 2e-4  # An error that needs no learned force.
+JUDGED_STEPS = 20_000  # The most on which a twin is judged.
+T = TypeVar("T", bound=Twin)
 S = TypeVar("S", bound=MultipleShooting[Any])
 Shoot: TypeAlias = Callable[[Any, Windows], MultipleShooting[Any]]
 """Sets up multiple shooting for a twin of one kind."""
@@ -22,7 +32,7 @@ Shoot: TypeAlias = Callable[[Any, Windows], MultipleShooting[Any]]
 def affordable(job: Job, steps: int, coordinates: int = 2) -> int:
     """What this many steps of so many coordinates cost, in steps of this mechanism."""
     share = min(1.0, (coordinates / job.spec.coordinates) ** 2)
-    return max(SETTINGS.fewest_steps, round(share * steps))
+    return max(_FEWEST_STEPS, round(share * steps))
 
 
 def tracks(longer: S, shorter: S) -> bool:
@@ -30,16 +40,16 @@ def tracks(longer: S, shorter: S) -> bool:
     growth = np.exp(
         np.average(np.log(longer.deviation / shorter.deviation), weights=longer.measured)
     )
-    return bool(longer.error < SETTINGS.tracking_error or growth < SETTINGS.tracking_growth)
+    return bool(longer.error < TRACKING_ERROR or growth < TRACKING_GROWTH)
 
 
-def refine(job: Job, shooting: S, iterations: int = SETTINGS.iterations) -> S:
+def refine(job: Job, shooting: S, iterations: int = ITERATIONS) -> S:
     """Take Levenberg-Marquardt steps while they gain, with a tolerance that suits the error."""
     for _ in range(iterations):
         before, shooting = shooting, shooting.stepped()
         settled = shooting.settled(before)
         decade = 10 ** np.floor(np.log10(shooting.error))
-        tolerance = float(np.clip(decade / 10, SETTINGS.precision, SETTINGS.coarsest_tolerance))
+        tolerance = float(np.clip(decade / 10, PRECISION, COARSEST_TOLERANCE))
         if tolerance != shooting.twin.tolerance:
             shooting = replace(shooting, twin=replace(shooting.twin, tolerance=tolerance))
         job.progress.advance(shooting.error)
@@ -60,19 +70,19 @@ def descended(job: Job, shooting: S, iterations: int) -> S:
 
 def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
     """Over a few steps, what the twin cannot explain is the sensors' noise."""
-    windows = Windows.of(job.training, SETTINGS.shortest_window)
-    brief = shoot(twin, windows.at_most(affordable(job, SETTINGS.judged_steps)))
+    windows = Windows.of(job.training, SHORTEST_WINDOW)
+    brief = shoot(twin, windows.at_most(affordable(job, JUDGED_STEPS)))
     return twin if brief.exact else replace(twin, card=Card(noise=brief.deviation))
 
 
 def precise(job: Job, twin: T) -> T:
     """Tighten the integrator until a step solves the twin's equations, as its exports do."""
-    steps = Windows.of(job.data, 1).at_most(SETTINGS.judged_steps)
-    x, finest = steps.starts(twin.spec), replace(twin, tolerance=SETTINGS.finest_tolerance)
+    steps = Windows.of(job.data, 1).at_most(JUDGED_STEPS)
+    x, finest = steps.starts(twin.spec), replace(twin, tolerance=_FINEST_TOLERANCE)
     exact = finest.outputs(x, steps.actions)[:, 0, : twin.spec.states]
     while twin.tolerance > 2 * finest.tolerance:
         miss = twin.outputs(x, steps.actions)[:, 0, : twin.spec.states] - exact
-        if not np.nansum(miss**2) > SETTINGS.solved**2 * np.nansum((exact - x) ** 2):
+        if not np.nansum(miss**2) > _SOLVED**2 * np.nansum((exact - x) ** 2):
             break
         twin = replace(twin, tolerance=twin.tolerance / 10)
     return twin

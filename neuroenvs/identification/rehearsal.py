@@ -6,9 +6,9 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.models import MODELS
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.twins.twin import Twin
 
+_SAME_DT = 1e-3  # The share by which the steps of new data may differ from its own.
 _RUNS = 32, 100, 5  # Their number, their steps, and those for which an action is held.
 
 
@@ -24,7 +24,7 @@ def checked_start(start: object, data: Trajectories) -> Twin:
             f"start has {spec.bare} states and {spec.actions} actions with free_base="
             f"{spec.free_base}, and the data has {n} and {m} with free_base={data.free_base}"
         )
-    if not np.isclose(data.dt, spec.dt, rtol=SETTINGS.same_dt, atol=0):
+    if not np.isclose(data.dt, spec.dt, rtol=_SAME_DT, atol=0):
         raise ValueError(
             f"start steps by {spec.dt:g} s and the data by {data.dt:g} s: read it with that dt"
         )

@@ -4,9 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroenvs.arrays import Array
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.arrays import Array, Flags
 from neuroenvs.identification.solver import Quadratic, inverse
+
+GAUGE_WEIGHT = 0.2  # Of the pull that holds scales which the motion does not depend on.
+FOLDS = 8  # Of the cross-validation.
+TERM_SHARE = 0.02  # Of the loss, over the coordinates, which a term must remove.
+LOSS_FLOOR = 0.01  # The share of the loss that a linear model is not trusted to remove.
+_DROP_SHARE = 0.5  # Of what a term must gain to come in, below which it goes out.
+_HELD_OUT_SHARE = 0.25  # Of the same, which it must gain in cross-validation.
+_HARM = 0.2  # The share of its gain in some folds that it may lose in the others.
+_TRIES = 6  # Candidates that are cross-validated before a search gives up.
+SEARCHES = 10  # Rounds of selection.
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ def select(
 
         costs = coefficients**2 / np.diag(covariance) / penalties[chosen]
         costs[[c in fixed for c in chosen]] = np.inf
-        if costs.min() < SETTINGS.drop_share * threshold:
+        if costs.min() < _DROP_SHARE * threshold:
             dropped.append(chosen.pop(int(costs.argmin())))
             continue
 
@@ -77,16 +86,12 @@ def select(
         novelty = own - np.einsum("sc,sc->c", overlap, covariance @ overlap)
         gains = (total[:-1] @ change) ** 2 / np.maximum(novelty, 1e-8 * own + 1e-200) / penalties
         gains[chosen + dropped] = 0.0
-        best = [int(c) for c in np.argsort(-gains)[: SETTINGS.tries] if gains[c] > threshold]
-        if best and len(problem.folds) >= SETTINGS.folds // 2:
+        best = [int(c) for c in np.argsort(-gains)[:_TRIES] if gains[c] > threshold]
+        if best and len(problem.folds) >= FOLDS // 2:
             before = problem.held_out_losses(total, chosen)
             savings = ((c, before - problem.held_out_losses(total, [*chosen, c])) for c in best)
             best = next(
-                (
-                    [c]
-                    for c, saved in savings
-                    if _general(saved, SETTINGS.held_out_share * threshold)
-                ),
+                ([c] for c, saved in savings if _general(saved, _HELD_OUT_SHARE * threshold)),
                 [],
             )
         if not best:
@@ -94,8 +99,29 @@ def select(
         chosen.append(best[0])
 
 
+def physical_selection(
+    problem: Folds,
+    chosen: list[int],
+    fixed: set[int],
+    penalties: Array,
+    share: float,
+    floor: float,
+    one_sided: Flags,
+) -> tuple[list[int], Array]:
+    """As `select`, but a `one_sided` column is barred once it asks to be negative.
+
+    Forces that feed the motion without bound are no safe thing to extrapolate.
+    """
+    for _ in range(_TRIES):
+        found, coefficients = select(problem, chosen, fixed, penalties, share, floor)
+        if not (runaway := np.array(found)[(coefficients < 0) & one_sided[found]]).size:
+            break
+        penalties = np.where(np.isin(np.arange(len(penalties)), runaway), np.inf, penalties)
+    return found, coefficients
+
+
 def _general(savings: Array, least: float) -> bool:
     """Whether folds gain enough, and not at the cost of others, as by one run's sensor offset."""
     return bool(
-        savings.sum() > least and -savings.clip(max=0).sum() < SETTINGS.harm * savings.clip(0).sum()
+        savings.sum() > least and -savings.clip(max=0).sum() < _HARM * savings.clip(0).sum()
     )

@@ -13,6 +13,7 @@ import scipy.linalg
 
 from neuroenvs.arrays import Array
 
+LOG_STEP = 1.0  # The most by which the logarithm of a positive constant moves at once.
 _RIDGE = 1e-11  # Of the diagonal. It makes a Gram matrix of dependent columns invertible.
 
 

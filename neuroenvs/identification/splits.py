@@ -9,6 +9,8 @@ import numpy as np
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 
+VALIDATION = 0.15  # The share of the data that only guides choices.
+
 Span: TypeAlias = tuple[int, int, int]
 """An episode, a first step, and the step after the last."""
 

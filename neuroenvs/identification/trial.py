@@ -14,9 +14,9 @@ from neuroenvs.arrays import Array, Flags, spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.estimation.history import filtered
 from neuroenvs.identification.splits import Span
 from neuroenvs.spaces import StateSpace
-from neuroenvs.twins.estimation import filtered
 
 _LOST = 10.0  # The error of a prediction that diverged, in units of the entry's range.
 _WHOLE_TURN = np.pi / np.sqrt(3)  # The spread of an angle that takes every value.

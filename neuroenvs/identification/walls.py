@@ -11,11 +11,19 @@ from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
 
 from neuroenvs.arrays import Array, Flags, spread
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.terms.candidates import joints
 from neuroenvs.spaces import StateSpace
 
-_SIDE, _FEWEST = SETTINGS.wall_side, SETTINGS.wall_impacts
+_SIDE = 3  # Steps over which the slope beside a turn is measured.
+_FEWEST = 3  # The fewest sharp turns at one level that make a wall.
+_SHARPNESS = 3.0  # The factor by which they bend more than their sides.
+_ROUNDNESS = 1 / 15  # A smooth turn bends by over 1/8 in each step beside the dip.
+_HARD_TURN = 0.3  # Of the hardest ones.
+_SHARP_SHARE = 0.7  # Of the hard turns, which must be sharp.
+_ACTION_JUMP = 0.2  # Of its spread, in one step.
+_NOISE = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
+_SAME_WALL = 0.8  # The share of flags that two directions have in common.
+
 _DEVIATION = 0.6  # Of white noise, over the median size of its second differences.
 
 
@@ -39,14 +47,14 @@ def with_found_contacts(data: Trajectories, space: StateSpace) -> Trajectories:
 
 def _switches(data: Trajectories) -> list[Flags]:
     """The rows that lie beside a jump of an action."""
-    least = SETTINGS.action_jump * spread(np.concatenate(data.actions))
+    least = _ACTION_JUMP * spread(np.concatenate(data.actions))
     jumps = ((np.abs(np.diff(u, axis=0)) > least).any(axis=1) for u in data.actions)
     return [maximum_filter1d(np.pad(flags, 1), 2 * _SIDE + 1) for flags in jumps]
 
 
 def _same(first: list[Flags], second: list[Flags]) -> bool:
     a, b = np.concatenate(first), np.concatenate(second)
-    return bool((a & b).sum() > SETTINGS.same_wall * min(a.sum(), b.sum()))
+    return bool((a & b).sum() > _SAME_WALL * min(a.sum(), b.sum()))
 
 
 def _turns(z: Array, switches: Flags) -> Array:
@@ -66,22 +74,20 @@ def _wall(heights: list[Array], switches: list[Flags]) -> list[Flags] | None:
     if len(turn) < _FEWEST:
         return None
     noise = _DEVIATION * np.median(np.abs(np.concatenate([np.diff(z, 2) for z in heights])))
-    hard = turn > max(SETTINGS.hard_turn * np.sort(turn)[-_FEWEST], SETTINGS.wall_noise[0] * noise)
+    hard = turn > max(_HARD_TURN * np.sort(turn)[-_FEWEST], _NOISE[0] * noise)
     if hard.sum() < _FEWEST:
         return None
     floor = min(median_filter(z, 3).min() for z in heights)
-    hard &= level < floor + turn + SETTINGS.wall_noise[0] * noise
-    sharp = hard & (turn > SETTINGS.wall_sharpness * beside)
-    if sharp.sum() < max(_FEWEST, SETTINGS.sharp_share * hard.sum()):
+    hard &= level < floor + turn + _NOISE[0] * noise
+    sharp = hard & (turn > _SHARPNESS * beside)
+    if sharp.sum() < max(_FEWEST, _SHARP_SHARE * hard.sum()):
         return None
-    if curvature[sharp].sum() > SETTINGS.wall_roundness * turn[sharp].sum():
+    if curvature[sharp].sum() > _ROUNDNESS * turn[sharp].sum():
         return None  # A coarsely sampled swing, whose sides are straight too.
-    if switched[sharp].mean() > SETTINGS.sharp_share + np.concatenate(switches).mean() / 2:
+    if switched[sharp].mean() > _SHARP_SHARE + np.concatenate(switches).mean() / 2:
         return None  # A first-order output, which turns at once when its input does.
     surface = (
-        np.quantile(level[sharp], 0.1)
-        + SETTINGS.wall_noise[1] * noise
-        + 1e-9 * np.ptp(np.concatenate(heights))
+        np.quantile(level[sharp], 0.1) + _NOISE[1] * noise + 1e-9 * np.ptp(np.concatenate(heights))
     )
     # Within a step, the height can dip below both of its ends by half a step's travel.
     travels = [-minimum_filter1d(-np.abs(np.diff(z)), 3) for z in heights]

@@ -1,15 +1,10 @@
-"""The weights of a network as one vector, and Jacobians by them."""
+"""The weights of a network as one vector."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from neuroenvs.arrays import Array
-from neuroenvs.symbolic.equation import Parameters
-from neuroenvs.symbolic.tensors import as_column
 
 
 def flattened(weights: Mapping[str, Array], names: Sequence[str]) -> Array:
@@ -24,24 +19,3 @@ def with_change(
     parts = np.split(change, np.cumsum([np.size(weights[name]) for name in names])[:-1])
     moved = zip(names, parts, strict=True)
     return {**weights, **{k: weights[k] + part.reshape(np.shape(weights[k])) for k, part in moved}}
-
-
-def row_jacobians(
-    function: Callable[[Parameters, Tensor], Tensor],
-    weights: Mapping[str, Array],
-    names: Sequence[str],
-    rows: Array,
-) -> tuple[Array, Array]:
-    """The slopes (B, outputs, ·) of `function(weights, column)` at each row, in single precision.
-
-    The first are by the entries of the row, and the second by the named weights, `flattened`.
-    """
-    known = {k: as_column(torch.tensor(w, dtype=torch.float32)) for k, w in weights.items()}
-
-    def outputs(row: Tensor, free: dict[str, Tensor]) -> Tensor:
-        return function(known | free, row[:, None])[:, 0]
-
-    slopes: Any = torch.func.vmap(torch.func.jacrev(outputs, (0, 1)), (0, None))(
-        torch.tensor(rows, dtype=torch.float32), {name: known[name] for name in names}
-    )
-    return slopes[0].numpy(), torch.cat([s.flatten(2) for s in slopes[1].values()], 2).numpy()

@@ -6,17 +6,16 @@ rotor inertia and viscous friction are as the link feels them. They have no stop
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.rigid_tree import RigidTree
-from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body
+from neuroenvs.models.model import Model
 from neuroenvs.spaces import Spec
 
-_TOLERANCE = 2e-6
 _X, _Y, _Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 _TOOL = (0.08, 0.0, 0.0)  # Where a payload is, on the last link.
 
@@ -45,12 +44,14 @@ _LINKS = (
 
 
 @dataclass(frozen=True)
-class Arm(SymbolicDynamics):
+class Arm(Model[Tree]):
     """The true arm, which holds a `payload` in kg as a point mass."""
 
     payload: float
     gravity: float
     period: float
+
+    tolerance = 2e-6
 
     @classmethod
     def build(cls, payload: float = 0.0, gravity: float = 9.81, dt: float = 0.02) -> Self:
@@ -62,7 +63,7 @@ class Arm(SymbolicDynamics):
         )
 
     @cached_property
-    def tree(self) -> Tree:
+    def body(self) -> Tree:  # type: ignore[override]
         """Its links and joints."""
         n, (joints, axes, offsets, *_, rotor, viscous) = len(_LINKS), zip(*_LINKS, strict=True)
         inertias = []
@@ -87,11 +88,3 @@ class Arm(SymbolicDynamics):
     def spec(self) -> Spec:  # type: ignore[override]
         n = len(_LINKS)
         return Spec(2 * n, n, self.period, coordinates=n, angles=tuple(range(n)))
-
-    @cached_property
-    def equation(self) -> RigidTree:
-        return self.tree.equation(self.spec)
-
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        return {"dt": self.period, "tolerance": _TOLERANCE} | self.tree.values

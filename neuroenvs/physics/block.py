@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.body import Body
-from neuroenvs.mechanics.free_chain import FreeChain
-from neuroenvs.mechanics.tree import body
+from neuroenvs.models.bodies.free_body import FreeBody
+from neuroenvs.models.inertia import body
+from neuroenvs.models.model import Model
 from neuroenvs.spaces import Spec
 
 _SUBSTEP = 0.005  # Seconds, at most.
@@ -19,7 +18,7 @@ _ACTED = [0, 1, 5]  # Of the force and the torque in the world's axes.
 
 
 @dataclass(frozen=True)
-class Block(SymbolicDynamics):
+class Block(Model[FreeBody]):
     """The true block. Its origin is its centre, and the table is at z = 0."""
 
     size: tuple[float, ...]
@@ -50,10 +49,10 @@ class Block(SymbolicDynamics):
         )
 
     @cached_property
-    def body(self) -> Body:
+    def body(self) -> FreeBody:  # type: ignore[override]
         """Its corners, its inertia and its contact."""
         second = self.mass * np.square(self.size) / 12
-        return Body.of(
+        return FreeBody.of(
             (),
             len(_ACTED),
             inertias=body(self.mass, np.zeros(3), np.diag(second.sum() - second)),
@@ -72,11 +71,3 @@ class Block(SymbolicDynamics):
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
         return self.body.spec(self.period)
-
-    @cached_property
-    def equation(self) -> FreeChain:
-        return self.body.equation(self.spec)
-
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        return {"dt": self.period} | self.body.values

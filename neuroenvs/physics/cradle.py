@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import casadi
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Contacts
-from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.models.mechanism import Linkage, Mechanism
+from neuroenvs.models.model import Model
+from neuroenvs.models.part import Part
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code, Generator
 from neuroenvs.symbolic.equation import Parameters
@@ -20,26 +21,26 @@ from neuroenvs.symbolic.variables import Variable
 
 GRAVITY = 9.81
 MOST_BALLS = 16
-_TOLERANCE = 1e-8
 
 
-class Swings(Mechanism):
+class Swings(Linkage):
     """The balls. The action is a torque on the first."""
 
-    @property
-    def normals(self) -> Array:
-        """Each gap is the difference of two neighbours' angles."""
-        return np.diff(np.eye(self.spec.coordinates), axis=0)
-
     def motion(
-        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
     ) -> tuple[Number, Number]:
         identity = casadi.SX.eye(q.numel())
         return identity, u.value * identity[:, 0] - GRAVITY * casadi.sin(q)
 
-    def contacts(self, code: Code, p: Parameters) -> Contacts:
-        return Contacts(self.normals, 0, p["restitution"].value)
+    def contacts(self, code: Code, spec: Spec, p: Parameters) -> Contacts:
+        """Each gap is the difference of two neighbours' angles."""
+        return Contacts(np.diff(np.eye(spec.coordinates), axis=0), 0, p["restitution"].value)
 
+    def equation(self, spec: Spec, attached: tuple[Part, ...] = ()) -> Mechanism:
+        return _InOrder(**vars(super().equation(spec, attached)))
+
+
+class _InOrder(Mechanism):
     def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
         super().advance(code, x, u, p)
         for i in range(1, self.spec.coordinates):  # Rounding may leave an overlap of 1e-15.
@@ -47,12 +48,14 @@ class Swings(Mechanism):
 
 
 @dataclass(frozen=True)
-class Cradle(SymbolicDynamics):
+class Cradle(Model[Swings]):
     """The true cradle. Contact pair i is that of balls i and i + 1."""
 
     balls: int
     restitution: float
     period: float
+
+    tolerance = 1e-8
 
     @classmethod
     def build(cls, balls: int = 2, restitution: float = 1.0, dt: float = 0.02) -> Self:
@@ -69,12 +72,8 @@ class Cradle(SymbolicDynamics):
         return Spec(2 * n, 1, self.period, coordinates=n, angles=tuple(range(n)), signals=n - 1)
 
     @cached_property
-    def equation(self) -> Swings:
-        return Swings(self.spec)
-
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        return {"dt": self.period, "tolerance": _TOLERANCE, "restitution": self.restitution}
+    def body(self) -> Swings:  # type: ignore[override]
+        return Swings().changed(restitution=self.restitution)
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2n), which is zero at rest."""

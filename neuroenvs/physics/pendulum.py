@@ -15,30 +15,29 @@ import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.mechanism import Mechanism
+from neuroenvs.models.mechanism import Linkage
+from neuroenvs.models.model import Model
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number
 from neuroenvs.symbolic.variables import Variable
 
-_TOLERANCE = 2e-6
 MOST_LINKS = 32
 PRESETS = {"uniform": (1.0, 1.0, 1.0), "nonuniform": (1.0, 1.5, 2.0)}
 """The masses, which are also the lengths."""
 
 
 @dataclass(frozen=True)
-class Chain(Mechanism):
+class Chain(Linkage):
     """Torque and damping act against the link before if it is `jointed`, else against the world."""
 
     jointed: bool
 
     def motion(
-        self, code: Code, q: Number, v: Number, u: Variable, p: Parameters
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
     ) -> tuple[Number, Number]:
-        n = self.spec.coordinates
+        n = spec.coordinates
         code, relative = code.sized(n), casadi.sparsify(np.eye(n) - self.jointed * np.eye(n, k=-1))
         torques = relative.T @ (u.value - p["damping"].value * (relative @ v))
         force = code.array(n, value=torques - p["weight"].value * casadi.sin(q))
@@ -59,7 +58,7 @@ class Chain(Mechanism):
 
 
 @dataclass(frozen=True)
-class Pendulum(SymbolicDynamics):
+class Pendulum(Model[Chain]):
     """The true pendulum. `Pendulum.build` checks parameters and fills them in from a preset."""
 
     mass: tuple[float, ...]
@@ -70,6 +69,8 @@ class Pendulum(SymbolicDynamics):
     gravity: float
     coupling: str
     period: float
+
+    tolerance = 2e-6
 
     @classmethod
     def build(
@@ -120,26 +121,20 @@ class Pendulum(SymbolicDynamics):
         return Spec(2 * n, n, self.period, coordinates=n, angles=tuple(range(n)))
 
     @cached_property
-    def equation(self) -> Chain:
-        return Chain(self.spec, self.coupling == "joint")
-
-    @cached_property
-    def values(self) -> dict[str, Any]:
+    def body(self) -> Chain:  # type: ignore[override]
         n, mass = len(self.mass), np.array(self.mass)
         levers = np.tril(np.tile(self.length, (n, 1)), -1) + np.diag(self.com)
-        return {
-            "dt": self.period,
-            "tolerance": _TOLERANCE,
-            "inertia": levers.T @ (mass[:, None] * levers) + np.diag(self.inertia),
-            "weight": self.gravity * levers.T @ mass,
-            "damping": np.array(self.damping),
-        }
+        return Chain(self.coupling == "joint").changed(
+            inertia=levers.T @ (mass[:, None] * levers) + np.diag(self.inertia),
+            weight=self.gravity * levers.T @ mass,
+            damping=self.damping,
+        )
 
     @property
     def holding_torque(self) -> Array:
         """The torques in N·m that hold the chain horizontal."""
         weight = self.values["weight"]
-        return np.cumsum(weight[::-1])[::-1] if self.equation.jointed else weight
+        return np.cumsum(weight[::-1])[::-1] if self.body.jointed else weight
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2n), which is zero when hanging at rest."""

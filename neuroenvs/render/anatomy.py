@@ -3,7 +3,8 @@
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.tree import Tree, about_centre
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import about_centre
 
 _PULL = 3.0  # Of a centre of mass on its joint's place, beside 1 for a neighbouring joint.
 _TIPS = 0.15, 1.5  # The shortest and the longest last link, over the longest of the others.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array, Integers
-from neuroenvs.mechanics.body import Body
+from neuroenvs.models.bodies.free_body import FreeBody
 from neuroenvs.render.camera import SHADOW, Camera, circle
 from neuroenvs.render.scene import ACTION, BODY, LIGHT, PREDICTION, TARGET, Colour, Frame, faded
 from neuroenvs.spaces import ORIGIN
@@ -32,7 +32,7 @@ class _Mesh(NamedTuple):
     creases: list[tuple[Integers, list[int]]]
 
 
-def _meshes(body: Body, size: float) -> list[_Mesh]:
+def _meshes(body: FreeBody, size: float) -> list[_Mesh]:
     from scipy.spatial import ConvexHull  # Slow to import.
 
     meshes, ways = [], np.array([w for w in product((-1, 0, 1), repeat=3) if any(w)], float)
@@ -60,9 +60,9 @@ def _meshes(body: Body, size: float) -> list[_Mesh]:
 class BodyScene:
     """The view holds the box of `places` (2, 3). A `learned` shape is drawn over the body."""
 
-    body: Body
+    body: FreeBody
     places: Array
-    learned: Body | None = None
+    learned: FreeBody | None = None
 
     def draw(self, canvas: "Canvas", frame: Frame) -> None:
         camera, state = self._camera, frame.history[-1]
@@ -104,7 +104,7 @@ class BodyScene:
         camera = Camera.framing(np.array([*product(*zip(low, high, strict=True))]), -np.eye(3)[2])
         return replace(camera, ground=np.append(camera.ground[:2], low[2]))
 
-    def _placed(self, body: Body, meshes: list[_Mesh], state: Array) -> Iterator[_Mesh]:
+    def _placed(self, body: FreeBody, meshes: list[_Mesh], state: Array) -> Iterator[_Mesh]:
         for mesh, turn, origin in zip(meshes, *body.poses(state), strict=True):
             vertices, normals = (rows @ turn.T for rows in (mesh.vertices, mesh.normals))
             yield mesh._replace(vertices=vertices + origin, normals=normals)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.render.anatomy import joint_places, leaves, tip_places, unit_axes
 from neuroenvs.render.camera import Camera, circle
 from neuroenvs.render.scene import (

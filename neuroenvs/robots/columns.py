@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from neuroenvs.mechanics.tree import MOST_JOINTS
+from neuroenvs.models.bodies.tree import MOST_JOINTS
 from neuroenvs.robots.robot import Robot
 
 _MOST_LISTED = 40

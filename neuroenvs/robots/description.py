@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.tree import about_centre
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import about_centre
 from neuroenvs.robots.elements import UNLIMITED
 from neuroenvs.robots.inertia import Principal
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 
 _THICKNESS = 0.08  # The radius of a drawn link, over the length of the longest.
 
@@ -17,7 +18,7 @@ _THICKNESS = 0.08  # The radius of a drawn link, over the length of the longest.
 class Description:
     """A twin's names, inertias and shapes, and `notes` on how a file differs from it."""
 
-    def __init__(self, twin: TreeTwin) -> None:
+    def __init__(self, twin: Twin[Tree]) -> None:
         self.twin, self.tree, n = twin, twin.tree, len(twin.tree)
         self.notes: list[str] = []
         self.names = unique(self.tree.names or twin.state_names[:n])
@@ -40,8 +41,7 @@ class Description:
         self.note("an impossible inertia is replaced by the nearest real one", impossible)
         if self.tree["lags"][1:].any():
             self.notes.append("the delay of the actions is left out")
-        if twin.networks:
-            self.notes.append(f"learned forces are left out: {twin.extras.removeprefix(', ')}")
+        self.notes += [f"this is left out: {part.title(twin)}" for part in twin.attached]
         if (order := self._depth_first(-1)) != list(range(n)):
             joints = ", ".join(self.names[i] for i in order)
             self.notes.append(f"a simulator orders the joints by branch, such as {joints}")

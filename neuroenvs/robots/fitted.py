@@ -7,14 +7,13 @@ import numpy as np
 from neuroenvs.arrays import Array, unbounded
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
-from neuroenvs.mechanics.mechanism import mass_matrices
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import read_robot
 from neuroenvs.robots.robot import Robot
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import Twin
 
 _HEAVIEST = 10  # Times the file's masses. No payload explains a gain that is smaller yet.
@@ -49,7 +48,7 @@ def with_limits(card: Card, twin: Twin, robot: Robot) -> Card:
     """The card with the robot's stops, and the actions that give its efforts."""
     stops, actions = unbounded(twin.spec.bare), unbounded(twin.spec.actions)
     stops[:, : len(robot)] = robot.limits
-    tree = twin.tree if isinstance(twin, TreeTwin) else robot
+    tree = twin.tree if isinstance(twin.body, Tree) else robot
     # The motion only fixes a gain over the masses, which a fit may have made lighter.
     lighter = max(1.0, _inertia(robot) / _inertia(tree))
     for i, j in enumerate(tree.motors):
@@ -63,7 +62,7 @@ def with_limits(card: Card, twin: Twin, robot: Robot) -> Card:
 def _inertia(tree: Tree) -> float:
     """The trace of its mass matrix at q = 0."""
     n, motors = len(tree), (-1,) * len(tree)
-    twin = TreeTwin(
+    twin = Twin(
         Spec(2 * n, 0, 1.0, n), replace(tree, motors=motors).changed(lags=[1.0]), tolerance=1.0
     )
     masses = mass_matrices(twin, np.zeros((1, 2 * n)))

@@ -8,7 +8,8 @@ import mujoco
 import numpy as np
 
 from neuroenvs.arrays import Array, unbounded
-from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body
 from neuroenvs.robots.elements import UNLIMITED
 from neuroenvs.robots.inertia import LEAST, Principal
 from neuroenvs.robots.robot import Closure, Robot

@@ -1,13 +1,14 @@
 """What a robot file says: a tree of all its hinges and slides, and what a tree cannot hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.mechanics.tree import Tree, inertia_entries, pseudo_inertia
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import inertia_entries, pseudo_inertia
 
 
 class Closure(NamedTuple):
@@ -28,7 +29,7 @@ class Robot(Tree):
         closures: Its loops and couplings.
     """
 
-    efforts: Array
+    efforts: Array = field(kw_only=True)
     welded: tuple[str, ...] = ()
     closures: tuple[Closure, ...] = ()
 
@@ -57,4 +58,4 @@ class Robot(Tree):
     @property
     def tree(self) -> Tree:
         """The tree alone."""
-        return Tree(self.parents, self.slides, self.motors, self.values, self.names, self.limits)
+        return Tree(**{own.name: getattr(self, own.name) for own in fields(Tree)})

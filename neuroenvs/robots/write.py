@@ -3,15 +3,15 @@
 from typing import Any
 from xml.etree.ElementTree import Comment, indent, tostring
 
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.robots.description import Description
 from neuroenvs.robots.write_mjcf import mjcf
 from neuroenvs.robots.write_urdf import urdf
-from neuroenvs.twins.tree import TreeTwin
 
 
 def robot_file(twin: Any, suffix: str) -> tuple[str, list[str]]:
     """The text of an ".xml" or ".urdf" file, and how its robot differs from the twin."""
-    if not isinstance(twin, TreeTwin):
+    if not isinstance(twin.body, Tree):
         raise ValueError(
             "only a tree of rigid links can be a robot file, and this twin has no joint axes or "
             'links: fit one with model="tree" (--model tree), or export this one as C'

@@ -6,10 +6,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.description import Description, unique
 from neuroenvs.robots.elements import UNLIMITED, add
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 
 _TIMESTEP = 0.002  # Seconds at most. It is MuJoCo's default.
 
@@ -40,7 +41,7 @@ def mjcf(robot: Description) -> Element:
     return root
 
 
-def _integrator(twin: TreeTwin) -> dict[str, Any]:
+def _integrator(twin: Twin[Tree]) -> dict[str, Any]:
     """A timestep that divides dt, with Runge-Kutta unless the damping is too stiff for it."""
     timestep = twin.dt / math.ceil(round(twin.dt / _TIMESTEP, 6))
     masses = mass_matrices(twin, np.zeros((1, twin.spec.bare)))

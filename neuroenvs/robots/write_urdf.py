@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from neuroenvs.mechanics.tree import GRAVITY
+from neuroenvs.models.inertia import GRAVITY
 from neuroenvs.robots.description import Description, unique
 from neuroenvs.robots.elements import UNLIMITED, add
 

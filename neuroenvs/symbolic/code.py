@@ -33,6 +33,7 @@ class Code:
     join, total, clip = staticmethod(column), staticmethod(casadi.sum1), staticmethod(clip)
     sin, cos, tanh = staticmethod(casadi.sin), staticmethod(casadi.cos), staticmethod(casadi.tanh)
     sqrt, abs, exp = staticmethod(casadi.sqrt), staticmethod(casadi.fabs), staticmethod(casadi.exp)
+    log1p = staticmethod(casadi.log1p)
     floor, peak = staticmethod(casadi.floor), staticmethod(casadi.mmax)
     minimum, maximum = staticmethod(casadi.fmin), staticmethod(casadi.fmax)
 

@@ -49,6 +49,7 @@ class Tensors:
     sqrt, abs, clip = staticmethod(torch.sqrt), staticmethod(torch.abs), staticmethod(torch.clamp)
     exp, floor = staticmethod(torch.exp), staticmethod(torch.floor)
     minimum, maximum = staticmethod(torch.minimum), staticmethod(torch.maximum)
+    log1p = staticmethod(torch.log1p)
     silu = staticmethod(torch.nn.functional.silu)
 
     def join(self, *parts: Tensor) -> Tensor:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroenvs.arrays import Array, Flags, thinned
+from neuroenvs.models.bodies.ensemble import Ensemble
 from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Expansion
 from neuroenvs.tasks.task import Outcome
 from neuroenvs.tasks.texts import Texts
-from neuroenvs.twins.ensemble import EnsembleTwin
+from neuroenvs.twins.twin import Twin
 
 _REASONS = np.array(
     ["", "the ensemble's members disagree", "the state left the data"], object
@@ -30,8 +31,10 @@ class ClonedTask(LearnedTask):
     That is the worst return less the best value, since learners add a value back at a truncation.
     """
 
-    def __init__(self, twin: EnsembleTwin) -> None:
+    def __init__(self, twin: Twin[Ensemble]) -> None:
         super().__init__(twin.card)
+        assert twin.policy
+        assert twin.data
         self._n = twin.spec.states
         self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
         values = twin.policy.evaluate(thinned(np.concatenate(twin.data.states), _VALUED))[1]

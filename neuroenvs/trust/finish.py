@@ -9,11 +9,12 @@ from neuroenvs.identification.angles import still_assumed
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.posterior import posterior
 from neuroenvs.identification.record import unchecked_card, widened, with_error_model
+from neuroenvs.identification.search import Choice
 from neuroenvs.identification.splits import Span
 from neuroenvs.robots.fitted import with_limits
 from neuroenvs.robots.robot import Robot
-from neuroenvs.trust.choice import Choice
 from neuroenvs.trust.verdict import with_verdict
+from neuroenvs.twins.posterior import Posterior
 from neuroenvs.twins.tracker import process_noise
 from neuroenvs.twins.twin import Twin
 
@@ -45,7 +46,7 @@ class Finish:
         card, start = unchecked_card(choice.twin, data, choice.name, self.seed), self.job.start
         card = widened(card, start, self.steps) if start else card
         card = with_limits(card, choice.twin, self.robot) if self.robot else card
-        card.errors.update({"diverged": True} if self.job.progress.diverged else {})
+        card.errors.update({"diverged": True} if self.job.progress.status.diverged else {})
         self.twin = replace(choice.twin, card=card)
 
     def check(self, choice: Choice) -> None:
@@ -57,7 +58,8 @@ class Finish:
         self.twin = with_error_model(self.twin, *rows)
         notes = choice.reasons(self.twin) if self.explains else ()
         self.twin = with_verdict(self.twin, *self.judged, notes)
-        self.twin = _with_posterior(self.twin, job.data)
+        older = choice.twin.card.posterior  # A refined twin brings that of its earlier data.
+        self.twin = _with_posterior(self.twin, (older and job.recorded) or job.data, older)
 
     def cut_short(self, seconds: float | None) -> None:
         """Say that the fit ran out of these seconds, or else that it was interrupted."""
@@ -69,12 +71,12 @@ class Finish:
         self.twin = replace(self.twin, card=card)
 
 
-def _with_posterior(twin: Twin, data: Trajectories) -> Twin:
+def _with_posterior(twin: Twin, data: Trajectories, older: Posterior | None) -> Twin:
     """The twin with its posterior and its process noise, and a word on any values left open."""
-    card = replace(twin.card, posterior=posterior(twin, data))
+    card = replace(twin.card, posterior=posterior(twin, data, older))
     if process := process_noise(twin, card, data):
         card.errors["process"] = process
-    if names := card.posterior and card.posterior.unfixed([*twin.physical()]):
+    if names := card.posterior and card.posterior.unfixed(twin.physical):
         more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
         note = f"The data does not fix {', '.join(names[:_MOST_NAMED])}{more}: the prior stays."
         card = replace(card, reasons=[*card.reasons[:1], note, *card.reasons[1:]])

@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.mechanics.network import features
+from neuroenvs.models.mechanism import Linkage
+from neuroenvs.models.perceptron import features
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.twins.mechanical import MechanicalTwin
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 
 _NUDGE = 1e-5  # Of a coefficient, in finite differences.
 _FEWEST_WINDOWS = 8  # For each number that is fitted to them.
@@ -102,12 +101,15 @@ def late_action(evidence: Evidence) -> Iterator[Finding]:
 def folds_agree(evidence: Evidence) -> Iterator[Finding]:
     """The coefficients that suit each half of the data must predict alike under other actions."""
     trial, model = evidence.everywhere, evidence.model
-    if not isinstance(model, MechanicalTwin) or len(trial.future) < _FEWEST_WINDOWS:
+    if (
+        not (isinstance(model, Twin) and isinstance(model.body, Linkage))
+        or len(trial.future) < _FEWEST_WINDOWS
+    ):
         return
     # A tree's inertias are left to `fall_is_known`.
     links = model.places.get("inertias", ())
     names = {
-        p.place: p.name for p in model.physical() if p.deviation and p.place not in np.ravel(links)
+        p.place: p.name for p in model.physical if p.deviation and p.place not in np.ravel(links)
     }
     if not (names := {place: name for place, name in names.items() if model.vector[place]}):
         return
@@ -140,14 +142,14 @@ def folds_agree(evidence: Evidence) -> Iterator[Finding]:
 def fall_is_known(evidence: Evidence) -> Iterator[Finding]:
     """The trees that the data allows must fall alike with the motors off, in any of its poses."""
     trial, model = evidence.everywhere, evidence.model
-    if not isinstance(model, TreeTwin) or model.doubts is None:
+    if not isinstance(model, Twin) or model.card.draws is None:
         return
     n, starts = model.spec.coordinates, trial.starts.copy()
     starts[:, :n] = np.random.default_rng(0).permuted(starts[:, :n], axis=0)
     starts[:, model.spec.space.past_actions] = 0.0
     off = np.zeros_like(trial.future.actions)
-    trees = [model.tree, *(model.tree.moved(_NUDGE * doubt) for doubt in model.doubts)]
-    own, *others = (replace(model, tree=tree).outputs(starts, off)[:, -1, :n] for tree in trees)
+    vectors = model.vector + _NUDGE * np.insert(model.card.draws, 0, 0.0, axis=0)
+    own, *others = (model.running_on(..., each).outputs(starts, off)[:, -1, :n] for each in vectors)
     apart = np.sqrt(np.square((others - own) / _NUDGE).mean(axis=0))
     fall = np.maximum(np.median(np.abs(own - starts[:, :n]), axis=0), trial.motion[:n])
     if (shares := np.median(apart, axis=0) / fall).max() > LIMITS.doubt:

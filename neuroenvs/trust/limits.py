@@ -23,16 +23,6 @@ class Limits:
     useless: float = 0.7  # or for any one.
     negligible: float = 0.03  # A twin with a smaller share loses to no rival.
     arx_order: int = 8
-    next_model: float = 0.25  # Past this share, "auto" tries its next model,
-    next_gain: float = 0.7  # which must bring it down by this factor in validation.
-    rival_gain: float = 0.85  # The same for a tree and a sum of terms, which are both tried
-    no_rival: float = 0.004  # unless the first has a smaller share than this.
-    unexplained: float = 0.005  # Past this share, a neural or a state-space model is tried,
-    few_coordinates: int = 3  # With more, they are tried only past `next_model`.
-    outgrown: tuple[float, float] = (0.03, 2.0)
-    """A refined twin is fitted anew past this share, and this many times its error before."""
-    tie: float = 1.2  # Within this factor, a state-space model wins on first-order positions.
-    right_forces: float = 0.12  # The error of the actions that a tree needs for unseen motion.
 
     # The checks.
     doubt: float = 0.1  # The share by which the trees that the data allows may fall apart.

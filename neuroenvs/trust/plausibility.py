@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from neuroenvs.arrays import thinned
-from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.models.bodies.state_space import Recurrence
+from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.trust.evidence import DOUBTFUL, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.twins.state_space import StateSpaceTwin
 
 _STARTS, _MOST_STEPS = 16, 2000
 
@@ -49,12 +49,13 @@ def steady_state(evidence: Evidence) -> Iterator[Finding]:
         evidence.data.transitions(),
     )
     can_idle = ((actions.min(axis=0) <= 0) & (actions.max(axis=0) >= 0)).all()
-    if not isinstance(model, StateSpaceTwin) or not can_idle:
+    if not isinstance(body := getattr(model, "body", None), Recurrence) or not can_idle:
         return
+    seen = body.seen(spec)
     starts = spec.complete(thinned(np.array([x[0] for x in evidence.data.states]), _STARTS))
     steps = min(LIMITS.free_horizons * evidence.horizon, _MOST_STEPS)
-    ends = model.outputs(starts, np.zeros((len(starts), steps, spec.actions)))[:, -1, : model.seen]
-    low, high = (side(states[:, : model.seen], axis=0) for side in (np.min, np.max))
+    ends = model.outputs(starts, np.zeros((len(starts), steps, spec.actions)))[:, -1, :seen]
+    low, high = (side(states[:, :seen], axis=0) for side in (np.min, np.max))
     excess = np.abs(ends - ends.clip(low, high)) / (high - low + 1e-12)
     if np.median(excess, axis=0).max() > LIMITS.settling:
         run, i = np.unravel_index(excess.argmax(), excess.shape)

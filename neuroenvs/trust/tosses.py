@@ -6,7 +6,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.identification.trial import TRIAL, Trial
-from neuroenvs.mechanics.body import Body
+from neuroenvs.models.bodies.free_body import FreeBody
 from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
@@ -58,7 +58,7 @@ def pose_error(evidence: Evidence) -> Iterator[Finding]:
 def shape_is_known(evidence: Evidence) -> Iterator[Finding]:
     """The body must have touched the ground, and with most of its sides."""
     body = getattr(evidence.model, "body", None)
-    if not isinstance(body, Body):
+    if not isinstance(body, FreeBody):
         return
     if not body["counts"].any():
         yield Finding(

@@ -8,8 +8,9 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.errors import action_error, step_errors, strict_share
+from neuroenvs.identification.errors import RIGHT_FORCES, action_error, step_errors, strict_share
 from neuroenvs.identification.splits import Span
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.trust import (
     accuracy,
     clones,
@@ -21,7 +22,6 @@ from neuroenvs.trust import (
 )
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, VERDICTS, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
-from neuroenvs.twins.tree import TreeTwin
 from neuroenvs.twins.twin import AnyTwin, Twin
 
 Check = Callable[[Evidence], Iterator[Finding]]
@@ -77,7 +77,7 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
     checks = CHECKS_OF_A_CLONE if twin.policy else checks
     findings = [finding for check in checks for finding in check(evidence)]
     findings += _bounds(twin, evidence.data.stretches(evidence.spans))
-    if isinstance(twin, TreeTwin) and any(finding.verdict != GOOD for finding in findings):
+    if isinstance(twin.body, Tree) and any(finding.verdict != GOOD for finding in findings):
         findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is not None and twin.card.errors.get("diverged"):
         findings.append(Finding(DOUBTFUL, _DIVERGED))
@@ -151,7 +151,7 @@ def _bounds(twin: Twin, data: Trajectories) -> Iterator[Finding]:
 def _beside_forces(twin: Twin, evidence: Evidence, findings: list[Finding]) -> list[Finding]:
     """A tree whose forces are right has a use under feedback, even if it drifts without."""
     error = action_error(twin, evidence.data.stretches(evidence.spans))
-    if error > LIMITS.right_forces / 2 or evidence.unseen.worst <= LIMITS.good:
+    if error > RIGHT_FORCES / 2 or evidence.unseen.worst <= LIMITS.good:
         return findings
     text = (
         f"It gives the actions for this motion to within {100 * error:.2g}%, so it serves for "

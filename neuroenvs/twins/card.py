@@ -12,10 +12,10 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.mechanics.network import prefixed, scoped
+from neuroenvs.models.perceptron import prefixed, scoped
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
-from neuroenvs.twins.parameters import Posterior
+from neuroenvs.twins.posterior import Posterior
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "stops", "action_limits", "starts", "noise")
@@ -83,6 +83,8 @@ class Card:
         original: Only for a clone.
         probes: A few dozen bare states with their actions, spread over the data.
         posterior: Of the twin's parameters.
+        draws: Changes of the `vector` that the data would allow as well, for the verdict of a fit.
+            They cover more than the posterior does, such as a tree's geometry, and are not saved.
         sample: Stretches of the data, which only a file of format 2 holds.
     """
 
@@ -107,6 +109,7 @@ class Card:
     landmarks: Array | None = None
     probes: Array | None = None
     posterior: Posterior | None = None
+    draws: Array | None = None
     original: Original | None = None
     sample: Trajectories | None = None
 
@@ -150,29 +153,29 @@ class Card:
                 raise ValueError(f"the lows of {name} exceed its highs")
         return self
 
-    def parts(self) -> tuple[dict[str, Any], Tensors]:
+    def packed(self) -> tuple[dict[str, Any], Tensors]:
         """The JSON values, and the tensors."""
         header = {name: getattr(self, name) for name in _JSON}
         if original := self.original:
             codings = original.observations, original.actions
             header["original"] = {name: getattr(original, name) for name in _FACTS}
             header["original"] |= {f"{coding.name}_space": coding.record() for coding in codings}
-        header["sample"], steps = self.sample.parts() if self.sample else (None, {})
+        header["sample"], steps = self.sample.packed() if self.sample else (None, {})
         tables = self.tables
         if self.posterior:
             header["parameters"], tables["posterior"] = self.posterior
         return header, prefixed(tables, "card") | prefixed(steps, "sample")
 
     @classmethod
-    def from_parts(cls, header: dict[str, Any], tensors: Tensors) -> Self:
-        """Undo `parts`."""
+    def unpacked(cls, header: dict[str, Any], tensors: Tensors) -> Self:
+        """Undo `packed`."""
         tables: dict[str, Any] = {
             k: arrays.floats(k, v) for k, v in scoped(tensors, "card").items()
         }
         if "posterior" in tables:
             tables["posterior"] = Posterior.restored(header["parameters"], tables["posterior"])
         if facts := header.get("sample"):
-            tables["sample"] = Trajectories.from_parts(facts, scoped(tensors, "sample"))
+            tables["sample"] = Trajectories.unpacked(facts, scoped(tensors, "sample"))
         if facts := header.get("original"):
             observations, actions = (
                 Coding.restore(facts[f"{name}_space"], tables.pop(f"{name}_space"), name)

@@ -1,84 +1,81 @@
-"""Opening a saved twin, with a reader for each format version."""
+"""Opening a saved twin."""
 
-import pkgutil
-from dataclasses import replace
+import importlib
 from typing import Any
 
-import numpy as np
+import msgspec
 
 from neuroenvs import arrays, storage
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
+from neuroenvs.models.element import Element
+from neuroenvs.models.mechanism import Force, Linkage, Mechanism
+from neuroenvs.models.part import Body, Part, kinds
+from neuroenvs.models.perceptron import scoped
 from neuroenvs.spaces import Spec
 from neuroenvs.storage import Tensors
 from neuroenvs.twins.card import Card
+from neuroenvs.twins.migrations import MIGRATIONS
+from neuroenvs.twins.packing import filled, unpacked
+from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
 
-# Imported on demand, since the last needs torch.
-_STRUCTURES = {
-    "lagrangian": "neuroenvs.twins.lagrangian:LagrangianTwin",
-    "tree": "neuroenvs.twins.tree:TreeTwin",
-    "neural": "neuroenvs.twins.neural:NeuralTwin",
-    "state-space": "neuroenvs.twins.state_space:StateSpaceTwin",
-    "free-body": "neuroenvs.twins.free_body:FreeBodyTwin",
-    "ensemble": "neuroenvs.twins.ensemble:EnsembleTwin",
-    "direct": "neuroenvs.twins.direct:DirectTwin",
-    "stepwise": "neuroenvs.baselines.stepwise:StepwiseTwin",
-}
+_ELSEWHERE = {"stepwise": "neuroenvs.baselines.stepwise"}  # Parts that are not under `models`.
 _MOST_ENTRIES, _MOST_COORDINATES = 4096, 64
 
 
 def load(path: PathLike) -> Twin:
     """Open a file that `twin.save` wrote. Nothing in it is executed."""
     with storage.reading(path, "twin") as (header, tensors):
-        return _READERS[header["format_version"]](header, tensors)
+        for version in range(header["format_version"], storage.FORMAT_VERSION):
+            MIGRATIONS[version](header, tensors)
+        spec = _spec(header["spec"])
+        body, *attached = (_part(spec, fields, tensors) for fields in header["parts"])
+        jointed = isinstance(body, Linkage)
+        if not isinstance(body, Body) or not all(
+            jointed and isinstance(part, Element | Force) for part in attached
+        ):
+            raise ValueError("its parts do not make one model")
+        tolerance = arrays.positive("tolerance", header["tolerance"]) if jointed else 0.0
+        card = Card.unpacked(header["card"], tensors).checked(spec)
+        own = _clone(spec, header["clone"], tensors) if "clone" in header else {}
+        twin = Twin(spec, body, tuple(attached), tolerance=tolerance, card=card, **own)
+        if isinstance(twin.equation, Mechanism):
+            twin.equation.check()
+        return twin
 
 
-def _read(header: dict[str, Any], tensors: Tensors) -> Twin:
-    """Version 3 only adds to version 2, but for a setting of a planner that is gone."""
-    tensors = {k: v for k, v in tensors.items() if k not in ("card.haven", "card.safe_state")}
-    name = _STRUCTURES[arrays.choice("structure", header["structure"], _STRUCTURES)]
-    structure: type[Twin] = pkgutil.resolve_name(name)
-    twin = structure.from_parts(_spec(header["spec"]), header["architecture"], tensors)
-    return replace(twin, card=Card.from_parts(header["card"], tensors).checked(twin.spec))
+def _part(spec: Spec, fields: dict[str, Any], tensors: Tensors) -> Part:
+    if fields["kind"] in _ELSEWHERE:
+        importlib.import_module(_ELSEWHERE[fields["kind"]])
+    part = unpacked(kinds()[arrays.choice("kind", fields["kind"], kinds())], fields)
+    part = filled(part, part.shapes(spec), tensors)
+    part.check(spec)
+    return part
 
 
-def _read_1(header: dict[str, Any], tensors: Tensors) -> Twin:
-    """Version 1 has no verdict, other names, and each layer's bias as its last column."""
-    architecture, card = header["architecture"], header["card"]
-    card |= {"verdict": Card.verdict, "reasons": Card.reasons}
-    for term in architecture.get("terms", ()):
-        term[0] = "inelasticity" if term[0] == "loss" else term[0]
-    for name in [name for name in tensors if name.startswith("network.layer")]:
-        tensors[name.replace("layer", "weights")] = tensors[name][:, :-1]
-        tensors[name.replace("layer", "bias")] = tensors[name][:, -1]
-    architecture["drag"] = None
-    if (weights := tensors.get("flow.weights")) is not None:
-        architecture["drag"] = {"directions": tensors["flow.directions"], "units": len(weights)}
-        tensors["drag.weights"] = np.concatenate(weights.swapaxes(0, 1))
-        tensors["drag.linear"] = tensors["flow.linear"]
-    if (log := card["source"].get("log", {})).get("time") == "t":  # That stood for any clock.
-        log["time"] = "auto"
-    if "clone" in card["source"]:
-        card["original"] = {"prize": 0.0} | card["source"].pop("clone")
-    return _read(header | {"structure": header["family"]}, tensors)
-
-
-_READERS = {1: _read_1, 2: _read, 3: _read}
+def _clone(spec: Spec, fields: dict[str, Any], tensors: Tensors) -> dict[str, Any]:
+    policy = Policy.unpacked(fields["policy"], tensors)
+    sizes = policy.observations.projection.size, policy.actions.projection.size
+    if sizes != (spec.states, spec.actions):
+        raise ValueError("its spec does not suit its spaces")
+    data = Trajectories.unpacked(fields["data"], scoped(tensors, "data"))
+    return {
+        "policy": policy,
+        "data": data,
+        "unspent": arrays.count("unspent", fields["unspent"], 0),
+    }
 
 
 def _spec(fields: dict[str, Any]) -> Spec:
-    n = arrays.count("states", fields["states"], 1, _MOST_ENTRIES)
-    spec = Spec(
-        n,
-        arrays.count("actions", fields["actions"], 0, _MOST_ENTRIES),
-        arrays.positive("dt", fields["dt"]),
-        arrays.count("coordinates", fields["coordinates"], 0, min(n // 2, _MOST_COORDINATES)),
-        tuple(arrays.count("angles", i, 0, n - 1) for i in fields["angles"]),
-        arrays.count("signals", fields["signals"], 0, _MOST_COORDINATES),
-        arrays.count("latent", fields.get("latent", 0), 0, n - 1),
-        arrays.count("past", fields.get("past", 0), 0, n - 1),
-        bool(fields.get("free_base")),
-    )
+    spec = msgspec.convert(fields, Spec)
+    n = arrays.count("states", spec.states, 1, _MOST_ENTRIES)
+    arrays.count("actions", spec.actions, 0, _MOST_ENTRIES)
+    arrays.positive("dt", spec.dt)
+    arrays.count("coordinates", spec.coordinates, 0, min(n // 2, _MOST_COORDINATES))
+    arrays.count("signals", spec.signals, 0, _MOST_COORDINATES)
+    for entry in (*spec.angles, spec.latent, spec.past):
+        arrays.count("each of angles, latent and past", entry, 0, n - 1)
     if min(spec.space.past, spec.space.others) < 0 or not spec.bare:
         raise ValueError(f"{n} states are too few for their hidden entries")
     if spec.space.past and (not spec.actions or spec.space.past % spec.actions):

@@ -10,13 +10,13 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
 from neuroenvs.dynamics import layout_of, vector_of
-from neuroenvs.mechanics.ensemble import Control
-from neuroenvs.mechanics.network import Learned, Perceptron, prefixed, scoped
+from neuroenvs.models.bodies.guided import Control
+from neuroenvs.models.perceptron import Perceptron, prefixed, scoped
 from neuroenvs.storage import Tensors
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
-from neuroenvs.twins import perceptrons
+from neuroenvs.twins.packing import filled, packed, unpacked
 
 _NUMBERS = ("discount", "worst", "surprise")
 
@@ -29,6 +29,11 @@ def _evaluate(code: LLVM, control: Control, layout: Layout) -> None:
     for row in code.range(states.shape[0]):
         actions[row] = control.act(code, p, states[row], nudges[row])
         values[row] = control.value(code, p, states[row])
+
+
+def _network(fields: dict[str, Any], tensors: Tensors) -> Perceptron:
+    network = unpacked(Perceptron, fields)
+    return filled(network, network.layers(), tensors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +49,8 @@ class Policy:
 
     observations: Coding
     actions: Coding
-    actor: Learned[Perceptron]
-    critic: Learned[Perceptron]
+    actor: Perceptron
+    critic: Perceptron
     deviation: Array
     discount: float
     worst: float
@@ -80,13 +85,13 @@ class Policy:
     @cached_property
     def control(self) -> Control:
         """Its structure."""
-        return Control(self.actor.architecture, self.critic.architecture, self.actions.projection)
+        return Control(self.actor.structure, self.critic.structure, self.actions.projection)
 
     @cached_property
     def values(self) -> dict[str, Any]:
         """The parameters of its `control`, and of a guided step."""
         numbers = {name: np.array([getattr(self, name)]) for name in _NUMBERS}
-        weights = prefixed(self.actor.weights, "actor") | prefixed(self.critic.weights, "critic")
+        weights = prefixed(self.actor.values, "actor") | prefixed(self.critic.values, "critic")
         return weights | numbers | {"bounds": self.actions.limits.ravel()}
 
     @cached_property
@@ -99,9 +104,9 @@ class Policy:
         """Its `values`, end to end."""
         return vector_of(self.values)
 
-    def parts(self) -> tuple[dict[str, Any], Tensors]:
+    def packed(self) -> tuple[dict[str, Any], Tensors]:
         """The architecture as JSON values, and the tensors."""
-        networks = {name: perceptrons.record(getattr(self, name)) for name in ("actor", "critic")}
+        networks = {name: packed(getattr(self, name)) for name in ("actor", "critic")}
         networks |= {coding.name: coding.record() for coding in (self.observations, self.actions)}
         return networks, self.values | {
             "deviation": self.deviation,
@@ -109,15 +114,16 @@ class Policy:
         }
 
     @classmethod
-    def from_parts(cls, networks: dict[str, Any], tensors: Tensors) -> Self:
-        """Undo `parts`."""
+    def unpacked(cls, networks: dict[str, Any], tensors: Tensors) -> Self:
+        """Undo `packed`."""
         observations = Coding.restore(networks["observation"], tensors["limits"], "observation")
         actions = Coding.restore(networks["action"], tensors["bounds"], "action")
         n, m = observations.projection.size, actions.projection.size
         actor, critic = (
-            perceptrons.restore(networks[name], scoped(tensors, name), n, size)
-            for name, size in (("actor", m), ("critic", 1))
+            _network(networks[name], scoped(tensors, name)) for name in ("actor", "critic")
         )
+        actor.check_sizes(n, m)
+        critic.check_sizes(n, 1)
         deviation = arrays.nonnegative("deviation", tensors["deviation"], m)
         numbers = (float(arrays.vector(name, tensors[name], 1)[0]) for name in _NUMBERS)
         return cls(observations, actions, actor, critic, deviation, *numbers)

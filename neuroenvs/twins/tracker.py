@@ -17,12 +17,13 @@ from neuroenvs.arrays import Array, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.estimation.adaptation import Adaptable
+from neuroenvs.estimation.bank import LOOSEST, MONITOR, SETTINGS, Bank
+from neuroenvs.estimation.history import ENOUGH_ROWS, filtered
+from neuroenvs.estimation.kalman import RATIOS, Noises
 from neuroenvs.quaternions import far_from_unit
 from neuroenvs.spaces import QUATERNION
-from neuroenvs.twins.adaptation import Adaptable
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.estimation import ENOUGH_ROWS, RATIOS, Noises, filtered
-from neuroenvs.twins.filters import LOOSEST, MONITOR, SETTINGS, Bank
 
 if TYPE_CHECKING:
     from neuroenvs.twins.twin import Twin
@@ -39,10 +40,12 @@ class Tracker:
         model: The twin as it is now, only to simulate with.
     """
 
-    def __init__(self, model: Dynamics, adapt: bool = False, delay: int = 0) -> None:
+    def __init__(self, model: Any, adapt: bool = False, delay: int = 0) -> None:
         spec, card = model.spec, getattr(model, "card", Card())
         self.model, self.mismatch, self._adapts = model, False, bool(adapt)
-        self._adaptable = Adaptable(model, getattr(model, "leeway", dict)() if adapt else {})
+        self._adaptable = Adaptable(
+            model, model.variations() if adapt and hasattr(model, "card") else {}
+        )
         self._seen = _measured(model)
         self._noises = Noises.of(model, card.noise, spec.coordinates or spec.bare)
         self._known_noise = float(card.noise is not None and not spec.free_base)
@@ -58,6 +61,10 @@ class Tracker:
         self._prior = np.diag(np.r_[np.zeros(p), unsure, pushes] ** 2)
         self._prior[:p, :p] = self._adaptable.prior
         self._walk = self._prior + np.diag(np.r_[np.zeros(p + 1), pushes * SETTINGS.restless] ** 2)
+        if p and card.posterior:  # What the fit left open is the first to give way.
+            names = {parameter.place: parameter.name for parameter in model.declared}
+            own = [names.get(place, "") for place in self._adaptable.places]
+            self._prior[:p, :p] += card.posterior.covariance(own)
         self._prior = self._prior if adapt else self._prior[:0, :0]
         self._delays = given, given + SETTINGS.longest_delay * bool(unsure and adapt)
         self._given = np.zeros(
@@ -166,11 +173,11 @@ class Tracker:
         moves = np.abs(self._moved) / self._noises.sensor[: self._seen]
         learns = self._since_alarm < SETTINGS.learning * self._hold or not bank.readings
         learns = bool(learns or moves.max() > SETTINGS.still * bank.scale**0.5)
-        slopes, pushes = self._slopes(x, u, after, learns)
+        jacobian, pushes = self._jacobians(x, u, after, learns)
         process = self._process(bank, np.abs(change), np.abs(pushes), np.abs(held[0]), learns)
         if touched or self._touched:
             process += SETTINGS.impact**2 * self._noises.process
-        if not (np.isfinite(after).all() and bank.predict(slopes, process)):
+        if not (np.isfinite(after).all() and bank.advance(jacobian, process)):
             return False
 
         innovation = space.difference(row, after[space.bare], spec.angles)[: self._seen]
@@ -189,7 +196,7 @@ class Tracker:
             self._changed = self._adapts
         return True
 
-    def _slopes(self, x: Array, u: Array, after: Array, learns: bool) -> tuple[Array, Array]:
+    def _jacobians(self, x: Array, u: Array, after: Array, learns: bool) -> tuple[Array, Array]:
         """Those of the unknown entries by themselves and by the extras, and by a steady action."""
         model: Any = self.model
         spec, space, places = model.spec, model.spec.space, self._adaptable.places

@@ -1,29 +1,32 @@
-"""What every twin has beyond `Dynamics`."""
+"""A twin: a model that was learned from data, with its posterior and its card."""
 
 import warnings
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neuroenvs import arrays, storage
 from neuroenvs.arrays import Array
-from neuroenvs.dynamics import Dynamics, symbolic
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.estimation.adaptation import Adaptable
+from neuroenvs.estimation.history import latest, rows_needed
 from neuroenvs.files import PathLike
-from neuroenvs.spaces import Spec
-from neuroenvs.twins.adaptation import Adaptable, Leeway
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.element import Element
+from neuroenvs.models.model import B, Model
+from neuroenvs.models.parameters import Parameter
+from neuroenvs.models.part import Part
+from neuroenvs.models.perceptron import prefixed
+from neuroenvs.spaces import QUATERNION, Spec
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.estimation import filtered, rows_needed
-from neuroenvs.twins.parameters import Parameter, labelled
+from neuroenvs.twins.packing import packed
+from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.tracker import Tracker
-from neuroenvs.twins.uncertainty import bound, descriptors
-
-if TYPE_CHECKING:
-    from neuroenvs.twins.policy import Policy
+from neuroenvs.twins.uncertainty import bound
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
 _NOISE = 0.02  # Of an action's largest size. An action that went no further one way did not go.
@@ -31,22 +34,31 @@ _MARGIN = 0.05  # Of the range of the training states, by which the domain reach
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Twin(Dynamics):
-    """Dynamics learned from data. Get one from `fit`, `clone` or `load`."""
+class Twin(Model[B]):
+    """Dynamics learned from data. Get one from `fit`, `clone` or `load`.
 
-    structure: ClassVar[str]
+    Attributes:
+        policy: What a clone has learned to do. Call it with an observation for the action.
+        data: Every real step of a clone so far, with those that were held out.
+        unspent: What was left of its budget of real steps, if cloning stopped early.
+    """
+
     spec: Spec
-    card: Card = field(default_factory=Card, kw_only=True)
+    body: B
+    attached: tuple[Part, ...] = ()
+    _: KW_ONLY
+    tolerance: float = 0.0
+    card: Card = field(default_factory=Card)
+    policy: Policy | None = None
+    data: Trajectories | None = None
+    unspent: int = 0
 
     @property
-    def policy(self) -> "Policy | None":
-        """What a clone has learned to do. Call it with an observation for the action."""
-        return None
-
-    @property
-    def repeating(self) -> tuple[int, ...]:
-        """The angles for which a whole turn makes no difference to its equations."""
-        return ()
+    def tree(self) -> Tree:
+        """Its body, if that is a rigid tree."""
+        if not isinstance(self.body, Tree):
+            raise AttributeError(f"this twin is {self.contents}, and no rigid tree")
+        return self.body
 
     @property
     def known_angles(self) -> tuple[int, ...]:
@@ -58,32 +70,18 @@ class Twin(Dynamics):
         free = (i for i in self.known_angles if np.isinf(self.stops[:, i]).all())
         return tuple(i for i in free if i in self.repeating)
 
-    @property
-    def has_network(self) -> bool:
-        """Whether it has more weights than a few dozen, and so errs where its data is sparse."""
-        return True
-
-    @property
-    def contents(self) -> str:
-        """What it is made of, in a few words."""
-        return "a network"
-
-    @property
-    def gaps(self) -> Array:
-        """The contact surfaces (pairs, coordinates + 1). A state must have gaps @ [q, 1] ≥ 0."""
-        return np.zeros((0, self.spec.coordinates + 1))
-
     @cached_property
     def domain(self) -> Array:
         """The range of the training states, a little widened.
 
-        Angles that repeat and hidden entries have no limits.
+        Angles that repeat, hidden entries and the pose of a free base have no limits.
         """
         limits, seen = arrays.unbounded(self.spec.states), self.card.state_range
         if seen.size:
             margins = np.outer([-_MARGIN, _MARGIN], seen[1] - seen[0] + 1e-6)
             limits[:, self.spec.space.bare] = seen + margins
             limits[:, list(self.repeating)] = [[-np.inf], [np.inf]]
+            limits[:, : QUATERNION.stop * self.spec.free_base] = [[-np.inf], [np.inf]]
         return limits
 
     @cached_property
@@ -92,7 +90,8 @@ class Twin(Dynamics):
 
     @cached_property
     def stops(self) -> Array:
-        return super().stops if self.card.stops is None else self.card.stops
+        own = self.body.stops(self.spec)
+        return own if self.card.stops is None else self.card.stops.clip(*own)
 
     @cached_property
     def action_limits(self) -> Array:
@@ -124,6 +123,8 @@ class Twin(Dynamics):
         (low, high), angles = self.card.state_range, list(self.spec.angles)
         scales = np.where(high - low > 1e-9 * np.abs(high), (high - low) / 2, 1.0)
         scales[angles] = np.minimum(scales[angles], 1.0)
+        if self.spec.free_base:
+            scales[QUATERNION] = 1.0
         return scales
 
     @property
@@ -140,34 +141,23 @@ class Twin(Dynamics):
         if self.verdict == "unusable":
             warnings.warn(f"this twin is unusable. {' '.join(self.reasons[:1])}", stacklevel=3)
 
-    @abstractmethod
-    def laws(self) -> str:
-        """Its equations in words and formulas."""
-
     def equations(self) -> str:
         """What the twin has learned in the data's own names, and how sure it is of each value."""
         deviations = self.card.posterior.deviations if self.card.posterior else {}
-        known = (p.name for p in self.physical() if p.name in deviations)
-        lines = [f"  {k} = {self.parameters[k]:.4g} ± {deviations[k]:.2g}" for k in known]
-        return "\n".join([self.laws(), *["parameters, ± one deviation:"] * bool(lines), *lines])
+        lines = [
+            f"  {p.name} = {self.vector[p.place]:.4g} ± {deviations[p.name]:.2g} {p.unit}".rstrip()
+            for p in self.physical
+            if p.name in deviations
+        ]
+        heading = "parameters, ± one deviation, where F is the unit of f and [x] that of x:"
+        laws = [line for part in self.parts for line in part.laws(self)]
+        return "\n".join([*laws, *[heading] * bool(lines), *lines])
 
-    def physical(self) -> Iterator[Parameter]:
-        """Those of its values that have a physical meaning."""
-        return iter(())
-
-    @cached_property
-    def declared(self) -> tuple[Parameter, ...]:
-        """Its parameters in the order of `vector`. A network's are those that may adapt."""
-        found = [*self.physical()]
-        for name, leeway in ({} if found else self.leeway()).items():
-            places = symbolic(self).places[name]
-            labels = [",".join(map(str, index)) for index in np.ndindex(places.shape)]
-            found += [p for p in labelled(name, places, labels, leeway.doubt) if p.deviation]
-        return tuple(sorted(found, key=lambda parameter: parameter.place))
-
-    def prior(self) -> Array:
-        """The covariance of the `declared` parameters before any data."""
-        return np.diag([parameter.deviation**2 for parameter in self.declared])
+    @property
+    def physical(self) -> tuple[Parameter, ...]:
+        """One that was fitted keeps its name, even if it is then set to 0."""
+        fitted = self.card.posterior.names if self.card.posterior else ()
+        return tuple(p for p in self.candidates if not p.absent or p.name in fitted)
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -196,8 +186,8 @@ class Twin(Dynamics):
                 "short, or an earlier release made it. `fit` gives one"
             )
         rng, declared = np.random.default_rng(arrays.count("seed", seed, 0)), self.declared
-        names, places, _, low, high = map(np.array, zip(*declared, strict=True))
-        root, adaptable = posterior.root_of(names.tolist()), Adaptable(self, self.leeway())
+        names, places, _, low, high = map(np.array, zip(*(p[:5] for p in declared), strict=True))
+        root, adaptable = posterior.root_of(names.tolist()), Adaptable(self, self.variations())
         shifts = rng.normal(size=(arrays.count("count", count), root.shape[1])) @ root.T
         ours, covariance = np.searchsorted(places, adaptable.places), root @ root.T
         possible = [adaptable.step(adaptable.first, shift, covariance, ours) for shift in shifts]
@@ -236,15 +226,12 @@ class Twin(Dynamics):
             )
         angles = [i for i in self.spec.angles if i < rows.shape[1]]
         rows[::-1, angles] = np.unwrap(rows[::-1, angles], axis=0)
-        last = self._latest(rows[-_HISTORY - 1 :], held.reshape(shape)[-_HISTORY:])
+        last = latest(self, rows[-_HISTORY - 1 :], held.reshape(shape)[-_HISTORY:], self.card.noise)
         if not np.isfinite(last).all():
             raise ValueError(
                 "the twin diverges on this history: check the units of measured and actions"
             )
         return last
-
-    def _latest(self, rows: Array, actions: Array) -> Array:
-        return np.asarray(filtered(self, rows[None], actions[None], self.card.noise).states[0, -1])
 
     def tracker(self, adapt: bool = False, *, delay: int = 0) -> Tracker:
         """A recursive estimator of the state, for one reading at a time.
@@ -254,35 +241,27 @@ class Twin(Dynamics):
         """
         return Tracker(self, adapt, delay)
 
-    def leeway(self) -> dict[str, Leeway]:
-        """Which of its `values` may change in use, and how."""
-        return {}
-
     def with_vector(self, places: Any, values: Any) -> Self:
         """The same structure and card, with other values at some places in its `vector`."""
-        (architecture, tensors), vector = self.parts(), self.vector.copy()
+        vector = self.vector.copy()
         vector[places] = values
-        for name, own in symbolic(self).places.items() if len(places) else ():
-            if np.isin(own, places).any():
-                key = next(k for k in (name, f"tree.{name}", f"body.{name}") if k in tensors)
-                tensors[key] = vector[own].reshape(tensors[key].shape)
-        return replace(self.from_parts(self.spec, architecture, tensors), card=self.card)
-
-    def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
-        """The steady action (..., m) that gives the joints this acceleration at the state x.
-
-        Steady means that it was also held in the past, so a full state's past actions are unused.
-        If no action gives it, this one comes nearest by least squares. Contacts exert no force,
-        and no limit applies to the action.
-        """
-        raise ValueError(
-            f"this twin has no inverse: it is {self.contents} that gives the next state, "
-            "and no mechanism with forces and accelerations"
+        body, *attached = (
+            replace(part, values={name: vector[self.places[name], ...] for name in part.values})
+            for part in self.parts
         )
+        other = replace(self, body=body, attached=tuple(attached))  # type: ignore[arg-type]
+        shared = {"equation": self.equation, "places": self.places, "_kernels": self._kernels}
+        vars(other).update(shared, vector=vector)
+        return other
 
-    def descriptors(self, states: Array, actions: Array) -> Array:
-        """For each row, what the logarithm of its error is predicted from."""
-        return descriptors(self, states, actions)
+    def with_attached(self, attached: Iterable[Part]) -> Self:
+        """The twin with other parts on its body, and with their latent entries in its state."""
+        parts = tuple(sorted(attached, key=lambda part: not isinstance(part, Element)))
+        latent = sum(len(part.states) for part in parts if isinstance(part, Element))
+        spec = replace(
+            self.spec, states=self.spec.states - self.spec.latent + latent, latent=latent
+        )
+        return replace(self, spec=spec, attached=parts)
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
         """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""
@@ -293,25 +272,17 @@ class Twin(Dynamics):
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. If that fails, a file already at `path` stays whole."""
-        (architecture, weights), (card, tables) = self.parts(), self.card.parts()
-        header = {
-            "structure": self.structure,
-            "spec": asdict(self.spec),
-            "architecture": architecture,
-        }
-        storage.write(path, "twin", header | {"card": card}, weights | tables)
-
-    @abstractmethod
-    def parts(self) -> tuple[dict[str, Any], storage.Tensors]:
-        """The architecture as JSON values, and the weights."""
-
-    @classmethod
-    @abstractmethod
-    def from_parts(cls, spec: Spec, architecture: dict[str, Any], tensors: storage.Tensors) -> Self:
-        """Undo `parts`, checking every size."""
+        (card, tensors), parts = self.card.packed(), [packed(part) for part in self.parts]
+        header = {"spec": asdict(self.spec), "parts": parts, "tolerance": self.tolerance}
+        tensors |= {name: value for part in self.parts for name, value in part.values.items()}
+        if self.policy and self.data:
+            (networks, weights), (facts, steps) = self.policy.packed(), self.data.packed()
+            header["clone"] = {"policy": networks, "data": facts, "unspent": self.unspent}
+            tensors |= weights | prefixed(steps, "data")
+        storage.write(path, "twin", header | {"card": card}, tensors)
 
     def __repr__(self) -> str:
-        return f"Twin({self.card.model or self.structure!r}, {self.spec})"
+        return f"Twin({self.card.model or self.body.kind!r}, {self.spec})"
 
 
 AnyTwin = TypeVar("AnyTwin", bound=Twin)

@@ -3,20 +3,24 @@
 The logarithm of the error is predicted linearly from a few descriptors of the step. What that
 misses on held-out data is stored as quantiles, which is what calibrates a bound at any level.
 Outside the training range nothing was measured, so there the bound simply grows with distance.
+To that comes what the posterior leaves open, which matters where the data did not excite a force.
 """
 
+from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
-from neuroenvs.mechanics.network import features
+from neuroenvs.models.perceptron import features
+from neuroenvs.spaces import DOUBT, SPREAD
 
 if TYPE_CHECKING:
     from neuroenvs.twins.twin import Twin
 
 LEVELS = np.linspace(0, 1, 201)
 TINY = 1e-300
+_DRAWS, _NUDGE = 8, 1e-3  # From the posterior, and the share of each by which differences move.
 _GROWTH = (
     5.0  # Of the bound's square root, for each range of the data by which a row is outside it.
 )
@@ -28,6 +32,9 @@ def _ranges(twin: "Twin") -> Array:
 
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     """For each row: its place in the training data, how far the twin moves it, its contacts."""
+    if twin.policy:  # A clone's members say how far they trust it.
+        own = np.nan_to_num(twin.outputs(states, actions[:, None])[:, 0, [SPREAD, DOUBT]], nan=1e10)
+        return np.column_stack([np.ones(len(own)), np.log(own.clip(1e-10))])
     spec, (low, high) = twin.spec, _ranges(twin)
     inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.repeating)
     place = np.clip((2 * inputs - low - high) / (high - low + 1e-12), -1, 1)
@@ -65,8 +72,28 @@ def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
         raise ValueError("this twin's card records no errors, so it has no uncertainty")
     logarithm = np.full(len(states), np.interp(level, LEVELS, card.error_quantiles))
     if card.error_weights is not None:
-        logarithm += twin.descriptors(states, actions) @ card.error_weights
+        logarithm += descriptors(twin, states, actions) @ card.error_weights
     (low, high), inputs = _ranges(twin), np.hstack([states[:, : spec.bare], actions])
     excess = (inputs - np.clip(inputs, low, high)) / (high - low + 1e-6)
     excess[:, np.flatnonzero(np.isinf(twin.domain[0, : spec.bare]))] = 0.0
-    return np.exp(np.minimum(logarithm, 100)) * (1 + _GROWTH * np.linalg.norm(excess, axis=1)) ** 2
+    measured = np.exp(np.minimum(logarithm, 100))
+    measured *= (1 + _GROWTH * np.linalg.norm(excess, axis=1)) ** 2
+    normal = NormalDist().inv_cdf((1 + level) / 2)
+    return np.hypot(measured, normal * _posterior_spread(twin, states, actions))
+
+
+def _posterior_spread(twin: "Twin", states: Array, actions: Array) -> Array:
+    """The RMS norm by which a step differs among the twins that the data allows, to first order."""
+    if not (posterior := twin.card.posterior):
+        return np.zeros(len(states))
+    places = [parameter.place for parameter in twin.declared]
+    root = posterior.root_of([parameter.name for parameter in twin.declared])
+    shifts = np.random.default_rng(0).normal(size=(_DRAWS, root.shape[1])) @ root.T
+    own, *others = (
+        twin.running_on(places, twin.vector[places] + _NUDGE * shift).outputs(
+            states, actions[:, None]
+        )
+        for shift in (0 * shifts[0], *shifts)
+    )
+    changes = np.nan_to_num((np.array(others) - own)[:, :, 0, : twin.spec.bare], posinf=0, neginf=0)
+    return np.sqrt(np.square(changes / _NUDGE).sum(axis=2).mean(axis=0))

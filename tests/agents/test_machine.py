@@ -14,10 +14,11 @@ import pytest
 import neuroenvs
 from neuroenvs.agents import Cost, MPCAgent, plan
 from neuroenvs.cli.main import main
-from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body
 from neuroenvs.robots.read import read_robot
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 from tests.cases import dynamics, fit
 
 DT, TURN = 0.02, 2 * np.pi
@@ -44,7 +45,7 @@ class Machine:
             action_limits=np.array([[-effort], [effort]]),
             starts=self.start[None],
         )
-        self.twin = TreeTwin(neuroenvs.Spec(2, 1, DT, 1, (0,)), tree, tolerance=1e-6, card=card)
+        self.twin = Twin(neuroenvs.Spec(2, 1, DT, 1, (0,)), tree, tolerance=1e-6, card=card)
 
     def check(self, actions, positions, slack=0.0):
         assert self.actions[0] <= np.min(actions) <= np.max(actions) <= self.actions[1]

@@ -19,6 +19,7 @@ from neuroenvs.identification.splits import lasting_split
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from neuroenvs.tasks.cloned import GuidedReturn
 from neuroenvs.trust.pairs import episode
+from neuroenvs.twins.clones import guided
 from tests.cases import CLONE, python
 from tests.cloning.envs import Cliff, Corridor, Gusts, Runaway
 from tests.exports.test_c import assert_agrees, compiled
@@ -211,11 +212,11 @@ def test_a_random_env_is_cloned_offline_with_its_noise_and_its_limits():
     assert (terminated, truncated, info["reason"]) == (False, True, "the state left the data")
     values = twin.policy.value(np.concatenate(data.states))
     assert forfeit + values.max(initial=0) <= twin.policy.worst < values.min()
-    value, reward, going = twin.guided.outputs(far[None], np.zeros((1, 1, 1)))[0, 0, -3:]
+    value, reward, going = guided(twin).outputs(far[None], np.zeros((1, 1, 1)))[0, 0, -3:]
     assert reward + going * value == pytest.approx(twin.policy.worst, rel=0.05)
 
     x, u, _ = data.transitions()
-    model = Model(twin.members, twin.policy.observations, "cpu")
+    model = Model(twin.body.members, twin.policy.observations, "cpu")
     model.take(lasting_split(data)[0])
     imagined = model.step(model.tensor(x), model.tensor(u)).T
     np.testing.assert_allclose(imagined, twin.outputs(x, u[:, None])[:, 0], 1e-3, 1e-3)
@@ -227,7 +228,7 @@ def test_held_out_steps_reach_nothing_that_is_trained():
     for e, a, b in np.vstack(lasting_split(data)[1:]):
         other.rewards[e][a:b], other.states[e][a + 1 : b] = 1000, 2
     twins = [clone(each) for each in (data, other)]
-    np.testing.assert_array_equal(*(twin.guided.vector for twin in twins))
+    np.testing.assert_array_equal(*(guided(twin).vector for twin in twins))
 
 
 def test_a_hidden_speed_is_named_in_the_verdict():

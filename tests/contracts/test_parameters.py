@@ -42,7 +42,7 @@ def test_the_estimators_jacobian_matches_finite_differences(twin):
     windows = Windows.of(twin.card.sample, 12).at_most(120)
     starts = np.pad(windows.states[:, 0], ((0, 0), (0, twin.spec.latent)))
     places = [p.place for p in twin.declared if twin.vector[p.place]][-6:]
-    found = runner_for(twin, places).by_coefficient(starts, windows.held)
+    found = runner_for(twin, places).jacobian(starts, windows.held)[..., starts.shape[1] :]
     for k, place in enumerate(places):
         value, nudge = twin.vector[place], 1e-5 * twin.vector[place]
         up, down = (

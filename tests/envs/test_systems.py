@@ -74,7 +74,7 @@ def test_own_twin_has_each_picture_and_limits_from_its_data(picture):
 
 def test_a_trees_starts_and_targets_keep_to_its_limits():
     twin = exact_twin(robot("arm", 1, 3))
-    twin = replace(twin, tree=replace(twin.tree, limits=np.outer([0.02, 0.1], np.ones(3))))
+    twin = replace(twin, body=replace(twin.tree, limits=np.outer([0.02, 0.1], np.ones(3))))
     env = gym.make("NeuroTwin-v0", twin=twin).unwrapped
     for seed in range(20):
         env.reset(seed=seed, options={"target": "random"} if seed else None)

@@ -9,7 +9,7 @@ import pytest
 import neuroenvs
 from neuroenvs.cli.main import main
 from neuroenvs.exports.c import c_files
-from neuroenvs.twins.mechanical import MechanicalTwin
+from neuroenvs.models.mechanism import Linkage
 from tests.cases import FORMATS, LOG_TWIN, fit
 from tests.robots import robot
 from tests.trees import exact_twin
@@ -35,11 +35,11 @@ def assert_agrees(twin, library, states, actions):
         if twin.spec.pairs < 2 or np.diff(x[: twin.spec.coordinates]).min() > 1e-9:  # No kink.
             ours = twin.differentiate(x[None], u[None])[0, :n]
             np.testing.assert_allclose(np.hstack([a, b]), ours, 0, 1e-4)
-        if isinstance(twin, MechanicalTwin):
+        if isinstance(twin.body, Linkage):
             wanted, found = np.cos(x[: twin.spec.coordinates]), np.empty(m)
             library.twin_inverse(x.ctypes, wanted.ctypes, found.ctypes)
             np.testing.assert_allclose(found, twin.inverse(x, wanted), atol=1e-8)
-    assert hasattr(library, "twin_inverse") == isinstance(twin, MechanicalTwin)
+    assert hasattr(library, "twin_inverse") == isinstance(twin.body, Linkage)
 
 
 def test_step_and_jacobians_agree(point, tmp_path):

@@ -5,7 +5,7 @@ import torch
 import neuroenvs
 from neuroenvs import Trajectories
 from neuroenvs.envs.survey import survey
-from neuroenvs.identification.optimisers import OPTIMISERS
+from neuroenvs.identification.models import OPTIMISERS
 from neuroenvs.identification.terms.regression import smoothing_span
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.spaces import StateSpace
@@ -39,22 +39,23 @@ def test_default_learns_springs_drag_and_wind():
     twin, test = fit(chain.sample(2000, seed=1), epochs=20), chain.sample(500, seed=2)
     assert neuroenvs.strict_error(twin, test) < 0.01
     x, u, _ = test.transitions()
-    assert twin.drag
+    assert "drag units" in twin.contents
     np.testing.assert_allclose(
         neuroenvs.as_torch(twin)(torch.tensor(x), torch.tensor(u)), twin.step(x, u), atol=1e-7
     )
 
 
-def test_force_network_learns_what_no_term_has():
+@pytest.mark.parametrize("settings", [{}, {"epochs": 40}], ids=["small", "large"])
+def test_force_network_learns_what_no_term_has(settings):
     rng = np.random.default_rng(0)
     x, u, _ = neuroenvs.sample(ONE_LINK, 3000, max_state=3).transitions()
     # A motor that saturates.
     data = Trajectories.from_arrays(
         np.stack([x, ONE_LINK.step(x, 5 * np.tanh(u / 3))], 1), u[:, None], 0.05, [0]
     )
-    twin = fit(data, epochs=40)
+    twin = fit(data, **settings)
     x, u = rng.uniform(-3, 3, (200, 2)), rng.uniform(-10, 10, (200, 1))
-    assert twin.network
+    assert "a force network" in twin.contents
     assert np.abs(twin.step(x, u) - ONE_LINK.step(x, 5 * np.tanh(u / 3))).mean() < 0.003
     np.testing.assert_allclose(
         neuroenvs.as_torch(twin)(torch.tensor(x), torch.tensor(u)), twin.step(x, u), atol=1e-7

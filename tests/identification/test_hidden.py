@@ -6,14 +6,16 @@ import pytest
 import torch
 
 import neuroenvs
-from neuroenvs.identification.hidden import search as hidden
-from neuroenvs.identification.hidden.unknowns import with_hidden
+from neuroenvs.identification.attachments import elements
 from neuroenvs.identification.terms.units import Units
-from neuroenvs.mechanics.hidden import Dahl, Elastic, SaturatedLag
-from neuroenvs.mechanics.terms import Term
+from neuroenvs.models.actuators.lag import SaturatedLag
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.terms import Term
+from neuroenvs.models.forces.dahl import Dahl
+from neuroenvs.models.forces.elastic import Elastic
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
 from tests import plants
 from tests.cases import fit
 from tests.exports.test_c import assert_agrees, compiled
@@ -35,10 +37,10 @@ def twin():
     """A sprung mass with a late action, and an element of each kind."""
     terms = tuple(Term(kind, shape, (int(kind != "mass"),), i) for kind, shape, i in SHAPES)
     ranges = {"state_range": np.outer([-1.0, 1], [1, 2]), "action_range": np.array([[-1.0], [1]])}
-    plain = LagrangianTwin(
-        Spec(3, 1, 0.02, 1), terms, np.array([1.0, 5, 1, 8]), tolerance=1e-8, card=Card(**ranges)
+    plain = Twin(
+        Spec(3, 1, 0.02, 1), TermSum.of(terms, [1, 5, 1, 8]), tolerance=1e-8, card=Card(**ranges)
     )
-    return with_hidden(plain, {e: e.values(0.5, **given) for e, given in CONSTANTS.items()})
+    return plain.with_attached(each.given(0.5, **own) for each, own in CONSTANTS.items())
 
 
 @pytest.fixture
@@ -82,7 +84,7 @@ def test_exports_and_derivatives_agree(twin, rows, tmp_path):
 
 
 def test_inverse_holds_the_position_where_the_hidden_state_settles(twin):
-    frictionless = with_hidden(twin, {e: v for e, v in twin.hidden.items() if e != Dahl()})
+    frictionless = twin.with_attached(each for each in twin.attached if each != Dahl())
     rest = frictionless.rollout([0.0, 0.0], np.full((3000, 1), 0.6))[-1]
     np.testing.assert_allclose(frictionless.inverse([rest[0], 0], [0]), 0.6, atol=2e-3)
 
@@ -90,11 +92,10 @@ def test_inverse_holds_the_position_where_the_hidden_state_settles(twin):
 def test_file_keeps_the_elements_and_refuses_wrong_ones(twin, rows, tmp_path):
     twin.save(path := tmp_path / "twin.safetensors")
     np.testing.assert_array_equal(neuroenvs.load(path).step(*rows), twin.step(*rows))
-    values = twin.hidden[Dahl()]
     for wrong, reason in [
-        (with_hidden(twin, {Dahl(joint=1): values}), "joint"),
-        (with_hidden(twin, {Dahl(): -values}), "positive"),
-        (replace(twin, hidden={Dahl(): values}), "states"),
+        (twin.with_attached([Dahl(joint=1).given(1, level=1, slip=1)]), "joint"),
+        (twin.with_attached([Dahl().given(1, level=-1, slip=1)]), "positive"),
+        (replace(twin, attached=twin.attached[1:]), "states"),
     ]:
         wrong.save(path)
         with pytest.raises(ValueError, match=reason):
@@ -109,7 +110,7 @@ def test_units_are_restored(twin, rows):
 
 def test_a_tree_can_carry_an_element():
     tree, dahl = exact_twin(robot("arm", 0, 2)), Dahl(joint=1)
-    held = with_hidden(tree, {dahl: dahl.values(1.0, level=2.0, slip=0.1)})
+    held = tree.with_attached([dahl.given(1.0, level=2.0, slip=0.1)])
     x, change = [0.3, 0.2, 1.0, -1.0], [0.0, 0.0]
     extra = held.inverse(x, change) - tree.inverse(x, change)
     np.testing.assert_allclose(extra * tree.tree["gains"], [0, -2], atol=1e-8)
@@ -131,14 +132,14 @@ def flexible(q, v, p, w, u):
 def test_fit_finds_the_element_and_its_constants(rate, size, constants):
     plant, rng = Plant(ode(rate), size, 1, np.ones(1), (0,)), np.random.default_rng(0)
     twin = fit(plant.data(rng), "lagrangian")
-    ((element, values),) = twin.hidden.items()
-    found = vars(element.unpacked(values)[0])
+    (element,) = twin.elements
+    found = vars(element.known)
     assert {name: found[name] for name in constants} == pytest.approx(constants, rel=0.05)
     assert not twin.networks
     assert plant.error(twin, rng) < 0.02
 
 
 def test_no_element_is_tried_where_the_terms_explain_the_data(monkeypatch):
-    monkeypatch.delattr(hidden, "first_guesses")
+    monkeypatch.delattr(elements, "first_guesses")
     rng = np.random.default_rng(0)
     assert not fit(plants.oscillator(rng).data(rng)).spec.latent

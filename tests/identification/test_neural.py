@@ -14,12 +14,11 @@ import neuroenvs
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.neural import weights as neural_weights
 from neuroenvs.identification.neural.jacobians import NeuralRunner, accelerations
-from neuroenvs.mechanics.mechanism import mass_matrices
-from neuroenvs.mechanics.network import Learned
-from neuroenvs.mechanics.neural import GATE, LEAST_MASS
+from neuroenvs.models.bodies.lagrangian_network import GATE, LEAST_MASS, LagrangianNetwork
+from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.tensors import Tensors, as_column
-from neuroenvs.twins.neural import NeuralTwin
+from neuroenvs.twins.twin import Twin
 from tests import plants
 from tests.cases import dynamics, fit, random_chain
 
@@ -35,16 +34,16 @@ def twin():
     data = neuroenvs.Trajectories.from_arrays(np.stack([X, 1.02 * X], 1), U[:, None], SPEC.dt)
     network = neural_weights.untrained(SPEC, Windows.of(data, 1), rng)
     for grow in neural_weights.GROWTH:
-        network = neural_weights.grown(network, grow(network.architecture), rng)
-    layers = network.architecture.layers()
-    noise = {name: network.weights[name] + rng.normal(0, 0.1, layers[name]) for name in layers}
-    network = Learned(network.architecture, network.weights | noise)
-    return NeuralTwin(SPEC, network, tolerance=1e-8)
+        network = neural_weights.grown(network, grow(network), rng)
+    layers = network.layers()
+    noise = {name: network.values[name] + rng.normal(0, 0.1, layers[name]) for name in layers}
+    network = network.changed(**noise)
+    return Twin(SPEC, network, tolerance=1e-8)
 
 
 def changed(twin, **weights):
     named = {f"neural.{name}": value for name, value in weights.items()}
-    return replace(twin, lagrangian=replace(twin.lagrangian, weights=twin.values | named))
+    return replace(twin, body=twin.body.changed(**named))
 
 
 def without(twin, *names):
@@ -80,16 +79,16 @@ def test_accelerations_obey_lagranges_equations(twin):
 
 def test_with_no_wind_and_no_action_the_energy_only_falls(twin):
     levers = twin.values["neural.levers"].copy()
-    levers[-twin.lagrangian.architecture.drags :] = 0
+    levers[-twin.body.drags :] = 0
     states = torch.tensor(changed(twin, levers=levers).rollout(X[0], np.zeros((40, 1))))
     assert (np.diff([sum(energies(twin, x[:2], x[2:])) for x in states]) < 0).all()
 
 
 def test_growth_keeps_the_forces(twin):
-    small = twin.lagrangian
-    sizes = replace(small.architecture, hidden=small.architecture.hidden + 3, drags=9)
+    small = twin.body
+    sizes = replace(small, hidden=small.hidden + 3, drags=9)
     large = neural_weights.grown(small, sizes, np.random.default_rng(2))
-    large = replace(twin, lagrangian=neural_weights.fainter(large, small.architecture.drags, 0.0))
+    large = replace(twin, body=neural_weights.fainter(large, small.drags, 0.0))
     np.testing.assert_allclose(accelerations(large, ROWS), accelerations(twin, ROWS), atol=1e-10)
 
 
@@ -100,7 +99,7 @@ def test_training_slopes_match_finite_differences(twin):
     states = runner.states(X, held)
     for found, moved in [
         (
-            runner.by_coefficient(X, held)[..., : change.size] @ change.ravel(),
+            runner.jacobian(X, held)[..., 4 : 4 + change.size] @ change.ravel(),
             ahead.states(X, held),
         ),
         (runner.by_start(X, held).sum(axis=-1), runner.states(X + 1e-6, held)),
@@ -149,7 +148,7 @@ def test_an_interrupted_fit_gives_the_best_twin_so_far():
 
     data = neuroenvs.sample(random_chain(0, links=2), 500)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert isinstance(fit(data, "neural", callback=interrupt), NeuralTwin)
+        assert isinstance(fit(data, "neural", callback=interrupt).body, LagrangianNetwork)
     assert any("interrupted" in str(warning.message) for warning in caught)
 
 
@@ -162,9 +161,11 @@ def test_what_it_cannot_fit_is_refused():
 
 def test_the_shipped_one_is_chosen_by_name():
     make = partial(gym.make, twin="neural")
-    assert isinstance(make("NeuroPendulum-v0").unwrapped.dynamics, NeuralTwin)
-    assert isinstance(gym.make_vec("NeuroPendulum-v0", 2, twin="neural").dynamics, NeuralTwin)
-    assert not isinstance(dynamics("NeuroPendulum-v0"), NeuralTwin)
+    assert isinstance(make("NeuroPendulum-v0").unwrapped.dynamics.body, LagrangianNetwork)
+    assert isinstance(
+        gym.make_vec("NeuroPendulum-v0", 2, twin="neural").dynamics, Twin[LagrangianNetwork]
+    )
+    assert not isinstance(dynamics("NeuroPendulum-v0").body, LagrangianNetwork)
     with pytest.raises(ValueError, match="--model neural"):
         make("NeuroPendulum-v0", mass=[1, 2])
     with pytest.raises(ValueError, match="not shipped for NeuroCradle-v0"):

@@ -7,7 +7,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.identification.posterior import posterior
-from neuroenvs.mechanics.tree import pseudo_inertia
+from neuroenvs.models.inertia import pseudo_inertia
 from tests.cases import FORMATS, fit
 from tests.plants import Plant, ode
 

@@ -49,7 +49,7 @@ def test_each_kind_keeps_its_form_and_its_accuracy(kind):
 
 def test_a_tree_whose_joints_hang_together_wrongly_is_mended():
     old = neuroenvs.load(FORMATS / "2" / "tree.safetensors")
-    wrong = replace(old, tree=replace(old.tree, parents=(-1, -1)))
+    wrong = replace(old, body=replace(old.tree, parents=(-1, -1)))
     assert fit(old.card.sample, start=wrong).tree.parents == old.tree.parents == (-1, 0)
 
 

@@ -126,8 +126,8 @@ def test_env_steps_as_the_twin_does(twin):
 def small():
     rng = np.random.default_rng(0)
     twin = growth.with_more_units(fit(linear_log([0.9, 0.8], steps=400)), rng)
-    weights = {"network.weights1": rng.normal(0, 0.1, (len(twin.limits.T), twin.units))}
-    return replace(twin, network=replace(twin.network, weights=twin.network.weights | weights))
+    weights = {"network.weights1": rng.normal(0, 0.1, (twin.body.order, twin.body.units))}
+    return replace(twin, body=twin.body.changed(**weights))
 
 
 @pytest.mark.parametrize(

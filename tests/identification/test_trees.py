@@ -9,7 +9,7 @@ import pytest
 import neuroenvs
 from neuroenvs.agents import plan
 from neuroenvs.cli.main import main
-from neuroenvs.mechanics.tree import pseudo_inertia
+from neuroenvs.models.inertia import pseudo_inertia
 from tests.cases import fit
 from tests.robots import robot
 from tests.trees import exact_twin

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from neuroenvs.mechanics.body import Body
-from neuroenvs.mechanics.tree import body
+from neuroenvs.models.bodies.free_body import FreeBody
+from neuroenvs.models.inertia import body
 from neuroenvs.physics.block import Block
-from neuroenvs.twins.free_body import FreeBodyTwin
+from neuroenvs.twins.twin import Twin
 from tests.tosses import Solid, simulated, toss_errors
 
 G = 9.81
@@ -21,7 +21,7 @@ def lying(block, *velocities):
 
 
 def model_of(found, dt=0.02):
-    return FreeBodyTwin(found.spec(dt), found)
+    return Twin(found.spec(dt), found)
 
 
 def run(model, start, steps):
@@ -64,7 +64,7 @@ def test_it_slips_past_the_angle_of_friction_and_never_creeps_before(friction, s
 
 def test_a_ball_rolls_on_at_five_sevenths_of_its_speed():
     inertia = body(1.0, np.zeros(3), 0.4 * 0.1**2 * np.eye(3))
-    ball = Body.of((), 0, inertias=inertia, radii=0.1).shaped([np.zeros((1, 3))])
+    ball = FreeBody.of((), 0, inertias=inertia, radii=0.1).shaped([np.zeros((1, 3))])
     end = run(model_of(ball), [0, 0, 0.1, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0], 100)[-1]
     np.testing.assert_allclose([end[7], 0.1 * end[11]], 2 * 5 / 7, rtol=1e-4)
 
@@ -115,5 +115,5 @@ def test_a_hinged_pair_flies_as_in_mujoco():
     inertias = [body(1.0, np.array([0.02, 0, 0.01]), own), body(2.0, np.array([0.1, 0, 0]), own)]
     given = {"axes": [0, 1, 0], "offsets": [0.1, 0.05, 0], "viscous": [0, 0, 0.01], "substeps": 20}
     start = np.array([0, 0, 1, 0.5, 0.5, -0.5, 0.5, 0.3, 1, 0, 2, 3, -4, 2, 5])
-    ours = run(model_of(Body.of([False], 0, inertias=inertias, **given)), start, 30)
+    ours = run(model_of(FreeBody.of([False], 0, inertias=inertias, **given)), start, 30)
     np.testing.assert_allclose(ours, simulated(peer, start[None], 30, 20)[0], atol=2e-3)

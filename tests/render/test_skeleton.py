@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from neuroenvs.mechanics.tree import Tree, about_centre, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import about_centre, body
 from neuroenvs.render.anatomy import joint_places, unit_axes
 from neuroenvs.render.camera import Camera
 from neuroenvs.render.picture import picture

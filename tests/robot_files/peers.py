@@ -7,11 +7,12 @@ import pinocchio
 from scipy.spatial.transform import Rotation
 
 from neuroenvs import Spec
-from neuroenvs.mechanics.tree import Tree, body
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body
 from neuroenvs.robots.robot import Robot
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import constants
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.twins.twin import Twin
 
 
 def close(found, wanted, tolerance=1e-9):
@@ -50,7 +51,7 @@ def random_robot(seed, n, **values):
 def twin_of(tree, actions=None, **fields):
     n, m = len(tree), actions or max(tree.motors) + 1
     spec = Spec(2 * n + m * (len(tree["lags"]) - 1), m, 0.01, n)
-    return TreeTwin(spec, tree, tolerance=1e-9, **fields)
+    return Twin(spec, tree, tolerance=1e-9, **fields)
 
 
 def points(n, m):
@@ -65,8 +66,8 @@ def ours(tree, q, v, u):
     twin, code = twin_of(tree, len(u)), Code()
     held = code.array(twin.spec.held, value=casadi.SX(np.tile(u, len(tree["lags"]))))
     p, q, v = constants(code, twin.values), casadi.SX(q), casadi.SX(v)
-    direct = twin.equation.acceleration(code, casadi.vertcat(q, v), held, p, 0 * v)
-    parts = direct, *twin.equation.motion(code, q, v, held, p)
+    direct = twin.equation.body.acceleration(code, twin.spec, q, v, held, p, 0 * v)
+    parts = direct, *twin.equation.body.motion(code, twin.spec, q, v, held, p)
     direct, mass, force = (casadi.evalf(part).full() for part in parts)
     close(np.linalg.solve(mass, force), direct)
     return direct[:, 0]

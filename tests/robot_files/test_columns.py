@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from neuroenvs.mechanics.mechanism import mass_matrices
+from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.columns import matched
 from tests.robot_files.peers import close, random_robot, twin_of
 

@@ -8,7 +8,8 @@ import numpy as np
 import pinocchio
 import pytest
 
-from neuroenvs.mechanics.tree import MOST_JOINTS, pseudo_inertia
+from neuroenvs.models.bodies.tree import MOST_JOINTS
+from neuroenvs.models.inertia import pseudo_inertia
 from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import MOST_BYTES, read_robot
 from tests.cases import RECORDINGS, python

@@ -8,7 +8,7 @@ import pinocchio
 import pytest
 
 from neuroenvs.cli.main import main
-from neuroenvs.mechanics.tree import body
+from neuroenvs.models.inertia import body
 from neuroenvs.robots.read import read_robot
 from neuroenvs.robots.write import robot_file
 from tests.cases import LOG_TWIN

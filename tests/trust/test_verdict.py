@@ -89,7 +89,7 @@ def twin():
 
 
 def test_negative_mass_is_unusable(twin):
-    flipped = replace(twin, coefficients=-twin.coefficients)
+    flipped = replace(twin, body=twin.body.changed(coefficients=-twin.body.coefficients))
     assert not doubts(plausibility.positive_mass, twin, recording())
     assert doubts(plausibility.positive_mass, flipped, recording())[0].verdict == "unusable"
 
@@ -133,7 +133,7 @@ def test_wrong_column_is_unusable_and_warns():
 
 
 def test_auto_keeps_the_next_model_when_the_first_fails(twin, monkeypatch):
-    wrong = replace(twin, coefficients=np.ones_like(twin.coefficients))
+    wrong = replace(twin, body=twin.body.changed(coefficients=np.ones(len(twin.body.terms))))
     monkeypatch.setattr(MODELS["lagrangian"].trainer.replace(":", "."), lambda job: (wrong, wrong))
     assert neuroenvs.fit(recording(), epochs=1, progress=False).card.model == "state-space"
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import neuroenvs
-from neuroenvs.mechanics.network import Learned, untrained
+from neuroenvs.models.forces.network import ForceNetwork
 from tests.cases import CLONE, FORMATS, LOG_TWIN, dynamics
 from tests.robots import robot
 from tests.trees import exact_twin
@@ -21,7 +21,7 @@ def accelerations(twin, x, u):
 
 
 def changed(twin, **values):
-    return replace(twin, tree=twin.tree.changed(**values))
+    return replace(twin, body=twin.tree.changed(**values))
 
 
 @pytest.mark.parametrize(("kind", "joints"), [("arm", 7), ("branched", 5)])
@@ -60,7 +60,7 @@ def test_underactuated_is_least_squares_and_an_idle_action_is_zero():
 
 def test_one_action_may_drive_two_joints_and_another_none():
     twin = exact_twin(ARM)
-    twin = replace(twin, tree=replace(twin.tree, motors=(0, 0, 2)))
+    twin = replace(twin, body=replace(twin.tree, motors=(0, 0, 2)))
     x, u = np.ones(6), np.array([2.0, 0, -1])
     np.testing.assert_allclose(twin.inverse(x, accelerations(twin, x, u)), u, atol=1e-5)
 
@@ -69,10 +69,9 @@ def rough():
     """A twin with a delay, load-dependent friction and a strong network."""
     twin, rng = exact_twin(ARM), np.random.default_rng(0)
     twin = changed(twin, lags=[0.3, 0.7], dry=[0.2] * 3, load=[0.4] * 3, widths=[0.05] * 3)
-    network = untrained(rng.normal(size=(50, 12)), rng.normal(size=(50, 3)), [8], rng)
-    weights = {**network.weights, "network.weights1": rng.normal(0, 0.2, (3, 8))}
-    spec = replace(twin.spec, states=9)
-    return replace(twin, spec=spec, network=Learned(network.architecture, weights))
+    network = ForceNetwork.untrained(rng.normal(size=(50, 12)), rng.normal(size=(50, 3)), [8], rng)
+    network = network.changed(**{"network.weights1": rng.normal(0, 0.2, (3, 8))})
+    return replace(twin, spec=replace(twin.spec, states=9), attached=(network,))
 
 
 @pytest.mark.parametrize("source", [None, LOG_TWIN, FORMATS / "1" / "forces.safetensors"])

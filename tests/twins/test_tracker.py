@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import neuroenvs
-from neuroenvs.mechanics.tree import pseudo_inertia
+from neuroenvs.models.inertia import pseudo_inertia
 from tests.cases import FORMATS, dynamics
 from tests.rigs import NOISE, Rig
 

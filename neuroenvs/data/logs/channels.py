@@ -1,6 +1,5 @@
 """What every format gives: named channels with units, whose values load when they are asked for."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,11 +13,13 @@ from numpy.typing import NDArray
 
 from neuroenvs.arrays import Array, Integers
 from neuroenvs.data import units
+from neuroenvs.threads import cores
 
 MOST_VALUES = 100_000_000
 """In the chosen columns of a file. An hour of a 7-joint arm at 1 kHz has 79 million."""
 MOST_COLUMNS = 2000
-THREADS = min(4, os.cpu_count() or 1)
+
+THREADS = cores()
 RUN_WORD = "run|trial|episode|ep|exp|experiment|test|traj|trajectory|demo|take|toss|rollout"
 RUN = re.compile(rf"[\s_:.]*(?<![a-z])((?:{RUN_WORD})[ _#-]*\d+)[\s_:.]*", re.IGNORECASE)
 """The part of a name that numbers a run, as in "Angle (°) Run #2"."""

@@ -37,4 +37,4 @@ def build(
         target=chosen_target(target, space.join(_POSE)),
     )
     region = np.outer([-1, 1], space.join(np.pi, 3.0))
-    return Setup(truth, task, SkeletonScene(truth.tree, region[:, space.positions]), region)
+    return Setup(truth, task, SkeletonScene(truth.body, region[:, space.positions]), region)

@@ -32,7 +32,7 @@ def build(
         targets=space.join([0.2 * last, 0.4 * last]),
         target=chosen_target(target, space.join(0.4 * last)),
         wrapped=truth.spec.angles,
-        gaps=np.column_stack([truth.equation.normals, np.zeros(n - 1)]),
+        gaps=truth.gaps,
         overlap="has overlapping balls: the angles must not decrease from one ball to the next",
     )
     edges = np.linspace(-1.0, 1.0, n + 1)

@@ -16,9 +16,21 @@ import numpy as np
 import scipy.sparse
 
 from neuroenvs.arrays import Array, Flags, Integers, thinned
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.mechanics.body import MOST_POINTS
+from neuroenvs.models.bodies.free_body import MOST_POINTS
 
+BORNE = 0.6  # Of the weight. A step with a larger push beyond flight has a contact.
+_FLOOR = 0.002  # Over the size. Smaller gaps count by their square,
+_OUTLIER = 0.1  # and larger ones than this less and less.
+_DAMPING = 0.5  # Keeps a point that is seldom the lowest in its place.
+_DENT_WEIGHT = 0.3  # Of a point below the ground, in a step with contact.
+_LEVER_WEIGHT = 0.3  # Of a push's moment, beside a gap.
+_RESTARTS = 4  # At each, points are added
+_CANDIDATES = 150  # from this many steps,
+_GAIN = 0.002  # while each takes this share off the error.
+_ROUNDS = (10, 3)  # After a restart, and after a point is dropped.
+_BUMP = (0.02, 4.0)  # Of the size and of the error: how far a point must
+_BUMP_STEPS = 3  # stand out, in this many steps.
+_GENTLE = 3.0  # Of the weight. Harder pushes come with dents, and count less.
 _UP = np.eye(3)[2]
 
 
@@ -66,11 +78,11 @@ class Steps:
 
     @cached_property
     def touching(self) -> Flags:
-        return self.pushes[:, 2] > SETTINGS.borne
+        return self.pushes[:, 2] > BORNE
 
     @cached_property
     def _gentle(self) -> Array:
-        return self.weights / (1 + np.square(self.loads / SETTINGS.gentle))
+        return self.weights / (1 + np.square(self.loads / _GENTLE))
 
     @cached_property
     def _rows(self) -> Array:
@@ -85,20 +97,20 @@ class Steps:
 
     def loss(self, gaps: Array) -> Array:
         """The mean error of least gaps (N, ...). A step that was wrongly flagged counts little."""
-        limit = SETTINGS.shape_outlier
+        limit = _OUTLIER
         terms = limit * np.log1p(np.abs(gaps.T) / limit) * self._sides(gaps.T)
         return np.asarray(terms @ self._gentle / self._gentle.sum())
 
     def _sides(self, gaps: Array) -> Array:
         """A soft contact explains a point below the ground, and flight one above it."""
-        return np.where(gaps < 0, np.where(self.touching, SETTINGS.dent_weight, 1), self.touching)
+        return np.where(gaps < 0, np.where(self.touching, _DENT_WEIGHT, 1), self.touching)
 
     def refined(self, hull: Hull, rounds: int) -> Hull:
         """The hull after some rounds of reweighted least squares."""
         for _ in range(rounds):
             design, errors = self._linearised(hull)
             unit = np.eye(design.shape[1])
-            normal = (design.T @ design).toarray() + SETTINGS.shape_damping * unit
+            normal = (design.T @ design).toarray() + _DAMPING * unit
             slope = design.T @ errors
             if np.linalg.solve(normal, slope)[-2] > hull.radius:  # It stops at 0.
                 normal[-2], slope[-2] = unit[-2], hull.radius
@@ -114,7 +126,7 @@ class Steps:
         rows, gaps = np.arange(len(self.loads)), self.gaps(hull).reshape(len(self.loads), -1)
         (ends, nearest), gaps = np.divmod(gaps.argmin(axis=1), len(hull.links)), gaps.min(axis=1)
         turns, origins = (x[rows, :, hull.links[nearest]] for x in (self.rotations, self.origins))
-        loads = np.maximum(self.loads, SETTINGS.borne)[:, None]
+        loads = np.maximum(self.loads, BORNE)[:, None]
         moments = np.cross(np.eye(3), (self.pushes / loads)[:, None]).swapaxes(1, 2)  # By place.
         slopes = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
         slopes[:, 0, :3], slopes[:, 0, 3] = turns[rows, ends, 2], -1
@@ -123,7 +135,7 @@ class Steps:
         values = np.hstack([hull.points[nearest], np.tile(hull[2:], (len(rows), 1))])
         arms = origins.mean(axis=1) - self.heights[:, None] * _UP
         twists = (slopes[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
-        hard = SETTINGS.lever_weight * self.touching * (self.weights - self._gentle)
+        hard = _LEVER_WEIGHT * self.touching * (self.weights - self._gentle)
         weights = np.column_stack(
             [self._gentle * self._sides(gaps) * _robust(np.abs(gaps))]
             + [hard * _robust(np.linalg.norm(twists, axis=1))] * 3
@@ -144,18 +156,18 @@ class Steps:
         ways = np.column_stack([np.sqrt(1 - z**2) * f(turn) for f in (np.cos, np.sin)] + [z])
         low = np.median(self.gaps(Hull(centres, links, 0.0)).min(axis=(1, 2))[self.touching])
         hull = Hull(np.concatenate(centres[:, None] + ways), links.repeat(MOST_POINTS), low - 1)
-        rounds = SETTINGS.shape_rounds[0]
+        rounds = _ROUNDS[0]
         hull = self.pruned(self.refined(hull, rounds))
-        for _ in range(SETTINGS.shape_restarts):
+        for _ in range(_RESTARTS):
             hull = self.pruned(self.refined(self.grown(hull), rounds))
         return self.refined(hull, rounds)
 
     def grown(self, hull: Hull) -> Hull:
         """With more points, from among those where a push passed through the ground."""
         gaps = self.gaps(hull).min(axis=(1, 2))
-        if not len(rows := np.flatnonzero(self.touching & (gaps > SETTINGS.bump[0]))):
+        if not len(rows := np.flatnonzero(self.touching & (gaps > _BUMP[0]))):
             return hull
-        rows = thinned(rows, SETTINGS.shape_candidates)
+        rows = thinned(rows, _CANDIDATES)
         pushes, drop = self.pushes[rows], hull.level - hull.radius - self.heights[rows, None]
         places = (np.cross(_UP, hull.gyration * self.torques[rows]) + drop * pushes) / pushes[:, 2:]
         places[:, 2] = hull.level
@@ -165,7 +177,7 @@ class Steps:
         theirs = self.gaps(Hull(points, links, hull.level)).min(axis=1)
         while (room := np.bincount(hull.links)[links] < MOST_POINTS).any():
             losses = np.where(room, self.loss(np.minimum(theirs, gaps[:, None])), np.inf)
-            if not losses[best := losses.argmin()] < (1 - SETTINGS.shape_gain) * self.loss(gaps):
+            if not losses[best := losses.argmin()] < (1 - _GAIN) * self.loss(gaps):
                 break
             gaps, more = np.minimum(gaps, theirs[:, best]), np.vstack([hull.points, points[best]])
             hull = hull._replace(points=more, links=np.append(hull.links, links[best]))
@@ -174,11 +186,11 @@ class Steps:
     def pruned(self, hull: Hull) -> Hull:
         """Drop the point that stands out least, for as long as that is within the data's noise."""
         loss = self.loss(self.gaps(hull).min(axis=(1, 2)))
-        least = max(SETTINGS.bump[0], SETTINGS.bump[1] * loss)
+        least = max(_BUMP[0], _BUMP[1] * loss)
         while len(spare := np.flatnonzero(np.bincount(hull.links)[hull.links] > 1)):
             if (bumps := self._bumps(hull)[spare]).min() > least:
                 break
-            rounds = SETTINGS.shape_rounds[1] if bumps.min() else 0
+            rounds = _ROUNDS[1] if bumps.min() else 0
             hull = self.refined(hull.without(spare[bumps.argmin()]), rounds)
         return hull
 
@@ -187,9 +199,9 @@ class Steps:
         gaps = self.gaps(hull).min(axis=1)[self.touching]
         (first, second), nearest = np.partition(gaps, 1, axis=1)[:, :2].T, gaps.argmin(axis=1)
         leads = np.eye(gaps.shape[1])[nearest] * (second - first)[:, None]
-        return np.sort(leads, axis=0)[-min(len(leads), SETTINGS.bump_steps)]
+        return np.sort(leads, axis=0)[-min(len(leads), _BUMP_STEPS)]
 
 
 def _robust(errors: Array) -> Array:
     """The weights that turn least squares into the `loss`."""
-    return 1 / (errors + SETTINGS.shape_floor) / (1 + errors / SETTINGS.shape_outlier)
+    return 1 / (errors + _FLOOR) / (1 + errors / _OUTLIER)

@@ -9,20 +9,25 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.estimator import PRECISION, MultipleShooting
 from neuroenvs.identification.jacobians import KernelRunner
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.identification.solver import CAUTIOUS, Damping, Quadratic, levenberg
-from neuroenvs.mechanics.body import MOST_POINTS, Body
-from neuroenvs.mechanics.tree import inertia_entries, pseudo_inertia
-from neuroenvs.twins.free_body import FreeBodyTwin
+from neuroenvs.identification.job import measured
+from neuroenvs.identification.solver import CAUTIOUS, LOG_STEP, Damping, Quadratic, levenberg
+from neuroenvs.models.bodies.free_body import MOST_POINTS, FreeBody
+from neuroenvs.models.inertia import inertia_entries, pseudo_inertia
+from neuroenvs.twins.twin import Twin
 
+THINNEST = 1e-3  # Of a link's second moments, over its mass times size².
+_INERTIA_SCALE = 0.3  # A large change of an inertia, over mass times powers of the size.
+DRAG_SCALE = 0.1  # A large change of a force, over the weight.
+_FACTOR_SCALE = 3.0  # The same for the logarithm of a constant of the contact.
+HIGHEST_HOP = 0.2  # That a start inside the ground can cause, over the body's size.
 FLIGHT = ("gravity", "inertias", "axes", "offsets", "viscous", "dry", "inputs")
 CONTACT = ("ground", "points", "radii", "restitution")
 FACTORS = ("friction", "stiffness", "relaxation", "escape")  # These change by their logarithms.
 
 
-def scales(body: Body, size: float, actions: Array) -> dict[str, Array]:
+def scales(body: FreeBody, size: float, actions: Array) -> dict[str, Array]:
     """What a large change of each value is, or 0 where it is fixed.
 
     `size` is that of the body, and `actions` that of each action.
@@ -36,18 +41,18 @@ def scales(body: Body, size: float, actions: Array) -> dict[str, Array]:
     found: dict[str, Any] = dict.fromkeys(("ground", "radii", "offsets"), size) | {
         "points": size * used[..., None],
         "gravity": [0, 0, g],  # A tilt would only make up for other errors.
-        "inertias": inertias * SETTINGS.inertia_scale,
+        "inertias": inertias * _INERTIA_SCALE,
         "axes": 1.0,
-        "viscous": SETTINGS.drag_scale * rate * np.square([1.0, size, *joints]),
-        "dry": SETTINGS.drag_scale * g * joints,
+        "viscous": DRAG_SCALE * rate * np.square([1.0, size, *joints]),
+        "dry": DRAG_SCALE * g * joints,
         "inputs": g * np.outer(levers, 1 / actions),
         "restitution": 1.0,
     }
-    found |= dict.fromkeys(FACTORS, SETTINGS.factor_scale)
+    found |= dict.fromkeys(FACTORS, _FACTOR_SCALE)
     return {name: np.broadcast_to(scale, body[name].shape) for name, scale in found.items()}
 
 
-def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
+def changed(body: FreeBody, changes: dict[str, Array], size: float) -> FreeBody:
     """The body after changes to its values or their logarithms, as far as it stays physical."""
     new = dict(body.values)
     for name, change in changes.items():
@@ -56,7 +61,7 @@ def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
     new["restitution"] = np.clip(new["restitution"], 0, 1)
     new["axes"] = new["axes"] / np.linalg.norm(new["axes"], axis=1, keepdims=True)
     g = np.linalg.norm(new["gravity"])
-    new["escape"] = np.minimum(new["escape"], np.sqrt(2 * SETTINGS.highest_hop * size * g))
+    new["escape"] = np.minimum(new["escape"], np.sqrt(2 * HIGHEST_HOP * size * g))
     new["relaxation"] = np.minimum(new["relaxation"], np.sqrt(size / g))
     units = np.outer(lengths := [size, size, size, 1.0], lengths)
     before, after = (pseudo_inertia(values["inertias"]) for values in (body.values, new))
@@ -64,13 +69,13 @@ def changed(body: Body, changes: dict[str, Array], size: float) -> Body:
     shift = after[:, 3:] - before[:, 3:] * after[:, 3:, 3:] / before[:, 3:, 3:]
     after += shift * shift.swapaxes(1, 2) / np.abs(after[:, 3:, 3:])
     sizes, modes = np.linalg.eigh(after / units)
-    sizes = np.maximum(sizes, SETTINGS.thinnest * sizes[:, -1:])
+    sizes = np.maximum(sizes, THINNEST * sizes[:, -1:])
     new["inertias"] = inertia_entries(units * (modes * sizes[:, None] @ modes.swapaxes(1, 2)))
     return body.changed(**new)
 
 
 @dataclass(frozen=True)
-class BodyShooting(MultipleShooting[FreeBodyTwin]):
+class BodyShooting(MultipleShooting[Twin[FreeBody]]):
     """The unknowns are the values with these `names`, each in units of its `scales`."""
 
     names: Collection[str]
@@ -78,10 +83,11 @@ class BodyShooting(MultipleShooting[FreeBodyTwin]):
     damping: Damping = field(default=CAUTIOUS, kw_only=True)
 
     @classmethod
-    def on(cls, twin: FreeBodyTwin, windows: Windows, names: Collection[str], size: float) -> Self:
+    def on(
+        cls, twin: Twin[FreeBody], windows: Windows, names: Collection[str], size: float
+    ) -> Self:
         """Only the positions count, since recorded velocities are so often filtered and late."""
-        measured = twin.spec.space.join(1.0, SETTINGS.derived_weight)
-        return cls.of(twin, windows, measured, names=names, size=size)
+        return cls.of(twin, windows, measured(twin.spec, derived=True), names=names, size=size)
 
     @cached_property
     def _scales(self) -> dict[str, Array]:
@@ -104,13 +110,13 @@ class BodyShooting(MultipleShooting[FreeBodyTwin]):
     def runner(self) -> KernelRunner:
         return KernelRunner(self.twin, np.flatnonzero(self._steps))
 
-    def shifted(self, change: Array) -> FreeBodyTwin:
+    def shifted(self, change: Array) -> Twin[FreeBody]:
         changes = {name: np.array(scale, float) for name, scale in self._scales.items()}
         ends = np.cumsum([np.count_nonzero(scale) for scale in changes.values()])
         for scale, part in zip(changes.values(), np.split(change, ends[:-1]), strict=True):
             scale[scale != 0] *= part
         for name in changes.keys() & FACTORS:
-            changes[name] = changes[name].clip(-SETTINGS.log_step, SETTINGS.log_step)
+            changes[name] = changes[name].clip(-LOG_STEP, LOG_STEP)
         return replace(self.twin, body=changed(self.twin.body, changes, self.size))
 
     @cached_property
@@ -118,7 +124,7 @@ class BodyShooting(MultipleShooting[FreeBodyTwin]):
         steps, values = self._steps[self.runner.places], self.twin.vector[self.runner.places]
         (hessian, gradient), shifts = self.linearised(self.runner, len(steps))
         # A value that may not be negative stays at 0 while the data pulls it that way.
-        trial = self.shifted(-SETTINGS.precision * np.sign(gradient) * (values == 0))
+        trial = self.shifted(-PRECISION * np.sign(gradient) * (values == 0))
         free = steps * ((values != 0) | (trial.vector[self.runner.places] != 0))
         problem = Quadratic(hessian * np.outer(free, free), gradient * free)
         return problem, shifts * np.append(steps, 1.0)

@@ -7,50 +7,67 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.job import Job, NoFitError
+from neuroenvs.identification.estimator import WINDOW_GROWTH
+from neuroenvs.identification.job import Draft, Job, NoFitError
 from neuroenvs.identification.neural.geodesic import Collocation, NeuralShooting
 from neuroenvs.identification.neural.jacobians import accelerations
 from neuroenvs.identification.neural.weights import (
     GROWTH,
+    NEURAL_FAINT,
     fainter,
     grown,
-    size,
     smallest,
     untrained,
 )
-from neuroenvs.identification.refinement import affordable, precise, refine, tracks, with_noise
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.refinement import (
+    COARSEST_TOLERANCE,
+    SHORTEST_WINDOW,
+    affordable,
+    precise,
+    refine,
+    tracks,
+    with_noise,
+)
 from neuroenvs.identification.terms.regression import smoothing_span
-from neuroenvs.mechanics.neural import LagrangianNetwork
-from neuroenvs.twins.neural import NeuralTwin
+from neuroenvs.models.bodies.lagrangian_network import LagrangianNetwork
+from neuroenvs.twins.twin import Twin
+
+_MOST_WEIGHTS = 5000  # The normal equations hold their square.
+_STEPS = (6000, 3)  # That are trained on, with so many coordinates.
+_WINDOW = 16  # Steps, for noisy data,
+_LONGEST_WINDOW = 64  # and in the end.
+_PATIENCE = (6, 0.93)  # Iterations, and their factor on the error.
+_GAIN = 0.85  # The factor on the held-out error, for a larger network to be kept.
+_ENOUGH = 3e-5  # An error that needs no more training.
+_WORK = 2e13  # Products in all the normal equations: some minutes on one core.
 
 
-def fit_neural(job: Job) -> tuple[NeuralTwin, NeuralTwin]:
-    """The twin, twice: no form of it has seen the validation data."""
-    if (weights := size(smallest(job.spec))) > SETTINGS.neural_most_weights:
+def fit_neural(job: Job) -> Draft:
+    """No form of it sees the validation data."""
+    if (weights := smallest(job.spec).size) > _MOST_WEIGHTS:
         raise NoFitError(
             f"model 'neural' would need {weights} weights for {job.spec.coordinates} coordinates, "
-            f"and trains at most {SETTINGS.neural_most_weights}: use model='tree' or 'mlp'"
+            f"and trains at most {_MOST_WEIGHTS}: use model='tree' or 'mlp'"
         )
     if job.optimizer not in (None, "gauss-newton"):
         raise ValueError(f"model 'neural' is trained by 'gauss-newton', not {job.optimizer!r}")
-    job.progress.networks += 1
+    job.progress.status.networks += 1
     span, longest = (
         smoothing_span(job.training, job.spec.space),
         max(map(len, job.training.actions)),
     )
     noisy = span > 1 or job.data.origin.derived_velocities
-    length = SETTINGS.neural_window if noisy and longest >= SETTINGS.shortest_window else 1
+    length = _WINDOW if noisy and longest >= SHORTEST_WINDOW else 1
 
     trainer = _Trainer(job, 10 * job.epochs if job.epochs else np.inf)
-    if isinstance(job.start, NeuralTwin):
+    if job.start:
         twin = trainer.train(job.start, trainer.sides(lambda data: Windows.of(data, length))).twin
     else:
         twin = trainer.grow(trainer.first_guess(span), length)
-    if longest >= SETTINGS.shortest_window:
+    if longest >= SHORTEST_WINDOW:
         twin = with_noise(job, trainer.shoot, trainer.lengthen(twin, length))
-    twin = precise(job, replace(twin, tolerance=SETTINGS.coarsest_tolerance))
-    return twin, twin
+    twin = precise(job, replace(twin, tolerance=COARSEST_TOLERANCE))
+    return Draft(twin)
 
 
 def _averaged(data: Trajectories, span: int) -> Windows:
@@ -67,62 +84,65 @@ class _Trainer:
 
     job: Job
     iterations: float
-    work: float = SETTINGS.neural_work
+    work: float = _WORK
 
     @property
     def spent(self) -> bool:
         return self.iterations <= 0 or self.work <= 0
 
     def shoot(
-        self, twin: NeuralTwin, windows: Windows, kind: type[NeuralShooting] = NeuralShooting
+        self,
+        twin: Twin[LagrangianNetwork],
+        windows: Windows,
+        kind: type[NeuralShooting] = NeuralShooting,
     ) -> NeuralShooting:
         measured = self.job.spec.space.join(0.0, 1.0) if windows.length == 1 else self.job.measured
         return kind.of(twin, windows, measured)
 
     def sides(self, cut: Callable[[Trajectories], Windows]) -> list[Windows]:
         """The training and the validation windows."""
-        steps = affordable(self.job, *SETTINGS.neural_steps)
+        steps = affordable(self.job, *_STEPS)
         return [cut(data).at_most(steps) for data in (self.job.training, self.job.validation)]
 
-    def first_guess(self, span: int) -> NeuralTwin:
+    def first_guess(self, span: int) -> Twin[LagrangianNetwork]:
         job, sides = self.job, self.sides(lambda data: _averaged(data, span))
         network = untrained(job.spec, sides[0], job.rng)
-        twin = NeuralTwin(job.spec, network, tolerance=SETTINGS.coarsest_tolerance)
+        twin = Twin(job.spec, network, tolerance=COARSEST_TOLERANCE)
         job.progress.stage("regressing the accelerations")
         return self.descend([self.shoot(twin, side, Collocation) for side in sides]).twin
 
-    def grow(self, twin: NeuralTwin, length: int) -> NeuralTwin:
+    def grow(self, twin: Twin[LagrangianNetwork], length: int) -> Twin[LagrangianNetwork]:
         """Train the twin, then larger ones for as long as any predicts held-out data better."""
         sides = self.sides(lambda data: Windows.of(data, length))
         best, failures, turn = self.train(twin, sides), 0, 0
-        while failures < len(GROWTH) and best.error > SETTINGS.neural_enough and not self.spent:
-            small = best.twin.lagrangian
-            network = GROWTH[turn % len(GROWTH)](small.architecture)
+        while failures < len(GROWTH) and best.error > _ENOUGH and not self.spent:
+            small = best.twin.body
+            network = GROWTH[turn % len(GROWTH)](small)
             failures, turn = failures + 1, turn + 1
-            if network != small.architecture and size(network) <= SETTINGS.neural_most_weights:
+            if network != small and network.size <= _MOST_WEIGHTS:
                 larger = self.enlarged(best, network)
-                trial = self.train(larger, sides, SETTINGS.neural_gain * best.error)
-                if trial.error < SETTINGS.neural_gain * best.error:
+                trial = self.train(larger, sides, _GAIN * best.error)
+                if trial.error < _GAIN * best.error:
                     best, failures = trial, 0
         return best.twin
 
-    def enlarged(self, best: NeuralShooting, network: LagrangianNetwork) -> NeuralTwin:
+    def enlarged(self, best: NeuralShooting, network: LagrangianNetwork) -> Twin[LagrangianNetwork]:
         """The twin with a larger network. New drag changes v̇ by a part of its error."""
-        twin, small = best.twin, best.twin.lagrangian
-        larger = replace(twin, lagrangian=grown(small, network, self.job.rng))
-        if network.drags == small.architecture.drags:
+        twin, small = best.twin, best.twin.body
+        larger = replace(twin, body=grown(small, network, self.job.rng))
+        if network.drags == small.drags:
             return larger
         before, after = (accelerations(each, best.probes) for each in (twin, larger))
         share = float(np.linalg.norm(after - before) / np.linalg.norm(before))
-        factor = min(1.0, SETTINGS.neural_faint * best.error / share)
-        weights = fainter(larger.lagrangian, small.architecture.drags, factor)
-        return replace(larger, lagrangian=weights)
+        factor = min(1.0, NEURAL_FAINT * best.error / share)
+        weights = fainter(larger.body, small.drags, factor)
+        return replace(larger, body=weights)
 
-    def lengthen(self, twin: NeuralTwin, length: int) -> NeuralTwin:
+    def lengthen(self, twin: Twin[LagrangianNetwork], length: int) -> Twin[LagrangianNetwork]:
         """Train on longer windows, while the twin follows them: they average out more noise."""
         shorter = self.shoot(twin, self.sides(lambda data: Windows.of(data, length))[1])
-        while shorter.error > SETTINGS.neural_enough and length < SETTINGS.neural_longest_window:
-            length = max(SETTINGS.window_growth * length, SETTINGS.neural_window)
+        while shorter.error > _ENOUGH and length < _LONGEST_WINDOW:
+            length = max(WINDOW_GROWTH * length, _WINDOW)
             sides = self.sides(lambda data: Windows.of(data, length))  # noqa: B023
             longer = self.shoot(shorter.twin, sides[1])
             if sides[0].length <= shorter.windows.length or not tracks(longer, shorter):
@@ -130,8 +150,10 @@ class _Trainer:
             shorter = self.train(shorter.twin, sides)
         return shorter.twin
 
-    def train(self, twin: NeuralTwin, sides: list[Windows], goal: float = np.inf) -> NeuralShooting:
-        self.job.progress.stage(f"training {size(twin.lagrangian.architecture)} weights")
+    def train(
+        self, twin: Twin[LagrangianNetwork], sides: list[Windows], goal: float = np.inf
+    ) -> NeuralShooting:
+        self.job.progress.stage(f"training {twin.body.size} weights")
         return self.descend([self.shoot(twin, side) for side in sides], goal)
 
     def descend(self, sides: list[NeuralShooting], goal: float = np.inf) -> NeuralShooting:
@@ -140,13 +162,13 @@ class _Trainer:
         A twin counts as the best so far only with an error below the `goal`.
         """
         training, held_out = sides
-        best, errors, (patience, gain) = held_out, [held_out.error], SETTINGS.neural_patience
-        weights = size(training.twin.lagrangian.architecture)
-        while best.error > SETTINGS.neural_enough and not self.spent:
+        best, errors, (patience, gain) = held_out, [held_out.error], _PATIENCE
+        weights = training.twin.body.size
+        while best.error > _ENOUGH and not self.spent:
             before, training = training, refine(self.job, training, iterations=1)
             self.iterations -= 1
             self.work -= training.windows.states[:, 1:].size * weights * (weights + 2000)
-            if training.twin.lagrangian is before.twin.lagrangian:
+            if training.twin.body is before.twin.body:
                 break
             held_out = replace(held_out, twin=training.twin).restarted()
             best = min(best, held_out, key=lambda each: each.error)

@@ -18,49 +18,59 @@ import numpy as np
 from scipy.linalg.blas import ssyrk
 
 from neuroenvs.arrays import Array
-from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.estimator import JACOBIAN_ENTRIES, MASS_PROBES, MultipleShooting
 from neuroenvs.identification.jacobians import Linearised, midpoints
 from neuroenvs.identification.neural.jacobians import (
     NeuralRunner,
     accelerations,
     by_weight,
 )
-from neuroenvs.identification.neural.weights import curvature, penalised, scale_direction, size
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.neural.weights import (
+    NEURAL_SHARPNESS,
+    curvature,
+    penalised,
+    scale_direction,
+)
 from neuroenvs.identification.solver import Damping, damped_solver
 from neuroenvs.identification.weights import with_change
-from neuroenvs.mechanics.network import Learned
-from neuroenvs.twins.neural import NeuralTwin
+from neuroenvs.models.bodies.lagrangian_network import LagrangianNetwork
+from neuroenvs.twins.twin import Twin
 
+_PARTS = 2  # Of a single step, in each of which the network's slopes are taken.
+_DECAY = 1e-3  # The penalty on a squared weight, as a share of the squared errors.
+_CORRECTIONS = 3  # Of a step, for the curvature,
+_KEPT = 0.85  # until it gains this share of what the slopes promised.
+_TRUST = (0.3, 0.6)  # Shares past which the damping rises and falls.
+_LEAP = 4.0  # The factor by which an iteration may raise the largest acceleration.
 _DAMPING = Damping.geometric(1e-12, 1e-2, 1e4, 3.5)._replace(relief=0)
 
 
 @dataclass(frozen=True)
-class NeuralShooting(MultipleShooting[NeuralTwin]):
+class NeuralShooting(MultipleShooting[Twin[LagrangianNetwork]]):
     """Multiple shooting on the weights. In single steps, only the velocities may be `measured`."""
 
     damping: Damping = field(default=_DAMPING, kw_only=True)
 
     @cached_property
     def runner(self) -> NeuralRunner:
-        parts = SETTINGS.neural_parts if self._single else 1
+        parts = _PARTS if self._single else 1
         return NeuralRunner(self.twin, parts=parts)
 
     @cached_property
     def probes(self) -> Array:
         """Some of the network's inputs in the data."""
-        windows = self.windows.at_most(SETTINGS.mass_probes)
+        windows = self.windows.at_most(MASS_PROBES)
         return midpoints(self.twin, windows.states, windows.held, self.twin.dt)
 
-    def shifted(self, change: Array) -> NeuralTwin:
-        network = self.twin.lagrangian.architecture
-        weights = with_change(self.twin.lagrangian.weights, list(network.layers()), change)
-        sharpest = np.sqrt(SETTINGS.neural_sharpness[1])
+    def shifted(self, change: Array) -> Twin[LagrangianNetwork]:
+        network = self.twin.body
+        weights = with_change(self.twin.body.values, list(network.layers()), change)
+        sharpest = np.sqrt(NEURAL_SHARPNESS[1])
         weights["neural.sharpness"] = np.clip(weights["neural.sharpness"], -sharpest, sharpest)
-        return replace(self.twin, lagrangian=Learned(network, weights))
+        return replace(self.twin, body=replace(network, values=weights))
 
     def stepped(self) -> Self:
-        (system, shifts), network = self._system(), self.twin.lagrangian
+        (system, shifts), network = self._system(), self.twin.body
         normal: Any = ssyrk(1.0, system.T)
         normal = (normal + np.triu(normal, 1).T).astype(float)
         hessian, (weights, shares) = normal[:-1, :-1], penalised(network)
@@ -79,12 +89,12 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
                 return None
             change = straight = -solve(slope)
             promise, best, least = -(2 * slope + hessian @ change) @ change, self, np.inf
-            for _ in range(1 + SETTINGS.neural_corrections):
+            for _ in range(1 + _CORRECTIONS):
                 trial = self._tried(change, shifts @ np.append(change, 1.0))
                 if trial is None or not (loss := self._loss(trial)) < least:
                     break
                 best, least = trial, loss
-                if self._loss(self) - loss > SETTINGS.neural_kept * promise:
+                if self._loss(self) - loss > _KEPT * promise:
                     break
                 linear = system @ np.append(change, 1.0).astype(np.float32)
                 change = straight - solve((self._residuals(trial) - linear) @ system[:, :-1])
@@ -93,7 +103,7 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
 
         if not (found := self.damping.search(attempt)):
             return self
-        ((best, ratio), damping), (poor, good) = found, SETTINGS.neural_trust
+        ((best, ratio), damping), (poor, good) = found, _TRUST
         level = damping.current + int(ratio < poor) - int(ratio > good)
         level = min(max(level, 0), len(damping.levels) - 1)
         return replace(best, damping=damping._replace(current=level))
@@ -110,14 +120,14 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
     def _limit(self) -> Array:
         usual = self.motion[self.twin.spec.space.velocities] / self.twin.dt
         largest: Array = np.abs(accelerations(self.twin, self.probes)).max(axis=0)
-        return SETTINGS.neural_leap * largest + usual
+        return _LEAP * largest + usual
 
     @cached_property
     def _decay(self) -> float:
-        return float(SETTINGS.neural_decay * (self.mask * self.measured).sum())
+        return float(_DECAY * (self.mask * self.measured).sum())
 
     def _loss(self, other: "NeuralShooting") -> float:
-        weights, shares = penalised(other.twin.lagrangian)
+        weights, shares = penalised(other.twin.body)
         return float(other.losses(self.deviation).sum() + self._decay * shares @ weights**2)
 
     def _residuals(self, other: "NeuralShooting") -> Array:
@@ -135,17 +145,17 @@ class NeuralShooting(MultipleShooting[NeuralTwin]):
 
         Also the matrices that give the shifts of the starts, as from `reduced`.
         """
-        count, each = size(self.twin.lagrangian.architecture), len(self._residuals(self))
+        count, each = self.twin.body.size, len(self._residuals(self))
         each //= len(self.windows)
         system: Any = np.empty((len(self.windows), each, count + 1), np.float32)
         shifts = np.zeros((*((1, 1) if self._single else self.starts.shape), count + 1))
-        chunk = max(1, SETTINGS.jacobian_entries // (each * count))
+        chunk = max(1, JACOBIAN_ENTRIES // (each * count))
         for rows in (slice(first, first + chunk) for first in range(0, len(system), chunk)):
             if self._single:
                 system[rows] = self._single_steps(rows)
             else:
                 system[rows], shifts[rows] = self.without_starts(
-                    self.jacobian(self.runner, rows), rows
+                    *self.jacobians(self.runner, rows), rows
                 )
         system = system.reshape(-1, count + 1)
         system[~np.isfinite(np.einsum("ij,ij->i", system, system))] = 0

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,14 @@ from neuroenvs.arrays import Array, spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.errors import free_run_errors
-from neuroenvs.identification.job import Job
-from neuroenvs.identification.refinement import descended
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.estimator import ONLY_NOISE, PRECISION
+from neuroenvs.identification.job import Draft, Job
+from neuroenvs.identification.models import searchable
+from neuroenvs.identification.refinement import TRACKING_ERROR, descended
 from neuroenvs.identification.solver import CAUTIOUS
 from neuroenvs.identification.splits import Gapped
 from neuroenvs.identification.state_space.growth import (
+    STATE_UNITS,
     confined,
     rescaled,
     with_more_state,
@@ -32,11 +34,35 @@ from neuroenvs.identification.state_space.levels import (
     left_over,
     pinned,
 )
-from neuroenvs.identification.state_space.subspace import Subspace, fitted_by, regression, spanning
+from neuroenvs.identification.state_space.subspace import (
+    Subspace,
+    fitted_by,
+    one_step_twin,
+    regression,
+    spanning,
+)
 from neuroenvs.identification.state_space.unknowns import NetworkShooting
-from neuroenvs.identification.trial import Trial
+from neuroenvs.models.bodies.state_space import Recurrence
 from neuroenvs.spaces import Spec
-from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.twins.twin import Twin
+
+_MOST_LATENT = 8
+_ORDERS_AHEAD = 2  # That are tried past the best one.
+_STATE_WINDOWS = (32, 256, 2048)  # At first, as a rule, and at last.
+_SEARCH_STEPS = 8000  # That are trained on during the search,
+_FINAL_STEPS = 40_000  # and at the end.
+_ROUND_ITERATIONS = 5  # Between looks at the validation data.
+_SHORT_ITERATIONS = 20
+_LINEAR_ITERATIONS = 15
+_NETWORK_ITERATIONS = 80
+_FINAL_ITERATIONS = (8, 40)  # As a rule, and if the data is scarce.
+_RESTARTS = 4  # Of the network from other random weights, if the data is scarce.
+_ROUND_GAIN = 0.995  # The factor on the error, for a round to count as a gain.
+_PATIENCE = 5  # Rounds with no gain in validation.
+_OVERFIT = 1.02  # A round that raises the validation error by this factor is not kept.
+_GROWTH_GAIN = 0.9  # The factor on that error, for a larger model to be kept.
+_LONG_ALLOWANCE = 1.1  # The factor for the one that was trained on the longest windows.
+_LEAST_DEVIATION = 0.01  # Of the guess at a hidden entry.
 
 
 class _Scored(NamedTuple):
@@ -50,18 +76,18 @@ class _Scored(NamedTuple):
     error: float
 
     def beats(self, other: "_Scored") -> bool:
-        return self.error < SETTINGS.growth_gain * other.error
+        return self.error < _GROWTH_GAIN * other.error
 
     def or_else(self, simpler: "_Scored | None") -> "_Scored":
         """This one if it clearly beats the other."""
         return self if simpler is None or self.beats(simpler) else simpler
 
     @property
-    def twin(self) -> StateSpaceTwin:
+    def twin(self) -> Twin[Recurrence]:
         return self.shooting.twin
 
     @property
-    def rescaled(self) -> StateSpaceTwin:
+    def rescaled(self) -> Twin[Recurrence]:
         shooting, valid = self.shooting, self.shooting.windows.valid[:, 1:]
         run = shooting.runner.states(shooting.starts, shooting.windows.held)
         run = np.nan_to_num(run[..., self.twin.spec.space.unknown])
@@ -70,26 +96,25 @@ class _Scored(NamedTuple):
     @property
     def finished(self) -> bool:
         """Whether nothing but white noise is left to explain."""
-        return self.shooting.exact or self.shooting.worth > SETTINGS.only_noise
+        return self.shooting.exact or self.shooting.independence > ONLY_NOISE
 
 
-def fit_state_space(job: Job) -> tuple[StateSpaceTwin, StateSpaceTwin]:
-    """The twin, and its last form that had not seen the validation data."""
+def fit_state_space(job: Job) -> Draft:
+    """The best linear model, which can grow a network."""
     search = _with_any_levels(_Search(job))
-    job = search.job
-    if isinstance(job.start, StateSpaceTwin):
-        job.progress.networks += bool(job.start.units)
-        found = search.fitted(search.inner(job.start), search.iterations)
-    else:
-        found = search.grown(search.linear())
-    validated = search.lengthened(found)
-    job.progress.stage("refining on all the data")
-    whole = search.shooting(
-        validated.twin, job.gapped[0], validated.shooting.windows.length, SETTINGS.final_steps
-    )
-    final = search.scored(descended(job, whole, SETTINGS.final_iterations[search.scarce]))
-    kept = final if final.error < SETTINGS.long_allowance * validated.error else validated
-    return search.published(kept.twin), search.published(validated.twin)
+    if start := search.job.start:
+        job.progress.status.networks += bool(start.body.units)
+        return search.drafted(search.fitted(search.inner(start), search.iterations))
+    linear = search.linear()
+    grow = None if linear[-1].finished else partial(search.with_network, linear)
+    return replace(search.drafted(linear[-1]), grow=grow, promising=True)
+
+
+def fit_linear(job: Job) -> Draft:
+    """The same with no network, or where there can be no search a regression of single steps."""
+    if searchable(job.data, job.spec):
+        return replace(fit_state_space(job), grow=None)
+    return Draft(one_step_twin(job.training, job.spec))
 
 
 def _with_any_levels(plain: "_Search") -> "_Search":
@@ -98,7 +123,7 @@ def _with_any_levels(plain: "_Search") -> "_Search":
     At a high order, a pole near 1 can stand in for a level, and then settles anywhere.
     """
     job, levels = plain.job, Levels.of(plain.job, plain.spec.states)
-    kept = isinstance(job.start, StateSpaceTwin) and bool(job.start.levels)
+    kept = bool(job.start and job.start.levels)
     if not kept and (job.start or job.spec.angles or not job.spec.actions or not levels.possible):
         return plain
     job.progress.stage("comparing the levels of the runs")
@@ -115,14 +140,14 @@ class _Search:
     @cached_property
     def derived(self) -> bool:
         """Whether the state has velocities that no sensor gave."""
-        if isinstance(self.job.start, StateSpaceTwin):
-            return self.job.start.derived
+        if self.job.start:
+            return self.job.start.body.derived
         return bool(self.job.spec.coordinates and self.job.data.origin.derived_velocities)
 
     @cached_property
     def scarce(self) -> bool:
         """Whether all the data fits in one window. Training is then quick, and chance matters."""
-        return self.job.gapped[0].whole.steps <= SETTINGS.state_windows[2]
+        return self.job.gapped[0].whole.steps <= _STATE_WINDOWS[2]
 
     @cached_property
     def spec(self) -> Spec:
@@ -137,13 +162,13 @@ class _Search:
 
     def shooting(
         self,
-        twin: StateSpaceTwin,
+        twin: Twin[Recurrence],
         data: Gapped,
         length: int,
-        steps: int = SETTINGS.search_steps,
+        steps: int = _SEARCH_STEPS,
     ) -> NetworkShooting:
         """Runs that begin at rest are taken whole, since later starts could hide their levels."""
-        windows = data.windows(SETTINGS.state_windows[2] if self.levels else length)
+        windows = data.windows(_STATE_WINDOWS[2] if self.levels else length)
         windows = replace(windows, states=windows.states[..., : self.spec.states])
         windows = windows.at_most(int(steps / windows.valid.mean()))
         found = NetworkShooting.of(twin, windows, np.ones(twin.spec.bare))
@@ -153,7 +178,7 @@ class _Search:
         """The sensors' noise is taken to be what changes from one error to the next."""
         valid = shooting.windows.valid
         changes = np.diff(shooting.errors, axis=1)[valid[:, 1:] & valid[:, :-1]]
-        noise = np.maximum(changes.std(axis=0) / np.sqrt(2), SETTINGS.precision * shooting.motion)
+        noise = np.maximum(changes.std(axis=0) / np.sqrt(2), PRECISION * shooting.motion)
         twin = replace(shooting.twin, card=replace(shooting.twin.card, noise=noise))
         unseen = free_run_errors(twin, self.job.data, self.job.spans, self.spec.states)
         scales = np.ptp(twin.card.state_range, axis=0) + noise
@@ -166,25 +191,25 @@ class _Search:
     def trained(self, shooting: NetworkShooting, iterations: int) -> _Scored:
         """Take steps in rounds, while they gain on the training and on the validation data."""
         best, stale = self.scored(shooting), 0
-        for _ in range(0, iterations, SETTINGS.round_iterations):
-            before, shooting = shooting, descended(self.job, shooting, SETTINGS.round_iterations)
+        for _ in range(0, iterations, _ROUND_ITERATIONS):
+            before, shooting = shooting, descended(self.job, shooting, _ROUND_ITERATIONS)
             found = self.scored(shooting)
-            stale = 0 if found.error < SETTINGS.round_gain * best.error else stale + 1
-            best = found if found.error < SETTINGS.overfit * best.error else best
-            settled = before.loss(shooting) > SETTINGS.round_gain**2 * before.loss(before)
-            if (stale and settled) or stale >= SETTINGS.patience or shooting.exact:
+            stale = 0 if found.error < _ROUND_GAIN * best.error else stale + 1
+            best = found if found.error < _OVERFIT * best.error else best
+            settled = before.loss(shooting) > _ROUND_GAIN**2 * before.loss(before)
+            if (stale and settled) or stale >= _PATIENCE or shooting.exact:
                 break
         return best
 
-    def fitted(self, twin: StateSpaceTwin, iterations: int) -> _Scored:
+    def fitted(self, twin: Twin[Recurrence], iterations: int) -> _Scored:
         """Train on the usual windows, and by way of short ones, as long ones can hide the way."""
-        data, (short, usual, longest) = self.job.gapped[1], SETTINGS.state_windows
+        data, (short, usual, longest) = self.job.gapped[1], _STATE_WINDOWS
         usual = longest if self.scarce else usual
         direct = self.trained(self.shooting(twin, data, usual), iterations)
-        if self.levels or direct.finished or direct.shooting.error < SETTINGS.tracking_error:
+        if self.levels or direct.finished or direct.shooting.error < TRACKING_ERROR:
             return direct
         brief = descended(
-            self.job, self.shooting(twin, data, short), min(iterations, SETTINGS.short_iterations)
+            self.job, self.shooting(twin, data, short), min(iterations, _SHORT_ITERATIONS)
         )
         other = self.trained(self.shooting(brief.twin, data, usual), iterations)
         return other if other.error < direct.error else direct
@@ -194,13 +219,13 @@ class _Search:
         self.job.progress.stage("finding the best linear model")
         subspace, found = Subspace(self.measured(self.job.training)), list[_Scored]()
         outputs = np.concatenate(self.measured(self.job.data).states)
-        for latent in range(min(SETTINGS.most_latent + 1, (subspace.lags - 1) * self.spec.states)):
+        for latent in range(min(_MOST_LATENT + 1, (subspace.lags - 1) * self.spec.states)):
             twins = (subspace.twin(self.spec, latent, late) for late in sorted({0, subspace.delay}))
-            fits = [self.fitted(with_stops(t, outputs), SETTINGS.linear_iterations) for t in twins]
+            fits = [self.fitted(with_stops(t, outputs), _LINEAR_ITERATIONS) for t in twins]
             best = fits[-1].or_else(fits[0])
             if not found or best.beats(found[-1]):
                 found.append(self.kept(best))
-            if found[-1].finished or latent >= found[-1].twin.spec.latent + SETTINGS.orders_ahead:
+            if found[-1].finished or latent >= found[-1].twin.spec.latent + _ORDERS_AHEAD:
                 break
         return found
 
@@ -209,13 +234,13 @@ class _Search:
         subspace, errors = Subspace(self.measured(self.job.training)), []
         for latent in range(2):
             shooting = self.shooting(
-                subspace.twin(self.spec, latent, 0), self.job.gapped[1], SETTINGS.state_windows[2]
+                subspace.twin(self.spec, latent, 0), self.job.gapped[1], _STATE_WINDOWS[2]
             )
             if not self.levels:
                 rows = [x[0, : self.spec.states] for x in self.job.gapped[1].whole.states]
                 firsts = (shooting.windows.states[:, :1] == rows).all(axis=2).any(axis=1)
                 shooting = pinned(shooting, firsts)
-            shooting = descended(self.job, shooting, 2 * SETTINGS.linear_iterations)
+            shooting = descended(self.job, shooting, 2 * _LINEAR_ITERATIONS)
             counted = shooting.windows.valid[:, REST * bool(self.levels) :]
             errors.append(np.square(shooting.errors[:, -counted.shape[1] :][counted]).mean() ** 0.5)
         return float(min(errors))
@@ -223,7 +248,7 @@ class _Search:
     def nonlinear(self, linear: list[_Scored]) -> _Scored:
         """The best of them with a network. A high order may only have stood in for that."""
         job, best = self.job, None
-        job.progress.networks += 1
+        job.progress.status.networks += 1
         job.progress.stage("training the network")
         for start in linear:
             found = self.fitted(with_more_units(start.rescaled, job.rng), self.iterations)
@@ -231,29 +256,31 @@ class _Search:
                 break
         assert best is not None
         chosen = next(each for each in linear if each.twin.spec == best.twin.spec).rescaled
-        for _ in range(SETTINGS.restarts * (self.scarce and not best.finished)):
+        for _ in range(_RESTARTS * (self.scarce and not best.finished)):
             found = self.fitted(with_more_units(chosen, job.rng), self.iterations)
             best = found if found.error < best.error else best
         return best
 
     @property
     def iterations(self) -> int:
-        return 10 * self.job.epochs if self.job.epochs else SETTINGS.network_iterations
+        return 10 * self.job.epochs if self.job.epochs else _NETWORK_ITERATIONS
 
-    def grown(self, linear: list[_Scored]) -> _Scored:
-        """Add hidden entries, units and past actions by turns, for as long as one of them gains."""
-        if linear[-1].finished:
-            return linear[-1]
+    def drafted(self, best: _Scored) -> Draft:
+        return Draft(self.published(best.twin), finish=partial(self.finished, best))
+
+    def with_network(self, linear: list[_Scored]) -> Draft:
         current = self.nonlinear(linear)
-        moves = deque([with_more_state, with_more_units, with_past_actions])
-        failures = len(moves) * self.hopeless(current.or_else(linear[-1]))
+        grow = None if current.finished else partial(self.grown, current, linear[-1])
+        return replace(self.drafted(current.or_else(linear[-1])), grow=grow)
+
+    def grown(self, current: _Scored, linear: _Scored) -> Draft:
+        """Add hidden entries, units and past actions by turns, for as long as one of them gains."""
+        moves, failures = deque([with_more_state, with_more_units, with_past_actions]), 0
         while failures < len(moves) and not current.finished:
-            self.kept(current.or_else(linear[-1]))
+            self.kept(current.or_else(linear))
             twin, failures = moves[0](current.twin, self.job.rng), failures + 1
             moves.rotate(-1)
-            fits = (
-                twin.units <= SETTINGS.state_units[1] and twin.spec.latent <= SETTINGS.most_latent
-            )
+            fits = twin.body.units <= STATE_UNITS[1] and twin.spec.latent <= _MOST_LATENT
             if fits and twin.equation != current.twin.equation:
                 self.job.progress.stage(f"training {twin.contents}")
                 added = twin.spec.latent - current.twin.spec.latent
@@ -261,45 +288,44 @@ class _Search:
                 larger = replace(current.shooting, twin=twin, starts=starts, damping=CAUTIOUS)
                 if (found := self.trained(larger, self.iterations)).beats(current):
                     current, failures = found, 0
-        return self.kept(current.or_else(linear[-1]))
+        return self.drafted(current.or_else(linear))
 
-    def hopeless(self, found: _Scored) -> bool:
-        """Whether it is so far behind another kind of model that growing would not catch up."""
-        if np.isinf((job := self.job).rival) or self.levels:
-            return False
-        twin = self.published(found.twin)
-        unseen = Trial.of(twin, job.data, job.spans, job.horizon, twin.card.noise)
-        return unseen.worst > SETTINGS.far_behind * job.rival
-
-    def lengthened(self, best: _Scored) -> _Scored:
-        """Train on the longest windows, in which slow drift shows, unless that loses track."""
-        self.job.progress.stage("training on long windows")
-        longer = self.shooting(best.twin, self.job.gapped[1], SETTINGS.state_windows[2])
-        found = self.trained(longer, SETTINGS.linear_iterations)
-        return self.kept(found) if found.error < SETTINGS.long_allowance * best.error else best
+    def finished(self, best: _Scored) -> Twin[Recurrence]:
+        """Train on the longest windows, in which slow drift shows, and then on all the data."""
+        job = self.job
+        job.progress.stage("training on long windows")
+        longer = self.shooting(best.twin, job.gapped[1], _STATE_WINDOWS[2])
+        found = self.trained(longer, _LINEAR_ITERATIONS)
+        best = self.kept(found) if found.error < _LONG_ALLOWANCE * best.error else best
+        job.progress.stage("refining on all the data")
+        length = best.shooting.windows.length
+        whole = self.shooting(best.twin, job.gapped[0], length, _FINAL_STEPS)
+        found = self.scored(descended(job, whole, _FINAL_ITERATIONS[self.scarce]))
+        kept = found if found.error < _LONG_ALLOWANCE * best.error else best
+        return self.published(kept.twin)
 
     def kept(self, best: _Scored) -> _Scored:
         """Make this what an interrupted fit returns."""
         self.job.progress.best = self.published(best.twin)
         return best
 
-    def inner(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+    def inner(self, twin: Twin[Recurrence]) -> Twin[Recurrence]:
         """Undo `published`, with limits that suit this data."""
-        n, past, latent = self.spec.states, twin.spec.space.past, len(twin.guess)
+        n, past, latent = self.spec.states, twin.spec.space.past, len(twin.body["guess.bias"])
         spec = replace(self.spec, states=n + past + latent, latent=latent, past=past)
         data = self.measured(self.job.data)
-        return with_stops(spanning(data, spec, twin.network), np.concatenate(data.states))
+        return with_stops(spanning(data, spec, twin.body), np.concatenate(data.states))
 
-    def published(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+    def published(self, twin: Twin[Recurrence]) -> Twin[Recurrence]:
         """The twin of the data's whole bare state, from which it guesses its hidden entries."""
-        job, inner, length = self.job, twin.spec, SETTINGS.state_windows[1]
-        windows = Windows.of(job.training, length).at_most(SETTINGS.search_steps)
+        job, inner, length = self.job, twin.spec, _STATE_WINDOWS[1]
+        windows = Windows.of(job.training, length).at_most(_SEARCH_STEPS)
         shooting = NetworkShooting.of(
             twin, replace(windows, states=windows.states[..., : inner.bare]), np.ones(inner.bare)
         )
         states = shooting.runner.states(shooting.starts, windows.held)[windows.valid]
         bare, hidden = windows.states[windows.valid], np.nan_to_num(states[:, inner.space.latents])
-        doubt = np.maximum(spread(hidden - fitted_by(bare, hidden)), SETTINGS.least_doubt)
+        deviation = np.maximum(spread(hidden - fitted_by(bare, hidden)), _LEAST_DEVIATION)
         spec = replace(
             job.spec,
             states=job.spec.bare + inner.past + inner.latent,
@@ -310,14 +336,17 @@ class _Search:
         noise: Array | None = twin.card.noise
         if self.derived and noise is not None:
             noise = np.append(noise, noise / spec.dt)
-        guess = np.column_stack([regression(bare, hidden), doubt])
+        guess = regression(bare, hidden)
         if self.levels and inner.latent:  # A bare state at its level is one at rest.
             runs = self.shooting(twin, job.gapped[1], REST)
             run = runs.runner.states(runs.starts, runs.windows.held)[at_rest(runs.windows).argmax()]
             still = run[REST, inner.space.latents]
-            guess[:, :-2], guess[:, -2] = np.linalg.lstsq(bare, hidden - still)[0].T, still
+            guess[:, :-1], guess[:, -1] = np.linalg.lstsq(bare, hidden - still)[0].T, still
         card = replace(twin.card, noise=noise, state_range=np.stack([bare.min(0), bare.max(0)]))
-        if twin.units:  # A network's units grow without bound, also where no data holds them.
+        if twin.body.units:  # A network's units grow without bound, also where no data holds them.
             twin = confined(twin, np.hstack([bare[:, : inner.bare], hidden]))
-        twin = replace(twin, spec=spec, guess=guess, derived=self.derived, card=card)
+        body = replace(twin.body, derived=self.derived).guessing(
+            guess[:, :-1], guess[:, -1], deviation
+        )
+        twin = replace(twin, spec=spec, body=body, card=card)
         return self.levels.added(twin) if self.levels else twin

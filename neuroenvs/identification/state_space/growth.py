@@ -6,15 +6,19 @@ import numpy as np
 
 from neuroenvs.arrays import Array, spread
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.state_space.subspace import hidden_limits
-from neuroenvs.mechanics.network import Learned
-from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.models.bodies.state_space import Recurrence
+from neuroenvs.models.perceptron import prefixed, scoped
+from neuroenvs.twins.twin import Twin
 
+_PLATEAU = 0.02  # The share of rows at an output's extreme value that makes it a limit.
+_NETWORK_ROOM = 0.5  # Ranges of the data past which an entry with a network cannot go.
+STATE_UNITS = (8, 32)  # The first number of units, and the largest.
+_NEW_STATE_RATE = 0.2  # In a step, of the lag that a new hidden entry starts as.
 _LEVEL = 1e-4  # Of an output's range. Values that are this near are the same.
 
 
-def rescaled(twin: StateSpaceTwin, states: Array, changes: Array) -> StateSpaceTwin:
+def rescaled(twin: Twin[Recurrence], states: Array, changes: Array) -> Twin[Recurrence]:
     """A linear twin in the scale of its own run, which the prior on a network's weights assumes.
 
     The rows of `states` and `changes` hold the measured and the hidden entries.
@@ -33,14 +37,14 @@ def rescaled(twin: StateSpaceTwin, states: Array, changes: Array) -> StateSpaceT
     for name in ("centre", "spread"):
         new[name][places[spec.bare :]] /= units
         new[f"output_{name}"][spec.bare :] /= units
-    return replace(twin, network=Learned(twin.network.architecture, _long(new)))
+    return replace(twin, body=_filled(twin.body, new))
 
 
-def with_more_units(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpaceTwin:
+def with_more_units(twin: Twin[Recurrence], rng: np.random.Generator) -> Twin[Recurrence]:
     """With twice the units, or with the first ones. The new ones have no effect yet."""
-    form, weights = twin.network.architecture, _short(twin)
-    added, (order, size) = twin.units or SETTINGS.state_units[0], _linear_shape(twin)
-    if not twin.units:
+    form, weights = twin.body, _short(twin)
+    added, (order, size) = twin.body.units or STATE_UNITS[0], _linear_shape(twin)
+    if not twin.body.units:
         weights |= {"bypass": weights["weights0"], "bias1": weights["bias0"]}
         weights |= {"weights0": np.zeros((0, size)), "bias0": np.zeros(0)}
         weights["weights1"] = np.zeros((order, 0))
@@ -48,14 +52,14 @@ def with_more_units(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpac
     weights["weights0"] = np.vstack([weights["weights0"], rows])
     weights["bias0"] = np.append(weights["bias0"], rng.uniform(-1, 1, added))
     weights["weights1"] = np.pad(weights["weights1"], ((0, 0), (0, added)))
-    widths = form.widths[0], twin.units + added, order
+    widths = form.widths[0], twin.body.units + added, order
     form = replace(form, widths=widths, activation="pseudo-Huber", bypass=True)
-    return replace(twin, network=Learned(form, _long(weights)))
+    return replace(twin, body=_filled(form, weights))
 
 
-def with_more_state(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpaceTwin:
+def with_more_state(twin: Twin[Recurrence], rng: np.random.Generator) -> Twin[Recurrence]:
     """With one more hidden entry, a lag of a random mix of the inputs, which has no effect yet."""
-    form, weights, spec = twin.network.architecture, _short(twin), twin.spec
+    form, weights, spec = twin.body, _short(twin), twin.spec
     place, size = form.widths[0], _linear_shape(twin)[1]
     drive = np.insert(rng.normal(0, size**-0.5, size), place, -1.0)
     for name in ("bypass", "weights0"):
@@ -64,22 +68,20 @@ def with_more_state(twin: StateSpaceTwin, rng: np.random.Generator) -> StateSpac
     weights["weights1"] = np.pad(weights["weights1"], ((0, 1), (0, 0)))
     weights["centre"] = np.insert(weights["centre"], place, 0.0)
     weights["spread"] = np.insert(weights["spread"], place, 1.0)
-    rate = SETTINGS.new_state_rate
+    rate = _NEW_STATE_RATE
     for name, value in (("bias1", 0.0), ("output_centre", 0.0), ("output_spread", rate)):
         weights[name] = np.append(weights[name], value)
-    form = replace(form, widths=(place + 1, twin.units, form.widths[-1] + 1))
-    return replace(
-        twin,
-        spec=replace(spec, states=spec.states + 1, latent=spec.latent + 1),
-        network=Learned(form, _long(weights)),
-        limits=np.hstack([twin.limits, hidden_limits(1)]),
-        guess=np.vstack([twin.guess, np.eye(1, spec.bare + 2, spec.bare + 1)]),
-    )
+    form = replace(form, widths=(place + 1, twin.body.units, form.widths[-1] + 1))
+    body = _filled(form, weights).within(np.hstack([twin.body.limits, hidden_limits(1)]))
+    spec = replace(spec, states=spec.states + 1, latent=spec.latent + 1)
+    weights = np.pad(body["guess.weights"], ((0, 1), (0, 0)))
+    rest = np.append(body["guess.bias"], 0.0), np.append(body["guess.deviation"], 1.0)
+    return replace(twin, spec=spec, body=body.guessing(weights, *rest))
 
 
-def with_past_actions(twin: StateSpaceTwin, _: np.random.Generator) -> StateSpaceTwin:
+def with_past_actions(twin: Twin[Recurrence], _: np.random.Generator) -> Twin[Recurrence]:
     """With as many past actions as a twin can hold, of which the new ones have no effect yet."""
-    form, weights, spec = twin.network.architecture, _short(twin), twin.spec
+    form, weights, spec = twin.body, _short(twin), twin.spec
     added, first = MEMORY * spec.actions - spec.past, len(spec.angles) + spec.bare
     places = [first + spec.held] * added
     for name in ("bypass", "weights0"):
@@ -89,34 +91,34 @@ def with_past_actions(twin: StateSpaceTwin, _: np.random.Generator) -> StateSpac
         weights[name] = np.insert(weights[name], places, np.resize(own, added))
     form = replace(form, widths=(form.widths[0] + added, *form.widths[1:]))
     spec = replace(spec, states=spec.states + added, past=spec.past + added)
-    return replace(twin, spec=spec, network=Learned(form, _long(weights)))
+    return replace(twin, spec=spec, body=_filled(form, weights))
 
 
-def with_stops(twin: StateSpaceTwin, outputs: Array) -> StateSpaceTwin:
+def with_stops(twin: Twin[Recurrence], outputs: Array) -> Twin[Recurrence]:
     """With a limit at each extreme value on which the recorded outputs dwell more than once."""
-    ends, limits = np.stack([outputs.min(axis=0), outputs.max(axis=0)]), twin.limits.copy()
+    ends, limits = np.stack([outputs.min(axis=0), outputs.max(axis=0)]), twin.body.limits.copy()
     at_end = np.abs(outputs[:, None] - ends) <= _LEVEL * (ends[1] - ends[0])
     arrivals = (at_end[1:] & ~at_end[:-1]).sum(axis=0)
-    stops = (at_end.mean(axis=0) > SETTINGS.plateau) & (arrivals > 1)
+    stops = (at_end.mean(axis=0) > _PLATEAU) & (arrivals > 1)
     np.copyto(limits[:, : outputs.shape[1]], ends, where=stops)
-    return replace(twin, limits=limits) if stops.any() else twin
+    return replace(twin, body=twin.body.within(limits)) if stops.any() else twin
 
 
-def confined(twin: StateSpaceTwin, states: Array) -> StateSpaceTwin:
+def confined(twin: Twin[Recurrence], states: Array) -> Twin[Recurrence]:
     """With no limit far past these rows of the measured and the hidden entries."""
     ends = np.stack([states.min(axis=0), states.max(axis=0)])
-    ends += np.outer([-1, 1], SETTINGS.network_room * (ends[1] - ends[0]))
-    ends[:, list(twin.spec.angles)] = twin.limits[:, list(twin.spec.angles)]
-    return replace(twin, limits=np.clip(ends, *twin.limits))
+    ends += np.outer([-1, 1], _NETWORK_ROOM * (ends[1] - ends[0]))
+    ends[:, list(twin.spec.angles)] = twin.body.limits[:, list(twin.spec.angles)]
+    return replace(twin, body=twin.body.within(np.clip(ends, *twin.body.limits)))
 
 
-def _linear_shape(twin: StateSpaceTwin) -> tuple[int, int]:
-    return twin.limits.shape[1], len(twin.network.weights["network.centre"])
+def _linear_shape(twin: Twin[Recurrence]) -> tuple[int, int]:
+    return twin.body.order, len(twin.body.values["network.centre"])
 
 
-def _short(twin: StateSpaceTwin) -> dict[str, Array]:
-    return {name.removeprefix("network."): w for name, w in twin.network.weights.items()}
+def _short(twin: Twin[Recurrence]) -> dict[str, Array]:
+    return scoped(twin.body.values, "network")
 
 
-def _long(weights: dict[str, Array]) -> dict[str, Array]:
-    return {f"network.{name}": value for name, value in weights.items()}
+def _filled(form: Recurrence, weights: dict[str, Array]) -> Recurrence:
+    return form.changed(**prefixed(weights, "network"))

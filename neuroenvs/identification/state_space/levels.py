@@ -16,7 +16,8 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.splits import Gapped
 from neuroenvs.identification.state_space.unknowns import NetworkShooting
-from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.models.bodies.state_space import Recurrence
+from neuroenvs.twins.twin import Twin
 
 REST = 64
 """The steps of rest before each run."""
@@ -71,13 +72,16 @@ class Levels:
             gapped=(later(outer), later(inner)),
         )
 
-    def added(self, twin: StateSpaceTwin) -> StateSpaceTwin:
+    def added(self, twin: Twin[Recurrence]) -> Twin[Recurrence]:
         """The twin of the recording itself, from that of the deviations."""
         deviation = np.maximum(self.first.std(axis=0), _DISTINCT[0] * self.ranges)
         width = np.maximum(_WIDTH[0] * deviation, _WIDTH[1] * self.ranges)
         spec, seen = twin.spec, len(deviation)
         spec = replace(spec, states=spec.states + seen, latent=spec.latent + seen)
-        return replace(twin, spec=spec, runs=np.stack([self.first.mean(axis=0), width, deviation]))
+        levels = np.concatenate([self.first.mean(axis=0), width, deviation])
+        return replace(
+            twin, spec=spec, body=replace(twin.body, levelled=True).changed(levels=levels)
+        )
 
     def _less(self, data: Trajectories, runs: Iterable[int]) -> Trajectories:
         levels = np.pad(self.first, ((0, 0), (0, data.states[0].shape[1] - self.first.shape[1])))

@@ -6,18 +6,21 @@ of combined deterministic-stochastic systems"): the state is what the past says 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from neuroenvs.arrays import Array, spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY, Windows
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.mechanics.network import Learned, untrained
+from neuroenvs.models.bodies.state_space import Recurrence
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.twins.twin import Twin
+
+_HANKEL_LAGS = 20  # Steps of the past and of the future, in subspace identification.
+_HANKEL_ROWS = 6000
+_NO_EFFECT = 0.02  # Of its largest early effect. An action that has less is still late.
+_STATE_ROOM = 10.0  # Ranges of the data past which an entry cannot go.
 
 
 def regression(columns: Array, values: Array) -> Array:
@@ -45,7 +48,7 @@ class Subspace:
         """The steps in the past, and in the future."""
         lengths = [len(u) for u in self.data.actions]
         usual, width = np.median(np.repeat(lengths, lengths)), sum(self._sizes)
-        return int(np.clip(min(usual / 4, self.data.steps / (8 * width)), 2, SETTINGS.hankel_lags))
+        return int(np.clip(min(usual / 4, self.data.steps / (8 * width)), 2, _HANKEL_LAGS))
 
     @property
     def _sizes(self) -> tuple[int, int]:
@@ -54,7 +57,7 @@ class Subspace:
     @cached_property
     def _windows(self) -> Windows:
         length = 2 * self.lags + 1
-        return Windows.of(self.data, length, 1, whole=True).at_most(SETTINGS.hankel_rows * length)
+        return Windows.of(self.data, length, 1, whole=True).at_most(_HANKEL_ROWS * length)
 
     def _rows(self, first: int, count: int) -> tuple[Array, Array]:
         """From a step of each window on, some actions and the outputs that followed them."""
@@ -89,10 +92,10 @@ class Subspace:
         effects = regression(columns, future / noise)[:, : actions.shape[1]] * spread(actions)
         responses = np.abs(effects.reshape(len(noise), reach, -1)[:, ::-1].cumsum(axis=1)).max(0)
         for response in responses.T:
-            found.append(int(np.argmax(response > SETTINGS.no_effect * response.max())))
+            found.append(int(np.argmax(response > _NO_EFFECT * response.max())))
         return max(found)
 
-    def twin(self, spec: Spec, latent: int, delay: int) -> StateSpaceTwin:
+    def twin(self, spec: Spec, latent: int, delay: int) -> Twin[Recurrence]:
         """The linear model with this many hidden entries, and past actions in its state."""
         (seen, m), windows = self._sizes, self._windows
         before, after = (x[:, : seen + latent] for x in self._states)
@@ -109,47 +112,50 @@ class Subspace:
         return _linear(self.data, spec, np.hstack([y, held, hidden]), after - before)
 
 
-def one_step_twin(data: Trajectories, spec: Spec) -> StateSpaceTwin:
+def one_step_twin(data: Trajectories, spec: Spec) -> Twin[Recurrence]:
     """The least-squares line from a state and an action to the next state."""
     spec = Spec(spec.bare, spec.actions, spec.dt, spec.coordinates, spec.angles)
     before, actions, after = data.transitions()
     return _linear(data, spec, np.hstack([before, actions]), after - before)
 
 
-def _linear(data: Trajectories, spec: Spec, rows: Array, changes: Array) -> StateSpaceTwin:
+def _linear(data: Trajectories, spec: Spec, rows: Array, changes: Array) -> Twin[Recurrence]:
     """From rows of the measured entries, the held actions and the hidden entries."""
     angles, rng = list(spec.angles), np.random.default_rng(0)
     inputs, columns = (
         np.hstack([rows[:, angles], rows]),
         slice(len(angles), len(angles) + len(rows.T)),
     )
-    network = untrained(inputs, changes, (), rng, angles=tuple(range(len(angles))))
-    weights, slopes = dict(network.weights), regression(rows, changes)[:, :-1]
+    network = Recurrence.untrained(inputs, changes, (), rng, angles=tuple(range(len(angles))))
+    weights, slopes = dict(network.values), regression(rows, changes)[:, :-1]
     weights["network.weights0"] = np.zeros_like(weights["network.weights0"])
     weights["network.weights0"][:, columns] = (
         slopes * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
     )
-    return stabilised(spanning(data, spec, Learned(network.architecture, weights)))
+    return stabilised(spanning(data, spec, replace(network, values=weights)))
 
 
-def spanning(data: Trajectories, spec: Spec, network: Learned[Any]) -> StateSpaceTwin:
+def spanning(data: Trajectories, spec: Spec, network: Recurrence) -> Twin[Recurrence]:
     """A twin of the data's outputs with room around them, and no guess at its hidden entries."""
     recorded = np.concatenate(data.states)
     ends = np.stack([recorded.min(axis=0), recorded.max(axis=0)])
-    room = np.outer([-1, 1], SETTINGS.state_room * (ends[1] - ends[0]))
+    room = np.outer([-1, 1], _STATE_ROOM * (ends[1] - ends[0]))
     limits = np.hstack([ends + room, hidden_limits(spec.latent)])
-    guess = np.eye(1, spec.bare + 2, spec.bare + 1).repeat(spec.latent, axis=0)
-    return StateSpaceTwin(spec, network, limits, guess, card=Card(state_range=ends))
+    body = replace(
+        network, derived=False, levelled=False, values={k: network[k] for k in network.layers()}
+    )
+    body = body.within(limits).guessing(np.zeros((spec.latent, spec.bare)))
+    return Twin(spec, body, card=Card(state_range=ends))
 
 
 def hidden_limits(latent: int) -> Array:
     """The lows and highs of hidden entries, whose spread is about 1."""
-    return np.outer([-1, 1], np.full(latent, 4 * SETTINGS.state_room))
+    return np.outer([-1, 1], np.full(latent, 4 * _STATE_ROOM))
 
 
-def stabilised(twin: StateSpaceTwin) -> StateSpaceTwin:
+def stabilised(twin: Twin[Recurrence]) -> Twin[Recurrence]:
     """A linear twin, with no pole outside the unit circle."""
-    spec, weights, order = twin.spec, twin.network.weights, twin.limits.shape[1]
+    spec, weights, order = twin.spec, twin.body.values, twin.body.order
     name = "network.weights0"
     state = len(spec.angles) + np.delete(
         np.arange(order + spec.held), np.s_[spec.bare : spec.bare + spec.held]
@@ -160,4 +166,4 @@ def stabilised(twin: StateSpaceTwin) -> StateSpaceTwin:
         return twin
     linear, poles = weights[name].copy(), poles / np.maximum(np.abs(poles), 1)
     linear[:, state] = (modes * (poles - 1) @ np.linalg.pinv(modes)).real / scales
-    return replace(twin, network=Learned(twin.network.architecture, {**weights, name: linear}))
+    return replace(twin, body=twin.body.changed(**{name: linear}))

@@ -9,71 +9,71 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.jacobians import KernelRunner, chained
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.solver import CAUTIOUS, Damping, Quadratic, levenberg
 from neuroenvs.identification.state_space.subspace import stabilised
-from neuroenvs.identification.weights import flattened, row_jacobians, with_change
-from neuroenvs.mechanics.network import Learned
-from neuroenvs.symbolic.tensors import Tensors
-from neuroenvs.twins.state_space import StateSpaceTwin
+from neuroenvs.identification.weights import flattened
+from neuroenvs.models.bodies.state_space import Recurrence
+from neuroenvs.twins.twin import Twin
 
+_WEIGHT_DECAY = (0.3, 1.0)  # A prior's precision: linear part, network.
 _MOST_IN_FORWARD_MODE = 100
-
-
-def _free(twin: StateSpaceTwin) -> list[str]:
-    """The names of the weights that are trained, which are all but the scaling."""
-    return [name for name in twin.network.weights if not name.endswith(("centre", "spread"))]
 
 
 @dataclass(frozen=True)
 class _Runner(KernelRunner):
     """Takes single steps in reverse mode, where a kernel would run once for each weight."""
 
-    twin: StateSpaceTwin
+    twin: Twin[Recurrence]
 
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
+    def jacobian(self, starts: Array, held: Array) -> Array:
+        # These import torch.
+        from neuroenvs.identification.networks.jacobians import row_jacobians
+        from neuroenvs.symbolic.tensors import Tensors
+
         twin, spec, (count, steps, _) = self.twin, self.twin.spec, held.shape
         rows = np.concatenate([self.states(starts, held)[:, :-1], held[..., : spec.actions]], 2)
         unknown = spec.space.unknown
 
         def step(p: Any, row: Any) -> Any:
-            return twin.equation.step(Tensors(), p, row[: spec.states], row[spec.states :])[unknown]
+            x, u = row[: spec.states], row[spec.states :]
+            return twin.body.step(Tensors(), spec, p, x, u)[unknown]
 
-        by_row, slopes = row_jacobians(step, twin.values, _free(twin), np.concatenate(rows))
+        by_row, slopes = row_jacobians(
+            step, twin.body.values, twin.body.trained, np.concatenate(rows)
+        )
         by_state = np.ascontiguousarray(by_row[..., unknown])
         return chained(by_state, slopes.reshape(count, steps, len(unknown), -1), spec.bare)
 
 
 @dataclass(frozen=True)
-class NetworkShooting(MultipleShooting[StateSpaceTwin]):
-    """After a step, `measured` holds the `worth` of an error, which weighs data against priors."""
+class NetworkShooting(MultipleShooting[Twin[Recurrence]]):
+    """After a step, `measured` holds the errors' `independence`, which weighs the data."""
 
     damping: Damping = field(default=CAUTIOUS, kw_only=True)
 
     @cached_property
     def runner(self) -> KernelRunner:
-        places = np.concatenate([self.twin.places[name].ravel() for name in _free(self.twin)])
+        places = np.concatenate([self.twin.places[name].ravel() for name in self.twin.body.trained])
         return (_Runner if len(places) > _MOST_IN_FORWARD_MODE else KernelRunner)(self.twin, places)
 
-    def shifted(self, change: Array) -> StateSpaceTwin:
-        network = self.twin.network
-        weights = with_change(network.weights, _free(self.twin), change)
-        twin = replace(self.twin, network=Learned(network.architecture, weights))
-        return twin if twin.units or twin.spec.angles else stabilised(twin)
+    def shifted(self, change: Array) -> Twin[Recurrence]:
+        places = self.runner.places
+        twin = self.twin.with_vector(places, self.twin.vector[places] + change)
+        return twin if twin.body.units or twin.spec.angles else stabilised(twin)
 
     @cached_property
     def _decay(self) -> Array:
         """The precision of each weight's prior. That of the linear part is far lower."""
-        own = ("weights0", "weights1") if self.twin.units else ()
+        own = ("weights0", "weights1") if self.twin.body.units else ()
         sizes = {
-            name: np.full(weights.shape, SETTINGS.weight_decay[name.endswith(own)])
-            for name, weights in self.twin.network.weights.items()
+            name: np.full(weights.shape, _WEIGHT_DECAY[name.endswith(own)])
+            for name, weights in self.twin.body.values.items()
         }
-        return flattened(sizes, _free(self.twin))
+        return flattened(sizes, self.twin.body.trained)
 
     @cached_property
     def _vector(self) -> Array:
-        return flattened(self.twin.network.weights, _free(self.twin))
+        return flattened(self.twin.body.values, self.twin.body.trained)
 
     def loss(self, other: Self) -> float:
         return super().loss(other) + float(self._decay @ other._vector**2)
@@ -89,6 +89,6 @@ class NetworkShooting(MultipleShooting[StateSpaceTwin]):
     def stepped(self) -> Self:
         if (after := super().stepped()) is self:
             return self
-        weighed = replace(after, measured=np.full_like(self.measured, self.worth))
+        weighed = replace(after, measured=np.full_like(self.measured, self.independence))
         vars(weighed)["errors"] = after.errors
         return weighed

@@ -1,20 +1,24 @@
-"""The order of the stages that fit a Lagrangian twin."""
+"""The order of the stages that fit a sum of terms."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.forces import DRAG, NETWORK, add_force
-from neuroenvs.identification.hidden.search import (
-    add_hidden,
+from neuroenvs.identification.attachments.elements import Offer, add_elements, refined
+from neuroenvs.identification.attachments.forces import add_forces
+from neuroenvs.identification.attachments.guesses import element_kinds
+from neuroenvs.identification.attachments.scores import (
+    ELEMENT_WINDOWS,
+    FORCE_GAIN,
     forecast_error,
-    on_all_data,
-    shoot,
     unexplained,
 )
-from neuroenvs.identification.job import Job
-from neuroenvs.identification.refinement import affordable, precise, refine, tracks, with_noise
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.estimator import PRECISION, MultipleShooting
+from neuroenvs.identification.job import Draft, Job
+from neuroenvs.identification.models import FEW_JOINTS
+from neuroenvs.identification.refinement import SHORTEST_WINDOW, precise, refine, with_noise
 from neuroenvs.identification.terms import gaps
 from neuroenvs.identification.terms.balance import from_balance, inert
 from neuroenvs.identification.terms.candidates import Penalties, contact_candidates
@@ -23,84 +27,106 @@ from neuroenvs.identification.terms.order import first_order, overdamped
 from neuroenvs.identification.terms.search import guess_terms, lengthen
 from neuroenvs.identification.terms.units import Units
 from neuroenvs.identification.terms.unknowns import TermShooting
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.identification.unknowns import ParameterShooting
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.terms import FRICTION, INPUT, POTENTIAL
+from neuroenvs.models.forces.drag import Drag
+from neuroenvs.models.forces.network import ForceNetwork
+from neuroenvs.threads import together
+from neuroenvs.twins.twin import Twin
+
+_PLAIN = ("1", "z^2", "cos", "viscous")  # The shapes of term that every first guess is offered.
 
 
-def fit_mechanism(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
-    """The twin, and its last form that had not seen the validation data."""
-    if isinstance(job.start, LagrangianTwin):
-        return _onward(job, job.start)
+def fit_mechanism(job: Job) -> Draft:
+    """It works in units of the data's own size."""
     units = Units.of(job.data, job.spec)
     data, training = map(units.scaled, (job.data, job.training))
-    progress = replace(job.progress, best=None)
-    try:
-        final, validated = _stages(replace(job, data=data, training=training, progress=progress))
-    finally:
-        job.progress.best = units.restored(progress.best) if progress.best else job.progress.best  # type: ignore[arg-type]
-    return units.restored(final), units.restored(validated)
+    job.progress.restored = units.restored
+    return _terms(replace(job, data=data, training=training)).mapped(units.restored)
 
 
-def _onward(job: Job, start: LagrangianTwin) -> tuple[LagrangianTwin, LagrangianTwin]:
-    """The same terms, refined on ever longer windows for as long as the twin tracks them."""
-    if start.hidden:
-        twin = on_all_data(job, start)
-        return twin, twin
-    best, longest = None, min(max(map(len, job.training.actions)), SETTINGS.longest_window)
-    length, twin = SETTINGS.shortest_window, start
-    while not best or (best.windows.length < longest and not best.exact):
-        job.progress.stage(f"fitting {min(length, longest)}-step predictions")
-        windows = Windows.of(job.training, length).at_most(affordable(job, SETTINGS.sample_steps))
-        current = refine(job, shoot(job, twin, windows))
-        if best and not tracks(current, best):
-            break
-        best, twin, length = current, current.twin, SETTINGS.window_growth * length
-        job.progress.best = twin
-    twin = with_noise(job, partial(shoot, job), twin)
-    return precise(job, twin), twin
+def _shoot(job: Job, twin: Twin[TermSum], windows: Windows) -> MultipleShooting[Twin]:
+    if twin.elements:
+        return ParameterShooting.of(twin, windows, job.measured).searched()
+    return TermShooting.of(twin, windows, job.measured)
 
 
-def _stages(job: Job) -> tuple[LagrangianTwin, LagrangianTwin]:
+def _terms(job: Job) -> Draft:
     free = gaps.between_contacts(job.training) if job.spec.pairs else job.training
-    draft = guess_terms(job, free)
-    draft = lengthen(job, draft.shooting.twin, draft.penalties, free)
-    twin = normalised(draft.shooting.twin)
+    found = guess_terms(job, free)
+    found = lengthen(job, found.shooting.twin, found.penalties, free)
+    twin = normalised(found.shooting.twin)
     if job.spec.pairs:
-        penalties = draft.penalties | contact_candidates(job.spec)
-        draft = lengthen(job, gaps.with_gaps(twin, job.data), penalties, job.training)
-        twin = draft.shooting.twin
-    if first_order(job, twin) or overdamped(job, twin):
-        twin = with_noise(job, partial(shoot, job), twin)
-        return twin, twin
-    length = draft.shooting.windows.length
-    twin = job.progress.best = _beyond_terms(job, twin, draft.penalties, length)
-    twin = with_noise(job, partial(shoot, job), twin)
-    final, twin = from_balance(job, twin) or (_on_all_data(job, twin, length), twin)
-    return precise(job, final), twin
+        penalties = found.penalties | contact_candidates(job.spec)
+        found = lengthen(job, gaps.with_gaps(twin, job.data), penalties, job.training)
+        twin = found.shooting.twin
+    if (imitates := first_order(job, twin)) or overdamped(job, twin):
+        return Draft(with_noise(job, partial(_shoot, job), twin), imitates=imitates)
+    length = found.shooting.windows.length
+    grow = None if found.shooting.exact else partial(_grown, job, twin, found.penalties, length)
+    return replace(_drafted(job, twin, length), grow=grow, promising=True)
 
 
-def _beyond_terms(
-    job: Job, twin: LagrangianTwin, penalties: Penalties, length: int
-) -> LagrangianTwin:
-    """The twin with hidden elements or with learned forces, whichever forecasts better."""
-    hidden = add_hidden(job, twin, penalties)
-    if inert(twin) or (hidden.hidden and not unexplained(job, hidden)):
-        return hidden
-    for part in (DRAG, NETWORK):
-        twin = add_force(job, partial(shoot, job), twin, part, length)
-    if not hidden.hidden:
-        return twin
-    # As against the terms alone, a network has to win clearly.
-    beaten = forecast_error(job, twin) < SETTINGS.first_gain * forecast_error(job, hidden)
-    return twin if twin.networks and beaten else hidden
+def _drafted(job: Job, twin: Twin[TermSum], length: int) -> Draft:
+    twin = with_noise(job, partial(_shoot, job), twin)
+    small = twin.spec.coordinates <= FEW_JOINTS
+    return Draft(
+        twin,
+        finish=lambda: precise(job, _on_all_data(job, twin, length)),
+        imitates=small and twin.body.imitates_lag(twin.spec),
+    )
 
 
-def _on_all_data(job: Job, twin: LagrangianTwin, length: int) -> LagrangianTwin:
+def _grown(job: Job, twin: Twin[TermSum], penalties: Penalties, length: int) -> Draft:
+    """With elements, with learned forces or with both, whichever forecasts best."""
+    shoot, best = partial(_shoot, job), twin
+    if job.spec.coordinates <= FEW_JOINTS:
+        best = add_elements(job, shoot, twin, element_kinds(), _Terms(penalties))
+    if not (inert(twin) or (best.elements and not unexplained(job, shoot, best))):
+        kinds = Drag.kind, ForceNetwork.kind
+        tasks = [partial(add_forces, job, shoot, twin, length, kinds)]
+        if best.elements:
+            tasks += [partial(add_forces, job.apart(), shoot, best, ELEMENT_WINDOWS[1], ())]
+        found = [each for each in together(tasks) if each.networks]
+        if best.elements:  # As against the terms alone, a network has to win clearly.
+            error = partial(forecast_error, job, shoot)
+            found = [each for each in found if error(each) < FORCE_GAIN * error(best)]
+            found.sort(key=error)
+        best = job.progress.best = found[0] if found else best
+    draft = _drafted(job, best, length)
+    return from_balance(job, draft.twin) or draft
+
+
+def _on_all_data(job: Job, twin: Twin[TermSum], length: int) -> Twin[TermSum]:
     """Refine once more, with the validation data too: a few coefficients need no check."""
-    if twin.hidden:
-        return on_all_data(job, twin)
-    if twin.networks or length < SETTINGS.shortest_window or twin.tolerance == SETTINGS.precision:
+    if twin.elements and not twin.networks:
+        return refined(job, twin, job.data)
+    if twin.networks or length < SHORTEST_WINDOW or twin.tolerance == PRECISION:
         return twin
     job.progress.stage("refining on all the data")
     twin = refine(job, TermShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
-    needed = [k for k, c in enumerate(twin.coefficients) if c]
-    return with_terms(twin, [twin.terms[k] for k in needed], twin.coefficients[needed])
+    body = twin.body.trimmed()
+    return with_terms(twin, body.terms, body.coefficients)
+
+
+@dataclass(frozen=True)
+class _Terms(Offer):
+    """The other candidate forces on single joints."""
+
+    offered: Penalties
+
+    def extended(self, twin: Twin[TermSum], plain: bool = False) -> Twin[TermSum]:
+        held = twin.spec.actions if plain else twin.spec.held
+        fresh = {
+            term: 0.0
+            for term in self.offered
+            if term.kind in (POTENTIAL, FRICTION) or (term.kind == INPUT and term.i < held)
+            if np.abs(term.direction).sum() == 1 and (not plain or term.shape in _PLAIN)
+        }
+        pairs = twin.body.pairs | {t: c for t, c in fresh.items() if t not in twin.body.terms}
+        return replace(twin, body=TermSum.of(pairs, [*pairs.values()]))
+
+    def penalties(self, twin: Twin[TermSum]) -> dict[int, float]:
+        own = zip(twin.places["coefficients"].tolist(), twin.body.terms, strict=True)
+        return {place: self.offered.get(term, 1.0) for place, term in own}

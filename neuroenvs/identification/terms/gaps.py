@@ -8,14 +8,20 @@ from scipy.ndimage import maximum_filter1d
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.terms.candidates import axis, joints
 from neuroenvs.identification.terms.constraints import with_terms
 from neuroenvs.identification.terms.regression import imbalance, midpoints
 from neuroenvs.identification.terms.table import Tabled
-from neuroenvs.mechanics.terms import GAP, INELASTICITY, Term
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.terms import GAP, INELASTICITY, Term
 from neuroenvs.spaces import StateSpace
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
+
+_FLAG_MARGIN = 2  # Steps by which a log's flags, and its velocities, may be blurred.
+_STRONG_IMPACT = 0.4  # Of the hardest ones. Only such impacts give the first guess.
+LEAST_RESTITUTION = 0.02  # Of a first guess.
+_NORMAL_ALIGNMENT = 0.05  # The weight on a joint's direction being that of the impulse.
+_NORMAL_ALLOWANCE = (2.0, 0.02)  # Its misfit may be this factor, plus this.
 
 
 def runs(flags: Flags) -> list[tuple[int, int]]:
@@ -26,7 +32,7 @@ def runs(flags: Flags) -> list[tuple[int, int]]:
 
 def _margin(data: Trajectories) -> int:
     """By how many steps a flag may be off. In a log, it and the velocities are both blurred."""
-    return SETTINGS.flag_margin if data.origin.log else 0
+    return _FLAG_MARGIN if data.origin.log else 0
 
 
 def between_contacts(data: Trajectories) -> Trajectories:
@@ -42,7 +48,7 @@ def between_contacts(data: Trajectories) -> Trajectories:
     return replace(data.stretches(spans), contacts=None)
 
 
-def with_gaps(twin: LagrangianTwin, data: Trajectories) -> LagrangianTwin:
+def with_gaps(twin: Twin[TermSum], data: Trajectories) -> Twin[TermSum]:
     """The twin of the free motion, with a flat gap and a restitution for each contact pair."""
     space, margin = twin.spec.space, _margin(data)
     windows = Windows.of(data, 2 * margin + 1, stride=1, whole=True)
@@ -56,7 +62,7 @@ def with_gaps(twin: LagrangianTwin, data: Trajectories) -> LagrangianTwin:
         if not len(events):
             raise ValueError(f"contact pair {pair} touches only at the very ends of episodes")
         sizes = np.linalg.norm(jumps[events], axis=1)
-        events = events[sizes >= SETTINGS.strong_impact * np.sort(sizes)[-1 - len(sizes) // 200]]
+        events = events[sizes >= _STRONG_IMPACT * np.sort(sizes)[-1 - len(sizes) // 200]]
         found |= _pair(
             space,
             pair,
@@ -67,7 +73,9 @@ def with_gaps(twin: LagrangianTwin, data: Trajectories) -> LagrangianTwin:
             windows.length * twin.dt,
         )
     twin = replace(twin, spec=replace(twin.spec, signals=flags.shape[1]))
-    return with_terms(twin, [*twin.terms, *found], np.append(twin.coefficients, [*found.values()]))
+    return with_terms(
+        twin, [*twin.body.terms, *found], np.append(twin.body.coefficients, [*found.values()])
+    )
 
 
 def _pair(
@@ -91,7 +99,7 @@ def _pair(
         restitution = float(
             np.clip(
                 -(approach @ outgoing) / (approach @ approach + 1e-100),
-                SETTINGS.least_restitution,
+                LEAST_RESTITUTION,
                 1.0,
             )
         )
@@ -102,10 +110,9 @@ def _pair(
     # Free motion does not fix the masses of uncoupled parts, so the push only suggests the normal.
     options = [np.array(w) * np.sign(push @ w) for w in joints(space) if push @ w]
     scores = [
-        misfit(w)[0] + SETTINGS.normal_alignment * (1 - push @ w / np.linalg.norm(w))
-        for w in options
+        misfit(w)[0] + _NORMAL_ALIGNMENT * (1 - push @ w / np.linalg.norm(w)) for w in options
     ]
-    factor, margin = SETTINGS.normal_allowance
+    factor, margin = _NORMAL_ALLOWANCE
     if options and min(scores) < factor * misfit(push)[0] + margin:
         normal = options[int(np.argmin(scores))]
         terms = {Term(GAP, "z", tuple(int(w) for w in normal), pair): 1.0}

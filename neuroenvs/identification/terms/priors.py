@@ -7,10 +7,18 @@ well. If the few terms of a planar chain do, they are the ones to trust away fro
 from itertools import combinations, combinations_with_replacement, product
 from typing import NamedTuple
 
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.identification.terms.candidates import Direction, Penalties, axis, difference
-from neuroenvs.mechanics.terms import FRICTION, INPUT, MASS, POTENTIAL, Term
+from neuroenvs.identification.terms.candidates import (
+    CHAINS_UP_TO,
+    Direction,
+    Penalties,
+    axis,
+    difference,
+)
+from neuroenvs.models.bodies.terms import FRICTION, INPUT, MASS, POTENTIAL, Term
 from neuroenvs.spaces import Spec
+
+_CORE_PENALTY = 0.1  # Of a term that every mechanism of a prior's kind has.
+_FOREIGN_PENALTY = 6.0  # The factor for a term that none of them has.
 
 
 class Prior(NamedTuple):
@@ -29,7 +37,7 @@ def priors(spec: Spec, penalties: Penalties) -> list[Prior]:
     def chain(core: set[Term], joints: set[Direction], bearings: set[Direction]) -> Prior:
         frictions = (
             product(bearings, ("viscous", "dry"))
-            if n <= SETTINGS.chains_up_to
+            if n <= CHAINS_UP_TO
             else product(joints, ["viscous"])
         )
         for w, shape in frictions:
@@ -41,21 +49,16 @@ def priors(spec: Spec, penalties: Penalties) -> list[Prior]:
             )
         if spec.actions == n:
             core |= {Term(INPUT, "1", axis(n, i), i) for i in range(n)} & penalties.keys()
-        factors = {
-            term: 1 if _fits(term, joints, spec) else SETTINGS.foreign_penalty for term in penalties
-        }
+        factors = {term: 1 if _fits(term, joints, spec) else _FOREIGN_PENALTY for term in penalties}
         return Prior(
-            {
-                t: SETTINGS.core_penalty if t in core else p * factors[t]
-                for t, p in penalties.items()
-            },
+            {t: _CORE_PENALTY if t in core else p * factors[t] for t, p in penalties.items()},
             core,
         )
 
     found = []
     if 1 < n == len(spec.angles):
         found.append(chain(_absolute(n), axes | hinges, {axis(n, 0), *hinges}))
-    if found and n <= SETTINGS.chains_up_to:
+    if found and n <= CHAINS_UP_TO:
         found.append(chain(_relative(n), axes, axes))
     return [*found, Prior(penalties, set())]
 

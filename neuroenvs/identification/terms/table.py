@@ -12,14 +12,16 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.dynamics import SymbolicDynamics
-from neuroenvs.mechanics.term_sum import COEFFICIENT, TermTable, table_row
-from neuroenvs.mechanics.terms import Term
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.term_table import COEFFICIENT, TermTable, table_row
+from neuroenvs.models.bodies.terms import Term
+from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.kernel import WIDTH
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.symbolic.variables import Variable
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
 
 _row = functools.lru_cache(2**14)(table_row)
 
@@ -28,8 +30,10 @@ _row = functools.lru_cache(2**14)(table_row)
 class Tabled(SymbolicDynamics):
     """The twin, and `extra` terms with the coefficient 0. Its actions are `Windows.held`."""
 
-    twin: LagrangianTwin
+    twin: Twin[TermSum]
     extra: Sequence[Term] = ()
+
+    body = TermTable(())
 
     @cached_property
     def spec(self) -> Spec:  # type: ignore[override]
@@ -37,16 +41,17 @@ class Tabled(SymbolicDynamics):
         return replace(spec, states=spec.bare, actions=(MEMORY + 1) * spec.actions)
 
     @cached_property
-    def equation(self) -> TermTable:
-        return TermTable(self.spec, (), networks=self.twin.equation.networks)
+    def equation(self) -> Mechanism:
+        return self.body.equation(self.spec, self.twin.networks)
 
     @cached_property
     def values(self) -> dict[str, Any]:
         twin = self.twin
-        table = np.array([_row(term) for term in (*twin.terms, *self.extra)])
-        table[: len(twin.terms), COEFFICIENT] = twin.coefficients
+        table = np.array([_row(term) for term in (*twin.body.terms, *self.extra)])
+        table[: len(twin.body.terms), COEFFICIENT] = twin.body.coefficients
         own = {"dt": twin.dt, "tolerance": twin.tolerance, "count": len(table)}
-        return own | twin.weights | {"table": table}
+        weights = {name: value for part in twin.networks for name, value in part.values.items()}
+        return own | weights | {"table": table}
 
     @cached_property
     def layout(self) -> Layout:
@@ -65,11 +70,12 @@ class Tabled(SymbolicDynamics):
             :, :, : self.spec.states
         ]
 
-    def by_coefficient(self, starts: Array, held: Array) -> Array:
-        """Those (W, L, n, C) by the coefficient of each term, the extra ones last."""
-        own, extra = len(self.twin.terms), self.extra
+    def jacobian(self, starts: Array, held: Array) -> Array:
+        """Those (W, L, n, n + C) by that, and by each term's coefficient, the extra ones last."""
+        own, extra = len(self.twin.body.terms), self.extra
         # Every lane runs the whole table, so it holds no more extra terms than there are lanes.
-        parts = [Tabled(self.twin)._by_rows(starts, held, 0)] + [
+        own_table = Tabled(self.twin)
+        parts = [own_table.by_start(starts, held), own_table._by_rows(starts, held, 0)] + [
             Tabled(self.twin, extra[k : k + WIDTH])._by_rows(starts, held, own)
             for k in range(0, len(extra), WIDTH)
         ]
@@ -90,11 +96,11 @@ class Tabled(SymbolicDynamics):
         return self.sensitivities(starts, held, directions)[:, :, : spec.states]
 
 
-def _balance(code: LLVM, equation: TermTable, layout: Layout) -> None:
+def _balance(code: LLVM, equation: Mechanism, layout: Layout) -> None:
     spec, p, n = equation.spec, unpack(code.argument("P"), layout), equation.spec.coordinates
 
     def sides(x: Variable, held: Variable) -> tuple[Any, Any]:
-        mass, force = equation.balance(code, x.value, held, p)
+        mass, force, _ = equation.balance(code, x.value, held, p)
         return casadi.tril(mass.value), force
 
     inputs = [code.argument("B", spec.states), code.argument("B", spec.actions)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.mechanics.network import Learned
-from neuroenvs.mechanics.terms import (
+from neuroenvs.models.bodies.term_sum import TermSum
+from neuroenvs.models.bodies.terms import (
     FRICTION,
     FRICTIONS,
     GAP,
@@ -19,9 +19,14 @@ from neuroenvs.mechanics.terms import (
     SHAPES,
     Term,
 )
+from neuroenvs.models.element import Element
+from neuroenvs.models.forces.drag import Drag
+from neuroenvs.models.forces.network import ForceNetwork
+from neuroenvs.models.part import Part
+from neuroenvs.models.perceptron import prefixed
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.card import Card
-from neuroenvs.twins.lagrangian import LagrangianTwin
+from neuroenvs.twins.twin import Twin
 
 
 @dataclass(frozen=True)
@@ -51,19 +56,17 @@ class Units:
         )
         return replace(data, states=states, actions=actions)
 
-    def restored(self, twin: LagrangianTwin) -> LagrangianTwin:
+    def restored(self, twin: Twin[TermSum]) -> Twin[TermSum]:
         """The twin of the original data, given that of the scaled data. Its first mass is 1."""
         sizes, length = (
             self.states[twin.spec.space.positions],
             self.states[np.abs(np.log(self.states)).argmax()],
         )
         first = next(
-            c
-            for t, c in zip(twin.terms, twin.coefficients, strict=True)
-            if t.is_inertia and not t.i
+            value for term, value in twin.body.pairs.items() if term.is_inertia and not term.i
         )
         gain, terms, factors = sizes[0] ** 2 / first, [], []
-        for term in twin.terms:
+        for term in twin.body.terms:
             size = sizes[np.argmax(np.abs(term.direction))]
             terms.append(term._replace(width=float(term.width * size)))
             factor = _shape(term, 1 / size) / _shape(terms[-1], 1.0)
@@ -75,26 +78,29 @@ class Units:
                 )
             factors.append(factor * {GAP: length, INELASTICITY: 1.0}.get(term.kind, gain))
 
-        parts: dict[str, Any] = {}
-        if drag := twin.drag:
-            rows = np.append(sizes, 1.0).repeat(drag.architecture.units)[:, None]
-            parts["drag"] = _scaled(
-                drag, "drag", weights=np.cbrt(gain) / rows, linear=np.cbrt(gain)
-            )
-        if network := twin.network:
-            inputs = np.append(self.states, np.resize(self.actions, twin.spec.held))
-            inputs = np.append(inputs, np.ones(len(network.architecture.angles)))
-            forces = {"output_centre": gain / sizes, "output_spread": gain / sizes}
-            parts["network"] = _scaled(network, "network", centre=inputs, spread=inputs, **forces)
-        for element, values in twin.hidden.items():
-            size, action = sizes[element.joint], np.resize(self.actions, element.entry + 1)[-1]
-            powers = np.array([quantity[1:] for quantity in element.quantities])
-            units = np.prod(np.array([gain / size, size, action or 1.0]) ** powers, axis=1)
-            parts.setdefault("hidden", {})[element] = values * units
+        attached = tuple(self._restored_part(part, twin.spec, gain) for part in twin.attached)
         card = Card(noise=None if twin.card.noise is None else twin.card.noise * self.states)
-        return replace(
-            twin, terms=tuple(terms), coefficients=twin.coefficients * factors, card=card, **parts
-        )
+        body = TermSum.of(terms, twin.body.coefficients * factors)
+        return replace(twin, body=body, attached=attached, card=card)
+
+    def _restored_part(self, part: Part, spec: Spec, gain: float) -> Part:
+        """The same for what is attached, where energies grow by the `gain`."""
+        sizes, actions = self.states[spec.space.positions], np.resize(self.actions, spec.held)
+        factors: dict[str, Any] = {}
+        if isinstance(part, Drag):
+            rows = np.append(sizes, 1.0).repeat(part.units)[:, None]
+            factors = prefixed({"weights": np.cbrt(gain) / rows, "linear": np.cbrt(gain)}, "drag")
+        elif isinstance(part, ForceNetwork):
+            inputs = np.concatenate([self.states, actions, np.ones(len(part.angles))])
+            factors = dict.fromkeys(("network.centre", "network.spread"), inputs)
+            factors |= dict.fromkeys(
+                ("network.output_centre", "network.output_spread"), gain / sizes
+            )
+        elif isinstance(part, Element):
+            size, action = sizes[part.joint], np.resize(self.actions, part.entry + 1)[-1] or 1.0
+            powers = np.array([quantity.dimension for quantity in part.quantities])
+            factors[part.name] = np.prod(np.array([gain / size, size, action, 1]) ** powers, axis=1)
+        return part.changed(**{name: part[name] * factor for name, factor in factors.items()})
 
 
 def _shape(term: Term, z: float) -> float:
@@ -105,10 +111,3 @@ def _shape(term: Term, z: float) -> float:
         if term.kind == FRICTION
         else SHAPES[term.shape](point)
     )
-
-
-def _scaled(part: Learned[Any], prefix: str, **factors: Any) -> Learned[Any]:
-    changed = {
-        f"{prefix}.{name}": part.weights[f"{prefix}.{name}"] * f for name, f in factors.items()
-    }
-    return Learned(part.architecture, {**part.weights, **changed})

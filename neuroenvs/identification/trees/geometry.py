@@ -9,11 +9,16 @@ import numpy as np
 
 from neuroenvs.arrays import overdispersion
 from neuroenvs.identification.job import NoFitError
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.trees.projection import Guess, Rows
-from neuroenvs.identification.trees.samples import Samples
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.identification.trees.samples import LINK_LENGTH, Samples
+from neuroenvs.models.bodies.tree import Tree
 
+_SEARCH_ROWS = 48  # For each joint, in the search for the geometry.
+_RANDOM_STARTS = 4
+SEARCH_ITERATIONS = 40  # Of a search for the geometry.
+_SEARCH_SWEEPS = 4  # Over all changes of one joint.
+_SEARCH_GAIN = 0.03  # Of one joint's residual, which a change must remove.
+_LEAST_EVIDENCE = 5.0  # And what any change must gain.
 _MOST_CHOICES = 100  # Of joints for the motors.
 
 
@@ -29,7 +34,7 @@ class Search:
     ) -> None:
         self.n, self.rng, self.report = samples.motion.shape[1], rng, report
         self.angles = angles or range(self.n)  # Data from arrays often names none.
-        self.samples = samples.thinned(SETTINGS.search_rows * max(self.n, 4))
+        self.samples = samples.thinned(_SEARCH_ROWS * max(self.n, 4))
         self.rows = functools.cache(functools.partial(Rows, self.samples))
         self.best: Guess | None = None
         self.count = float(len(self.samples))
@@ -42,7 +47,7 @@ class Search:
         """The best chain from some random starts."""
         slides = [i not in self.angles for i in range(self.n)]
         chain = self._with_motors(Tree.of(range(-1, self.n - 1), slides, motors), motors)
-        for _ in range(SETTINGS.random_starts):
+        for _ in range(_RANDOM_STARTS):
             self.attempt(self._drawn(chain, range(self.n)))
         if self.best is None:
             raise NoFitError("the motion is too slight to find a rigid tree's axes")
@@ -62,15 +67,15 @@ class Search:
         self.best = self.started(motors)
         if self.best.errors.min() > hopeless and not movable:
             return self.best
-        for sweep in range(SETTINGS.search_sweeps):
+        for sweep in range(_SEARCH_SWEEPS):
             before = self.best
             for joint in range(self.n):
                 for change in self._changes(joint, movable):
                     self.attempt(change)
-            slight = before.loss - self.best.loss < 5 * SETTINGS.search_gain
+            slight = before.loss - self.best.loss < 5 * _SEARCH_GAIN
             if self.best is before or (sweep and slight):
                 break
-        return self.best.polished(SETTINGS.search_iterations)
+        return self.best.polished(SEARCH_ITERATIONS)
 
     def placed(self, robot: Tree, motors: tuple[int, ...]) -> Guess:
         """A known geometry with its gains fitted. If it has no motors, they go where they fit."""
@@ -78,9 +83,9 @@ class Search:
         choices = [self._in_order(set(joints), motors) for joints in driven][:_MOST_CHOICES]
         choices = [robot.motors] if max(robot.motors) >= 0 else choices
         guesses = (self.guess(self._with_motors(robot, choice)) for choice in choices)
-        polished = (guess.polished(SETTINGS.search_iterations, geometry=False) for guess in guesses)
+        polished = (guess.polished(SEARCH_ITERATIONS, geometry=False) for guess in guesses)
         best = self._tempered(min(polished, key=lambda guess: guess.loss))
-        return best.polished(SETTINGS.search_iterations, geometry=False)
+        return best.polished(SEARCH_ITERATIONS, geometry=False)
 
     def _in_order(self, joints: set[int], actions: Iterable[int]) -> tuple[int, ...]:
         remaining = iter(sorted(motor for motor in actions if motor >= 0))
@@ -88,10 +93,10 @@ class Search:
 
     def attempt(self, tree: Tree) -> None:
         """Polish a tree, and keep it if it is clearly the best so far."""
-        margin = max(SETTINGS.search_gain, SETTINGS.least_evidence / self.count)
+        margin = max(_SEARCH_GAIN, _LEAST_EVIDENCE / self.count)
         beat = self.best.loss - margin if self.best else np.inf
         try:
-            found = self.guess(tree).polished(SETTINGS.search_iterations, beat)
+            found = self.guess(tree).polished(SEARCH_ITERATIONS, beat)
         except np.linalg.LinAlgError:
             return
         self.best = found if found.loss < beat else self.best
@@ -102,7 +107,7 @@ class Search:
         axes, offsets = tree["axes"].copy(), tree["offsets"].copy()
         for i in joints:
             axes[i] = (axis := self.rng.normal(size=3)) / np.linalg.norm(axis)
-            offsets[i] = self.rng.normal(0, SETTINGS.link_length / 2, 3) * (tree.parents[i] >= 0)
+            offsets[i] = self.rng.normal(0, LINK_LENGTH / 2, 3) * (tree.parents[i] >= 0)
         return tree.changed(axes=axes, offsets=offsets)
 
     def _with_motors(self, tree: Tree, motors: tuple[int, ...]) -> Tree:
@@ -111,7 +116,7 @@ class Search:
         usual = np.min(
             forces[np.array(motors)[driven]] / self.samples.sizes[2, driven], initial=np.inf
         )
-        idle = SETTINGS.link_length**2 * (usual if driven.any() else 1.0)
+        idle = LINK_LENGTH**2 * (usual if driven.any() else 1.0)
         return replace(tree, motors=motors).changed(gains=np.where(driven, 1.0, idle))
 
     def _changes(self, joint: int, movable: bool) -> Iterator[Tree]:

@@ -11,10 +11,16 @@ from typing import Self
 import numpy as np
 
 from neuroenvs.arrays import Array, Flags, Integers
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.solver import Quadratic
-from neuroenvs.mechanics.tree import GRAVITY, Tree, pseudo_inertia
+from neuroenvs.identification.trees.samples import LINK_LENGTH
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import GRAVITY, pseudo_inertia
 
+_INERTIA_WEIGHTS = (0.3, 4.0)  # Of the prior, without and with a file.
+_POSITIVE_WEIGHT = 0.05  # Of the barrier that keeps friction and rotor inertia positive.
+_SNAP = 0.003  # The width of the peak in the prior at right angles and equal gains.
+_SIGNIFICANT = 3.0  # Standard deviations that a spring, a bias or a friction must have.
+_AXIS_ERROR = 0.03  # In rad, of a file's axes and of how its base is mounted.
 POSITIVE = ("rotor", "viscous", "dry", "load", "widths")
 OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous")
 """These are zero unless the data needs them."""
@@ -30,10 +36,10 @@ class Prior:
     """The density of a tree's values.
 
     Attributes:
-    usual: A tree whose inertias and `POSITIVE` values are the expected ones, and whose
-        springs and biases are the sizes that those may have.
-    free: Which entries of `vector` are unknown.
-    surveyed: Whether the geometry and the inertias of `usual` come from a robot file.
+        usual: A tree whose inertias and `POSITIVE` values are the expected ones, and whose
+            springs and biases are the sizes that those may have.
+        free: Which entries of `vector` are unknown.
+        surveyed: Whether the geometry and the inertias of `usual` come from a robot file.
         sprung: Whether springs are as likely as none. Otherwise they have to be very plain.
     """
 
@@ -45,7 +51,7 @@ class Prior:
     @property
     def weight(self) -> float:
         """That of the prior on each inertia, which is one over its relative error squared."""
-        return SETTINGS.inertia_weights[self.surveyed]
+        return _INERTIA_WEIGHTS[self.surveyed]
 
     @cached_property
     def places(self) -> dict[str, Integers]:
@@ -67,10 +73,15 @@ class Prior:
         free[self.places["stiffness"]] = free[self.places["bias"]] = True
         return replace(self, free=free, sprung=True)
 
-    def undelayed(self) -> Self:
-        """For the tree with no delay."""
-        free = np.append(np.delete(self.free, self.places["lags"]), False)
-        return replace(self, usual=self.usual.changed(lags=[1.0]), free=free)
+    def about(self, tree: Tree) -> Self:
+        """For a tree whose delay has changed or that has lost forces, which then stay so."""
+        free, usual = self.free.copy(), self.usual
+        if not np.array_equal(tree["lags"] != 0, usual["lags"] != 0):
+            free = np.pad(np.delete(free, self.places["lags"]), (0, len(tree["lags"])))
+            usual = usual.changed(lags=tree["lags"])
+        for name in (*POSITIVE, "gains"):
+            free[self.places[name]] &= tree[name] != 0
+        return replace(self, usual=usual, free=free)
 
     def moved(self, tree: Tree, change: Array) -> Tree:
         """The tree with its free values changed."""
@@ -88,7 +99,7 @@ class Prior:
     @cached_property
     def sizes(self) -> Array:
         """How large each value may be."""
-        masses = self.usual["inertias"][:, :1] * SETTINGS.link_length ** np.r_[0, [1] * 3, [2] * 6]
+        masses = self.usual["inertias"][:, :1] * LINK_LENGTH ** np.r_[0, [1] * 3, [2] * 6]
         ones = {
             name: np.ones_like(self.usual[name]) for name in ("axes", "offsets", "gravity", "lags")
         }
@@ -109,14 +120,14 @@ class Prior:
 
     def _residuals(self, values: dict[str, Array]) -> tuple[Array, Array]:
         """For K variants, those with a Gaussian density, and those with a peak and long tails."""
-        tree, axes, length = self.usual, values["axes"], SETTINGS.link_length
+        tree, axes, length = self.usual, values["axes"], LINK_LENGTH
         norms = np.linalg.norm(axes, axis=2, keepdims=True)
         plain = [(norms - 1) / _TIGHT, values["offsets"] / (2 * length)]
         plain += [(values["lags"].sum(axis=1) - 1) / _TIGHT, (values["lags"] - tree["lags"]) * 3]
         plain += [values[name] / tree[name] for name in ("stiffness", "bias")]
         tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
         plain += [tilt, np.square(values["load"] / _MOST_LOAD)]
-        gains = np.log(np.abs(values["gains"]))
+        gains = np.log(np.abs(values["gains"]) + (values["gains"] == 0))
 
         # Builders make axes parallel or square to each other and to gravity, and let them meet.
         axes, parents = axes / norms, np.array(tree.parents)
@@ -129,16 +140,16 @@ class Prior:
         peaked = [np.linalg.norm(angles + 1e-5, axis=2), gaps, gains]
         if self.surveyed:
             moves = np.concatenate([axes - tree["axes"], tilt[:, None]], axis=1)
-            plain, peaked = [*plain, moves / SETTINGS.axis_error], [moves, gains]
+            plain, peaked = [*plain, moves / _AXIS_ERROR], [moves, gains]
         peaked += [] if self.sprung else [values["stiffness"] / tree["stiffness"]]
-        return _rows(plain), _rows(peaked) / SETTINGS.snap
+        return _rows(plain), _rows(peaked) / _SNAP
 
     @cached_property
     def _positive(self) -> tuple[Integers, Array, Array]:
         """The places of the free `POSITIVE` values, their usual sizes and their weights."""
         places = np.concatenate([self.places[name] for name in POSITIVE])
         places = places[self.free[places]]
-        weights = np.where(np.isin(places, self.places["widths"]), 0.5, SETTINGS.positive_weight)
+        weights = np.where(np.isin(places, self.places["widths"]), 0.5, _POSITIVE_WEIGHT)
         return places, self.usual.vector[places], weights
 
     @cached_property
@@ -212,7 +223,7 @@ class Prior:
         while optional.any():
             scores = np.abs(left) / np.sqrt(np.abs(np.diag(covariance)) + 1e-300)
             k = int(np.where(optional, scores, np.inf).argmin())
-            if scores[k] > SETTINGS.significant:
+            if scores[k] > _SIGNIFICANT:
                 break
             shares = covariance[k] / covariance[k, k]
             left, covariance = left - shares * left[k], covariance - np.outer(shares, covariance[k])

@@ -14,12 +14,12 @@ import numpy as np
 import scipy.linalg
 
 from neuroenvs.arrays import Array
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.solver import Damping
-from neuroenvs.identification.trees.samples import Samples, floored
+from neuroenvs.identification.trees.samples import LINK_LENGTH, Samples, floored
 from neuroenvs.identification.trees.torques import Torques
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
 
+_ODDITY = 12.0  # What a branch costs, in the log of the prior.
 _NUDGE, _RIDGE, _FLOOR = 1e-6, 1e-9, 1e-8
 _DAMPING = Damping.geometric(1e-7, 0.1, 3e3, 7.0)
 _PULLS = (2.0, 0.7)  # Of the weak prior, on an offset over a link's length and on a log gain.
@@ -125,14 +125,14 @@ class Guess:
     def _pulls(self) -> Array:
         gains, driven = np.log(np.abs(self.tree["gains"])), np.greater_equal(self.tree.motors, 0)
         gains = (gains - gains @ driven / max(1, driven.sum())) * driven
-        offsets = self.tree["offsets"].ravel() / SETTINGS.link_length
+        offsets = self.tree["offsets"].ravel() / LINK_LENGTH
         return np.concatenate([np.zeros(offsets.size), offsets / _PULLS[0], gains * _PULLS[1]])
 
     @property
     def _oddities(self) -> float:
         """What the prior charges for branches, and for motors that push backwards."""
         branches = np.not_equal(self.tree.parents, range(-1, len(self.tree) - 1)).sum()
-        return float(SETTINGS.oddity * (branches + 2 * (self.tree["gains"] < 0).sum()))
+        return float(_ODDITY * (branches + 2 * (self.tree["gains"] < 0).sum()))
 
     def reweighted(self) -> Self:
         """With each joint weighted by its residual, as the loss asks."""
@@ -179,9 +179,7 @@ class Guess:
             self._factors, mixed, check_finite=False
         )
         driven = np.greater_equal(tree.motors, 0)
-        pulls = np.r_[
-            [0] * 3 * n, [geometry / SETTINGS.link_length / _PULLS[0]] * 3 * n, driven * _PULLS[1]
-        ]
+        pulls = np.r_[[0] * 3 * n, [geometry / LINK_LENGTH / _PULLS[0]] * 3 * n, driven * _PULLS[1]]
         slope = flat.T @ (self.weights[:, None] * self.residuals).ravel()
         share = len(self.rows.samples) / self.count
         return gram + share * np.diag(pulls**2), slope + share * pulls * self._pulls

@@ -7,15 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from neuroenvs.arrays import Array, overdispersion
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.estimator import OUTLIER
 from neuroenvs.identification.solver import Damping, Quadratic
 from neuroenvs.identification.trees.prior import OPTIONAL, Prior
 from neuroenvs.identification.trees.projection import Guess
 from neuroenvs.identification.trees.samples import Samples
 from neuroenvs.identification.trees.start import first_tree
 from neuroenvs.identification.trees.torques import Torques
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
 
+_ALIKE_GAINS = 0.15  # The share by which gains may differ and yet be equal,
+_ODD_GAINS = 1.4  # and the factor by which unequal ones must beat them on a real arm.
+WHITE = 0.6  # The independence of errors, at least, if they are only noise.
 _ITERATIONS, _DAMPING = 60, Damping.geometric(1e-10, 1e-6, 1.0, 10.0)
 _PRUNED = tuple(name for name in OPTIONAL if name != "viscous")  # Only shooting sees a weak damper.
 
@@ -24,13 +27,13 @@ _PRUNED = tuple(name for name in OPTIONAL if name != "viscous")  # Only shooting
 class Regression:
     """The residuals of a tree's equations, in units of the actions or else of acceleration.
 
-    Each counts as `worth` independent ones.
+    Each counts as `independence` independent ones.
     """
 
     tree: Tree
     prior: Prior
     samples: Samples
-    worth: float = 1.0
+    independence: float = 1.0
 
     def _residuals(self, values: dict[str, Array]) -> Array:
         """(K, n, B) for K variants."""
@@ -59,24 +62,22 @@ class Regression:
 
     def loss(self, like: "Regression") -> float:
         """Minus the log posterior, with Cauchy residuals of the sizes that another has."""
-        terms = np.log1p(np.square(self.residuals / (SETTINGS.outlier * like.deviation)))
-        return float(
-            SETTINGS.outlier**2 / 2 * self.worth * terms.sum() + self.prior.loss(self.tree)
-        )
+        terms = np.log1p(np.square(self.residuals / (OUTLIER * like.deviation)))
+        return float(OUTLIER**2 / 2 * self.independence * terms.sum() + self.prior.loss(self.tree))
 
     @cached_property
     def problem(self) -> Quadratic:
         """The data's part of the loss, linearised."""
         variants, nudges = self.prior.variants(self.tree)
-        outliers = 1 + np.square(self.residuals / (SETTINGS.outlier * self.deviation))
-        rows = self._residuals(variants) * (np.sqrt(self.worth / outliers) / self.deviation)
+        outliers = 1 + np.square(self.residuals / (OUTLIER * self.deviation))
+        rows = self._residuals(variants) * (np.sqrt(self.independence / outliers) / self.deviation)
         rows = rows.reshape(len(rows), -1)
         return Quadratic.of((rows[:-1] - rows[-1]) / nudges[:, None], rows[-1])
 
     @property
     def evidence(self) -> float:
         """The log posterior, with the residuals' sizes as unknowns too."""
-        spread = self.worth * len(self.samples) * np.log(self.deviation).sum()
+        spread = self.independence * len(self.samples) * np.log(self.deviation).sum()
         return -float(spread + self.loss(self))
 
     def shortfall(self, guess: Guess) -> float:
@@ -115,7 +116,7 @@ def regressed(
     """
     gains, driven = guess.tree["gains"], np.greater_equal(guess.tree.motors, 0)
     guesses, usual = [guess], gains[(driven * guess.rows.sizes).argmax()]
-    alike = np.abs(gains[driven] / usual - 1) < SETTINGS.alike_gains
+    alike = np.abs(gains[driven] / usual - 1) < _ALIKE_GAINS
     if alike.sum() > max(1, len(alike) / 3):
         even = replace(guess, tree=guess.tree.changed(gains=np.where(driven, usual, gains)))
         guesses.append(even.reweighted())
@@ -124,14 +125,14 @@ def regressed(
         fixed = [prior.places[name] for name in ("widths", "gains")[: 1 + i]]
         prior = prior.without(np.isin(np.arange(len(prior.free)), fixed))
         found.append(Regression(tree, prior, samples).solved(report))
-    worth = 1 / overdispersion(found[0].residuals / found[0].deviation)
+    independence = 1 / overdispersion(found[0].residuals / found[0].deviation)
     for i, each in enumerate(found):
         tree, sparse = each.prior.pruned(each.tree, each.problem, _PRUNED)
-        found[i] = Regression(tree, sparse, samples, worth).solved(report)
+        found[i] = Regression(tree, sparse, samples, independence).solved(report)
     best = max(found, key=lambda each: each.evidence)
     # Where errors are no noise, an odd gain lets a light link stand in for them.
     sizes = [np.linalg.norm(each.residuals[driven]) for each in found]
-    if worth < SETTINGS.white / 2 and sizes[-1] < SETTINGS.odd_gains * sizes[0]:
+    if independence < WHITE / 2 and sizes[-1] < _ODD_GAINS * sizes[0]:
         best = found[-1]
     free, tree = best.prior.free.copy(), best.tree
     free[best.prior.places["widths"]] = (tree["dry"] > 0) | (tree["load"] > 0)

@@ -10,9 +10,14 @@ from scipy.signal import firwin
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY, Windows
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.mechanics.terms import FRICTIONS
+from neuroenvs.models.bodies.terms import FRICTIONS
 
+LINK_LENGTH = 0.3  # The usual size of a link and of an offset, in metres.
+_ACCELERATION_NOISE = 0.03  # Of the signal, which the low-pass filter may leave,
+_WIDEST_FILTER = 12  # with at most this many steps in half a period of its cut-off.
+_VELOCITY_LAG = 0.15  # Steps. A velocity that lags by more was filtered, and is not used.
+_REGRESSION_ROWS = 1500
+DRY_WIDTH = 0.03  # The first width of dry friction, as a share of the joint's RMS speed.
 _ORDER, _MOST_ROWS = 6, 20_000  # Of the differences that show a sensor's noise, and their rows.
 _STILL = 1e-6  # Of the largest motion.
 _GAIN = np.sqrt(924)  # Of those differences on white noise.
@@ -35,14 +40,14 @@ class Samples:
     @classmethod
     def of(cls, data: Trajectories, derived: bool) -> Self:
         """Samples all over the data. If velocities are `derived`, only the positions count."""
-        taps, dt, count = _low_pass(data, derived), data.dt, SETTINGS.regression_rows
+        taps, dt, count = _low_pass(data, derived), data.dt, _REGRESSION_ROWS
         derived = derived and len(taps) > 1
         length, steps = len(taps) + 2 * derived, slice(1, -1) if derived else slice(None)
         windows = Windows.of(data, length, max(1, data.steps // (2 * count)), whole=True)
         windows = windows.at_most(count * length)
         q, v = np.split(windows.states, 2, axis=2)
         places, speeds = ((x[:, 1:] + x[:, :-1])[:, steps] / 2 for x in (q, v))
-        widths = SETTINGS.dry_width * np.sqrt(np.square(v).mean(axis=(0, 1))) + 1e-100
+        widths = DRY_WIDTH * np.sqrt(np.square(v).mean(axis=(0, 1))) + 1e-100
         signs = FRICTIONS["dry"].law(0, casadi.DM((speeds / widths).ravel()), 1).full()
         signs = taps @ signs.reshape(speeds.shape)
         if derived:
@@ -76,17 +81,17 @@ def _low_pass(data: Trajectories, derived: bool) -> Array:
     usual = int(np.median([len(u) for u in data.actions]))
     if usual < 2 * _ORDER:
         return np.ones(1)
-    windows = Windows.of(data, min(usual // 2, 4 * SETTINGS.widest_filter + 3), whole=True)
+    windows = Windows.of(data, min(usual // 2, 4 * _WIDEST_FILTER + 3), whole=True)
     q, v = np.split(windows.at_most(_MOST_ROWS).states, 2, axis=2)
     series, order = (q, 2) if derived else (v, 1)
     noise = np.diff(series, _ORDER, axis=1).std(axis=(0, 1)) / _GAIN
     changes, taps = np.diff(series, order, axis=1), np.ones(1)
-    for span in range(2, min(SETTINGS.widest_filter, (changes.shape[1] - 1) // 4) + 1):
+    for span in range(2, min(_WIDEST_FILTER, (changes.shape[1] - 1) // 4) + 1):
         taps = firwin(4 * span + 1, 1 / span, window="blackman")
         left = noise * np.linalg.norm(np.diff(np.pad(taps, order), order))
         if (
             np.median(left / ((taps @ changes[:, : len(taps)]).std(axis=0) + 1e-100))
-            < SETTINGS.acceleration_noise
+            < _ACCELERATION_NOISE
         ):
             break
     return taps
@@ -100,4 +105,4 @@ def velocities_lag(data: Trajectories) -> bool:
     summed, change = np.trapezoid(v, axis=1), v[:, -1] - v[:, 0]
     short = (q[:, -1] - q[:, 0]) / data.dt - summed
     lags = (short * change).sum(axis=0) / (np.square(change).sum(axis=0) + 1e-100)
-    return bool(abs(np.median(lags)) > SETTINGS.velocity_lag)
+    return bool(abs(np.median(lags)) > _VELOCITY_LAG)

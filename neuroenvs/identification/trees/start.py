@@ -4,13 +4,15 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.identification.settings import SETTINGS
 from neuroenvs.identification.solver import Quadratic
-from neuroenvs.identification.trees.prior import OPTIONAL, Prior
+from neuroenvs.identification.trees.prior import Prior
 from neuroenvs.identification.trees.projection import Guess
-from neuroenvs.identification.trees.samples import Samples
-from neuroenvs.mechanics.tree import Tree, body, inertia_entries, pseudo_inertia
+from neuroenvs.identification.trees.samples import DRY_WIDTH, LINK_LENGTH, Samples
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.inertia import body, inertia_entries, pseudo_inertia
 
+_FILE_SCALE = 0.4  # Actions are torques if a file explains them to this logarithm.
+LEAST_DELAY = 0.15  # In steps. A shorter one is none.
 _SHARES = {"rotor": 0.3, "viscous": 0.1, "dry": 0.1, "stiffness": 0.1, "bias": 1.0}
 """Of a joint's force, which each of these may be expected to give."""
 _LOAD = 0.05  # The same for the friction that grows with that force.
@@ -25,7 +27,7 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
         joint = (driven * guess.rows.sizes * np.linalg.norm(guess.rows.target, axis=1)).argmax()
         own = guess.regressor[joint] @ robot["inertias"].ravel()
         scale = np.linalg.norm(own) / np.linalg.norm(guess.rows.target[joint]) or scale
-        if abs(np.log(abs(scale * guess.tree["gains"][joint]))) < SETTINGS.file_scale:
+        if abs(np.log(abs(scale * guess.tree["gains"][joint]))) < _FILE_SCALE:
             scale = 1 / abs(guess.tree["gains"][joint])
     usual = _usual(guess, scale * guess.tree["gains"], samples, robot)
     prior = Prior(usual, _unknowns(usual, robot is not None), robot is not None)
@@ -39,21 +41,9 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
     return linear.moved(start, change), prior
 
 
-def prior_about(tree: Tree, guess: Guess, samples: Samples) -> Prior:
-    """The prior for refining a fitted tree. What its own fit left out stays out."""
-    own = {name: tree[name] for name in ("inertias", "lags", "widths")}
-    prior = Prior(
-        _usual(guess, tree["gains"], samples, None).changed(**own), _unknowns(tree, False), False
-    )
-    optional = np.concatenate([prior.places[name] for name in OPTIONAL])
-    absent = np.isin(np.arange(len(prior.free)), optional) & (tree.vector == 0)
-    absent[prior.places["widths"]] = (tree["dry"] == 0) & (tree["load"] == 0)
-    return prior.without(absent)
-
-
 def _usual(guess: Guess, gains: Array, samples: Samples, robot: Tree | None) -> Tree:
     """The tree with values of the sizes that its forces and its motion suggest."""
-    tree, length, (spans, speeds, accelerations) = guess.tree, SETTINGS.link_length, samples.sizes
+    tree, length, (spans, speeds, accelerations) = guess.tree, LINK_LENGTH, samples.sizes
     forces = np.abs(gains) * guess.rows.sizes
     masses = forces / accelerations / np.where(tree.slides, 1, length**2)
     inertias = masses[:, None] * body(1.0, np.zeros(3), length**2 * 2 / 3 * np.eye(3))
@@ -67,8 +57,8 @@ def _usual(guess: Guess, gains: Array, samples: Samples, robot: Tree | None) -> 
         inertias=inertias,
         gains=np.where(np.less(tree.motors, 0), 1, gains),
         load=np.full(len(tree), _LOAD),
-        widths=SETTINGS.dry_width * speeds,
-        lags=np.trim_zeros(_lags(delay * (delay > SETTINGS.least_delay)), "b"),
+        widths=DRY_WIDTH * speeds,
+        lags=np.trim_zeros(_lags(delay * (delay > LEAST_DELAY)), "b"),
     )
 
 

@@ -6,12 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from neuroenvs.identification.job import Job, NoFitError
-from neuroenvs.identification.settings import SETTINGS
-from neuroenvs.identification.trees.geometry import Search
+from neuroenvs.identification.trees.geometry import SEARCH_ITERATIONS, Search
 from neuroenvs.identification.trees.projection import Guess
 from neuroenvs.identification.trees.samples import Samples
-from neuroenvs.mechanics.tree import Tree
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.models.bodies.tree import Tree
+
+_FILE_ERROR = 0.1  # Of the torques. With more, a file's axes are doubted.
+_NO_TREE = 0.3  # With more, a search gives the tree up.
+_PARALLEL = 0.1  # In rad, between the axes of a planar chain.
+_FIRST_ABOVE = 3  # Coordinates. For so many, a sum of terms is slow and seldom right.
+_WRONG_FILE = 2.0  # The factor by which other axes must fit better than a file's.
 
 
 def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
@@ -21,36 +25,24 @@ def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
     search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
-    if isinstance(job.start, TreeTwin):
-        return _kept(search, job.start.tree), None
     if job.robot is not None:
         return _checked(search, job.robot, tuple(motors))
 
-    found = search.run(tuple(motors), m < n, SETTINGS.no_tree if job.optional else np.inf)
-    if n > 1 and np.median(found.errors) > SETTINGS.file_error:
+    found = search.run(tuple(motors), m < n, _NO_TREE if job.optional else np.inf)
+    if n > 1 and np.median(found.errors) > _FILE_ERROR:
         _check_order(job, samples, found)
-    if job.optional and np.median(found.errors) > SETTINGS.no_tree:
+    if job.optional and np.median(found.errors) > _NO_TREE:
         raise NoFitError("no rigid tree explains the forces")
-    if job.optional and n <= SETTINGS.tree_first_above and _is_planar(found.tree):
+    if job.optional and n <= _FIRST_ABOVE and _is_planar(found.tree):
         raise NoFitError("a planar chain is a sum of terms, which has been tried")
     return found, None
 
 
-def _kept(search: Search, tree: Tree) -> Guess:
-    """An older twin's geometry, unless more data shows that its joints hang together otherwise."""
-    if tree.names:  # It is a robot file's.
-        return search.guess(tree)
-    search.best = search.guess(tree).polished(SETTINGS.search_iterations)
-    found = search.run(tree.motors, movable=False)
-    same = (found.tree.parents, found.tree.slides) == (tree.parents, tree.slides)
-    return search.guess(tree) if same else found
-
-
 def _checked(search: Search, robot: Tree, motors: tuple[int, ...]) -> tuple[Guess, Tree | None]:
     stated = search.placed(robot, motors)
-    if np.median(stated.errors) < SETTINGS.file_error:
+    if np.median(stated.errors) < _FILE_ERROR:
         return stated, robot
-    search.best = stated.polished(SETTINGS.search_iterations)
+    search.best = stated.polished(SEARCH_ITERATIONS)
     found = search.run(stated.tree.motors, movable=False)
     if not _far_better(found, stated):
         return stated, robot
@@ -73,9 +65,9 @@ def _check_order(job: Job, samples: Samples, found: Guess) -> None:
 
 
 def _far_better(guess: Guess, other: Guess) -> bool:
-    return bool(other.loss - guess.loss > len(guess.tree) * np.log(SETTINGS.wrong_file))
+    return bool(other.loss - guess.loss > len(guess.tree) * np.log(_WRONG_FILE))
 
 
 def _is_planar(tree: Tree) -> bool:
     across = np.linalg.norm(np.cross(tree["axes"], tree["axes"][0]), axis=1)
-    return not any(tree.slides) and bool(across.max() < SETTINGS.parallel)
+    return not any(tree.slides) and bool(across.max() < _PARALLEL)

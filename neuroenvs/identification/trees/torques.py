@@ -4,8 +4,8 @@ import casadi
 import numpy as np
 
 from neuroenvs.arrays import Array, Flags, thinned
-from neuroenvs.mechanics.spatial import Link
-from neuroenvs.mechanics.tree import Tree
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.spatial import Link
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.kernel import WIDTH, kernel
 from neuroenvs.symbolic.llvm import LLVM

@@ -6,22 +6,27 @@ from typing import Self
 
 import numpy as np
 
-from neuroenvs.arrays import Array, thinned
+from neuroenvs.arrays import Array, Integers, thinned
 from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.jacobians import ChainedRunner
-from neuroenvs.identification.settings import SETTINGS
+from neuroenvs.identification.refinement import GOOD_ENOUGH
 from neuroenvs.identification.solver import Quadratic
 from neuroenvs.identification.trees.prior import Prior
-from neuroenvs.identification.trees.regression import Regression
-from neuroenvs.identification.trees.samples import floored
-from neuroenvs.mechanics.mechanism import mass_matrices
-from neuroenvs.twins.tree import TreeTwin
+from neuroenvs.identification.trees.regression import WHITE, Regression
+from neuroenvs.identification.trees.samples import DRY_WIDTH, floored
+from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.mechanism import mass_matrices
+from neuroenvs.twins.twin import Twin
 
+_STIFFEST = 6.0  # The fastest decay that dry friction may cause, in a step.
+_GAIN = 10.0  # In the log likelihood, of an iteration.
+_FORCE_GROWTH = 1.15  # The factor by which shooting may worsen the forces.
+_ANCHORED_SHARE = 0.1  # The weight of the windows beside an anchor.
 _LEAST_DAMPING = 1e-9  # Many combinations of inertias have no effect at all.
 
 
 @dataclass(frozen=True)
-class TreeShooting(MultipleShooting[TreeTwin]):
+class TreeShooting(MultipleShooting[Twin[Tree]]):
     """The unknowns are the `prior`'s free values.
 
     Where a tree misses part of the forces, long predictions gain from a heavier and more sluggish
@@ -33,21 +38,21 @@ class TreeShooting(MultipleShooting[TreeTwin]):
 
     @cached_property
     def runner(self) -> ChainedRunner:
-        return ChainedRunner(self.twin, TreeTwin.FIRST + np.flatnonzero(self.prior.free))
+        return ChainedRunner(self.twin, tree_places(self.twin)[self.prior.free])
 
-    def shifted(self, change: Array) -> TreeTwin:
-        twin = replace(self.twin, tree=self.prior.moved(self.twin.tree, change))
+    def shifted(self, change: Array) -> Twin[Tree]:
+        twin = replace(self.twin, body=self.prior.moved(self.twin.tree, change))
         if not np.isfinite(self.prior.loss(twin.tree)):
             return self.twin
         return softened(twin, self.starts, self.windows.actions[:, 0])
 
     @cached_property
-    def _worth(self) -> float:
-        """The `worth` of an error, but no more than leaves an anchor the larger say."""
+    def _weight(self) -> float:
+        """The `independence` of an error, but no more than leaves an anchor the larger say."""
         if self.anchor is None:
-            return self.worth
-        count = SETTINGS.anchored_share * self.anchor.worth * self.anchor.residuals.size
-        return min(self.worth, count / (self.mask * self.measured).sum())
+            return self.independence
+        count = _ANCHORED_SHARE * self.anchor.independence * self.anchor.residuals.size
+        return min(self.independence, count / (self.mask * self.measured).sum())
 
     @cached_property
     def _forces(self) -> Regression | None:
@@ -56,7 +61,7 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     @cached_property
     def _own(self) -> tuple[Quadratic, Array]:
         (hessian, gradient), shifts = self.linearised(self.runner, len(self.runner.places))
-        return Quadratic(self._worth * hessian, self._worth * gradient), shifts
+        return Quadratic(self._weight * hessian, self._weight * gradient), shifts
 
     @cached_property
     def system(self) -> tuple[Quadratic, Array]:
@@ -70,33 +75,38 @@ class TreeShooting(MultipleShooting[TreeTwin]):
     def strays_from(self, start: Regression) -> bool:
         """Whether it has traded the forces for errors that are still more than noise."""
         growth = np.log(replace(start, tree=self.twin.tree).deviation / start.deviation).mean()
-        unexplained = self.error > SETTINGS.good_enough and self._worth < SETTINGS.white
-        return bool(unexplained and np.exp(growth) > SETTINGS.force_growth)
+        unexplained = self.error > GOOD_ENOUGH and self._weight < WHITE
+        return bool(unexplained and np.exp(growth) > _FORCE_GROWTH)
 
-    def settled(self, before: MultipleShooting[TreeTwin]) -> bool:
+    def settled(self, before: MultipleShooting[Twin[Tree]]) -> bool:
         gain = before.losses(before.deviation).sum() - self.losses(before.deviation).sum()
-        return bool(self._worth / 2 * gain < SETTINGS.tree_gain) or self.exact
+        return bool(self._weight / 2 * gain < _GAIN) or self.exact
 
     def descent(self, damping: float) -> Array:
         return self.prior.step(self.twin.tree, self.system[0], max(damping, _LEAST_DAMPING))
 
     def loss(self, other: Self) -> float:
-        own = self._worth * super().loss(other)
+        own = self._weight * super().loss(other)
         if other._forces and self._forces:
             return own + 2 * other._forces.loss(self._forces)
         return own + 2 * self.prior.loss(other.twin.tree)
 
 
-def softened(twin: TreeTwin, states: Array, actions: Array) -> TreeTwin:
+def tree_places(twin: Twin[Tree]) -> Integers:
+    """Where the tree's own `vector` is in the twin's."""
+    return np.concatenate([twin.places[name].ravel() for name in twin.body.values])
+
+
+def softened(twin: Twin[Tree], states: Array, actions: Array) -> Twin[Tree]:
     """The twin with no friction so sharp, for its inertia, that a step would need many substeps."""
     tree, masses = twin.tree, mass_matrices(twin, thinned(states, 8))
     assert masses is not None
     inertia = 1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).max(axis=0)
-    time = twin.dt / SETTINGS.stiffest
+    time = twin.dt / _STIFFEST
     motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
     dry, speeds = tree["dry"] + tree["load"] * motors, states[:, twin.spec.space.velocities]
-    widest = np.maximum(tree["widths"], 2 * SETTINGS.dry_width * floored(speeds.std(axis=0)))
+    widest = np.maximum(tree["widths"], 2 * DRY_WIDTH * floored(speeds.std(axis=0)))
     added = np.maximum(np.maximum(tree["viscous"], dry / widest) * time - inertia, 0)
     least = dry * time / (inertia + added)
     changes = {"rotor": tree["rotor"] + added, "widths": np.maximum(tree["widths"], least)}
-    return replace(twin, tree=tree.changed(**changes))
+    return replace(twin, body=tree.changed(**changes))

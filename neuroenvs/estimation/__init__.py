@@ -1,0 +1,1 @@
+"""The Kalman filter, and its uses: a state from a history, tracking, and adaptation."""

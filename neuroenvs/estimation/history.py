@@ -1,0 +1,97 @@
+"""A twin's state from a short history, by an extended Kalman filter.
+
+How far to trust the twin against the sensor is not asked of the user. Filters for several ratios
+of the two noises run side by side, and the one that predicted the history best gives the answer.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuroenvs.arrays import Array
+from neuroenvs.data import poses
+from neuroenvs.dynamics import Dynamics
+from neuroenvs.estimation.kalman import RATIOS, SPIKE, Kalman, Noises
+from neuroenvs.spaces import QUATERNION, Spec
+
+ENOUGH_ROWS = 50
+"""A history that is long enough for any twin."""
+
+_LOST = 1e12  # A filter whose covariance grows by this factor has diverged.
+_SPARE = 3  # Times the rows that would fix a state if there were no noise.
+_SETTLING = 8  # Rows after which the usual size of a surprise is known.
+
+
+class Filtered(NamedTuple):
+    """The state at each row (B, k + 1, n), and the factor (B,) on `Noises.process` that suited."""
+
+    states: Array
+    process: Array
+
+
+@np.errstate(all="ignore")
+def filtered(
+    model: Dynamics, measured: Array, actions: Array, noise: Array | None, past: Array | None = None
+) -> Filtered:
+    """The state at each of k + 1 rows (B, k + 1, ·), from those up to it and the k actions between.
+
+    `noise` is that of the sensors on a bare state. Without the `past` actions (B, ·), those are
+    taken to equal the first. A history on which the model diverges gives NaN.
+    """
+    spec, space, (_, steps, seen) = model.spec, model.spec.space, measured[:, 1:].shape
+    measured, actions = (series.repeat(len(RATIOS), axis=0) for series in (measured, actions))
+    count, unknown, first = len(measured), space.unknown, measured[:, 0]
+    sensor, unsure, shape = Noises.of(model, noise, seen)
+    disturbance = (ratios := np.resize(RATIOS, (count, 1, 1)) ** 2) * shape
+    if seen < spec.bare:
+        first = space.join(first, (measured[:, :2][:, -1] - first) / spec.dt)
+
+    x = spec.complete(first, actions[:, 0] if steps else None)
+    if past is not None:
+        x = space.with_past(x[:, unknown], past.repeat(len(RATIOS), axis=0))
+    kalman = Kalman(np.tile(np.diag(unsure**2), (count, 1, 1)), sensor)
+    surprise, volume = np.full(count, 1e-100), np.zeros(count)
+    history, doubted = [x], np.zeros(count, bool)
+    for t in range(steps):
+        u, row = actions[:, t], measured[:, t + 1]
+        a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, unknown][..., unknown])
+        x = model.outputs(x, u[:, None])[:, 0, : spec.states]
+        kalman.predict(a, disturbance)
+        lost = ~(np.abs(kalman.covariances) <= _LOST * np.outer(unsure, unsure)).all(axis=(1, 2))
+        x[lost], kalman.covariances[lost] = np.nan, disturbance[lost]
+        found = kalman.correction(row - x[:, :seen], slice(seen))
+        limit = SPIKE * surprise / max(t, 1)
+        doubted = (found.size > limit) & ~doubted & (t >= _SETTLING)
+        x[:, unknown] += np.where(doubted[:, None], 0, found.shift)
+        kalman.covariances -= np.where(doubted[:, None, None], 0, found.fall)
+        surprise += np.where(doubted, limit, found.size)
+        history.append(x)
+        volume += found.volume
+    # Minus twice the log likelihood, at the overall size of the noise that suits each filter best.
+    scores = np.nan_to_num(volume + steps * seen * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
+    best = scores.reshape(-1, len(RATIOS)).argmin(axis=1) + np.arange(0, count, len(RATIOS))
+    process = ratios.ravel() * surprise / max(1, steps * seen)
+    return Filtered(np.stack(history, axis=1)[best], process[best])
+
+
+def latest(model: Dynamics, rows: Array, actions: Array, noise: Array | None) -> Array:
+    """The state at the last of k + 1 rows.
+
+    A free body's impacts defeat a filter, so its velocity is the slope of its last poses.
+    """
+    spec = model.spec
+    if not spec.free_base:
+        return np.asarray(filtered(model, rows[None], actions[None], noise).states[0, -1])
+    rows = spec.space.checked("measured", rows[-3:])
+    if rows.shape[1] == spec.bare:
+        return np.array(rows[-1])
+    rows[:, QUATERNION] = poses.continuous(rows[:, QUATERNION], "measured, row", range(len(rows)))
+    order: Any = len(rows) - 1
+    rates = np.gradient(rows, spec.dt, axis=0, edge_order=order) if order else 0 * rows
+    return spec.space.join(rows, poses.velocities(rows, rates))[-1]
+
+
+def rows_needed(spec: Spec, seen: int) -> int:
+    """The rows of `seen` entries that fix a state with latent entries, with some to spare."""
+    delay = spec.space.past // max(1, spec.actions)
+    return min(ENOUGH_ROWS, delay + _SPARE * -(-len(spec.space.unknown) // seen))

@@ -1,0 +1,1 @@
+"""Finding the parts to attach to a mechanism: elements with a state, and learned forces."""

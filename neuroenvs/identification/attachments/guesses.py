@@ -1,0 +1,120 @@
+"""Twins to try: with one more element, or with other delays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.arrays import Array, spread, thinned
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import MEMORY
+from neuroenvs.models.element import Actuator, Element, Site
+from neuroenvs.models.mechanism import Linkage, mass_matrices
+from neuroenvs.models.part import kinds
+from neuroenvs.twins.twin import Twin
+
+_POSES = 16  # Over which a joint's inertia is averaged.
+
+
+def element_kinds() -> list[type[Element]]:
+    """Every kind of element, in a fixed order."""
+    return [kind for _, kind in sorted(kinds().items()) if issubclass(kind, Element)]
+
+
+def first_guesses(twin: Twin[Linkage], kind: type[Element], data: Trajectories) -> Iterator[Twin]:
+    """The twin with an element of this kind, for each place and each of its own guesses.
+
+    A fit that hidden state has misled has delays and other forces in its place, which go out.
+    """
+    states, actions, _ = data.transitions()
+    if issubclass(kind, Actuator):
+        return _at_actions(twin, kind, actions)
+    return _at_joints(twin, kind, states, actions)
+
+
+def _at_actions(twin: Twin[Linkage], kind: type[Actuator], actions: Array) -> Iterator[Twin]:
+    """Actions that share a delay get the same kind of actuator together."""
+    for channel in _plain_channels(twin):
+        channel = [j for j in channel if np.ptp(actions[:, j])]
+        for delay in sorted({0, *_delays(twin, channel)[:1]}) if _delays(twin, channel) else ():
+            prompt, first = _gathered(twin, channel, delay), delay * twin.spec.actions
+            sites = (Site(first + j, actions[:, j], twin.dt) for j in channel)
+            for added in zip(*map(kind.guesses, sites), strict=True):
+                yield prompt.with_attached([*twin.attached, *added])
+
+
+def _at_joints(
+    twin: Twin[Linkage], kind: type[Element], states: Array, actions: Array
+) -> Iterator[Twin]:
+    n, sizes, masses = (
+        twin.spec.coordinates,
+        spread(states),
+        mass_matrices(twin, thinned(states, _POSES)),
+    )
+    assert masses is not None
+    if "gain" in kind.constants:  # It may be what delays the actions.
+        for channel in _plain_channels(twin):
+            twin = _gathered(twin, channel, 0)
+    for joint in set(range(n)) - {each.joint for each in twin.elements if type(each) is kind}:
+        own = {p: twin.vector[p.place] for p in twin.candidates if p.joint == joint}
+        gains = {p: value for p, value in own.items() if p.kind == "gain"}
+        motor = max(gains, key=lambda p: (abs(gains[p]), p.entry == joint), default=None)
+        replaced = {"gain": [motor] if motor else [], "dry": [p for p in own if p.kind == "dry"]}
+        entry, mass = motor.entry if motor else 0, masses[:, joint, joint].mean()
+        site = Site(
+            entry,
+            actions[:, entry % twin.spec.actions] if motor else np.zeros(1),
+            twin.dt,
+            joint,
+            mass,
+            *sizes[[joint, n + joint]],
+            **{name: sum(own[p] for p in found) for name, found in replaced.items()},
+        )
+        for element in kind.guesses(site):
+            places = [p.place for p in replaced.get(element.replaces, [])]
+            yield twin.with_vector(places, 0.0).with_attached([*twin.attached, element])
+
+
+def delayed(twin: Twin[Linkage], channel: Sequence[int], steps: int) -> Twin | None:
+    """The twin in which some actions act so many steps later, if they can."""
+    m = twin.spec.actions
+
+    def later(entry: int) -> int:
+        return entry + steps * m * (entry % m in channel)
+
+    moved = [later(entry) for entry in _entries(twin) if entry % m in channel]
+    if not moved or min(moved) < 0 or max(moved) >= (MEMORY + 1) * m:
+        return None
+    elements = [each.reading(later(each.entry)) if each.reads else each for each in twin.elements]
+    return trimmed(replace(twin, body=twin.body.retimed(twin.spec, later), attached=(*elements,)))
+
+
+def trimmed(twin: Twin[Linkage]) -> Twin:
+    """The twin without what has no effect, and with just the past actions that it needs."""
+    elements = [each if each.reads else each.reading(0) for each in twin.elements]
+    spec, m = twin.spec, max(1, twin.spec.actions)
+    past = spec.space.past if twin.networks else max(_entries(twin), default=0) // m * m
+    spec = replace(spec, states=spec.bare + past + spec.latent)
+    return replace(twin, spec=spec, body=twin.body.trimmed(), attached=(*elements, *twin.networks))
+
+
+def _entries(twin: Twin[Linkage]) -> list[int]:
+    return twin.body.entries(twin.spec) + [each.entry for each in twin.elements if each.reads]
+
+
+def _plain_channels(twin: Twin[Linkage]) -> list[list[int]]:
+    """Those that have no actuator yet."""
+    taken = {each.entry % twin.spec.actions for each in twin.elements if isinstance(each, Actuator)}
+    return [channel for channel in twin.body.channels(twin.spec) if taken.isdisjoint(channel)]
+
+
+def _delays(twin: Twin[Linkage], channel: Sequence[int]) -> list[int]:
+    m = twin.spec.actions
+    return sorted(entry // m for entry in twin.body.entries(twin.spec) if entry % m in channel)
+
+
+def _gathered(twin: Twin[Linkage], channel: Sequence[int], delay: int) -> Twin:
+    """The twin with the whole effect of some actions at one delay."""
+    m = twin.spec.actions
+    moved = twin.body.retimed(twin.spec, lambda e: delay * m + e % m if e % m in channel else e)
+    return replace(twin, body=moved)

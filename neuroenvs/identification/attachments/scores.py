@@ -1,0 +1,59 @@
+"""How a mechanism with some parts compares to one without."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import Windows
+from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.job import Job
+from neuroenvs.identification.refinement import JUDGED_STEPS, SHORTEST_WINDOW, Shoot, affordable
+from neuroenvs.twins.twin import Twin
+
+FORCE_GAIN = 0.7  # The factor on the validation error, for a learned force to be kept.
+UNSEEN_GAIN = 0.5  # And on that of a run left out. On real logs, smaller gains are quirks of runs.
+FORCE_WINDOW = 16  # Steps, on which a large network is trained.
+ELEMENT_WINDOWS = (32, 128)
+"""The first on which errors outgrow the noise is where elements are tried."""
+_GROWTH = 1.5  # The factor by which errors must outgrow the noise, to show a missing part.
+_NEGLIGIBLE = 5e-4  # An error that needs no such part.
+_STEPS = 6000
+_JUDGED_WINDOW = 128  # The longest.
+_PENALTY = 1.01  # On an error, for each learned number and each latent entry.
+
+
+def unexplained(job: Job, shoot: Shoot, twin: Twin) -> int:
+    """The length of window over which the errors outgrow the noise, or 0 if they do not."""
+    steps = affordable(job, _STEPS)
+    brief = shoot(twin, Windows.of(job.training, SHORTEST_WINDOW).at_most(steps))
+    for length in ELEMENT_WINDOWS:
+        longer = shoot(twin, Windows.of(job.training, length).at_most(steps))
+        growth = np.average(np.log(longer.deviation / brief.deviation), weights=job.measured)
+        if longer.error > _NEGLIGIBLE and np.exp(growth) > _GROWTH:
+            return length
+    return 0
+
+
+def forecast_error(job: Job, shoot: Shoot, twin: Twin) -> float:
+    """The error on the validation data, past the steps that each window's start was found from.
+
+    Errors within those steps would favour any twin with more entries in its start.
+    """
+    history = min(ELEMENT_WINDOWS[0], max(map(len, job.validation.actions)) // 2)
+    windows = Windows.of(job.validation, 2 * history, history // 4, whole=True)
+    windows = windows.at_most(affordable(job, JUDGED_STEPS))
+    past = shoot(twin, windows.first(history))
+    future = windows.valid & (np.arange(windows.length + 1) > history)
+    return replace(past, windows=replace(windows, valid=future)).error
+
+
+def judged(shoot: Shoot, twin: Twin, data: Trajectories, length: int) -> MultipleShooting[Twin]:
+    """The twin on windows of the data, for a part that adds nothing to its state."""
+    return shoot(twin, Windows.of(data, min(length, _JUDGED_WINDOW)).at_most(JUDGED_STEPS))
+
+
+def penalised(error: float, twin: Twin) -> float:
+    """An error, with a penalty for the twin's size."""
+    count = np.count_nonzero(twin.vector[[parameter.place for parameter in twin.candidates]])
+    return float(error * _PENALTY ** (count + twin.spec.latent))

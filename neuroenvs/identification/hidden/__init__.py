@@ -1,1 +1,0 @@
-"""Finding hidden elements in a mechanism: lags, elastic joints, and friction with memory."""

@@ -1,0 +1,1 @@
+"""Training large networks with torch. A fit imports this only when it needs one."""

@@ -1,1 +1,0 @@
-"""Equations with their parameters left open, which true systems and twins fill in."""

@@ -1,0 +1,1 @@
+"""Parts that stand between an action and its effect."""

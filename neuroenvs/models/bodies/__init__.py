@@ -1,0 +1,1 @@
+"""The main part of a model: what moves, and by which law."""

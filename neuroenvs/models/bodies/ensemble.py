@@ -1,0 +1,133 @@
+"""The step of a clone, which is the mean of an ensemble of networks.
+
+A member gives the means of the change of state, of the reward and of the reward of a step that
+ends the episode; then the logarithms of their spreads; and then the logit of termination.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from neuroenvs import arrays
+from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.models.formula import Map
+from neuroenvs.models.parameters import NARROW, Variation
+from neuroenvs.models.part import Count, Shapes
+from neuroenvs.models.perceptron import Perceptron, prefixed, scoped
+from neuroenvs.models.projection import Projection
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.code import Algebra
+from neuroenvs.symbolic.equation import Parameters
+
+REWARDS, SIGNALS = 2, 6
+_TINY = 1e-20
+_WALL = 8.0  # The logit of termination, one usual change past a wall.
+_LOGISTIC = 1.7  # A normal draw times this is nearly a logistic one.
+_MOST_MEMBERS = 16
+
+
+@dataclass(frozen=True)
+class Ensemble(Map):
+    """Its signals are those that `neuroenvs.spaces` names.
+
+    Beside each member's weights, it has the usual "scales" of their means, a factor on the "noise"
+    of each, and the "tolerance" of their disagreement. It has four boxes of states: "low" and
+    "high", which no state passes; the "walls" past which an episode ends; and the "middle" and
+    "reach" of what it knows. A `noisy` one takes a normal draw for each mean and for the
+    termination, after the actions.
+    """
+
+    kind, learned = "ensemble", True
+
+    member: Perceptron
+    count: Count
+    projection: Projection
+    noisy: bool = False
+
+    @property
+    def members(self) -> tuple[Perceptron, ...]:
+        """Each network with its weights."""
+        weights = (scoped(self.values, f"member{k}") for k in range(self.count))
+        return tuple(replace(self.member, values=own) for own in weights)
+
+    def with_members(self, members: Sequence[Perceptron]) -> Self:
+        """The ensemble with these networks' weights."""
+        own = (prefixed(member.values, f"member{k}") for k, member in enumerate(members))
+        return self.changed(**{name: value for each in own for name, value in each.items()})
+
+    def shapes(self, spec: Spec) -> Shapes:
+        n, k, layers = spec.states, spec.states + REWARDS, self.member.layers()
+        count = arrays.count("count", self.count, 1, _MOST_MEMBERS)
+        own = {f"member{i}.{name}": shape for i in range(count) for name, shape in layers.items()}
+        sizes = {"scales": k, "noise": k, "tolerance": 1, "walls": 2 * n}
+        sizes |= dict.fromkeys(("middle", "reach", "low", "high"), n)
+        return own | {name: (size,) for name, size in sizes.items()}
+
+    def check(self, spec: Spec) -> None:
+        self.member.check_sizes(spec.states + spec.actions, 2 * (spec.states + REWARDS) + 1)
+        self.projection.check()
+        if (self.projection.size, SIGNALS, self.noisy) != (spec.states, spec.signals, False):
+            raise ValueError("its spec is not that of a clone")
+
+    def variations(self, model: SymbolicDynamics) -> dict[str, Variation]:
+        """The members' mean moves with the last biases of any one."""
+        name = f"member0.network.bias{len(self.member.widths) - 2}"
+        changes = np.arange(len(self[name])) < model.spec.states
+        return {name: Variation(np.where(changes, NARROW * self.count, 0.0))}
+
+    def repeats(self, angle: int) -> bool:
+        return False
+
+    def title(self, model: SymbolicDynamics) -> str:
+        return f"an ensemble of {self.count} networks, with a policy"
+
+    def laws(self, model: SymbolicDynamics) -> list[str]:
+        names, network = model.state_names, self.member.description
+        state, inputs = ", ".join(names), ", ".join(names + model.action_names)
+        lines = [
+            f"next ({state}) = ({state}) + the mean of {self.count} N({inputs})",
+            f"each N is {network}, which also gives the spread, the reward and the odds of an end",
+        ]
+        walls = self["walls"].reshape(2, -1)
+        for side, i in np.argwhere(np.abs(walls - self["middle"]) < self["reach"]):
+            lines.append(f"an episode ends where {names[i]} {'<>'[side]} {walls[side, i]:.4g}")
+        return lines + [f"{names[i]}^2 + {names[j]}^2 = 1" for i, j in self.projection.circles]
+
+    def step(self, algebra: Algebra, spec: Spec, p: Parameters, x: Any, u: Any) -> Any:
+        m = self.member.widths[0] - spec.states
+        inputs = algebra.join(x, u[:m])
+        found = [self.member(algebra, inputs, scoped(p, f"member{k}")) for k in range(self.count)]
+        return self.combined(algebra, p, x, found, u[m:] if self.noisy else None)
+
+    def combined(
+        self,
+        algebra: Algebra,
+        p: Parameters,
+        x: Any,
+        members: Sequence[Any],
+        draws: Any = None,
+        chosen: Any = None,
+    ) -> Any:
+        """The outputs, from the members' own. Those `chosen` take the place of their mean."""
+        n, k, scales = self.projection.size, self.projection.size + REWARDS, p["scales"][:]
+        mean = sum(members[1:], members[0]) / self.count
+        apart = sum((own[:k] - mean[:k]) ** 2 for own in members) / self.count
+        variances = apart + algebra.minimum(algebra.exp(2 * mean[k:-1]), 4 * scales**2)
+        doubt = algebra.sqrt(algebra.total((apart / scales**2)[: n + 1]) / (n + 1) + _TINY)
+        means, logit = (mean if chosen is None else chosen)[:k], mean[-1:]
+        if draws is not None:
+            means = means + p["noise"][:] * algebra.sqrt(variances) * draws[:k]
+            logit = logit + _LOGISTIC * draws[k:]
+        x = algebra.clip(self.projection(algebra, x + means[:n]), p["low"][:], p["high"][:])
+        past = algebra.maximum(p["walls"][:n] - x, x - p["walls"][n:]) / scales[:n]
+        return algebra.join(
+            x,
+            algebra.sqrt(algebra.total(variances[:n]) + _TINY),
+            algebra.peak(algebra.abs(x - p["middle"][:]) / p["reach"][:]),
+            doubt / p["tolerance"][:],
+            means[n + 1 :] - means[n : n + 1],
+            means[n : n + 1],
+            algebra.maximum(logit, _WALL * algebra.peak(past)),
+        )

@@ -1,0 +1,1 @@
+"""Parts that add a force to a mechanism."""

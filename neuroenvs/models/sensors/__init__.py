@@ -1,0 +1,1 @@
+"""Parts that stand between a mechanism and its readings."""

@@ -73,7 +73,13 @@ class Plant:
             for path, states, actions in zip(paths, x, u, strict=True):
                 columns = zip(names[0] + names[1], states[:-1].T, strict=False)
                 np.savez(path, **dict(columns), **dict(zip(names[2], actions.T, strict=True)))
-            return neuroenvs.read_log(paths, *names, dt=self.dt, angles=self.angles, degrees=False)
+            return neuroenvs.read_log(
+                paths,
+                *names,
+                dt=self.dt,
+                angles=self.angles,
+                degrees=False if self.angles else None,
+            )
 
     def error(self, twin, rng):
         """The twin's `error_share` on fresh runs."""

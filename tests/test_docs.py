@@ -70,13 +70,14 @@ def test_every_released_page_is_still_there():
     assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.md")} <= set(PAGES)
 
 
-def test_system_and_force_term_of_the_architecture_page_each_take_one_file(tmp_path):
+def test_the_part_the_system_and_the_term_of_the_architecture_page_each_take_one_file(tmp_path):
     shutil.copytree(
         ROOT / "neuroenvs", tmp_path / "neuroenvs", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (_, system), (_, term) = blocks("docs/architecture.md")
+    (_, part), (_, system), (_, term) = blocks("docs/architecture.md")
+    (tmp_path / "neuroenvs" / "models" / "forces" / "warming.py").write_text(part)
     (tmp_path / "neuroenvs" / "envs" / "systems" / "damped_spring.py").write_text(system)
-    terms = tmp_path / "neuroenvs" / "mechanics" / "terms.py"
+    terms = tmp_path / "neuroenvs" / "models" / "bodies" / "terms.py"
     entry = term.partition("FRICTIONS = {")[2].rpartition("}")[0]
     terms.write_text(terms.read_text().replace("FRICTIONS = {", "FRICTIONS = {" + entry))
     code = """
@@ -84,8 +85,18 @@ from neuroenvs.cli.main import main
 main(["fit", "--env", "TrueDampedSpring-v0", "--samples", "1000"])
 main(["evaluate", "twin.safetensors"])
 main(["info", "twin.safetensors"])
+
+import numpy as np, neuroenvs
+from tests.plants import Plant, ode
+rate = lambda q, v, z, u: (v, 20 * (u - q) - (0.5 + 8 * np.exp(-z)) * v, v**2 - z / 1.5)
+data = Plant(ode(rate), 3, 1, np.ones(1)).data(np.random.default_rng(0))
+neuroenvs.fit(data, "lagrangian").save("warm.safetensors")
+print(neuroenvs.load("warm.safetensors").equations())
 """
-    assert re.search(r"f\[q1\] = .*0\.5 \* q1\^2 \* v1", python(code, cwd=tmp_path))
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    printed = python(code, cwd=tmp_path)
+    assert re.search(r"f\[q1\] = .*0\.5 \* q1\^2 \* v1", printed)
+    assert re.search(r"cooling\[q0\] = 1\.[45]\d* ± \S+ s", printed)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -112,6 +112,17 @@ class MultipleShooting(Generic[T]):
         weights = self.measured * (self.motion > 10 * _STILL * self.motion.max())
         return float(np.exp(np.average(np.log(self.deviation / self.motion), weights=weights)))
 
+    @cached_property
+    def correlation(self) -> float:
+        """That of each measured error with the next, which is near 0 for a sensor's noise."""
+        errors = self.errors * self.weights
+        return float((errors[:, 1:] * errors[:, :-1]).sum() / (np.square(errors).sum() or 1.0))
+
+    @property
+    def excess(self) -> float:
+        """The `error` without most of the white noise in it, which no model could explain."""
+        return self.error * float(np.sqrt(0.1 + 0.9 * max(self.correlation, 0.0)))
+
     @property
     def exact(self) -> bool:
         """Whether nothing is left to explain."""

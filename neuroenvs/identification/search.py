@@ -14,6 +14,7 @@ from functools import partial
 
 import numpy as np
 
+from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.job import Draft, Job, NoFitError
 from neuroenvs.identification.models import MODELS, POOR, Candidate
@@ -30,7 +31,7 @@ _NETWORK, _LINEAR, _SECOND = 1 / 0.7, 1 / 0.9, 1 / 0.85
 """Penalties on the errors of a network, of a linear model, and of a mechanism that came second."""
 _IMITATION = 1.2 * _NETWORK  # So a state-space model wins a tie on first-order outputs.
 _TIE = 0.005  # Errors below this share of the motion are as good as any.
-_FAR_BEHIND = 1.5  # The factor on the leader's error, past which a model stops growing.
+_FAR_BEHIND = 2.0  # The factor on the leader's penalised errors, past which a model stops growing.
 _OUTGROWN = 0.03, 2.0  # A refined twin is fitted anew past this share, and this times its own.
 
 
@@ -87,6 +88,10 @@ class _Entry:
     unexplained: float = 0.0
     penalty: float = 1.0
 
+    @property
+    def penalised(self) -> Array:
+        return np.maximum(self.errors, 1e-12) * self.penalty
+
     def beats(self, other: "_Entry") -> bool:
         if (allowed := other.penalty / self.penalty) > 1:
             return bool((self.errors < np.maximum(np.multiply(other.errors, allowed), _TIE)).all())
@@ -94,6 +99,8 @@ class _Entry:
 
     def leaves_room(self, candidate: Candidate) -> bool:
         """Whether a candidate is worth its time while this one leads."""
+        if self.draft.imitates and not candidate.patient:
+            return True
         least = min(self.errors)
         return min(least, self.unexplained) > candidate.above or least > POOR
 
@@ -139,7 +146,7 @@ def _entering(waiting: dict[str, Candidate], leader: _Entry | None, busy: bool) 
 
 
 def _grows(entry: _Entry, leader: _Entry, candidate: Candidate) -> bool:
-    near = entry.draft.promising or entry.errors[0] < _FAR_BEHIND * leader.errors[0]
+    near = entry.draft.promising or min(np.divide(entry.penalised, leader.penalised)) < _FAR_BEHIND
     return entry is leader or (near and leader.leaves_room(candidate))
 
 

@@ -69,6 +69,7 @@ def _attached(spec: Spec, old: Json) -> list[Json]:
 
 
 def _terms(spec: Spec, old: Json, tensors: Tensors) -> Json:
+    tensors["widths"] = np.array([term[5] for term in old["terms"]], float)
     return {"kind": "terms", "terms": old["terms"]}
 
 

@@ -19,6 +19,7 @@ from neuroenvs.twins.twin import Twin
 from tests import plants
 from tests.cases import fit
 from tests.exports.test_c import assert_agrees, compiled
+from tests.mixed_plants import Mix
 from tests.plants import Plant, ode
 from tests.robots import robot
 from tests.trees import exact_twin
@@ -143,3 +144,23 @@ def test_no_element_is_tried_where_the_terms_explain_the_data(monkeypatch):
     monkeypatch.delattr(elements, "first_guesses")
     rng = np.random.default_rng(0)
     assert not fit(plants.oscillator(rng).data(rng)).spec.latent
+
+
+@pytest.mark.slow
+def test_a_mix_of_parts_is_found_with_its_delay():
+    rng = np.random.default_rng(2)
+    mix = Mix.random(rng, ("saturated-lag", "dahl", "hardening"))
+    twin, truth = fit(data := mix.plant.data(rng)), mix.twin(data)
+    assert twin.parameters == pytest.approx(truth.parameters, rel=0.2)
+    assert mix.plant.error(twin, rng) < 0.02
+
+
+def test_the_zero_of_a_sensor_is_found_in_each_run():
+    rng, zeros = np.random.default_rng(0), [-0.1, 0.02, 0.08]
+    plant = Plant(ode(lambda q, v, u: (v, 15 * u - 30 * np.sin(q) - v)), 2, 1, np.ones(1), (0,))
+    x, u = plant.runs(4, 600, rng)
+    x = x + np.outer([*zeros, -0.06], [1, 0])[:, None] + rng.normal(0, 1e-3, x.shape)
+    twin = fit(neuroenvs.Trajectories.from_arrays([*x[:3]], [*u[:3]], plant.dt, [0]))
+    assert twin.contents.endswith("a zero of q1 for each run")
+    run = twin.rollout(twin.estimate(x[3, :51], u[3, :50]), u[3, 50:])
+    assert np.abs(run[:, 0] - x[3, 50:, 0]).mean() < 0.01

@@ -5,18 +5,23 @@ winners have their optional parameters and their delays chosen anew.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.attachments.guesses import delayed, first_guesses, trimmed
+from neuroenvs.identification.attachments.guesses import (
+    at_one_delay,
+    delayed,
+    first_guesses,
+    trimmed,
+)
 from neuroenvs.identification.attachments.scores import (
     ELEMENT_WINDOWS,
     UNSEEN_GAIN,
+    WHITE,
     forecast_error,
     penalised,
     unexplained,
@@ -30,14 +35,16 @@ from neuroenvs.models.element import Actuator, Element
 from neuroenvs.threads import together
 from neuroenvs.twins.twin import Twin
 
-_MOST = 3  # Searches for one more element.
-_TRIED_STEPS = 1024
-_ROUNDS = ((4, 5, np.inf), (8, 2, 1.2), (25, 1, 1.0))
+_MOST = 3  # Searches for one more element, after that for a lag.
+_TRIED_STEPS = 1280
+_ROUNDS = ((4, 4, np.inf), (6, 2, 1.15), (15, 1, 1.0))
 """The iterations, the survivors, and the factor on the error to beat that they must be within."""
-_PROMISE = 0.8  # The factor on the training error, for an element to go on,
-_GAIN = 0.7  # and on the error of held-out forecasts, for it to be kept.
+_PROMISE = 0.85  # The factor on the training error, for an element to go on,
+_STEP_GAIN = 0.9  # on the error of held-out forecasts, for the search to go on from it,
+_GAIN = 0.7  # and on that error for all the elements together, for them to be kept.
 _RIVAL = 1.15  # A second kind goes on within this factor of the best.
 _DELAY_GAIN = 0.99
+_PASSES = 3  # Of choosing parameters and delays in turn.
 
 
 class Offer:
@@ -56,30 +63,64 @@ def add_elements(
     job: Job, shoot: Shoot, twin: Twin, kinds: Sequence[type[Element]], offer: Offer
 ) -> Twin:
     """The twin with the elements that each cut the error of its forecasts, which may be none."""
+    search, first = _Search(job, shoot, offer), twin
+    # A lag distorts all the rest, so it is found first. A run's level can stand in for anything.
+    stages = (
+        ([kind for kind in kinds if kind.__base__ is Actuator], 1),
+        ([kind for kind in kinds if kind.constants], _MOST),
+        ([kind for kind in kinds if not kind.constants], 1),
+    )
+    length = search.suspected(twin)
+    for tried, most in stages:
+        for _ in range(most):
+            if not (length and (found := search.with_one_more(twin, tried, length))):
+                break
+            twin = job.progress.best = found
+            length = search.suspected(twin)
+    lenient = twin is first or first.body.imitates_lag(first.spec)
+    return twin if lenient or search.score(twin) < _GAIN * search.score(first) else first
 
-    def score(each: Twin) -> float:
-        return penalised(forecast_error(job, shoot, each), each)
 
-    for _ in range(_MOST):
-        if not (length := _suspected(job, shoot, twin)):
-            break
+@dataclass(frozen=True)
+class _Search:
+    job: Job
+    shoot: Shoot
+    offer: Offer
+    raced: set[tuple[Twin, type[Element]]] = field(default_factory=set)
+
+    def score(self, twin: Twin) -> float:
+        return penalised(forecast_error(self.job, self.shoot, twin), twin)
+
+    def suspected(self, twin: Twin) -> int:
+        """As `unexplained`, but a twin that spreads an action over many delays is suspect too."""
+        if max(map(len, self.job.validation.actions)) < (shortest := ELEMENT_WINDOWS[0]):
+            return 0
+        return unexplained(self.job, self.shoot, twin) or shortest * twin.body.imitates_lag(
+            twin.spec
+        )
+
+    def with_one_more(self, twin: Twin, kinds: list[type[Element]], length: int) -> Twin | None:
+        """The twin with the element that gains most, if that is enough."""
+        job, kinds = self.job, [kind for kind in kinds if (twin, kind) not in self.raced]
+        self.raced.update((twin, kind) for kind in kinds)
         job.progress.stage("looking for hidden state")
-        finalists = _finalists(job, shoot, twin, kinds, offer, length)
-        trials = together([partial(_completed, job, each, offer) for each in finalists])
-        errors = {trial: score(trial) for trial in trials if not _idle(trial)}
-        gain = 1.0 if twin.body.imitates_lag(twin.spec) else _GAIN
+        finalists = _finalists(job, self.shoot, twin, kinds, self.offer, length) if kinds else []
+        trials = together([partial(_completed, job, f, self.offer, length) for f in finalists])
+        errors = {trial: self.score(trial) for trial in trials if trial.elements}
+        gain = 1.0 if twin.body.imitates_lag(twin.spec) else _STEP_GAIN
         trial = min(errors, key=errors.__getitem__, default=None)
-        if not trial or errors[trial] > gain * score(twin):
-            break
-        if job.spec.coordinates > 1 and not _helps_throughout(job, shoot, trial, twin):
-            break
-        # An earlier element may only have stood in for this one.
-        fewer = (_without(job, trial, k) for k in range(len(twin.elements)))
-        enough = next((each for each in fewer if errors[trial] > gain * score(each)), None)
-        twin = job.progress.best = enough or trial
-        if enough:
-            break
-    return twin
+        if not trial or errors[trial] > gain * self.score(twin):
+            return None
+        if job.spec.coordinates > 1 and not _helps_throughout(job, self.shoot, trial, twin):
+            return None
+        # An earlier element may only have stood in for this one, and a level for its refinement.
+        earlier = (
+            k
+            for k, each in enumerate(trial.elements)
+            if each in twin.elements or not each.constants
+        )
+        fewer = (_without(job, trial, k) for k in earlier)
+        return next((each for each in fewer if errors[trial] > gain * self.score(each)), trial)
 
 
 def refined(job: Job, twin: Twin, data: Trajectories) -> Twin:
@@ -93,25 +134,18 @@ def _without(job: Job, twin: Twin, k: int) -> Twin:
     )
 
 
-def _suspected(job: Job, shoot: Shoot, twin: Twin) -> int:
-    """As `unexplained`, but a twin that spreads an action over many delays is suspect too."""
-    if max(map(len, job.validation.actions)) < (shortest := ELEMENT_WINDOWS[0]):
-        return 0
-    return unexplained(job, shoot, twin) or shortest * twin.body.imitates_lag(twin.spec)
-
-
 def _finalists(
     job: Job, shoot: Shoot, twin: Twin, kinds: Sequence[type[Element]], offer: Offer, length: int
 ) -> list[ParameterShooting]:
     """The best first guess at up to two kinds of element, if they beat the twin."""
     windows = Windows.of(job.training, length).at_most(_TRIED_STEPS)
-    enough = shoot(twin, windows).error * (
+    enough = shoot(twin, windows).excess * (
         _RIVAL if twin.body.imitates_lag(twin.spec) else _PROMISE
     )
     base = offer.extended(twin, plain=True)
     races = [partial(_race, job, base, kind, windows, enough) for kind in kinds]
-    found = [each for each in together(races) if each and not _idle(each.twin)]
-    errors = [penalised(each.error, each.twin) for each in found]
+    found = [each for each in together(races) if each]
+    errors = [penalised(each.excess, each.twin) for each in found]
     return [found[k] for k in np.argsort(errors)[:2] if errors[k] < _RIVAL * min(errors)]
 
 
@@ -120,22 +154,31 @@ def _race(
 ) -> ParameterShooting | None:
     """The winner of successive halving among one kind's guesses, if its error is small enough."""
     guesses = first_guesses(twin, kind, job.training)
-    found = [ParameterShooting.of(guess, windows, job.measured, open=True) for guess in guesses]
+    found = [
+        ParameterShooting.of(guess, windows, job.measured, open=issubclass(kind, Actuator))
+        for guess in guesses
+    ]
     for number, (iterations, kept, allowance) in enumerate(_ROUNDS, 1):
         found = [refine(job, shooting, iterations).rescaled() for shooting in found]
         found = [each.searched() for each in sorted(found, key=lambda each: each.error)[:kept]]
-        if found and number == 2 and issubclass(kind, Actuator):  # It is poor at the wrong delay.
+        found = [replace(each, open=True) for each in found]
+        if found and number == 2 and kind.__base__ is Actuator:  # It is poor at the wrong delay.
             found = [_with_best_delays(job, found[0], iterations)]
-        found = [each for each in found if each.error < allowance * enough]
+        found = [each for each in found if each.excess < allowance * enough]
     return found[0] if found else None
 
 
-def _completed(job: Job, found: ParameterShooting, offer: Offer) -> Twin:
+def _completed(job: Job, found: ParameterShooting, offer: Offer, length: int) -> Twin:
     """The guess with its parameters and its delays chosen anew, refined on longer windows."""
-    found = _with_best_delays(job, _selected(job, replace(found, open=False), offer))
-    twin = offer.extended(found.rescaled().twin)
-    best = lengthened(job, twin, job.training, ELEMENT_WINDOWS)
-    return trimmed(_selected(job, best, offer).rescaled().twin)
+    best, lengths = replace(found, open=False), ELEMENT_WINDOWS[ELEMENT_WINDOWS.index(length) :]
+    for _ in range(_PASSES):
+        before, best = best.excess, _with_best_delays(job, _selected(job, best, offer))
+        best = lengthened(job, offer.extended(best.rescaled().twin), job.training, lengths)
+        best = _selected(job, best, offer)
+        if best.excess > _PROMISE * before or best.correlation < WHITE:
+            break
+    twin = best.rescaled().twin
+    return trimmed(twin.with_attached(each for each in twin.elements if not each.idle(twin.dt)))
 
 
 def _selected(job: Job, best: ParameterShooting, offer: Offer) -> ParameterShooting:
@@ -154,12 +197,21 @@ def _with_best_delays(
     job: Job, best: ParameterShooting, iterations: int = ITERATIONS
 ) -> ParameterShooting:
     """Delay the actions by more steps or by fewer, for as long as that gains."""
-    for channel, steps in product(best.twin.body.channels(best.twin.spec), (1, -1)):
-        while twin := delayed(best.twin, channel, steps):
-            trial = refine(job, replace(best, twin=twin), iterations)
-            if trial.error > _DELAY_GAIN * best.error:
+    for channel in best.twin.body.channels(best.twin.spec):
+        single = [
+            refine(job, replace(best, twin=t), iterations) for t in at_one_delay(best.twin, channel)
+        ]
+        start = min(single, key=lambda each: each.error, default=best)
+        for steps in (1, -1):
+            first = start
+            while twin := delayed(start.twin, channel, steps):
+                trial = refine(job, replace(start, twin=twin), iterations)
+                if trial.error > _DELAY_GAIN * start.error:
+                    break
+                start = trial
+            if start is not first:
                 break
-            best = trial
+        best = min(start, best, key=lambda each: penalised(each.error, each.twin))
     return best
 
 
@@ -172,7 +224,3 @@ def _helps_throughout(job: Job, shoot: Shoot, trial: Twin, twin: Twin) -> bool:
     found = (Trial.of(t, job.data, whole(job.data), job.horizon, noise) for t in (trial, twin))
     new, old = (np.linalg.norm(each.errors / each.size, axis=(1, 2)) for each in found)
     return bool(np.median(new / old) < UNSEEN_GAIN)
-
-
-def _idle(twin: Twin) -> bool:
-    return any(element.idle(twin.dt) for element in twin.elements)

@@ -6,11 +6,12 @@ a large network take torch and far longer, so they are tried only if the small o
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from neuroenvs.arrays import spread, thinned
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.scores import (
     FORCE_GAIN,
@@ -32,7 +33,7 @@ Round: TypeAlias = Callable[[Job, Shoot, Twin, int, float], Twin]
 """Trains a twin's force for one more round, on windows of up to some length, with some effort."""
 
 _UNITS = 8  # Of a small network, for each joint. A later round adds as many.
-_SMALL_ROUNDS, _SMALL_STEPS = 3, 6000
+_SMALL_ROUNDS, _SMALL_STEPS, _FINAL_ITERATIONS = 3, 6000, 8
 _SMALL_STAGES = ((16, 10), (128, 20))  # The length of the windows, and the iterations.
 _SIZE = 0.1  # Of the forces at work, which a unit is expected to give.
 _GLANCE = 0.2, 0.9  # The share of a first round that is tried, and the factor that it must gain.
@@ -100,19 +101,34 @@ def _carries_over(job: Job, shoot: Shoot, twin: Twin, length: int, train: Round)
     return after < UNSEEN_GAIN * before
 
 
+def with_small_network_refined(job: Job, twin: Twin, length: int) -> Twin:
+    """After a few iterations on long windows of all the data, in which slow drift shows."""
+    (network, *others) = twin.networks
+    if others or not isinstance(network, ForceNetwork) or len(network.widths) > 3:
+        return twin
+    return _refined(job, twin, job.data, [(length, 2 * _SMALL_STEPS, _FINAL_ITERATIONS)])
+
+
 def _small_round(job: Job, shoot: Shoot, twin: Twin, length: int, effort: float) -> Twin:
-    """More units, trained together with the parameters. Each weight has a normal prior."""
     job.progress.stage("training a small network")
-    network = _widened(job, twin)
-    twin = twin.with_attached([*twin.elements, network])
+    twin, share = twin.with_attached([*twin.elements, _widened(job, twin)]), min(1, 2 * effort)
+    steps = round(share * _SMALL_STEPS)
+    stages = [(min(length, most), steps, round(share * count)) for most, count in _SMALL_STAGES]
+    return _refined(job, twin, job.training, stages)
+
+
+def _refined(job: Job, twin: Twin, data: Trajectories, stages: list[tuple[int, int, int]]) -> Twin:
+    """The network and the parameters together, for each length, number of steps and iterations.
+
+    Each weight has a standard normal prior about its value before.
+    """
+    network: Any = twin.networks[0]
     places = np.concatenate([twin.places[name].ravel() for name in network.trained])
     prior = Normal(places, twin.vector[places], np.eye(len(places)))
-    for longest, iterations in _SMALL_STAGES:
-        windows = Windows.of(job.training, min(length, longest))
-        windows = windows.at_most(affordable(job, round(_SMALL_STEPS * min(1, 2 * effort)), 1))
+    for length, steps, iterations in stages:
+        windows = Windows.of(data, length).at_most(affordable(job, steps, 1))
         shooting = ParameterShooting.of(twin, windows, job.measured, prior=prior)
-        shooting = shooting.weighed(job.training.steps)
-        twin = refine(job, shooting, round(iterations * min(1, 2 * effort))).twin
+        twin = refine(job, shooting.weighed(data.steps), iterations).twin
     return twin
 
 

@@ -24,23 +24,36 @@ def element_kinds() -> list[type[Element]]:
 def first_guesses(twin: Twin[Linkage], kind: type[Element], data: Trajectories) -> Iterator[Twin]:
     """The twin with an element of this kind, for each place and each of its own guesses.
 
+    A subclass of another kind is only tried in the place of one of those, from its constants.
     A fit that hidden state has misled has delays and other forces in its place, which go out.
     """
     states, actions, _ = data.transitions()
+    if kind.__base__ in element_kinds():
+        return _extended(twin, kind, actions)
     if issubclass(kind, Actuator):
         return _at_actions(twin, kind, actions)
     return _at_joints(twin, kind, states, actions)
+
+
+def _extended(twin: Twin[Linkage], kind: type[Element], actions: Array) -> Iterator[Twin]:
+    for k, old in enumerate(twin.elements):
+        if type(old) is kind.__base__:
+            site = Site(old.entry, actions[:, old.entry % twin.spec.actions], twin.dt, old.joint)
+            new, (known, centres, spreads) = next(kind.guesses(site)), old.unpacked(old[old.name])
+            new = new.given(spreads, centres, **vars(new.known) | vars(known))
+            yield twin.with_attached([*twin.attached[:k], new, *twin.attached[k + 1 :]])
 
 
 def _at_actions(twin: Twin[Linkage], kind: type[Actuator], actions: Array) -> Iterator[Twin]:
     """Actions that share a delay get the same kind of actuator together."""
     for channel in _plain_channels(twin):
         channel = [j for j in channel if np.ptp(actions[:, j])]
-        for delay in sorted({0, *_delays(twin, channel)[:1]}) if _delays(twin, channel) else ():
+        if delays := _delays(twin, channel):
+            delay = delays[0] // 2  # A lag passes for the rest of a delay.
             prompt, first = _gathered(twin, channel, delay), delay * twin.spec.actions
             sites = (Site(first + j, actions[:, j], twin.dt) for j in channel)
             for added in zip(*map(kind.guesses, sites), strict=True):
-                yield prompt.with_attached([*twin.attached, *added])
+                yield prompt.with_attached([*prompt.attached, *added])
 
 
 def _at_joints(
@@ -54,7 +67,7 @@ def _at_joints(
     assert masses is not None
     if "gain" in kind.constants:  # It may be what delays the actions.
         for channel in _plain_channels(twin):
-            twin = _gathered(twin, channel, 0)
+            twin = _gathered(twin, channel, min(_delays(twin, channel), default=0) // 2)
     for joint in set(range(n)) - {each.joint for each in twin.elements if type(each) is kind}:
         own = {p: twin.vector[p.place] for p in twin.candidates if p.joint == joint}
         gains = {p: value for p, value in own.items() if p.kind == "gain"}
@@ -71,8 +84,12 @@ def _at_joints(
             **{name: sum(own[p] for p in found) for name, found in replaced.items()},
         )
         for element in kind.guesses(site):
-            places = [p.place for p in replaced.get(element.replaces, [])]
-            yield twin.with_vector(places, 0.0).with_attached([*twin.attached, element])
+            # The body was fitted to the whole inertia, so its forces grow with any that is added.
+            factor = 1 + getattr(element.known, "inertia", 0.0) / mass
+            values = {p: factor * value for p, value in own.items() if p.optional or p in gains}
+            values |= dict.fromkeys(replaced.get(element.replaces, []), 0.0)
+            changed = twin.with_vector([p.place for p in values], [*values.values()])
+            yield changed.with_attached([*twin.attached, element])
 
 
 def delayed(twin: Twin[Linkage], channel: Sequence[int], steps: int) -> Twin | None:
@@ -87,6 +104,13 @@ def delayed(twin: Twin[Linkage], channel: Sequence[int], steps: int) -> Twin | N
         return None
     elements = [each.reading(later(each.entry)) if each.reads else each for each in twin.elements]
     return trimmed(replace(twin, body=twin.body.retimed(twin.spec, later), attached=(*elements,)))
+
+
+def at_one_delay(twin: Twin[Linkage], channel: Sequence[int]) -> Iterator[Twin]:
+    """If some actions act after several delays, the twins in which they act after just one."""
+    if len(delays := sorted(set(_delays(twin, channel)))) > 1:
+        tried = {delays[0], (delays[0] + delays[-1]) // 2}
+        yield from (trimmed(_gathered(twin, channel, delay)) for delay in sorted(tried))
 
 
 def trimmed(twin: Twin[Linkage]) -> Twin:
@@ -110,11 +134,17 @@ def _plain_channels(twin: Twin[Linkage]) -> list[list[int]]:
 
 def _delays(twin: Twin[Linkage], channel: Sequence[int]) -> list[int]:
     m = twin.spec.actions
-    return sorted(entry // m for entry in twin.body.entries(twin.spec) if entry % m in channel)
+    return sorted(entry // m for entry in _entries(twin) if entry % m in channel)
 
 
 def _gathered(twin: Twin[Linkage], channel: Sequence[int], delay: int) -> Twin:
     """The twin with the whole effect of some actions at one delay."""
     m = twin.spec.actions
     moved = twin.body.retimed(twin.spec, lambda e: delay * m + e % m if e % m in channel else e)
-    return replace(twin, body=moved)
+    elements = (
+        each.reading(delay * m + each.entry % m)
+        if each.reads and each.entry % m in channel
+        else each
+        for each in twin.elements
+    )
+    return replace(twin, body=moved, attached=(*elements, *twin.networks))

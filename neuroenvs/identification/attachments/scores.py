@@ -8,15 +8,24 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.job import Job
-from neuroenvs.identification.refinement import JUDGED_STEPS, SHORTEST_WINDOW, Shoot, affordable
+from neuroenvs.identification.refinement import (
+    JUDGED_STEPS,
+    SHORTEST_WINDOW,
+    Shoot,
+    affordable,
+    with_noise,
+)
+from neuroenvs.identification.trial import Trial, whole
 from neuroenvs.twins.twin import Twin
 
 FORCE_GAIN = 0.7  # The factor on the validation error, for a learned force to be kept.
 UNSEEN_GAIN = 0.5  # And on that of a run left out. On real logs, smaller gains are quirks of runs.
 FORCE_WINDOW = 16  # Steps, on which a large network is trained.
 ELEMENT_WINDOWS = (32, 128)
-"""The first on which errors outgrow the noise is where elements are tried."""
+"""Steps, on which elements are tried and refined."""
 _GROWTH = 1.5  # The factor by which errors must outgrow the noise, to show a missing part.
+WHITE = 0.25  # Errors that correlate less from step to step are noise.
+_FORGOTTEN = 0.5  # Of a change of the start, at the end of a long window.
 _NEGLIGIBLE = 5e-4  # An error that needs no such part.
 _STEPS = 6000
 _JUDGED_WINDOW = 128  # The longest.
@@ -24,15 +33,20 @@ _PENALTY = 1.01  # On an error, for each learned number and each latent entry.
 
 
 def unexplained(job: Job, shoot: Shoot, twin: Twin) -> int:
-    """The length of window over which the errors outgrow the noise, or 0 if they do not."""
+    """The length of window on which to look for a missing part, or 0 if only noise is left.
+
+    Long windows tell more, since their starts explain less, unless the twin loses track of them.
+    """
     steps = affordable(job, _STEPS)
-    brief = shoot(twin, Windows.of(job.training, SHORTEST_WINDOW).at_most(steps))
-    for length in ELEMENT_WINDOWS:
-        longer = shoot(twin, Windows.of(job.training, length).at_most(steps))
-        growth = np.average(np.log(longer.deviation / brief.deviation), weights=job.measured)
-        if longer.error > _NEGLIGIBLE and np.exp(growth) > _GROWTH:
-            return length
-    return 0
+    brief, long = (
+        shoot(twin, Windows.of(job.training, length).at_most(steps))
+        for length in (SHORTEST_WINDOW, ELEMENT_WINDOWS[1])
+    )
+    growth = np.exp(np.average(np.log(long.deviation / brief.deviation), weights=job.measured))
+    if long.error < _NEGLIGIBLE or (growth < _GROWTH and long.correlation < WHITE):
+        return 0
+    forgets = np.abs(long.runner.by_start(long.starts, long.windows.held)[:, -1, 0, 0]) < _FORGOTTEN
+    return ELEMENT_WINDOWS[bool(forgets.mean() > 0.5)]
 
 
 def forecast_error(job: Job, shoot: Shoot, twin: Twin) -> float:
@@ -45,7 +59,14 @@ def forecast_error(job: Job, shoot: Shoot, twin: Twin) -> float:
     windows = windows.at_most(affordable(job, JUDGED_STEPS))
     past = shoot(twin, windows.first(history))
     future = windows.valid & (np.arange(windows.length + 1) > history)
-    return replace(past, windows=replace(windows, valid=future)).error
+    return replace(past, windows=replace(windows, valid=future)).excess
+
+
+def horizon_error(job: Job, shoot: Shoot, twin: Twin) -> float:
+    """That of forecasts from filtered starts, as a user gets them, in validation and everywhere."""
+    noise = with_noise(job, shoot, twin).card.noise
+    trials = (Trial.of(twin, job.data, s, job.horizon, noise) for s in (job.spans, whole(job.data)))
+    return float(np.sqrt(np.prod([trial.worst for trial in trials])))
 
 
 def judged(shoot: Shoot, twin: Twin, data: Trajectories, length: int) -> MultipleShooting[Twin]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.elements import Offer, add_elements, refined
-from neuroenvs.identification.attachments.forces import add_forces
+from neuroenvs.identification.attachments.forces import add_forces, with_small_network_refined
 from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.attachments.scores import (
     ELEMENT_WINDOWS,
     FORCE_GAIN,
-    forecast_error,
+    horizon_error,
     unexplained,
 )
 from neuroenvs.identification.estimator import PRECISION, MultipleShooting
@@ -90,9 +90,9 @@ def _grown(job: Job, twin: Twin[TermSum], penalties: Penalties, length: int) -> 
             tasks += [partial(add_forces, job.apart(), shoot, best, ELEMENT_WINDOWS[1], ())]
         found = [each for each in together(tasks) if each.networks]
         if best.elements:  # As against the terms alone, a network has to win clearly.
-            error = partial(forecast_error, job, shoot)
-            found = [each for each in found if error(each) < FORCE_GAIN * error(best)]
-            found.sort(key=error)
+            least = FORCE_GAIN * horizon_error(job, shoot, best)
+            errors = {each: horizon_error(job, shoot, each) for each in found}
+            found = sorted((each for each in found if errors[each] < least), key=errors.__getitem__)
         best = job.progress.best = found[0] if found else best
     draft = _drafted(job, best, length)
     return from_balance(job, draft.twin) or draft
@@ -102,10 +102,14 @@ def _on_all_data(job: Job, twin: Twin[TermSum], length: int) -> Twin[TermSum]:
     """Refine once more, with the validation data too: a few coefficients need no check."""
     if twin.elements and not twin.networks:
         return refined(job, twin, job.data)
-    if twin.networks or length < SHORTEST_WINDOW or twin.tolerance == PRECISION:
+    if length < SHORTEST_WINDOW or twin.tolerance == PRECISION:
         return twin
     job.progress.stage("refining on all the data")
-    twin = refine(job, TermShooting.of(twin, Windows.of(job.data, length), job.measured)).twin
+    if twin.networks:
+        return with_small_network_refined(job, twin, length)
+    rubs = twin.spec.coordinates <= FEW_JOINTS and twin.body["widths"].any()
+    kind = ParameterShooting if rubs else TermShooting  # Only the first moves those.
+    twin = refine(job, kind.of(twin, Windows.of(job.data, length), job.measured)).twin
     body = twin.body.trimmed()
     return with_terms(twin, body.terms, body.coefficients)
 
@@ -124,7 +128,8 @@ class _Terms(Offer):
             if term.kind in (POTENTIAL, FRICTION) or (term.kind == INPUT and term.i < held)
             if np.abs(term.direction).sum() == 1 and (not plain or term.shape in _PLAIN)
         }
-        pairs = twin.body.pairs | {t: c for t, c in fresh.items() if t not in twin.body.terms}
+        present = {term[:5] for term in twin.body.terms}  # Whatever their widths.
+        pairs = twin.body.pairs | {t: c for t, c in fresh.items() if t[:5] not in present}
         return replace(twin, body=TermSum.of(pairs, [*pairs.values()]))
 
     def penalties(self, twin: Twin[TermSum]) -> dict[int, float]:

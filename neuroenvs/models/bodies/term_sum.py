@@ -32,6 +32,7 @@ from neuroenvs.models.mechanism import Linkage
 from neuroenvs.models.parameters import (
     NARROW,
     WIDE,
+    Dimension,
     Parameter,
     Variation,
     action_name,
@@ -47,6 +48,7 @@ from neuroenvs.symbolic.text import formulas
 from neuroenvs.symbolic.variables import Size, Variable
 
 _MOTION, _CONTACT = (MASS, POTENTIAL, FRICTION, INPUT), (GAP, INELASTICITY)
+_STIFFEST = 15.0  # The fastest decay that dry friction may cause, in a step.
 _POSES = 48  # At which an adapted mass matrix is checked.
 
 
@@ -70,7 +72,7 @@ def _ridge(shape: str, z: Number) -> tuple[Number, Number]:
 
 @dataclass(frozen=True)
 class TermSum(Linkage):
-    """Its values are the "coefficients" of its terms."""
+    """Its values are the "coefficients" and the "widths" of its terms."""
 
     kind = "terms"
 
@@ -79,7 +81,18 @@ class TermSum(Linkage):
     @classmethod
     def of(cls, terms: Iterable[Term], coefficients: Any) -> Self:
         """The sum with these coefficients."""
-        return cls(tuple(terms)).changed(coefficients=coefficients)
+        own = tuple(terms)
+        return cls(own).changed(coefficients=coefficients, widths=[term.width for term in own])
+
+    def __post_init__(self) -> None:
+        if "widths" in self.values:  # A fit may have moved them.
+            own = zip(self.terms, self["widths"].tolist(), strict=True)
+            terms = tuple(t if t.width == w else t._replace(width=w) for t, w in own)
+            object.__setattr__(self, "terms", terms)
+
+    @property
+    def structure(self) -> Self:
+        return type(self)(tuple(t._replace(width=0.0) if t.width else t for t in self.terms))
 
     @property
     def coefficients(self) -> Array:
@@ -151,7 +164,8 @@ class TermSum(Linkage):
         for k, term in enumerate(self.terms):
             if term.kind in kinds:
                 entries = [(i, weight) for i, weight in enumerate(term.direction) if weight]
-                yield Row([term[:2]].copy, entries.copy, p["coefficients"][k], *term[3:])
+                numbers = p["coefficients"][k], term.i, term.j, p["widths"][k]
+                yield Row([term[:2]].copy, entries.copy, *numbers)
 
     def entries(self, spec: Spec) -> list[int]:
         return [term.i for term, value in self.pairs.items() if value and term.kind == INPUT]
@@ -173,7 +187,7 @@ class TermSum(Linkage):
         return any(apart > m and not apart % m for apart in pairs)
 
     def shapes(self, spec: Spec) -> Shapes:
-        return {"coefficients": (len(self.terms),)}
+        return dict.fromkeys(("coefficients", "widths"), (len(self.terms),))
 
     def check(self, spec: Spec) -> None:
         sizes = {
@@ -216,6 +230,21 @@ class TermSum(Linkage):
                 joint=joints[0] if len(joints) == 1 else None,
                 entry=term.i * (term.kind == INPUT),
             )
+        yield from self._widths(model, names)
+
+    def _widths(self, model: SymbolicDynamics, names: list[str]) -> Iterator[Parameter]:
+        """None becomes so narrow that the integrator would crawl through it."""
+        masses = {term.i: value for term, value in self.pairs.items() if term.is_inertia}
+        own = zip(self.terms, self.coefficients, model.places["widths"], names, strict=True)
+        for term, value, place, name in own:
+            if term.width and value:
+                joint = int(np.flatnonzero(term.direction)[0])
+                low = min(term.width, abs(value / masses.get(joint, 1.0)) * model.dt / _STIFFEST)
+                name = (
+                    "width" + name.removeprefix(term.shape) + f"#{place}" * (names.count(name) > 1)
+                )
+                unit = Dimension(length=1, time=-1).unit(model, joint)
+                yield Parameter(name, int(place), term.width, low, unit=unit, logarithmic=True)
 
     def variations(self, model: SymbolicDynamics) -> dict[str, Variation]:
         """Friction only takes energy out, and M stays positive definite in every pose."""
@@ -243,9 +272,11 @@ class TermSum(Linkage):
         symbols, p = casadi.SX.sym("entry", spec.bare + spec.held), constants(code, self.values)
         q, v = symbols[space.positions], symbols[space.velocities]
         held = code.array(spec.held, value=column(symbols[spec.bare :]))
-        unmoved = {"coefficients": self.coefficients * [term.kind != MASS for term in self.terms]}
+        unmoved = self.changed(
+            coefficients=self.coefficients * [t.kind != MASS for t in self.terms]
+        )
         mass = self.motion(code, spec, q, v, held, p)[0]
-        force = self.motion(code, spec, q, v, held, constants(code, unmoved))[1]
+        force = self.motion(code, spec, q, v, held, constants(code, unmoved.values))[1]
         n, joints = spec.coordinates, names[space.positions]
         sides = {f"M[{joints[i]}, {joints[j]}]": mass[i, j] for i in range(n) for j in range(i + 1)}
         sides = {label: entry for label, entry in sides.items() if not entry.is_zero()}

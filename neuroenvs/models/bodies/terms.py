@@ -70,7 +70,7 @@ SHAPES_OF = {
 
 
 class Term(NamedTuple):
-    """One term. What its kind does not use is zero."""
+    """One term. What its kind does not use is zero. Only dry friction has a width."""
 
     kind: str
     shape: str

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import casadi
@@ -45,6 +46,7 @@ _FASTEST_MODE = 12.0  # In rad a step. Anything faster is too stiff, and cannot 
 _PROBES = 32  # States at which that and the mass matrix are checked.
 _RESTART_GAIN = 0.99  # The factor on the error, for other starts to be worth refining from.
 _STEPS = 6000  # That are refined on.
+_FIELDS = dict(place=int, low=float, high=float, logarithmic=bool, optional=bool, gauge=bool)
 
 
 class Normal(NamedTuple):
@@ -89,7 +91,9 @@ class ParameterShooting(MultipleShooting[Twin]):
     @cached_property
     def _table(self) -> Any:
         """The unknowns' fields, each as an array."""
-        return Parameter._make(map(np.array, zip(*self.unknowns, strict=True)))
+        return np.array([attrgetter(*_FIELDS)(p) for p in self.unknowns], [*_FIELDS.items()]).view(
+            np.recarray
+        )
 
     @cached_property
     def _values(self) -> Array:

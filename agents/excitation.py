@@ -16,7 +16,7 @@ from neuroenvs import arrays
 from neuroenvs.agents.balance import equilibrium
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback, follow, ilqr
-from neuroenvs.agents.information import WINDOW, Knowledge
+from neuroenvs.agents.information import WINDOW, Information
 from neuroenvs.agents.multisine import ROOM, SLOPES, Region, multisine
 from neuroenvs.agents.problem import Budget, Problem, Slew, Solution
 from neuroenvs.arrays import Array
@@ -145,7 +145,7 @@ class _Designer:
         return x
 
     def experiment(self, steps: int, rng: np.random.Generator) -> Experiment:
-        spec, knowledge = self.twin.spec, Knowledge(self.twin)
+        spec, information = self.twin.spec, Information(self.twin)
         states, actions = self.first_state()[None], np.zeros((1, spec.actions))
         while left := steps + 1 - len(states):
             track = partial(self.followed, states[-1], actions[-1], rng)
@@ -159,12 +159,12 @@ class _Designer:
                 )
             runs = [np.vstack([states[-1], s.outputs[:, : spec.states]]) for s in found]
             offers = [
-                knowledge.offer(
+                information.offer(
                     x[:_STRETCH:WINDOW], s.actions[:_STRETCH].reshape(-1, WINDOW, spec.actions)
                 )
                 for x, s in zip(runs, found, strict=True)
             ]
-            best, count = knowledge.take(offers), left % _STRETCH or _STRETCH
+            best, count = information.take(offers), left % _STRETCH or _STRETCH
             states = np.vstack([states, runs[best][1 : 1 + count]])
             actions = np.vstack([actions, found[best].actions[:count]])
         return Experiment(actions[1:], states[:, : spec.bare], spec.dt)

@@ -1,11 +1,12 @@
 """What recording a motion would tell of a twin's parameters, by their Fisher information."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.estimation.adaptation import Adaptable
+from neuroenvs.twins.twin import Twin
 
 WINDOW = 50
 """The steps of a prediction, in a fit and in use."""
@@ -15,17 +16,17 @@ _SUREST = 1e-12  # The least share of its prior variance that a parameter is lef
 
 
 class Offer(NamedTuple):
-    """The information in some windows, and the curvature of their predictions' squared error."""
+    """Some windows' Fisher information, and the curvature of their predictions' squared error."""
 
     information: Array
     risk: Array
 
 
-class Knowledge:
+class Information:
     """The precision that the twin's posterior and the offers taken give, in units of the prior."""
 
-    def __init__(self, twin: Any) -> None:
-        self._twin, self._adaptable = twin, Adaptable(twin, twin.leeway())
+    def __init__(self, twin: Twin) -> None:
+        self._twin, self._adaptable = twin, Adaptable(twin, twin.variations())
         spectrum, axes = np.linalg.eigh(self._adaptable.prior)
         self._root, card, spec = axes * np.sqrt(np.abs(spectrum)), twin.card, twin.spec
         noise = _NOISE * np.ptp(card.state_range, axis=0) + 1e-12
@@ -45,9 +46,9 @@ class Knowledge:
         if not len(places):
             return Offer(self._risk, self._risk)
         directions = np.r_[spec.space.unknown, spec.states + spec.actions + places]
-        slopes = self._twin.sensitivities(starts, actions, directions)[:, :, : len(self._noise)]
-        slopes = np.nan_to_num(slopes / self._noise[:, None], posinf=0, neginf=0)
-        rows = slopes.reshape(len(starts), -1, len(directions))
+        jacobians = self._twin.sensitivities(starts, actions, directions)[:, :, : len(self._noise)]
+        jacobians = np.nan_to_num(jacobians / self._noise[:, None], posinf=0, neginf=0)
+        rows = jacobians.reshape(len(starts), -1, len(directions))
         by_start, own = rows[..., : -len(places)], rows[..., -len(places) :] @ self._root
         told = np.concatenate(own - by_start @ (np.linalg.pinv(by_start) @ own))
         ends = np.concatenate(own[:, -len(self._noise) :])

@@ -1,5 +1,6 @@
 """The model-predictive agent."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -80,7 +81,13 @@ class MPCAgent:
         states = cost.limits(model.spec.bare) if cost else None
         low, high = task.bounds()
         limits = Limits.of(model, low, high, states=states)
-        self._observations, self._actions = task.codings()
+        self._observations, self._actions = core._observations, task.codings()[1]
+        options, sensors = core.setup.options, core._simulation.sensors
+        self._view = sensors.view if options.reshaped or options.noisy else None
+        if options.reward and cost is None:
+            warnings.warn(
+                "the agent plans for its usual cost, not for reward=: give cost=", stacklevel=2
+            )
         self._unit = np.where(task.max_action > 0, task.max_action, 1.0)
         self._box = _float32_inside(limits.actions, self._unit)
         if (
@@ -174,9 +181,13 @@ class MPCAgent:
             return Loop(settings, TargetController(settings))
         return Loop(settings, GuidedController(settings))
 
+    def _decoded(self, row: Array) -> tuple[Array, Array]:
+        task: Any = self._settings.task
+        return self._view.decoded(task, row) if self._view else task.decode(row)
+
     def _act(self, rows: Array, single: bool) -> Any:
-        task, pairs = self._settings.task, zip(self._loops, rows, strict=False)
-        physical = np.array([loop.step(*task.decode(row), observed=True) for loop, row in pairs])
+        pairs = zip(self._loops, rows, strict=False)
+        physical = np.array([loop.step(*self._decoded(row), not self._view) for loop, row in pairs])
         shares, inside = (
             physical / self._unit,
             physical == physical.clip(*self._settings.limits.actions),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from neuroenvs.exports.torch import as_torch
     from neuroenvs.fitting import fit
     from neuroenvs.identification.errors import strict_error
+    from neuroenvs.integrations.differentiable import DifferentiableEnv
     from neuroenvs.spaces import Spec
     from neuroenvs.trust.evaluation import evaluate
     from neuroenvs.twins.file import load
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CollectionError",
+    "DifferentiableEnv",
     "Dynamics",
     "Spec",
     "Trajectories",
@@ -44,6 +46,7 @@ __all__ = [
 
 # Each name loads on first use, so that making an env does not import torch.
 _HOMES = {
+    "DifferentiableEnv": "integrations.differentiable",
     "Dynamics": "dynamics",
     "Spec": "spaces",
     "Trajectories": "data.trajectories",

@@ -281,6 +281,13 @@ class SymbolicDynamics(Dynamics):
     def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
         return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.vector)
 
+    def stepper(self, places: Integers, rows: int) -> Callable[[Array, Array, Array, Array], None]:
+        """(values, states, actions, out): one step, with each row's own values at some places."""
+        if not ((places >= 0) & (places < len(self.vector))).all():
+            raise IndexError(f"places must lie within {len(self.vector)} values, got {places}")
+        run = self.kernel(batch.step_each, width=self._width(rows))
+        return partial(run, self.vector, places.astype(float))
+
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
     ) -> None:

@@ -88,7 +88,7 @@ main(["info", "twin.safetensors"])
 
 import numpy as np, neuroenvs
 from tests.plants import Plant, ode
-rate = lambda q, v, z, u: (v, 20 * (u - q) - (0.5 + 8 * np.exp(-z)) * v, v**2 - z / 1.5)
+rate = lambda q, v, z, u: (v, 20 * (u - q) - (1 + 3 * np.exp(-z)) * v, 0.3 * v**2 - z / 1.5)
 data = Plant(ode(rate), 3, 1, np.ones(1)).data(np.random.default_rng(0))
 neuroenvs.fit(data, "lagrangian").save("warm.safetensors")
 print(neuroenvs.load("warm.safetensors").equations())

@@ -11,7 +11,7 @@ import click
 from neuroenvs.cli import options
 
 
-def _has_display() -> bool:
+def has_display() -> bool:
     if os.environ.get("SDL_VIDEODRIVER") in ("dummy", "offscreen"):
         return False
     return sys.platform in ("darwin", "win32") or any(
@@ -52,7 +52,7 @@ def demo(
     from neuroenvs.trust.pairs import Pair, episode
     from neuroenvs.twins.file import load
 
-    if video := video or (None if _has_display() else Path("demo.gif")):
+    if video := video or (None if has_display() else Path("demo.gif")):
         options.check_outputs({"--video": (video, video_kind(video))}, [path, keywords.get("twin")])
     if path == Path(NEURAL) and not path.exists():
         path, keywords = None, keywords | {"twin": NEURAL}

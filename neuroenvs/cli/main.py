@@ -17,10 +17,11 @@ from neuroenvs.cli.export import export
 from neuroenvs.cli.fit import fit
 from neuroenvs.cli.inspect import inspect
 from neuroenvs.cli.plan import plan
+from neuroenvs.cli.play import play
 
 
 @click.group(
-    commands=[demo, excite, inspect, fit, evaluate, plan, clone, info, export, example],
+    commands=[demo, play, excite, inspect, fit, evaluate, plan, clone, info, export, example],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="neuroenvs")

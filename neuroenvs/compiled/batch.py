@@ -3,6 +3,7 @@
 Symbols: B rows, T steps, n states, m actions, k signals, C directions of differentiation.
 """
 
+import math
 from dataclasses import replace
 
 from neuroenvs.symbolic.equation import Equation, Layout, unpack
@@ -51,6 +52,28 @@ def simulate(
                 out[row, t] = x.value
                 if feedback:
                     actions[row, t] = u.value
+
+
+def step_each(code: LLVM, equation: Equation, layout: Layout) -> None:
+    """(parameters, places (K,), values (B, K), states (B, n), actions (B, m), out (B, n + k)).
+
+    Each row has its own values at those places among the parameters.
+    """
+    n, m, size = equation.spec.states, equation.spec.actions, equation.spec.outputs
+    count = sum(math.prod(shape) for _, shape in layout)
+    shared, places, values = code.argument(count), code.argument("K"), code.argument("B", "K")
+    states, actions, out = (code.argument("B", width) for width in (n, m, size))
+    vector, x, u = code.array(count), code.array(size), code.array(m)
+    for k in code.range(count, rolled=True):
+        vector[k] = shared[k]
+    for lanes in code.batches(states.shape[0]):
+        for row in lanes():
+            x[:n], u.value = states[row], actions[row]
+            for k in code.range(places.shape[0]):
+                vector[code.index(places[k])] = values[row, k]
+        equation.advance(code, x, u, unpack(vector, layout))
+        for row in lanes():
+            out[row] = x.value
 
 
 def differentiate(code: LLVM, equation: Equation, layout: Layout, by_parameters: bool) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import pkgutil
 import shlex
+import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.envs.options import NAMES, Options
 from neuroenvs.envs.own import own_twin
 from neuroenvs.envs.registration import SYSTEMS
 from neuroenvs.envs.setup import Setup
 from neuroenvs.models.bodies.free_body import FreeBody
 from neuroenvs.render.body import BodyScene
 from neuroenvs.tasks.target import TargetTask
-from neuroenvs.twins import weights
+from neuroenvs.twins import clones, weights
 from neuroenvs.twins.file import load
 from neuroenvs.twins.twin import Twin
 
@@ -33,7 +35,7 @@ def _builder(system: str) -> Any:
 
 def keywords_of(system: str) -> list[str]:
     """The keywords that set a system's physics and task."""
-    return list(inspect.signature(_builder(system)).parameters)
+    return [*inspect.signature(_builder(system)).parameters, *NAMES]
 
 
 def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
@@ -45,7 +47,42 @@ def assemble(system: str, learned: bool, keywords: dict[str, Any]) -> Setup:
             f"unexpected keyword argument {unknown[0]!r}; "
             f"this env takes {', '.join(sorted(set(known)))}"
         )
-    keywords = dict(keywords)
+    options = Options.taken(keywords := dict(keywords))
+    if options.plant is not None:
+        options = _for_a_plant(options)
+    setup = _of_system(system, learned, keywords, options.goal_conditioned)
+    twin = setup.dynamics
+    if isinstance(twin, Twin) and twin.card.original:
+        return _for_a_clone(setup, twin, options)
+    return replace(setup, options=options)
+
+
+def _for_a_plant(options: Options) -> Options:
+    given = {
+        "delay": options.delays.stop > 1,
+        "noise": options.noisy,
+        "randomize": options.randomize,
+    }
+    if names := " and ".join(name for name, value in given.items() if value):
+        warnings.warn(f"a plant is what it is, so {names} did not apply", stacklevel=2)
+    return replace(options, delay=0, noise=False, randomize=False, starts=None)
+
+
+def _for_a_clone(setup: Setup, twin: Twin, options: Options) -> Setup:
+    if options.reshaped or options.plant is not None or not isinstance(options.noise, bool):
+        raise ValueError(
+            "a clone keeps its original's observations, so it takes no observe, history, "
+            "goal_conditioned or plant, and noise is True or False"
+        )
+    if options.noise and not twin.policy:
+        raise ValueError(f"noise needs a clone with a learned spread, and this is {twin.contents}")
+    noisy = clones.noisy(twin) if options.noise else None
+    return replace(setup, noisy=noisy, options=replace(options, noise=False))
+
+
+def _of_system(system: str, learned: bool, keywords: dict[str, Any], goals: bool) -> Setup:
+    if goals and keywords.get("target") is None:
+        keywords["target"] = "random"
     source = keywords.pop("twin", None)
     if source is not None and not isinstance(source, Twin | str | os.PathLike):
         raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")

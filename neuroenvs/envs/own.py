@@ -20,7 +20,6 @@ from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
-from neuroenvs.twins import clones
 from neuroenvs.twins.twin import Twin
 
 PICTURES = ("relative", "absolute", "skeleton", "body", "traces")
@@ -37,13 +36,10 @@ def own_twin(
     dt: float | None = None,
     picture: str | None = None,
     length: Any = 1.0,
-    noise: bool = False,
 ) -> Setup:
     """A twin's env. `picture` says how it is drawn, and `length` is that of a chain's links."""
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
         raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
-    if noise and not twin.policy:
-        raise ValueError(f"noise needs a clone with a learned spread, and this is {twin.contents}")
     task: Task
     if original := twin.card.original:
         if any(given is not None for given in (target, max_action, min_action)):
@@ -55,9 +51,8 @@ def own_twin(
         steps, fps = original.episode_steps, original.render_fps
     else:
         task, steps, fps = _target_task(twin, target, min_action, max_action), EPISODE_STEPS, None
-    noisy = clones.noisy(twin) if noise else None
     scene = _scene(twin, picture, length)
-    return Setup(twin, task, scene, episode_steps=steps, noisy=noisy, render_fps=fps)
+    return Setup(twin, task, scene, episode_steps=steps, render_fps=fps)
 
 
 def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> TargetTask:

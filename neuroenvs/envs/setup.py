@@ -1,11 +1,12 @@
 """What an env is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.envs.options import Options
 from neuroenvs.render.scene import Scene
 from neuroenvs.tasks.task import Task
 
@@ -28,6 +29,7 @@ class Setup:
     episode_steps: int | None = None
     noisy: Dynamics | None = None
     render_fps: float | None = None
+    options: Options = field(default_factory=Options)
 
 
 def chosen_target(target: Any, default: Array, *sizes: int) -> Array | None:

@@ -9,13 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Flags
+from neuroenvs.envs.actuation import Delay
+from neuroenvs.envs.randomization import Randomization
+from neuroenvs.envs.rig import Rig
+from neuroenvs.envs.sensors import Sensors, noise_of, view_of
 from neuroenvs.envs.setup import Setup
 from neuroenvs.envs.threads import run_parts, shares
 from neuroenvs.symbolic.graph import both, clip, where
 from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.tasks.functions import called
+from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Judge, Outcome
+
+_ALL = slice(None)
 
 
 def _scale(code: LLVM, m: int) -> None:
@@ -46,7 +54,7 @@ def _accept(code: LLVM, n: int, size: int) -> None:
 
 class _Kernels(NamedTuple):
     scale: Callable[..., None]
-    simulate: Callable[[Array, Array, Array], None]
+    simulate: Callable[..., None]
     accept: Callable[..., None]
     judge: Judge
 
@@ -55,11 +63,17 @@ class Simulation:
     """Holds `states`, `targets` and the last physical `actions`, a row for each copy.
 
     While `trace` is a list, each step adds its states, actions, outputs and `diverged` to it.
+
+    Attributes:
+        draws: How many uniform random numbers a reset takes.
+        delay: With `randomization`, `sensors` and `rig`, what the options ask for, or None.
     """
+
+    saved = ("states", "targets", "actions", "outputs", "diverged", "_outside")
 
     def __init__(self, setup: Setup, size: int, threads: int = 1) -> None:
         self.dynamics, self.task, spec = setup.dynamics, setup.task, setup.dynamics.spec
-        self.observation_space = self.task.spaces()[0]
+        self.options, self.observation_space = setup.options, self.task.spaces()[0]
         begun = self.task.begin(np.zeros((size, self.task.draws)), {})
         self.states, self.targets = (np.array(rows, float, order="C") for rows in begun)
         self.actions = np.zeros((size, spec.actions))
@@ -70,39 +84,96 @@ class Simulation:
         self._check = np.zeros(())
         self.trace: list[tuple[NDArray[Any], ...]] | None = None
         self._parts, self._threads = shares(size, threads), threads
+        self._attach(size)
+
+    def _attach(self, size: int) -> None:
+        options, task, model = self.options, self.task, self.dynamics
+        self.neutral = neutral = np.clip(0.0, *task.limits() * task.max_action)
+        self.delay = Delay(options.delays, neutral, size) if options.delays.stop > 1 else None
+        self.randomization = self.sensors = self.rig = None
+        if options.randomize:
+            self.randomization = Randomization(self._stepped, options.randomize, size)
+        if options.reshaped or options.noisy or options.plant is not None:
+            assert isinstance(task, TargetTask)
+            view = view_of(task, options)
+            self.sensors = Sensors(view, task, noise_of(model, options.noise, view.seen), size)
+        if options.plant is not None:
+            if size > 1:
+                raise ValueError(f"a plant is one machine, so num_envs must be 1, got {size}")
+            self.rig = Rig(options.plant, model, neutral, options.real_time)
+        self._drawn = [part for part in (self.delay, self.randomization, self.sensors) if part]
+        self.draws = task.draws + sum(part.draws for part in self._drawn)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(arrays.writable(state))
+        for part in self._drawn:
+            vars(part).update(arrays.writable(vars(part)))
 
     @cached_property
     def _kernels(self) -> _Kernels:
         spec, task, rows = self.dynamics.spec, self.task, len(self.states)
         limits = np.array(task.limits(), float), np.array(task.max_action, float), self._check
+        model: Any = self._stepped
+        each = self.randomization
         return _Kernels(
             partial(kernel(_scale, spec.actions), *limits),
-            self._stepped.simulator(rows),
+            model.stepper(each.places, rows) if each else model.simulator(rows),
             partial(
                 kernel(_accept, spec.states, spec.outputs), task.max_state, self.dynamics.domain
             ),
             task.judge(rows),
         )
 
-    def restart(self, rows: Any, states: Array, targets: Array) -> None:
+    def variables(self) -> list[NDArray[Any]]:
+        """All that changes from step to step, and not copies of it."""
+        if self.rig:
+            raise ValueError("the state of a plant cannot be taken or restored")
+        return [getattr(part, name) for part in (self, *self._drawn) for name in part.saved]
+
+    def begin(
+        self, rows: Flags, draws: Array, options: dict[str, Any], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """The starts and the targets of all copies, of which only some rows are to be used."""
+        own, spec = draws[:, : self.task.draws], self.dynamics.spec
+        states, targets = self.task.begin(own, options)
+        if self.rig:
+            if options.get("state") is not None:
+                raise ValueError("a plant starts where its reset leaves it, so it takes no state")
+            states[0] = self.rig.reset()
+        elif (draw := self.options.starts) and options.get("state") is None:
+            shapes: Any = [(int(rows.sum()), size) for size in (spec.bare, spec.states)]
+            drawn = called("starts", draw, shapes, rng, shapes[0][0])
+            try:
+                states[rows] = self.task.begin(own[rows], {"state": drawn})[0]
+            except ValueError as error:
+                raise ValueError(f"the starts function gave a bad start: {error}") from None
+        return states, targets
+
+    def restart(self, rows: Flags, draws: Array, states: Array, targets: Array) -> None:
         """Begin new episodes in some rows."""
-        self.states[rows], self.targets[rows], self.actions[rows] = states, targets, 0.0
+        self.states[rows], self.targets[rows], self.actions[rows] = states[rows], targets[rows], 0.0
         self.outputs[rows] = 0.0
-        self.outputs[rows, : states.shape[1]] = states
+        self.outputs[rows, : states.shape[1]] = states[rows]
         self._kernels.accept(self.outputs, self.states, self.diverged.copy(), self._outside)
-        self.diverged[rows] = False
+        self.diverged[rows], first = False, self.task.draws
+        for part in self._drawn:
+            own = draws[rows, first : (first := first + part.draws)]
+            now = (self._sensed(self.states), self.actions, self.targets)
+            part.restart(rows, own, *now * (part is self.sensors))
 
     def observe(self) -> tuple[Outcome, dict[str, NDArray[Any]]]:
         """The current observations and infos, in new arrays."""
+        outcome = self.exact()
+        return self._shown(outcome), self._info(outcome)
+
+    def exact(self) -> Outcome:
+        """The task's own outcome of the current states, which no option changes."""
         outcome = self._blank()
         self._kernels.judge(self.outputs, self.actions, self.targets, outcome)
-        return outcome, self._info(outcome)
+        return outcome
 
     @property
     def truncated(self) -> NDArray[np.bool_]:
@@ -114,7 +185,7 @@ class Simulation:
     ) -> tuple[Outcome, dict[str, NDArray[Any]]]:
         """Advance every copy, or none if the actions do not have this shape or are not finite.
 
-        Any noise comes from each copy's generator, unless that is None.
+        A clone's noise comes from each copy's generator, unless that is None.
         """
         actions = arrays.floats("action", actions)
         if actions.shape != shape:
@@ -126,48 +197,72 @@ class Simulation:
             place = f" at index {row}" if len(shape) > 1 else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")
         self.actions, outcome = physical, self._blank()
+        acting = self.delay.passed(physical) if self.delay else physical
         for row, generator in enumerate(generators() if self._draws.size else ()):
             if generator:
                 generator.standard_normal(out=self._draws[row])
         before = None if self.trace is None else self.states.copy()
+        given = np.hstack([acting, self._draws]) if self._draws.size else acting
         if len(self._parts) == 1:
-            self._advance(self._arrays(), outcome)
+            self._advance(given, outcome, _ALL)
         else:
-            run_parts(
-                lambda part: self._advance(
-                    [a[part] for a in self._arrays()], Outcome._make(a[part] for a in outcome)
-                ),
-                self._parts,
-                self._threads,
-            )
+            run_parts(partial(self._advance, given, outcome), self._parts, self._threads)
         if before is not None and self.trace is not None:
-            self.trace.append((before, physical.copy(), self.outputs.copy(), self.diverged.copy()))
-        return outcome, self._info(outcome)
+            self.trace.append((before, acting.copy(), self.outputs.copy(), self.diverged.copy()))
+        self._apply_functions(outcome)
+        return self._shown(outcome), self._info(outcome)
 
-    def _arrays(self) -> list[Any]:
-        return [
-            self.states,
-            self.actions,
-            self.targets,
-            self.outputs,
-            self.diverged,
-            self._outside,
-            self._draws,
-        ]
-
-    def _advance(self, rows: list[Any], outcome: Outcome) -> None:
-        states, actions, targets, outputs, diverged, outside, draws = rows
+    def _advance(self, acting: Array, outcome: Outcome, rows: slice) -> None:
+        own = [self.states, self.actions, self.targets, self.outputs, self.diverged, self._outside]
+        if rows is not _ALL:
+            own, acting = [each[rows] for each in own], acting[rows]
+            outcome = Outcome._make(each[rows] for each in outcome)
+        states, actions, targets, outputs, diverged, outside = own
         _, simulate, accept, judge = self._kernels
-        simulate(
-            states,
-            (np.hstack([actions, draws]) if draws.size else actions)[:, None],
-            outputs[:, None],
-        )
+        if self.rig:
+            outputs[0, : states.shape[1]] = self.rig.step(acting[0])
+        elif self.randomization:
+            simulate(self.randomization.entries[rows], states, acting, outputs)
+        else:
+            simulate(states, acting[:, None], outputs[:, None])
         accept(outputs, states, diverged, outside)
         judge(outputs, actions, targets, outcome)
+        if self.sensors:
+            self.sensors.read(rows, self._sensed(states), actions, targets)
 
-    def _blank(self) -> Outcome:
-        size, space = len(self.states), self.observation_space
+    def _sensed(self, states: Array) -> Array:
+        """The states, where a plant's reading takes the place of what was estimated from it."""
+        if self.rig:
+            return np.append(self.rig.reading, states[0, len(self.rig.reading) :])[None]
+        return states
+
+    def _apply_functions(self, outcome: Outcome) -> None:
+        options = self.options
+        if options.reward or options.goal_conditioned:
+            effort = 0 * self.actions if options.goal_conditioned else self.actions
+            outcome.rewards[:] = self.rewards(self._bare, effort, self.targets)
+        if options.terminated:
+            ends = called("terminated", options.terminated, [outcome.rewards.shape], self._bare)
+            outcome.terminated[:] = ends
+
+    @property
+    def _bare(self) -> Array:
+        return self.states[:, : self.dynamics.spec.bare]
+
+    def rewards(self, states: Array, actions: Array, targets: Array) -> Array:
+        """Those of rows of bare states after a step, its physical actions, and the targets."""
+        if self.options.reward:
+            return called("reward", self.options.reward, [(len(states),)], states, actions, targets)
+        if not isinstance(self.task, TargetTask):
+            raise ValueError("a clone's reward is learned with its step, and is among its outputs")
+        outcome = self._blank(len(states))
+        outputs = np.pad(states, ((0, 0), (0, self.outputs.shape[1] - states.shape[1])))
+        outputs, actions, targets = map(np.ascontiguousarray, (outputs, actions, targets))
+        self._kernels.judge(outputs, actions, targets, outcome)
+        return outcome.rewards
+
+    def _blank(self, size: int | None = None) -> Outcome:
+        size, space = len(self.states) if size is None else size, self.observation_space
         return Outcome(
             np.empty((size, *space.shape), space.dtype),
             np.empty(size),
@@ -175,7 +270,23 @@ class Simulation:
             np.zeros(size, bool),
         )
 
+    def _shown(self, outcome: Outcome) -> Outcome:
+        if not self.sensors:
+            return outcome
+        return outcome._replace(observations=self.shown(self.sensors, self._bare, self.targets))
+
+    def shown(self, sensors: Sensors, states: Array, targets: Array) -> NDArray[Any]:
+        """The sensors' observations as rows of the env's own, which may begin with the goals."""
+        if self.options.goal_conditioned:
+            return np.hstack([states, targets, sensors.observations])
+        return sensors.observations.astype(np.float32)
+
     def _info(self, outcome: Outcome) -> dict[str, NDArray[Any]]:
         info = self.task.info(self.outputs, outcome)
         info["out_of_distribution"] = self._outside.copy()
+        if self.rig:
+            info["late"], info["late_steps"] = (
+                np.array([self.rig.late]),
+                np.array([self.rig.late_steps]),
+            )
         return info

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import newest_limit
+from neuroenvs.envs.rig import shareable
 from neuroenvs.envs.shell import RENDER_MODES, Shell
 
 
@@ -43,7 +44,7 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and replace(spec, kwargs={k: _plain(v) for k, v in spec.kwargs.items()})
+        self._spec = spec and shareable(replace(spec, kwargs=_plain(spec.kwargs)))
 
     @property
     def state(self) -> Array:
@@ -57,16 +58,20 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         target: Array = self._simulation.targets[0].copy()
         return target
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        """This episode's value of each of the dynamics' parameters."""
+        return {name: values.item() for name, values in self._parameters().items()}
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
         if options:
             self.task.begin(np.zeros((1, self.task.draws)), options)  # Refuse before any change.
         super().reset(seed=seed)
-        self._simulation.restart(
-            slice(None),
-            *self.task.begin(self.np_random.random((1, self.task.draws)), options or {}),
-        )
+        simulation, row = self._simulation, np.ones(1, bool)
+        draws = self.np_random.random((1, simulation.draws))
+        simulation.restart(row, draws, *simulation.begin(row, draws, options or {}, self.np_random))
         self._steps[0], self._started, self._prediction = 0, True, None
         outcome, info = self._simulation.observe()
         if self.render_mode:
@@ -78,8 +83,9 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        given = self._actions.encode(action), self._action_shape, lambda: [self.np_random]
-        outcome, infos = self._simulation.step(*given)
+        with self._guard():
+            given = self._actions.encode(action), self._action_shape, lambda: [self.np_random]
+            outcome, infos = self._simulation.step(*given)
         info = _first(infos)
         info["diverged"] = self._simulation.diverged.item()
         if self.render_mode:
@@ -120,6 +126,8 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if type(value) is dict:
+        return {key: _plain(entry) for key, entry in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

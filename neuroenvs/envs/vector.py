@@ -15,7 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from neuroenvs import arrays
 from neuroenvs.arrays import Array, Flags
 from neuroenvs.envs.registration import TwinLimit
+from neuroenvs.envs.rig import shareable
 from neuroenvs.envs.shell import RENDER_MODES, Shell
+from neuroenvs.render.window import tiled
 
 _MOST_IN_WINDOW = 9
 
@@ -31,6 +33,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
     _spec: EnvSpec | None = None
+    _saved = (*Shell._saved, "_generators", "_ended", "_aims")
 
     def __init__(
         self,
@@ -69,7 +72,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        self._spec, limit = spec, spec and spec.max_episode_steps
+        self._spec, limit = spec and shareable(spec), spec and spec.max_episode_steps
         if self._usual_limit and limit and not isinstance(limit, TwinLimit):
             self.max_episode_steps = limit
 
@@ -91,6 +94,11 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
     def state(self) -> Array:
         """A copy of the states, a row for each env."""
         return self._simulation.states.copy()
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """A copy of the current episodes' parameters: for each name, a value for each env."""
+        return self._parameters()
 
     def reset(
         self,
@@ -135,11 +143,15 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             raise gym.error.ResetNeeded(
                 f"envs {np.flatnonzero(waiting)} have ended: reset them with reset_mask"
             )
-        outcome, info = self._simulation.step(
-            self._actions.encode(actions, self.num_envs),
-            (self.num_envs, *self._actions.box.shape),
-            lambda: np.where(waiting, None, self._generators),  # type: ignore[call-overload]
-        )
+        if self._simulation.rig and waiting.any():  # This step's action must not reach it.
+            observations, info = self.reset()
+            return observations, np.zeros(1), ~waiting, ~waiting, info
+        with self._guard():
+            outcome, info = self._simulation.step(
+                self._actions.encode(actions, self.num_envs),
+                (self.num_envs, *self._actions.box.shape),
+                lambda: np.where(waiting, None, self._generators),  # type: ignore[call-overload]
+            )
         observations, rewards, _, terminated = outcome
         self._steps += 1
         info["diverged"] = diverged = self._simulation.diverged.copy()
@@ -176,11 +188,15 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             return tuple(self._picture(row) for row in range(self.num_envs))
         if self.render_mode == "human":
             images = [self._picture(row) for row in range(min(self.num_envs, _MOST_IN_WINDOW))]
-            side = math.ceil(math.sqrt(len(images)))
-            images += [0 * images[0]] * (-len(images) % side)
-            grid = np.vstack([np.hstack(images[i : i + side]) for i in range(0, len(images), side)])
-            self._window.show(grid, self.metadata["render_fps"])
+            self._window.show(tiled(images), self.metadata["render_fps"])
         return None
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """As in Gymnasium's own vector envs: a method's result, or an attribute, for each env."""
+        found = getattr(self, name)
+        found = found(*arguments, **keywords) if callable(found) else found
+        own = name in ("render", "state", "target") and found is not None
+        return tuple(found) if own else (found,) * self.num_envs
 
     def close(self, **keywords: Any) -> None:
         super().close()
@@ -204,13 +220,19 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         return flags
 
     def _restart(self, mask: Flags, options: dict[str, Any]) -> None:
-        draws = np.zeros((self.num_envs, self.task.draws))
-        for i in np.flatnonzero(mask).tolist():
-            self._generators[i].random(out=draws[i])  # type: ignore[union-attr]
-        states, targets = self.task.begin(draws, options)
+        generators: Any = self._generators
+        draws, rows = (
+            np.zeros((self.num_envs, self._simulation.draws)),
+            np.flatnonzero(mask).tolist(),
+        )
+        if not rows:
+            return
+        for i in rows:
+            generators[i].random(out=draws[i])
+        states, targets = self._simulation.begin(mask, draws, options, generators[rows[0]])
         if self._aims and options.get("target") is None:
             targets[list(self._aims)] = list(self._aims.values())
-        self._simulation.restart(mask, states[mask], targets[mask])
+        self._simulation.restart(mask, draws, states, targets)
         self._steps[mask], self._ended = 0, self._ended & ~mask
 
     def _show(self) -> None:

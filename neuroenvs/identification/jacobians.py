@@ -15,7 +15,7 @@ from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.llvm import LLVM
 
-_FEW_VALUES = 60  # With no more, an equation is so small that exact Jacobians cost no more.
+_FEW_VALUES = 60  # With no more, one joint's equation is so small that exact Jacobians are cheap.
 
 
 class Runner(Protocol):
@@ -130,7 +130,7 @@ class ChainedRunner(KernelRunner):
 def runner_for(twin: SymbolicDynamics, places: Any) -> KernelRunner:
     """The quickest one that suits the twin's equation."""
     smooth = isinstance(twin.equation, Mechanism) and not twin.spec.pairs
-    chains = smooth and len(twin.vector) > _FEW_VALUES
+    chains = smooth and (len(twin.vector) > _FEW_VALUES or twin.spec.coordinates > 1)
     return (ChainedRunner if chains else KernelRunner)(twin, places)
 
 

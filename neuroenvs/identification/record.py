@@ -17,6 +17,12 @@ from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
 _STORED_STARTS = 48
 _LANDMARKS = 256
 _ROWS_PER_WEIGHT = 10  # With fewer, the error model is the errors' plain quantiles.
+_GRID_ROWS, _FEWEST_GAPS = 50_000, 12
+_ROUNDING = 1e-6  # Of a range. Readings that are nearer are the same.
+_NEIGHBOURS, _OFF_GRID = (
+    4.5,
+    0.1,
+)  # In steps: the gaps that show a grid, and how far off they may be.
 _PROBES = 32
 _CLUSTER = 4  # Rows.
 
@@ -36,6 +42,29 @@ def unchecked_card(twin: Twin, data: Trajectories, model: str, seed: int) -> Car
         draws=twin.card.draws,
         probes=None if twin.policy else thinned(np.hstack(data.transitions()[:2]), _PROBES),
     )
+
+
+def resolution(data: Trajectories) -> Array | None:
+    """For each entry, the step of a grid that all its readings lie on or 0, and one of them."""
+    rows = thinned(np.concatenate(data.states), _GRID_ROWS)
+    steps = np.array([_grid_step(np.unique(values)) for values in rows.T])
+    steps[len(steps) // 2 :] *= not data.origin.derived_velocities
+    return (
+        np.stack([steps, rows[0] % np.where(steps > 0, steps, 1) * (steps > 0)])
+        if steps.any()
+        else None
+    )
+
+
+def _grid_step(values: Array) -> float:
+    gaps = np.diff(values)
+    if len(gaps := gaps[gaps > _ROUNDING * np.ptp(values)]) < _FEWEST_GAPS:
+        return 0.0
+    near = gaps[gaps < _NEIGHBOURS * gaps.min()]
+    counts = np.round(near / gaps.min())
+    step = near.sum() / counts.sum()
+    fits = np.abs(near / step - counts).max() < _OFF_GRID
+    return float(step) if fits and len(near) >= _FEWEST_GAPS else 0.0
 
 
 def with_error_model(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.estimator import PRECISION, MultipleShooting
+from neuroenvs.identification.estimator import FREE_START_STEPS, PRECISION, MultipleShooting
 from neuroenvs.identification.job import Job
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import Twin
@@ -72,7 +72,10 @@ def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
     """Over a few steps, what the twin cannot explain is the sensors' noise."""
     windows = Windows.of(job.training, SHORTEST_WINDOW)
     brief = shoot(twin, windows.at_most(affordable(job, JUDGED_STEPS)))
-    return twin if brief.exact else replace(twin, card=Card(noise=brief.deviation))
+    rows = (windows.length + 1) * brief.measured.sum()  # Each window's start has fitted some noise.
+    fitted = twin.spec.bare / rows if windows.length >= FREE_START_STEPS else 0.0
+    noise = brief.deviation / np.sqrt(1 - fitted)
+    return twin if brief.exact else replace(twin, card=Card(noise=noise))
 
 
 def precise(job: Job, twin: T) -> T:

@@ -46,7 +46,8 @@ _FASTEST_MODE = 12.0  # In rad a step. Anything faster is too stiff, and cannot 
 _PROBES = 32  # States at which that and the mass matrix are checked.
 _RESTART_GAIN = 0.99  # The factor on the error, for other starts to be worth refining from.
 _STEPS = 6000  # That are refined on.
-_FIELDS = dict(place=int, low=float, high=float, logarithmic=bool, optional=bool, gauge=bool)
+_FIELDS = {"place": int, "low": float, "high": float}
+_FIELDS |= dict.fromkeys(("logarithmic", "optional", "gauge"), bool)
 
 
 class Normal(NamedTuple):
@@ -91,9 +92,8 @@ class ParameterShooting(MultipleShooting[Twin]):
     @cached_property
     def _table(self) -> Any:
         """The unknowns' fields, each as an array."""
-        return np.array([attrgetter(*_FIELDS)(p) for p in self.unknowns], [*_FIELDS.items()]).view(
-            np.recarray
-        )
+        rows = [attrgetter(*_FIELDS)(parameter) for parameter in self.unknowns]
+        return np.array(rows, [*_FIELDS.items()]).view(np.recarray)
 
     @cached_property
     def _values(self) -> Array:
@@ -152,6 +152,20 @@ class ParameterShooting(MultipleShooting[Twin]):
         change = -problem.current
         change[chosen] += found
         return every.shifted(change)
+
+    def without_least_significant(self, deviations: float) -> Twin | None:
+        """The twin with its least sure optional value at 0, if that is within so many deviations.
+
+        The others make up for it, as far as the linearised problem tells.
+        """
+        covariance = inverse(self.system[0].hessian) / self.independence
+        scores = np.abs(self._values) / np.sqrt(covariance.diagonal().clip(1e-300))
+        scores[~self._table.optional] = np.inf
+        if not (scores < deviations).any():
+            return None
+        k = int(scores.argmin())
+        moved = self.shifted(-self._values[k] * covariance[k] / covariance[k, k])
+        return moved.with_vector(self._table.place[k], 0.0)
 
     def searched(self) -> Self:
         """With each window's start found again from several latent ones, if that does better.

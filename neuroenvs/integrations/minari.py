@@ -30,7 +30,9 @@ def from_minari(dataset: Any, dt: float | None = None) -> Trajectories:
     spec = dataset.spec.env_spec
     wrappers, env = spec.additional_wrappers if spec else (), _our_env(spec)
     step = dt or (env.dynamics.dt * _repeats(spec) if env else 1.0)
-    if env and isinstance(env.task, TargetTask):
+    options = env and env.setup.options
+    exact = env and not (options.reshaped or options.noisy or options.delays.stop > 1)
+    if exact and isinstance(env.task, TargetTask):
         if (data := _physical(env, _episodes(dataset), bool(wrappers))) is not None:
             if not np.isclose(dt or data.dt, data.dt, 1e-6, 0):
                 message = f"dt={dt:g} is not used: {spec.id} was recorded at dt={data.dt:g}"

@@ -93,6 +93,8 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             return [notes[row] for row in rows]
         if attr_name == "np_random" and self.env._started:
             return [self.env._generators[row] for row in rows]
+        if attr_name == "parameters":
+            return [{k: v[row] for k, v in self.env.parameters.items()} for row in rows]
         spaces = ("observation_space", "action_space")
         value = getattr(self.env, f"single_{attr_name}" if attr_name in spaces else attr_name)
         return [value[row] if attr_name in ("state", "target") else value for row in rows]
@@ -128,6 +130,7 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             "render": lambda row: self.env._picture(row) if self.render_mode else None,
             "get_wrapper_attr": lambda row, name: self.get_attr(name, row)[0],
             "has_wrapper_attr": lambda _, name: self.has_attr(name),
+            "compute_reward": lambda _, *goals: self.env.compute_reward(*goals),
         }
         if method_name in methods and (method_name, self.render_mode) != ("render", "human"):
             return [methods[method_name](i, *arguments, **keywords) for i in self._rows(indices)]

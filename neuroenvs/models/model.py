@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.element import Element
 from neuroenvs.models.inverse import steady_actions
@@ -108,6 +108,15 @@ class Model(SymbolicDynamics, Generic[B]):
     def declared(self) -> tuple[Parameter, ...]:
         """Its `physical` parameters, or for a network those of its weights that may adapt."""
         return self.physical or tuple(sorted(self._weights(), key=lambda weight: weight.place))
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The value of each `declared` parameter by its name, in the units of the data."""
+        return {p.name: float(self.vector[p.place]) for p in self.declared}
+
+    def entries(self, values: Array) -> tuple[Integers, Array]:
+        """Places in `vector` and what they hold (B, ·), for rows of values of its `parameters`."""
+        return np.array([parameter.place for parameter in self.declared], int), values
 
     def _weights(self) -> Iterator[Parameter]:
         for name, variation in self.variations().items():

@@ -28,6 +28,8 @@ class Parameter(NamedTuple):
         absent: Whether that has happened, so that users do not see it.
         gauge: Whether it sets a scale on which the motion may not depend, as a lone mass does.
         joint: The one joint that it acts on, if there is one.
+        carries: The names of others that grow with it, as a link's inertia does with its mass, each
+            with the power of the factor.
         entry: For a gain, its entry of the current action followed by the past ones.
     """
 
@@ -43,6 +45,7 @@ class Parameter(NamedTuple):
     gauge: bool = False
     joint: int | None = None
     entry: int = 0
+    carries: tuple[tuple[str, int], ...] = ()
 
     @property
     def kind(self) -> str:
@@ -108,11 +111,12 @@ def labelled(
 def link_parameters(places: Any, links: Sequence[str], deviations: Array) -> Iterator[Parameter]:
     """The ten of each rigid link, from arrays (links, 10). Inertias are about the link's origin."""
     for own, link, sizes in zip(places, links, deviations, strict=True):
-        yield from labelled("mass", own[:1], [link], sizes[:1], 0.0, "kg")
-        axes = [f"{link},{k}" for k in "xyz"]
-        yield from labelled("moment", own[1:4], axes, sizes[1:4], unit="kg m")
-        axes = [f"{link},{k}" for k in ("xx", "yy", "zz", "xy", "xz", "yz")]
-        yield from labelled("inertia", own[4:], axes, sizes[4:], unit="kg m^2")
+        axes = [f"{link},{k}" for k in ("x", "y", "z", "xx", "yy", "zz", "xy", "xz", "yz")]
+        others = [*labelled("moment", own[1:4], axes[:3], sizes[1:4], unit="kg m")]
+        others += labelled("inertia", own[4:], axes[3:], sizes[4:], unit="kg m^2")
+        (mass,) = labelled("mass", own[:1], [link], sizes[:1], 0.0, "kg")
+        yield mass._replace(carries=tuple((other.name, 1) for other in others))
+        yield from others
 
 
 def action_name(entry: int, model: Dynamics) -> str:

@@ -4,16 +4,20 @@ Flight is a parabola and the bounces are a geometric series, so a step is exact 
 however many bounces it holds.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import casadi
+import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import SymbolicDynamics
+from neuroenvs.models.model import Model
+from neuroenvs.models.parameters import Parameter
+from neuroenvs.models.part import Body, Part
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Algebra, Code
 from neuroenvs.symbolic.equation import Equation, Parameters, constants
@@ -68,8 +72,19 @@ def _last_takeoff(speed: Number, time: Number, pull: Number, e: Number) -> Numbe
     return where(rests, 0, column(speed * (1 + shrink), time - flight * flights))
 
 
+class Ball(Body):
+    """Its values are the "restitution", the "gravity" and the "mass"."""
+
+    def equation(self, spec: Spec, attached: tuple[Part, ...] = ()) -> Bounces:
+        return Bounces(spec)
+
+    def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:
+        for name, unit in {"restitution": "", "gravity": "m/s^2", "mass": "kg"}.items():
+            yield Parameter(name, int(model.places[name]), 0.0, 0.0, np.inf if unit else 1.0, unit)
+
+
 @dataclass(frozen=True)
-class BouncingBall(SymbolicDynamics):
+class BouncingBall(Model[Ball]):
     """The true ball, with state [height, velocity] and a vertical force as its action."""
 
     restitution: float
@@ -94,13 +109,8 @@ class BouncingBall(SymbolicDynamics):
         return Spec(2, 1, self.period, coordinates=1, signals=1)
 
     @cached_property
-    def equation(self) -> Bounces:
-        return Bounces(self.spec)
-
-    @cached_property
-    def values(self) -> dict[str, Any]:
-        numbers = {"restitution": self.restitution, "gravity": self.gravity, "mass": self.mass}
-        return {"dt": self.period} | numbers
+    def body(self) -> Ball:  # type: ignore[override]
+        return Ball().changed(restitution=self.restitution, gravity=self.gravity, mass=self.mass)
 
     def energy(self, x: Array) -> Array:
         """The energy in joules of states (..., 2)."""

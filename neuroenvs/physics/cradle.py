@@ -1,5 +1,6 @@
 """Newton's cradle: n equal simple pendulums (1 kg, 1 m) with θ₁ ≤ θ₂ ≤ … ≤ θₙ."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,8 +11,10 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Contacts
+from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.mechanism import Linkage, Mechanism
 from neuroenvs.models.model import Model
+from neuroenvs.models.parameters import Parameter
 from neuroenvs.models.part import Part
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code, Generator
@@ -35,6 +38,9 @@ class Swings(Linkage):
     def contacts(self, code: Code, spec: Spec, p: Parameters) -> Contacts:
         """Each gap is the difference of two neighbours' angles."""
         return Contacts(np.diff(np.eye(spec.coordinates), axis=0), 0, p["restitution"].value)
+
+    def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:
+        yield Parameter("restitution", int(model.places["restitution"]), 0.0, 0.0, 1.0)
 
     def equation(self, spec: Spec, attached: tuple[Part, ...] = ()) -> Mechanism:
         return _InOrder(**vars(super().equation(spec, attached)))

@@ -8,15 +8,17 @@ of mass. Q holds the torques and the damping.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 import casadi
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.models.mechanism import Linkage
 from neuroenvs.models.model import Model
+from neuroenvs.models.parameters import Parameter
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import Parameters
@@ -24,6 +26,8 @@ from neuroenvs.symbolic.graph import Number
 from neuroenvs.symbolic.variables import Variable
 
 MOST_LINKS = 32
+_PER_LINK = {"mass": "kg", "length": "m", "com": "m", "inertia": "kg m^2", "damping": "N m s/rad"}
+_CARRIED = {"mass": {"inertia": 1}, "length": {"com": 1, "inertia": 2}}  # A link keeps its shape.
 PRESETS = {"uniform": (1.0, 1.0, 1.0), "nonuniform": (1.0, 1.5, 2.0)}
 """The masses, which are also the lengths."""
 
@@ -122,13 +126,42 @@ class Pendulum(Model[Chain]):
 
     @cached_property
     def body(self) -> Chain:  # type: ignore[override]
-        n, mass = len(self.mass), np.array(self.mass)
-        levers = np.tril(np.tile(self.length, (n, 1)), -1) + np.diag(self.com)
-        return Chain(self.coupling == "joint").changed(
-            inertia=levers.T @ (mass[:, None] * levers) + np.diag(self.inertia),
-            weight=self.gravity * levers.T @ mass,
-            damping=self.damping,
-        )
+        own = self._inertias(*(np.array(getattr(self, name)) for name in (*_PER_LINK, "gravity")))
+        return Chain(self.coupling == "joint").changed(**own)
+
+    @staticmethod
+    def _inertias(
+        mass: Array, length: Array, com: Array, inertia: Array, damping: Array, gravity: Array
+    ) -> dict[str, Array]:
+        """The values of the `Chain`, for any leading batch shape."""
+        unit = np.eye(mass.shape[-1])
+        levers = np.tri(len(unit), k=-1) * length[..., None, :] + unit * com[..., None, :]
+        return {
+            "inertia": levers.mT @ (mass[..., None] * levers) + unit * inertia[..., None, :],
+            "weight": (gravity[..., None, None] * levers.mT @ mass[..., None])[..., 0],
+            "damping": damping,
+        }
+
+    @cached_property
+    def declared(self) -> tuple[Parameter, ...]:
+        """Its keywords. Their places count through these, since `vector` is derived from them."""
+        joints, found = self.state_names[: len(self.mass)], list[Parameter]()
+        for (kind, unit), joint in product(_PER_LINK.items(), joints):
+            carries = tuple((f"{other}[{joint}]", k) for other, k in _CARRIED.get(kind, {}).items())
+            found.append(
+                Parameter(f"{kind}[{joint}]", len(found), 0, 0, unit=unit, carries=carries)
+            )
+        return (*found, Parameter("gravity", len(found), 0, 0, unit="m/s^2"))
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        values = [value for name in _PER_LINK for value in getattr(self, name)] + [self.gravity]
+        return dict(zip((parameter.name for parameter in self.declared), values, strict=True))
+
+    def entries(self, values: Array) -> tuple[Integers, Array]:
+        own = self._inertias(*np.split(values[:, :-1], len(_PER_LINK), axis=1), values[:, -1])  # type: ignore[call-arg]
+        places = np.concatenate([self.places[name].ravel() for name in own])
+        return places, np.hstack([rows.reshape(len(values), -1) for rows in own.values()])
 
     @property
     def holding_torque(self) -> Array:

@@ -79,7 +79,7 @@ class BodyScene:
                 shade = faded(BODY, 0.62 + 0.38 * mesh.normals[f] @ _SUN)
                 canvas.polygon(camera.pixels(mesh.vertices[mesh.faces[f]]), shade)
             self._outline(canvas, [mesh], 1, faded(LIGHT, 0.5, BODY))
-        if self.learned:
+        if self.learned and frame.overlay:
             self._outline(canvas, self._placed(self.learned, self._other, state), 1.5, PREDICTION)
         if frame.prediction is not None:
             canvas.dots(camera.pixels(frame.prediction[:, ORIGIN]), PREDICTION)

@@ -21,25 +21,31 @@ _ZOOM = 3  # Shapes are drawn this much larger, and the image is then averaged d
 def _lettering(text: str, size: int, colour: Colour) -> pygame.Surface:
     # No font is kept, because another library's `pygame.quit` would leave it dangling.
     pygame.font.init()
-    return pygame.font.Font(None, size * _ZOOM).render(text.replace("\0", ""), True, colour)
-
-
-def _zoomed(points: Any) -> Any:
-    return (np.clip(points, -2000, 2000) * _ZOOM).tolist()
+    return pygame.font.Font(None, size).render(text.replace("\0", ""), True, colour)
 
 
 class Canvas:
-    """Positions are (x, y) in pixels, with y down."""
+    """Positions are (x, y) with y down, on a page of `WIDTH` by `HEIGHT` whatever the image's size.
 
-    def __init__(self) -> None:
-        self._surface = pygame.Surface((WIDTH * _ZOOM, HEIGHT * _ZOOM), depth=32)
+    The image holds the page's whole height, and as much of its middle as `needed` of its width.
+    """
+
+    def __init__(
+        self, size: tuple[int, int] = (WIDTH, HEIGHT), needed: int = WIDTH, lettered: bool = True
+    ) -> None:
+        self._size, self._lettered = size, lettered
+        self._zoom = _ZOOM * min(size[0] / needed, size[1] / HEIGHT)
+        self._origin = (_ZOOM * np.array(size) - self._zoom * np.array([WIDTH, HEIGHT])) / 2
+        self._surface = pygame.Surface((size[0] * _ZOOM, size[1] * _ZOOM), depth=32)
         self._surface.fill(BACKGROUND)
+
+    def _zoomed(self, points: Any) -> Any:
+        return (self._origin + np.clip(points, -2000, 2000) * self._zoom).tolist()
 
     def disc(self, centre: Any, radius: float, colour: Colour, outline: float = 0) -> None:
         """A filled circle, or a ring of some thickness."""
-        pygame.draw.circle(
-            self._surface, colour, _zoomed(centre), radius * _ZOOM, round(outline * _ZOOM)
-        )
+        width = max(round(outline * self._zoom), outline > 0)
+        pygame.draw.circle(self._surface, colour, self._zoomed(centre), radius * self._zoom, width)
 
     def ball(self, centre: Array, radius: float, colour: Colour) -> None:
         """A disc that is lit from the upper left."""
@@ -49,7 +55,7 @@ class Canvas:
 
     def polygon(self, corners: Any, colour: Colour) -> None:
         """A filled polygon."""
-        pygame.draw.polygon(self._surface, colour, _zoomed(corners))
+        pygame.draw.polygon(self._surface, colour, self._zoomed(corners))
 
     def hull(self, points: Array, colour: Colour) -> None:
         """The filled convex hull of some points."""
@@ -104,17 +110,17 @@ class Canvas:
         anchor: str = "topleft",
     ) -> None:
         """Lettering whose `anchor`, a corner or side of a pygame Rect, is at `place`."""
-        image = _lettering(text, size, colour)
-        self._surface.blit(
-            image, image.get_rect(**{anchor: (round(place[0] * _ZOOM), round(place[1] * _ZOOM))})
-        )
+        if self._lettered:
+            image = _lettering(text, max(1, round(size * self._zoom)), colour)
+            corner = tuple(map(round, self._zoomed(place)))
+            self._surface.blit(image, image.get_rect(**{anchor: corner}))
 
     def pixels(self) -> NDArray[np.uint8]:
-        """The image, (HEIGHT, WIDTH, 3)."""
-        small = pygame.transform.smoothscale(self._surface, (WIDTH, HEIGHT))
+        """The image, (height, width, 3)."""
+        small = pygame.transform.smoothscale(self._surface, self._size)
         return (
             np.frombuffer(pygame.image.tobytes(small, "RGB"), np.uint8)
-            .reshape(HEIGHT, WIDTH, 3)
+            .reshape(*self._size[::-1], 3)
             .copy()
         )
 

@@ -35,6 +35,8 @@ class ChainScene:
     lengths: tuple[float, ...]
     relative: bool = False
 
+    width = HEIGHT
+
     def joints(self, states: Array) -> Array:
         """The pixels (..., links + 1, 2) of the pivot and of each link's end."""
         angles = states[..., : len(self.lengths)]

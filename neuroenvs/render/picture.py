@@ -7,9 +7,18 @@ from neuroenvs.render.canvas import Canvas
 from neuroenvs.render.scene import ACTION, HEIGHT, PREDICTION, TARGET, WIDTH, Frame, Scene
 
 
-def picture(scene: Scene, frame: Frame) -> NDArray[np.uint8]:
-    """The frame as an RGB image."""
-    canvas = Canvas()
+def picture(
+    scene: Scene, frame: Frame, size: tuple[int, int] = (WIDTH, HEIGHT), overlay: bool = True
+) -> NDArray[np.uint8]:
+    """The frame as an RGB image of some width and height.
+
+    With no `overlay` it shows only the state and the target, as a camera would.
+    """
+    canvas = Canvas(size, WIDTH if overlay else getattr(scene, "width", WIDTH), overlay)
+    if not overlay:
+        now = frame.history[-1:], frame.target, 0 * frame.action, frame.contacts[-1:] & False
+        scene.draw(canvas, Frame(*now, 0.0, "", overlay=False))
+        return canvas.pixels()
     scene.draw(canvas, frame)
     canvas.text(frame.title, (16, 14), size=24)
     canvas.text(f"{frame.time:.2f} s", (WIDTH - 16, 14), size=24, anchor="topright")

@@ -37,6 +37,7 @@ class Frame:
         action: The last action over its limit.
         contacts: The contact flags that go with `history`.
         prediction: States to draw over the scene, or None.
+        overlay: Whether to draw what is known of the scene beyond its state.
     """
 
     history: Array
@@ -46,6 +47,7 @@ class Frame:
     time: float
     title: str
     prediction: Array | None = None
+    overlay: bool = True
 
     def glow(self, pair: int) -> float:
         """1 during a contact, and falling to 0 in the few steps after it."""
@@ -54,7 +56,7 @@ class Frame:
 
 
 class Scene(Protocol):
-    """Draws one kind of system."""
+    """Draws one kind of system. One that needs only the middle of the page says so as `width`."""
 
     def draw(self, canvas: "Canvas", frame: Frame) -> None:
         """Draw the system, its target and its action."""

@@ -1,14 +1,30 @@
 """The window of `render_mode="human"`. pygame has one, which the envs of a process share."""
 
+import math
 import os
 import time
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_users: "weakref.WeakSet[Window]" = weakref.WeakSet()
+_users: "weakref.WeakKeyDictionary[Window, NDArray[np.uint8]]" = weakref.WeakKeyDictionary()
+"""The latest image of each. They are shown side by side, in the order in which they came."""
+_WIDEST = 1280  # Pixels.
+
+
+def tiled(images: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """The images in a grid that is about square, with black where one is smaller."""
+    (height, width, _), side = (
+        np.max([each.shape for each in images], 0),
+        math.ceil(len(images) ** 0.5),
+    )
+    grid = np.zeros((math.ceil(len(images) / side) * height, side * width, 3), np.uint8)
+    for k, image in enumerate(images):
+        grid[k // side * height :, k % side * width :][: len(image), : image.shape[1]] = image
+    return grid
 
 
 class Window:
@@ -29,10 +45,10 @@ class Window:
         import pygame
 
         pygame.display.init()
-        _users.add(self)
-        surface: Any = pygame.surfarray.make_surface(image.swapaxes(0, 1))
-        if surface.get_width() > 1280:
-            surface = pygame.transform.smoothscale_by(surface, 1280 / surface.get_width())
+        _users[self] = image
+        surface: Any = pygame.surfarray.make_surface(tiled([*_users.values()]).swapaxes(0, 1))
+        if surface.get_width() > _WIDEST:
+            surface = pygame.transform.smoothscale_by(surface, _WIDEST / surface.get_width())
         screen = pygame.display.get_surface()
         if screen is None or screen.get_size() != surface.get_size():
             screen = pygame.display.set_mode(surface.get_size())
@@ -42,13 +58,14 @@ class Window:
         pygame.display.flip()
         self._shown_at = time.monotonic()
         if pygame.event.get(pygame.QUIT):
-            self.dismissed = True
-            self.close()
+            for window in [*_users]:
+                window.dismissed = True
+                window.close()
 
     def close(self) -> None:
         """Give up the claim. The window closes with the last one."""
         if self in _users:
-            _users.discard(self)
+            del _users[self]
             if not _users:
                 import pygame
 

@@ -27,10 +27,27 @@ SUCCESS_DISTANCE = 0.05
 EFFORT = 1e-3
 """The weight on each squared action, in units of its limit."""
 
-_LARGEST = 1e4  # Observation, in units of its scale.
+LARGEST = 1e4
+"""Of an observation, in units of its scale."""
 _FINAL_STEPS = 10.0  # The last state of a horizon counts as this many, for the time after it.
 _LARGEST_ANGLE = 1e9  # Of one that is observed as a sine and a cosine.
 _OVERLAP = 1e-6  # Allowed in a start, which may come from a twin or a float32 observation.
+
+
+def encoded(x: Number, circular: tuple[int, ...], shrink: Number) -> Number:
+    """A state, or its first entries, as an observation shows it. `shrink` is 1 / the scales."""
+    entries = (
+        casadi.sin(e) if i in circular else e * shrink[i] for i, e in enumerate(casadi.vertsplit(x))
+    )
+    return column(*entries, *(casadi.cos(x[i]) for i in sorted(circular)))
+
+
+def target_errors(spec: Spec, wrapped: tuple[int, ...], x: Number, goal: Number) -> Number:
+    """A bare state's offsets from a target, the shorter way round."""
+    errors = offsets(x, goal, spec.free_base)
+    for i in wrapped:
+        errors[i] -= 2 * np.pi * casadi.floor(errors[i] * (0.5 / np.pi) + 0.5)
+    return errors
 
 
 def _judge(code: LLVM, spec: Spec, circular: tuple[int, ...], wrapped: tuple[int, ...]) -> None:
@@ -39,20 +56,12 @@ def _judge(code: LLVM, spec: Spec, circular: tuple[int, ...], wrapped: tuple[int
     inputs = [code.argument("B", size) for size in (spec.outputs, spec.actions, spec.bare)]
     observations = code.argument("B", spec.states + spec.bare + 2 * len(circular), dtype="float32")
 
-    def encode(x: Number) -> Number:
-        entries = [
-            casadi.sin(e) if i in circular else e * shrink[i]
-            for i, e in enumerate(casadi.vertsplit(x))
-        ]
-        return column(*entries, *(casadi.cos(x[i]) for i in sorted(circular)))
-
     def outcome(outputs: Variable, action: Variable, target: Variable) -> tuple[Number, ...]:
         x, goal = outputs[: spec.states], target.value
-        errors = offsets(x[spec.space.bare], goal, spec.free_base)
-        for i in wrapped:
-            errors[i] -= 2 * np.pi * casadi.floor(errors[i] * (0.5 / np.pi) + 0.5)
+        errors = target_errors(spec, wrapped, x[spec.space.bare], goal)
         cost = step_cost(errors, wrapped, weights.value, action.value, effort.value)
-        return column(encode(x), encode(goal)), -cost, casadi.norm_2(errors)
+        shown = column(*(encoded(each, circular, shrink) for each in (x, goal)))
+        return shown, -cost, casadi.norm_2(errors)
 
     code.map(outcome, inputs, [observations, code.argument("B"), code.argument("B")])
 
@@ -94,17 +103,17 @@ class TargetTask(Task):
     def __post_init__(self) -> None:
         self.draws = 1 + 2 * self.spec.bare
         reach = np.where(self.max_action > 0, self.max_action, 1.0)
-        self._scales, self.effort = self.spec.complete(self.scales, reach), EFFORT / reach**2
-        self._scales[self.spec.space.latents] = 1.0
+        self.state_scales, self.effort = self.spec.complete(self.scales, reach), EFFORT / reach**2
+        self.state_scales[self.spec.space.latents] = 1.0
         self._turning = np.isin(np.arange(self.spec.states), self.circular)
-        self.max_state = np.where(self._turning, _LARGEST_ANGLE, _LARGEST * self._scales)
+        self.max_state = np.where(self._turning, _LARGEST_ANGLE, LARGEST * self.state_scales)
         if self.target is not None:
             self._check_size("target", self.target)
             self.target = self.spec.space.checked("target", self.target)
 
     def spaces(self) -> tuple[Box, Box]:
         state, cosines = (
-            np.where(self._turning, 1.0, _LARGEST),
+            np.where(self._turning, 1.0, LARGEST),
             np.ones(len(self.circular)),
         )
         high = np.concatenate([state, cosines, state[: self.spec.bare], cosines]).astype(np.float32)
@@ -142,7 +151,7 @@ class TargetTask(Task):
         judge = kernel(
             _judge, self.spec, self.circular, self.wrapped, width=WIDTH if rows > 1 else 1
         )
-        weighed = partial(judge, 1 / self._scales, np.array(self.weights, float), self.effort)
+        weighed = partial(judge, 1 / self.state_scales, np.array(self.weights, float), self.effort)
         return lambda outputs, actions, targets, out: weighed(outputs, actions, targets, *out[:3])
 
     def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
@@ -152,16 +161,15 @@ class TargetTask(Task):
         return info
 
     def decode(self, observation: Array) -> tuple[Array, Array]:
-        circular, middle = list(self.circular), self.spec.states + len(self.circular)
+        middle = self.spec.states + len(self.circular)
+        return self.decoded(observation[:middle]), self.decoded(observation[middle:])
 
-        def decoded(code: Array, size: int) -> Array:
-            x: Array = code[:size] * self._scales[:size]
-            x[circular] = np.arctan2(code[circular], code[size:])
-            return x
-
-        state = decoded(observation[:middle], self.spec.states)
-        target = decoded(observation[middle:], self.spec.bare)
-        return self.spec.space.beside(state, state), self.spec.space.beside(target, target)
+    def decoded(self, code: Array) -> Array:
+        """Undo `encoded`."""
+        circular, size = list(self.circular), len(code) - len(self.circular)
+        x: Array = code[:size] * self.state_scales[:size]
+        x[circular] = np.arctan2(code[circular], code[size:])
+        return self.spec.space.beside(x, x)
 
     def aim(self, target: Any) -> Array:
         if target is not None:

@@ -8,9 +8,11 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.angles import still_assumed
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.posterior import posterior
-from neuroenvs.identification.record import unchecked_card, widened, with_error_model
+from neuroenvs.identification.record import resolution, unchecked_card, widened, with_error_model
 from neuroenvs.identification.search import Choice
 from neuroenvs.identification.splits import Span
+from neuroenvs.identification.trial import Trial
+from neuroenvs.identification.widening import widening
 from neuroenvs.robots.fitted import with_limits
 from neuroenvs.robots.robot import Robot
 from neuroenvs.trust.verdict import with_verdict
@@ -44,6 +46,7 @@ class Finish:
     def record(self, choice: Choice, data: Trajectories) -> None:
         """Give the twin a card, which takes no time."""
         card, start = unchecked_card(choice.twin, data, choice.name, self.seed), self.job.start
+        card = replace(card, resolution=resolution(self.job.recorded or data))
         card = widened(card, start, self.steps) if start else card
         card = with_limits(card, choice.twin, self.robot) if self.robot else card
         card.errors.update({"diverged": True} if self.job.progress.status.diverged else {})
@@ -60,6 +63,9 @@ class Finish:
         self.twin = with_verdict(self.twin, *self.judged, notes)
         older = choice.twin.card.posterior  # A refined twin brings that of its earlier data.
         self.twin = _with_posterior(self.twin, (older and job.recorded) or job.data, older)
+        if self.twin.card.posterior and not job.spec.free_base:
+            unseen = Trial.of(self.twin, *self.judged[:2], job.horizon, self.twin.card.noise)
+            self.twin.card.errors["widening"] = widening(self.twin, unseen)
 
     def cut_short(self, seconds: float | None) -> None:
         """Say that the fit ran out of these seconds, or else that it was interrupted."""

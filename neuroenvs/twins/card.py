@@ -19,7 +19,7 @@ from neuroenvs.twins.posterior import Posterior
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "stops", "action_limits", "starts", "noise")
-_TABLES += ("error_quantiles", "error_weights", "landmarks", "probes")  # type: ignore[assignment]
+_TABLES += ("error_quantiles", "error_weights", "landmarks", "probes", "resolution")  # type: ignore[assignment]
 _FACTS = ("id", "episode_steps", "prize", "render_fps", "fingerprint")
 _ARRAYS = ("extent",)
 
@@ -28,13 +28,15 @@ class Errors(TypedDict, total=False):
     """The strict error on held-out data, and whether the fit was cut short.
 
     `horizon` has the "steps" that the verdict looks ahead, the "error" there as a share of the
-    motion, and that of a "linear" ARX model. `process` is the tracker's process noise. `returns`
-    are those of a clone's policy, as promised by the clone and on the original.
+    motion, and that of a "linear" ARX model. `process` is the tracker's process noise. `widening`
+    tempers the posterior for `randomize`. `returns` are those of a clone's policy, as promised by
+    the clone and on the original.
     """
 
     strict: Required[float]
     horizon: dict[str, float]
     process: float
+    widening: float
     interrupted: bool
     timed_out: bool
     diverged: bool
@@ -79,6 +81,8 @@ class Card:
         action_limits: The same for the actions, from that file's efforts.
         starts: Some bare states with which episodes began.
         noise: The size of the sensors' noise on a bare state, or None for exact data.
+        resolution: For each entry of a bare state, the step between its readings or 0, and one
+            reading that lies on that grid.
         error_quantiles: With `error_weights` and `landmarks`, the model of `twins.uncertainty`.
         original: Only for a clone.
         probes: A few dozen bare states with their actions, spread over the data.
@@ -104,6 +108,7 @@ class Card:
     action_limits: Array | None = None
     starts: Array = field(default_factory=lambda: np.zeros((0, 0)))
     noise: Array | None = None
+    resolution: Array | None = None
     error_quantiles: Array | None = None
     error_weights: Array | None = None
     landmarks: Array | None = None
@@ -140,14 +145,14 @@ class Card:
         shapes: dict[str, tuple[int, ...]] = {
             name: (2, size) for name, size in (ranges | limits).items()
         }
-        shapes |= {"starts": (len(self.starts), n), "noise": (n,)}
+        shapes |= {"starts": (len(self.starts), n), "noise": (n,), "resolution": (2, n)}
         shapes["probes"] = len(self.tables.get("probes", ())), n + m
         for name, table in self.tables.items():
             if table.size and table.shape != shapes.get(name, table.shape):
                 raise ValueError(f"{name} must have shape {shapes[name]}, got {table.shape}")
             if np.isnan(table).any():
                 raise ValueError(f"{name} must hold numbers, got NaN")
-            if name in (*ranges, "starts", "noise", "probes"):
+            if name in (*ranges, "starts", "noise", "probes", "resolution"):
                 arrays.finite(name, table)
             if name in ranges | limits and (table[0] > table[1]).any():
                 raise ValueError(f"the lows of {name} exceed its highs")

@@ -10,6 +10,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.models.parameters import Parameter
 
 _BARELY_NARROWED = 0.8  # Of the prior's deviation. Data that leaves more has not fixed a value.
+_NARROWEST = 1e-12  # Of the same.
 
 
 class Posterior(NamedTuple):
@@ -36,6 +37,21 @@ class Posterior(NamedTuple):
     def covariance(self, names: Sequence[str]) -> Array:
         """That of these parameters."""
         return (root := self.root_of(names)) @ root.T
+
+    def directions(self, prior: Array) -> tuple[Array, Array]:
+        """Changes (K, K) that are independent under it and under the prior, one in each column.
+
+        Each is one deviation of the prior. Also what the data has added to the precision of each.
+        """
+        root = square_root(prior)
+        sizes = np.linalg.norm(root, axis=1, keepdims=True)
+        axes, kept, _ = np.linalg.svd(np.linalg.lstsq(root / sizes, self.root / sizes)[0])
+        return root @ axes, np.maximum(kept.clip(_NARROWEST) ** -2 - 1, 0)
+
+    def tempered(self, prior: Array, factor: float) -> "Posterior":
+        """That if the data's errors were larger by a factor. It is never wider than the prior."""
+        directions, precisions = self.directions(prior)
+        return self._replace(root=directions / np.sqrt(1 + precisions / factor**2))
 
     @property
     def deviations(self) -> dict[str, float]:

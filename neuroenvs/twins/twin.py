@@ -159,11 +159,6 @@ class Twin(Model[B]):
         fitted = self.card.posterior.names if self.card.posterior else ()
         return tuple(p for p in self.candidates if not p.absent or p.name in fitted)
 
-    @property
-    def parameters(self) -> dict[str, float]:
-        """The value of each parameter by its name, in the units of the data."""
-        return {p.name: float(self.vector[p.place]) for p in self.declared}
-
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         """The twin with other values for some `parameters`. That needs no new compile."""
         known = {parameter.name: parameter for parameter in self.declared}
@@ -175,16 +170,22 @@ class Twin(Model[B]):
         changed = self.with_vector([known[name].place for name in values], given)
         return replace(changed, card=self.card.unchecked())
 
-    def sample_parameters(self, count: int, seed: int = 0) -> dict[str, Array]:
+    def sample_parameters(
+        self, count: int, seed: int = 0, *, widened: bool = False
+    ) -> dict[str, Array]:
         """So many values of each parameter, drawn jointly from the posterior.
 
         A draw that no machine could have, such as a negative mass, is moved to one that it could.
+        A `widened` posterior, which `randomize` uses, covers the twin's errors on held-out data.
         """
         if not (posterior := self.card.posterior):
             raise ValueError(
                 "this twin has no posterior: it is a clone or a paper's baseline, its fit was cut "
                 "short, or an earlier release made it. `fit` gives one"
             )
+        if widened:
+            own = tuple(p for p in self.declared if p.name in posterior.names)
+            posterior = posterior.tempered(self.prior(own), self.card.errors.get("widening", 1.0))
         rng, declared = np.random.default_rng(arrays.count("seed", seed, 0)), self.declared
         names, places, _, low, high = map(np.array, zip(*(p[:5] for p in declared), strict=True))
         root, adaptable = posterior.root_of(names.tolist()), Adaptable(self, self.variations())

@@ -14,7 +14,10 @@ import pytest
 import neuroenvs
 from neuroenvs.cli import main
 from neuroenvs.cli.tables import read_plan
+from neuroenvs.envs.single import DynamicsEnv
 from neuroenvs.identification.progress import Progress
+from neuroenvs.render.scene import HEIGHT, WIDTH
+from neuroenvs.render.window import Window
 from tests.cases import LOG_TWIN, LOGS, python
 
 
@@ -179,3 +182,29 @@ def test_name_that_looks_like_a_formula_stays_text_in_a_plan(run):
     replace(twin, card=replace(twin.card, source=source)).save("named.safetensors")
     run("plan named.safetensors --target 0.1,0,0,0 --steps 10 -o u.csv")
     assert "'=1+1" in pd.read_csv("u.csv").columns
+
+
+@pytest.mark.parametrize(
+    "line", ["rig.safetensors run3.csv", "NeuroCradle-v0 --agent", "TrueBlock-v0"]
+)
+def test_play_shows_the_twin_beside_the_recording_or_the_truth(run, line):
+    assert run(f"play {line} --steps 6 --video play.mp4")[0] == 0
+    frames = imageio.mimread("play.mp4")
+    assert [frame.shape for frame in frames] == [(HEIGHT, WIDTH * (2 - ("True" in line)), 3)] * 6
+
+
+def test_play_follows_the_keys(run, monkeypatch):
+    import pygame
+
+    presses = iter([[pygame.K_DOWN, pygame.K_RIGHT], [], [pygame.K_ESCAPE]])
+    show, step, actions = Window.show, DynamicsEnv.step, []
+
+    def shown(*arguments):
+        show(*arguments)
+        for key in next(presses):
+            pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=key))
+
+    monkeypatch.setattr(Window, "show", shown)
+    monkeypatch.setattr(DynamicsEnv, "step", lambda env, u: actions.append(u) or step(env, u))
+    assert run("play rig.safetensors --steps 50")[0] == 0
+    assert np.array_equal(actions, [[0, 1]] * 2)

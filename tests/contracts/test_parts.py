@@ -35,8 +35,8 @@ def composed(request):
     twin = neuroenvs.load(FORMATS / "2" / f"{name}.safetensors")
     x, u, _ = twin.card.sample.transitions()
     n, mass = twin.spec.coordinates, mass_matrices(twin, x[:1])[0, 0, 0]
-    site = Site(0, u[:, 0], twin.dt, 0, mass, *x.std(axis=0)[[0, n]])
-    twin = twin.with_attached([*twin.networks, *(next(kind.guesses(site)) for kind in kinds)])
+    site = Site(twin.body.entries(twin.spec)[0], u[:, 0], twin.dt, 0, mass, *x.std(axis=0)[[0, n]])
+    twin = twin.with_attached([*twin.networks, *([*kind.guesses(site)][-1] for kind in kinds)])
     twin, windows = replace(twin, tolerance=1e-7), Windows.of(twin.card.sample, 24).at_most(500)
     states = twin.rollout(windows.starts(twin.spec), windows.actions)[..., : twin.spec.bare]
     return twin, replace(windows, states=states)
@@ -95,7 +95,7 @@ def test_it_is_saved_and_exported(composed, tmp_path):
 
 def test_a_plan_reaches_a_state_that_can_be_reached(composed):
     twin, windows = composed
-    start, actions = windows.states[0, 0], windows.actions[0, :12] / 2
+    start, actions = windows.states[0, 0], windows.actions[:12, 0] / 4
     target = twin.rollout(twin.spec.complete(start), actions)[-1, : twin.spec.bare]
     found = plan(twin, twin.spec.complete(start), target, 12)
     end = twin.rollout(twin.spec.complete(start), found.actions)[-1, : twin.spec.bare]
@@ -107,7 +107,7 @@ def test_a_plan_reaches_a_state_that_can_be_reached(composed):
 )
 def test_a_composition_moves_as_an_independent_simulation_does(names):
     rng = np.random.default_rng(0)
-    mix = Mix.random(rng, names)
+    mix = replace(Mix.random(rng, names), gain=40.0)
     x, u = mix.plant.runs(2, 100, rng)
     twin = mix.twin(replace(mix.plant, steps=40).data(rng))
     found = twin.rollout(np.zeros(twin.spec.states), u)[..., 0]

@@ -70,9 +70,10 @@ def test_names_stay_text(tmp_path):
     assert list(found) == [*map(str.encode, names), None]
 
 
-def test_papers_baseline_is_refused_with_the_reason():
-    with pytest.raises(ValueError, match=r"no C form.*baseline"):
-        c_files(neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors"))
+def test_a_papers_baseline_is_exported_too(tmp_path):
+    twin = neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors")
+    states = twin.card.starts[:3]
+    assert_agrees(twin, compiled(twin, tmp_path), states, np.zeros((3, twin.spec.actions)))
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

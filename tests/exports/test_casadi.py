@@ -4,7 +4,7 @@ import pytest
 
 import neuroenvs
 from tests import plants
-from tests.cases import FORMATS, dynamics
+from tests.cases import dynamics
 
 
 def test_agrees_with_step_and_has_finite_second_derivatives_or_is_refused(point):
@@ -31,8 +31,6 @@ def test_ipopt_plans_with_an_exact_hessian_and_the_truth_follows():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(ValueError, match="baseline"):
-        neuroenvs.as_casadi(neuroenvs.load(FORMATS / "1" / "cd-lagrange.safetensors"))
     with pytest.raises(ValueError, match="substeps"):
         neuroenvs.as_casadi(dynamics("NeuroPendulum-v0"), substeps=0)
     with pytest.raises(TypeError, match="must be a Dynamics"):

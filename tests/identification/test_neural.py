@@ -162,9 +162,8 @@ def test_what_it_cannot_fit_is_refused():
 def test_the_shipped_one_is_chosen_by_name():
     make = partial(gym.make, twin="neural")
     assert isinstance(make("NeuroPendulum-v0").unwrapped.dynamics.body, LagrangianNetwork)
-    assert isinstance(
-        gym.make_vec("NeuroPendulum-v0", 2, twin="neural").dynamics, Twin[LagrangianNetwork]
-    )
+    envs = gym.make_vec("NeuroPendulum-v0", 2, twin="neural")
+    assert isinstance(envs.dynamics.body, LagrangianNetwork)
     assert not isinstance(dynamics("NeuroPendulum-v0").body, LagrangianNetwork)
     with pytest.raises(ValueError, match="--model neural"):
         make("NeuroPendulum-v0", mass=[1, 2])

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
+from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -11,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMoni
 
 from neuroenvs.agents import MPCAgent
 from neuroenvs.integrations.sb3 import NativeVecEnv
-from tests.cases import actions_for
+from tests.cases import CASES, actions_for
 
 
 def test_checker(case):
@@ -99,3 +100,19 @@ def test_no_set_attr_is_ignored():
         env.set_attr("stage", 1)
     env.set_attr("stage", 2, indices=[1])
     assert env.get_attr("stage") == [1, 2]
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_hindsight_replay_relabels_steps_with_the_users_reward(native):
+    def near(x, u, goal):
+        return -(np.abs(x - goal).max(axis=1) > 0.05).astype(float)
+
+    task = {"goal_conditioned": True, "reward": near, "max_episode_steps": 10}
+    case = CASES["NeuroPendulum"]
+    check_env(case.make(**task).unwrapped)
+    env = NativeVecEnv(case.id, 2, **task) if native else case.make(**task)
+    sac = SAC("MultiInputPolicy", env, buffer_size=200, replay_buffer_class=HerReplayBuffer, seed=0)
+    batch = sac.learn(104).replay_buffer.sample(200)
+    goals = (batch.next_observations[key].numpy() for key in ("achieved_goal", "desired_goal"))
+    np.testing.assert_array_equal(batch.rewards[:, 0], near(next(goals), None, next(goals)))
+    assert 0.1 < -batch.rewards.mean() < 0.95

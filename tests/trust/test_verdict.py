@@ -8,6 +8,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.identification.job import Draft
 from neuroenvs.identification.models import MODELS
 from neuroenvs.identification.trial import whole
 from neuroenvs.spaces import Spec
@@ -134,7 +135,7 @@ def test_wrong_column_is_unusable_and_warns():
 
 def test_auto_keeps_the_next_model_when_the_first_fails(twin, monkeypatch):
     wrong = replace(twin, body=twin.body.changed(coefficients=np.ones(len(twin.body.terms))))
-    monkeypatch.setattr(MODELS["lagrangian"].trainer.replace(":", "."), lambda job: (wrong, wrong))
+    monkeypatch.setattr(MODELS["lagrangian"].trainer.replace(":", "."), lambda job: Draft(wrong))
     assert neuroenvs.fit(recording(), epochs=1, progress=False).card.model == "state-space"
 
 

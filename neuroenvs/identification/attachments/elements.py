@@ -23,6 +23,7 @@ from neuroenvs.identification.attachments.scores import (
     UNSEEN_GAIN,
     WHITE,
     forecast_error,
+    nearly_explained,
     penalised,
     unexplained,
 )
@@ -44,6 +45,7 @@ _STEP_GAIN = 0.9  # on the error of held-out forecasts, for the search to go on 
 _GAIN = 0.7  # and on that error for all the elements together, for them to be kept.
 _RIVAL = 1.15  # A second kind goes on within this factor of the best.
 _DELAY_GAIN = 0.99
+_ELIMINATIONS, _SIGNIFICANT = 4, 5.0  # At most so many are tried, of under so many deviations.
 _PASSES = 3  # Of choosing parameters and delays in turn.
 
 
@@ -72,6 +74,8 @@ def add_elements(
     )
     length = search.suspected(twin)
     for tried, most in stages:
+        if tried is stages[1][0] and nearly_explained(job, shoot, twin):
+            break
         for _ in range(most):
             if not (length and (found := search.with_one_more(twin, tried, length))):
                 break
@@ -174,7 +178,7 @@ def _completed(job: Job, found: ParameterShooting, offer: Offer, length: int) ->
     for _ in range(_PASSES):
         before, best = best.excess, _with_best_delays(job, _selected(job, best, offer))
         best = lengthened(job, offer.extended(best.rescaled().twin), job.training, lengths)
-        best = _selected(job, best, offer)
+        best = _eliminated(job, _selected(job, best, offer))
         if best.excess > _PROMISE * before or best.correlation < WHITE:
             break
     twin = best.rescaled().twin
@@ -185,6 +189,18 @@ def _selected(job: Job, best: ParameterShooting, offer: Offer) -> ParameterShoot
     for _ in range(SEARCHES):
         twin = best.proposal(offer.penalties(best.twin))
         if np.array_equal(best.twin.vector != 0, twin.vector != 0):
+            break
+        trial = refine(job, replace(best, twin=twin))
+        if penalised(trial.error, trial.twin) > penalised(best.error, best.twin):
+            break
+        best = trial
+    return best
+
+
+def _eliminated(job: Job, best: ParameterShooting) -> ParameterShooting:
+    """Backward elimination with refits, where the loss is too curved for `_selected` to judge."""
+    for _ in range(_ELIMINATIONS):
+        if (twin := best.without_least_significant(_SIGNIFICANT)) is None:
             break
         trial = refine(job, replace(best, twin=twin))
         if penalised(trial.error, trial.twin) > penalised(best.error, best.twin):

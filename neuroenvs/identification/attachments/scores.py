@@ -27,6 +27,7 @@ _GROWTH = 1.5  # The factor by which errors must outgrow the noise, to show a mi
 WHITE = 0.25  # Errors that correlate less from step to step are noise.
 _FORGOTTEN = 0.5  # Of a change of the start, at the end of a long window.
 _NEGLIGIBLE = 5e-4  # An error that needs no such part.
+_NEARLY = 0.015  # Of the motion. Each further part takes some ten seconds to try on two joints.
 _STEPS = 6000
 _JUDGED_WINDOW = 128  # The longest.
 _PENALTY = 1.01  # On an error, for each learned number and each latent entry.
@@ -67,6 +68,13 @@ def horizon_error(job: Job, shoot: Shoot, twin: Twin) -> float:
     noise = with_noise(job, shoot, twin).card.noise
     trials = (Trial.of(twin, job.data, s, job.horizon, noise) for s in (job.spans, whole(job.data)))
     return float(np.sqrt(np.prod([trial.worst for trial in trials])))
+
+
+def nearly_explained(job: Job, shoot: Shoot, twin: Twin) -> bool:
+    """Whether a log of several joints is forecast so well that a wider search would not pay."""
+    if job.spec.coordinates == 1 or not job.data.origin.log:
+        return False
+    return horizon_error(job, shoot, twin) < _NEARLY
 
 
 def judged(shoot: Shoot, twin: Twin, data: Trajectories, length: int) -> MultipleShooting[Twin]:

@@ -74,9 +74,9 @@ def with_more_state(twin: Twin[Recurrence], rng: np.random.Generator) -> Twin[Re
     form = replace(form, widths=(place + 1, twin.body.units, form.widths[-1] + 1))
     body = _filled(form, weights).within(np.hstack([twin.body.limits, hidden_limits(1)]))
     spec = replace(spec, states=spec.states + 1, latent=spec.latent + 1)
-    weights = np.pad(body["guess.weights"], ((0, 1), (0, 0)))
+    guess = np.pad(body["guess.weights"], ((0, 1), (0, 0)))
     rest = np.append(body["guess.bias"], 0.0), np.append(body["guess.deviation"], 1.0)
-    return replace(twin, spec=spec, body=body.guessing(weights, *rest))
+    return replace(twin, spec=spec, body=body.guessing(guess, *rest))
 
 
 def with_past_actions(twin: Twin[Recurrence], _: np.random.Generator) -> Twin[Recurrence]:

@@ -13,6 +13,7 @@ from neuroenvs.identification.attachments.scores import (
     ELEMENT_WINDOWS,
     FORCE_GAIN,
     horizon_error,
+    nearly_explained,
     unexplained,
 )
 from neuroenvs.identification.estimator import PRECISION, MultipleShooting
@@ -83,7 +84,8 @@ def _grown(job: Job, twin: Twin[TermSum], penalties: Penalties, length: int) -> 
     shoot, best = partial(_shoot, job), twin
     if job.spec.coordinates <= FEW_JOINTS:
         best = add_elements(job, shoot, twin, element_kinds(), _Terms(penalties))
-    if not (inert(twin) or (best.elements and not unexplained(job, shoot, best))):
+    explained = best.elements and not unexplained(job, shoot, best)
+    if not (inert(twin) or explained or nearly_explained(job, shoot, best)):
         kinds = Drag.kind, ForceNetwork.kind
         tasks = [partial(add_forces, job, shoot, twin, length, kinds)]
         if best.elements:

@@ -1,0 +1,140 @@
+"""An env's whole step on torch tensors, for training a policy through the dynamics."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import casadi
+import numpy as np
+import torch
+from torch import Tensor
+
+from neuroenvs import arrays
+from neuroenvs.arrays import Array
+from neuroenvs.envs.sensors import noise_of, view_of
+from neuroenvs.envs.shell import Shell
+from neuroenvs.envs.simulation import Simulation
+from neuroenvs.exports.torch import as_torch
+from neuroenvs.symbolic.graph import column
+from neuroenvs.symbolic.tensors import Tensors, to_array
+from neuroenvs.tasks.objective import step_cost
+from neuroenvs.tasks.target import TargetTask, target_errors
+
+_NUDGE = 1e-6  # Of an entry's size, in the central differences of a user's reward.
+
+
+class State(NamedTuple):
+    """All that B episodes carry from step to step, in float64.
+
+    Attributes:
+        x: (B, n), the physical states.
+        waiting: (B, ·, m), the latest physical actions, of which that at `delay` (B,) has acted.
+    """
+
+    x: Tensor
+    target: Tensor
+    reading: Tensor
+    observation: Tensor
+    waiting: Tensor
+    delay: Tensor
+
+    def detach(self) -> "State":
+        """The same, with no gradient to earlier steps."""
+        return State._make(each.detach() for each in self)
+
+
+class DifferentiableEnv:
+    """The state, the observation and the reward of a neuroenvs env, all with gradients.
+
+    It has the env's `reward`, `starts`, `observe`, `history`, `delay` and `noise`, whose rounding
+    is drawn as normal noise too. An episode never ends by itself.
+    """
+
+    def __init__(self, env: Any) -> None:
+        if not isinstance(core := getattr(env, "unwrapped", None), Shell):
+            raise TypeError(f"env must be a neuroenvs env, got {env!r}")
+        options, task = core.setup.options, core.task
+        if not isinstance(task, TargetTask) or options.plant is not None or options.randomize:
+            raise ValueError("a clone, a plant and randomize have no differentiable step")
+        if options.goal_conditioned:
+            raise ValueError("leave out goal_conditioned: target='random' shows a goal as well")
+        self._core, self._task, self._view = core, task, view_of(task, options)
+        deviation, step, _ = noise_of(core.dynamics, options.noise, self._view.seen)
+        self._noise = torch.tensor(np.sqrt(deviation**2 + step**2 / 12))
+        self._dynamics, self._rng = as_torch(core.dynamics), np.random.default_rng()
+
+    def reset(self, count: int, seed: int | None = None) -> tuple[State, Tensor]:
+        """So many starts, and their float32 observations. A seed decides later draws too."""
+        self._rng = rng = self._rng if seed is None else np.random.default_rng(seed)
+        simulation = Simulation(self._core.setup, arrays.count("count", count))
+        draws, delays = rng.random((count, simulation.draws)), simulation.options.delays
+        x, target = map(torch.tensor, simulation.begin(np.ones(count, bool), draws, {}, rng))
+        waiting = torch.tensor(simulation.neutral).repeat(count, delays.stop, 1)
+        blank = x.new_zeros(count, self._view.seen), x.new_zeros(count, self._view.size)
+        state = State(x, target, *blank, waiting, torch.tensor(rng.choice(delays, count)))
+        state = self._observed(state, 0 * waiting[:, 0], first=True)
+        return state, state.observation.float()
+
+    def step(self, state: State, action: Tensor) -> tuple[State, Tensor, Tensor]:
+        """The next state, its observation and the reward (B,), for actions (B, m) in [−1, 1]."""
+        task, shape = self._task, state.waiting[:, 0].shape
+        if action.shape != shape:
+            raise ValueError(f"action must have shape {tuple(shape)}, got {tuple(action.shape)}")
+        u = action.double().clamp(*torch.tensor(task.limits()).double()) * torch.tensor(
+            task.max_action
+        )
+        waiting = torch.cat([u[:, None], state.waiting[:, :-1]], dim=1)
+        x = self._dynamics(state.x, waiting[torch.arange(len(u)), state.delay])
+        state = self._observed(state._replace(x=x, waiting=waiting), u, first=False)
+        given = torch.cat([x[:, : task.spec.bare], u, state.target], dim=1)
+        if self._core.setup.options.reward:
+            reward = _ByDifferences.apply(given, self._user_reward)  # type: ignore[no-untyped-call]
+        else:
+            reward = Tensors().call(self._reward, given.T)[0]
+        return state, state.observation.float(), reward
+
+    def _observed(self, state: State, u: Tensor, first: bool) -> State:
+        reading = state.x[:, : self._view.seen]
+        reading = reading + self._noise * torch.tensor(self._rng.standard_normal(reading.shape))
+        given = reading, state.reading, u, state.target, state.observation
+        shown = Tensors().call(self._observations[first], torch.cat(given, dim=1).T).T
+        return state._replace(reading=reading, observation=shown)
+
+    @functools.cached_property
+    def _observations(self) -> list[casadi.Function]:
+        view, spec = self._view, self._task.spec
+        sizes = view.seen, view.seen, spec.actions, spec.bare, view.size
+        given, scales = [casadi.SX.sym("input", size) for size in sizes], view.scales(self._task)
+        shown = (view.observation(casadi.SX(scales), *given, casadi.SX(k)) for k in (0, 1))
+        return [casadi.Function("observation", [column(*given)], [each]) for each in shown]
+
+    @functools.cached_property
+    def _reward(self) -> casadi.Function:
+        task, spec = self._task, self._task.spec
+        x, u, goal = (casadi.SX.sym("input", size) for size in (spec.bare, spec.actions, spec.bare))
+        errors = target_errors(spec, task.wrapped, x, goal)
+        cost = step_cost(errors, task.wrapped, casadi.SX(task.weights), u, casadi.SX(task.effort))
+        return casadi.Function("reward", [column(x, u, goal)], [-cost])
+
+    def _user_reward(self, rows: Array) -> Array:
+        spec = self._task.spec
+        return self._core._simulation.rewards(*np.split(rows, [spec.bare, -spec.bare], axis=1))
+
+
+class _ByDifferences(torch.autograd.Function):
+    """A NumPy function of rows (B, ·), with its first derivatives by central differences."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, function: Callable[[Array], Array]) -> Tensor:
+        ctx.rows, ctx.function = to_array(rows), function
+        return rows.new_tensor(function(ctx.rows))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        rows, size = ctx.rows, ctx.rows.shape[1]
+        nudges = _NUDGE * (1 + np.abs(rows))
+        shifts = np.eye(size)[:, None] * nudges
+        found = ctx.function(np.reshape([rows + shifts, rows - shifts], (-1, size)))
+        up, down = found.reshape(2, size, len(rows))
+        return gradient[:, None] * gradient.new_tensor((up - down).T / (2 * nudges)), None

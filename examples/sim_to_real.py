@@ -23,6 +23,7 @@ from neuroenvs.render.video import write_video
 
 EPISODE, HOLD = 400, 100  # Steps of a try, and those at its end in which the pole must be up.
 UPRIGHT = 0.2  # Radians.
+STEPS = 2**21  # Of training, in the twin.
 REALISM = {"randomize": True, "noise": True}
 _RUN, _CHECKPOINT = 10.0, 2**18  # Seconds between resets of a recording, and steps of training.
 
@@ -108,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rig", nargs="?", default="pendulum", choices=DESIGNS)
     parser.add_argument("--seconds", type=float, default=60, help="of the recording")
-    parser.add_argument("--steps", type=int, default=3_000_000, help="of training, in the twin")
+    parser.add_argument("--steps", type=int, default=STEPS, help="of training, in the twin")
     parser.add_argument("--tries", type=int, default=10)
     parser.add_argument("--video", type=Path, default=Path("sim_to_real.mp4"))
     options = parser.parse_args()

@@ -186,7 +186,7 @@ if __name__ == "__main__":
         __doc__,
         *(transfer, scarce, widening, reaching, speed, pixels),
         rigs={"nargs": "+", "default": [*DESIGNS]},
-        steps={"type": int, "default": 3_000_000},
+        steps={"type": int, "default": example.STEPS},
         seed={
             "type": int,
             "default": 100,

@@ -105,7 +105,7 @@ class DifferentiableEnv:
         view, spec = self._view, self._task.spec
         sizes = view.seen, view.seen, spec.actions, spec.bare, view.size
         given, scales = [casadi.SX.sym("input", size) for size in sizes], view.scales(self._task)
-        shown = (view.observation(casadi.SX(scales), *given, casadi.SX(k)) for k in (0, 1))
+        shown = (view.observation(casadi.SX(scales), *given, casadi.SX(k)) for k in (0, 1))  # type: ignore[call-arg]
         return [casadi.Function("observation", [column(*given)], [each]) for each in shown]
 
     @functools.cached_property
@@ -130,7 +130,7 @@ class _ByDifferences(torch.autograd.Function):
         return rows.new_tensor(function(ctx.rows))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         rows, size = ctx.rows, ctx.rows.shape[1]
         nudges = _NUDGE * (1 + np.abs(rows))

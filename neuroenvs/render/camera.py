@@ -110,11 +110,17 @@ class Camera:
 
     def draw_floor(self, canvas: "Canvas") -> None:
         """The floor with its grid."""
-        rim = self.pixels(circle(self.ground, self.up, self.extent))
+        rim, grid = self._floor
         canvas.polygon(rim, FLOOR)
-        level = self.extent * square_to(self.up)
+        for ends in grid:
+            canvas.line(ends, 1, faded(FRAME, 0.42))
+        canvas.line(rim, 1, faded(FRAME, 0.55))
+
+    @cached_property
+    def _floor(self) -> tuple[Array, list[Array]]:
+        level, grid = self.extent * square_to(self.up), []
         for along, across in (level, level[::-1]):
             for place in np.arange(1 - _CELLS, _CELLS) / _CELLS:
                 ends = place * across + np.sqrt(1 - place**2) * np.outer([-1, 1], along)
-                canvas.line(self.pixels(self.ground + ends), 1, faded(FRAME, 0.42))
-        canvas.line(rim, 1, faded(FRAME, 0.55))
+                grid.append(self.pixels(self.ground + ends))
+        return self.pixels(circle(self.ground, self.up, self.extent)), grid

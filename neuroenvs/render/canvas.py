@@ -39,8 +39,12 @@ class Canvas:
         self._surface = pygame.Surface((size[0] * _ZOOM, size[1] * _ZOOM), depth=32)
         self._surface.fill(BACKGROUND)
 
+    def resolves(self, length: float) -> bool:
+        """Whether a detail of this size fills a pixel of the image."""
+        return length * self._zoom >= _ZOOM
+
     def _zoomed(self, points: Any) -> Any:
-        return (self._origin + np.clip(points, -2000, 2000) * self._zoom).tolist()
+        return (self._origin + np.asarray(points).clip(-2000, 2000) * self._zoom).tolist()
 
     def disc(self, centre: Any, radius: float, colour: Colour, outline: float = 0) -> None:
         """A filled circle, or a ring of some thickness."""
@@ -65,6 +69,10 @@ class Canvas:
     def line(self, points: Any, width: float, colour: Colour) -> None:
         """A path with round joints."""
         points = np.asarray(points, float)
+        if len(points) > 1 and not self.resolves(max(1, width / 3)):  # Its joints would not show.
+            thickness = max(1, round(width * self._zoom))
+            pygame.draw.lines(self._surface, colour, False, self._zoomed(points), thickness)
+            return
         for start, end in pairwise(points):
             side = _across(end - start) * width / 2
             self.polygon([start + side, end + side, end - side, start - side], colour)

@@ -63,7 +63,7 @@ class SkeletonScene:
                 canvas.disc(joint, 2.5, faded(TARGET, 0.7))
             for tip in camera.pixels(ghost.tips):
                 canvas.disc(tip, 1.4 * _THICKEST, TARGET, outline=1.5)
-        for path in self._tip_paths(frame.history[-_TRAIL:]):
+        for path in self._tip_paths(frame.history[-_TRAIL:]) if frame.overlay else ():
             canvas.trail(path, 3, BODY)
         draw_solids(canvas, camera, solids + self._supports(pose))
         self._draw_actions(canvas, pose, frame.action)
@@ -138,9 +138,13 @@ class SkeletonScene:
             solids.append(Solid(np.array([tip, tip]), 1.25 * radii[link], faded(LIGHT, 0.3, BODY)))
         return solids
 
+    @cached_property
+    def _usual(self) -> _Pose:
+        return self._pose(self.ranges.mean(axis=0))
+
     def _supports(self, pose: _Pose) -> list[Solid]:
         """Posts under a first rail's ends or a first hinge, or a stub above one that hangs."""
-        camera, usual, solids = self._camera, self._pose(self.ranges.mean(axis=0)), []
+        camera, usual, solids = self._camera, self._usual, []
         for i in np.flatnonzero(np.less(self.tree.parents, 0)):
             radius, up = self._radii[i], camera.up
             if self.tree.slides[i]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _BANDS = ((1.0, 0.55, 0.0), (0.78, 0.8, 0.0), (0.52, 1.0, 0.0), (0.2, 1.0, 0.3))
 """The width, the brightness and the gloss of the strokes that make a solid look round."""
 
+_SHADED = 0.25  # Of its radius. A solid is plain unless that fills a pixel.
 _GLINT = np.array([-0.4, -0.5])  # Where the brightest stroke lies, in radii on the screen.
 
 
@@ -36,8 +37,12 @@ def draw_shadows(canvas: "Canvas", camera: Camera, solids: Iterable[Solid]) -> N
 
 def draw_solids(canvas: "Canvas", camera: Camera, solids: Iterable[Solid]) -> None:
     """The solids, by the painter's algorithm."""
-    for solid in sorted(solids, key=lambda solid: camera.nearness(solid.ends).mean()):
-        nearness, radius = camera.nearness(solid.ends), solid.radius
+    placed = [(camera.nearness(solid.ends), solid) for solid in solids]
+    for nearness, solid in sorted(placed, key=lambda pair: pair[0].sum()):
+        radius = solid.radius
+        if not canvas.resolves(_SHADED * radius * camera.zoom):
+            canvas.line(camera.pixels(solid.ends), 2 * radius * camera.zoom, solid.colour)
+            continue
         far, near = ends = solid.ends[nearness.argsort()]
         axis = (near - far) / (np.linalg.norm(near - far) or 1.0)
         glint = camera.direction(_GLINT)

@@ -37,7 +37,7 @@ from neuroenvs.threads import together
 from neuroenvs.twins.twin import Twin
 
 _MOST = 3  # Searches for one more element, after that for a lag.
-_TRIED_STEPS = 1280
+_TRIED_STEPS = (1280, 640)  # Of one joint, and of several.
 _ROUNDS = ((4, 4, np.inf), (6, 2, 1.15), (15, 1, 1.0))
 """The iterations, the survivors, and the factor on the error to beat that they must be within."""
 _PROMISE = 0.85  # The factor on the training error, for an element to go on,
@@ -142,7 +142,7 @@ def _finalists(
     job: Job, shoot: Shoot, twin: Twin, kinds: Sequence[type[Element]], offer: Offer, length: int
 ) -> list[ParameterShooting]:
     """The best first guess at up to two kinds of element, if they beat the twin."""
-    windows = Windows.of(job.training, length).at_most(_TRIED_STEPS)
+    windows = Windows.of(job.training, length).at_most(_TRIED_STEPS[job.spec.coordinates > 1])
     enough = shoot(twin, windows).excess * (
         _RIVAL if twin.body.imitates_lag(twin.spec) else _PROMISE
     )

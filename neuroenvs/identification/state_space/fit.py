@@ -50,6 +50,7 @@ _MOST_LATENT = 8
 _ORDERS_AHEAD = 2  # That are tried past the best one.
 _STATE_WINDOWS = (32, 256, 2048)  # At first, as a rule, and at last.
 _SEARCH_STEPS = 8000  # That are trained on during the search,
+_RIVAL_STEPS = 2000  # or by a linear model that is only a mechanism's rival,
 _FINAL_STEPS = 40_000  # and at the end.
 _ROUND_ITERATIONS = 5  # Between looks at the validation data.
 _SHORT_ITERATIONS = 20
@@ -99,9 +100,9 @@ class _Scored(NamedTuple):
         return self.shooting.exact or self.shooting.independence > ONLY_NOISE
 
 
-def fit_state_space(job: Job) -> Draft:
+def fit_state_space(job: Job, steps: int = _SEARCH_STEPS) -> Draft:
     """The best linear model, which can grow a network."""
-    search = _with_any_levels(_Search(job))
+    search = _with_any_levels(_Search(job, steps))
     if start := search.job.start:
         job.progress.status.networks += bool(start.body.units)
         return search.drafted(search.fitted(search.inner(start), search.iterations))
@@ -113,7 +114,9 @@ def fit_state_space(job: Job) -> Draft:
 def fit_linear(job: Job) -> Draft:
     """The same with no network, or where there can be no search a regression of single steps."""
     if searchable(job.data, job.spec):
-        return replace(fit_state_space(job), grow=None)
+        return replace(
+            fit_state_space(job, _RIVAL_STEPS if job.optional else _SEARCH_STEPS), grow=None
+        )
     return Draft(one_step_twin(job.training, job.spec))
 
 
@@ -127,7 +130,7 @@ def _with_any_levels(plain: "_Search") -> "_Search":
     if not kept and (job.start or job.spec.angles or not job.spec.actions or not levels.possible):
         return plain
     job.progress.stage("comparing the levels of the runs")
-    levelled = _Search(levels.removed(job), levels)
+    levelled = _Search(levels.removed(job), plain.steps, levels)
     better = kept or levelled.low_order_error() < LEVEL_GAIN * plain.low_order_error()
     return levelled if better else plain
 
@@ -135,6 +138,7 @@ def _with_any_levels(plain: "_Search") -> "_Search":
 @dataclass(frozen=True)
 class _Search:
     job: Job
+    steps: int  # That are trained on until the end.
     levels: Levels | None = None  # That have been removed from the job's data.
 
     @cached_property
@@ -165,12 +169,12 @@ class _Search:
         twin: Twin[Recurrence],
         data: Gapped,
         length: int,
-        steps: int = _SEARCH_STEPS,
+        steps: int | None = None,
     ) -> NetworkShooting:
         """Runs that begin at rest are taken whole, since later starts could hide their levels."""
         windows = data.windows(_STATE_WINDOWS[2] if self.levels else length)
         windows = replace(windows, states=windows.states[..., : self.spec.states])
-        windows = windows.at_most(int(steps / windows.valid.mean()))
+        windows = windows.at_most(int((steps or self.steps) / windows.valid.mean()))
         found = NetworkShooting.of(twin, windows, np.ones(twin.spec.bare))
         return pinned(found, at_rest(windows)) if self.levels else found
 

@@ -16,7 +16,7 @@ from neuroenvs.models.bodies.state_space import Recurrence
 from neuroenvs.twins.twin import Twin
 
 _WEIGHT_DECAY = (0.3, 1.0)  # A prior's precision: linear part, network.
-_MOST_IN_FORWARD_MODE = 100
+_MOST_IN_FORWARD_MODE = (300, 100)  # Weights of a linear model, which is cheap, and of a network.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ class NetworkShooting(MultipleShooting[Twin[Recurrence]]):
     @cached_property
     def runner(self) -> KernelRunner:
         places = np.concatenate([self.twin.places[name].ravel() for name in self.twin.body.trained])
-        return (_Runner if len(places) > _MOST_IN_FORWARD_MODE else KernelRunner)(self.twin, places)
+        most = _MOST_IN_FORWARD_MODE[bool(self.twin.body.units)]
+        return (_Runner if len(places) > most else KernelRunner)(self.twin, places)
 
     def shifted(self, change: Array) -> Twin[Recurrence]:
         places = self.runner.places

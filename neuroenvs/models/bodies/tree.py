@@ -112,10 +112,11 @@ class Tree(RigidTree):
         rotations = {-1: np.broadcast_to(np.eye(3), (*q.shape[:-1], 3, 3))}
         origins = {-1: np.zeros((*q.shape[:-1], 3))}
         axes = self["axes"] / np.linalg.norm(self["axes"], axis=1, keepdims=True)
-        for i, (parent, axis) in enumerate(zip(self.parents, axes, strict=True)):
+        skews = np.cross(np.eye(3), axes[:, None])
+        for i, (parent, axis, skew) in enumerate(zip(self.parents, axes, skews, strict=True)):
             shift = self["offsets"][i] + self.slides[i] * q[..., i, None] * axis
             origins[i] = origins[parent] + (rotations[parent] @ shift[..., None])[..., 0]
-            angle, skew = q[..., i, None, None] * (not self.slides[i]), np.cross(np.eye(3), axis)
+            angle = q[..., i, None, None] * (not self.slides[i])
             turn = np.eye(3) + np.sin(angle) * skew + (1 - np.cos(angle)) * skew @ skew
             rotations[i] = rotations[parent] @ turn
         links = range(len(self))

@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from neuroenvs.spaces import Spec
     from neuroenvs.trust.evaluation import evaluate
     from neuroenvs.twins.file import load
+    from neuroenvs.twins.system import Parameter, System
     from neuroenvs.twins.twin import Twin
 
 __all__ = [
     "CollectionError",
     "DifferentiableEnv",
     "Dynamics",
+    "Parameter",
     "Spec",
+    "System",
     "Trajectories",
     "Twin",
     "as_casadi",
@@ -48,7 +51,9 @@ __all__ = [
 _HOMES = {
     "DifferentiableEnv": "integrations.differentiable",
     "Dynamics": "dynamics",
+    "Parameter": "twins.system",
     "Spec": "spaces",
+    "System": "twins.system",
     "Trajectories": "data.trajectories",
     "Twin": "twins.twin",
     "as_casadi": "exports.casadi",

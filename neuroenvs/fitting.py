@@ -11,6 +11,7 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
+from neuroenvs.identification.graphs.fit import spec_for
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.models import MODELS, OPTIMISERS, Candidate, examined, suitable
 from neuroenvs.identification.progress import Progress, Status, progress_bar
@@ -24,6 +25,7 @@ from neuroenvs.interrupts import interruptible
 from neuroenvs.robots.fitted import robot_for
 from neuroenvs.trust.finish import Finish
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.system import SYSTEM, System, template_of
 from neuroenvs.twins.twin import Twin
 
 _CHECKING_SECONDS = 2.0  # After Ctrl-C. A twin that takes longer to judge stays unchecked.
@@ -32,7 +34,7 @@ _CHECKING_SHARE, _MOST_FOR_CHECKS = 0.2, 20.0  # Of a time limit, and in seconds
 
 def fit(
     data: Trajectories,
-    model: str = "auto",
+    model: str | System = "auto",
     seed: int = 0,
     *,
     robot: PathLike | None = None,
@@ -54,7 +56,8 @@ def fit(
     Args:
         data: What to learn from.
         model: "auto" races the models that suit the data until one leaves only noise, and the
-            last of `twin.reasons` says what it chose. docs/twins.md lists them all.
+            last of `twin.reasons` says what it chose. docs/twins.md lists them all. A `System`
+            gives your own equations.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias, and
             the stops and efforts that plans keep to.
@@ -77,7 +80,14 @@ def fit(
             "data must be Trajectories (see read_log and Trajectories.from_arrays), "
             f"got {type(data).__name__}"
         )
-    model = arrays.choice("model", model, ["auto", *MODELS])
+    if system := template_of(start):  # As a saved system comes from the command line.
+        model, start = SYSTEM, None
+    elif system := template_of(model):
+        model = SYSTEM
+    else:
+        model = arrays.choice(
+            "model", model, ["auto", *(name for name in MODELS if name != SYSTEM)]
+        )
     if restitution is not None and not (model in MODELS and MODELS[model].restitution):
         raise ValueError(
             f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
@@ -106,6 +116,7 @@ def fit(
         check_device(device)
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
+    spec = spec_for(system, spec, data) if system else spec
     horizon = wanted_horizon(data, spec.space)
     flat = spec.coordinates and not spec.free_base
     if flat and data.contacts is None and model in ("auto", "contact"):
@@ -125,7 +136,7 @@ def fit(
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
         job = replace(job, horizon=horizon, optimizer=optimizer, epochs=epochs, device=str(device))
         job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
-        job = replace(job, recorded=new)
+        job = replace(job, recorded=new, system=system)
         finish = Finish(job, data, recorded, seed, steps, stated, explains=model == "auto")
         _run(finish, models, seconds, end)
     finish.twin.warn_if_unusable()

@@ -57,6 +57,11 @@ class StateSpace:
         return slice(self.positions.stop, self.positions.stop + self.coordinates)
 
     @cached_property
+    def driven(self) -> slice:
+        """The entries whose rates a force changes: the velocities, or all if there are none."""
+        return self.velocities if self.coordinates else self.bare
+
+    @cached_property
     def bare(self) -> slice:
         """Where the measured entries are."""
         return slice(0, self.velocities.stop + self.others)
@@ -194,6 +199,11 @@ class Spec:
     def bare(self) -> int:
         """The size of a state without its hidden entries."""
         return self.space.bare.stop
+
+    @property
+    def forces(self) -> int:
+        """The number of `driven` entries."""
+        return self.coordinates or self.bare
 
     @property
     def outputs(self) -> int:

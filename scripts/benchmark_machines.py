@@ -1,9 +1,11 @@
-"""Default twins of a real propeller arm and a real heater, beside textbook models of each.
+"""Twins of a real propeller arm and a real heater, beside textbook models of each.
 
 --data is a folder with propeller-arm/ and tclab/, whose sources docs/results.md gives.
 """
 
 import argparse
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +40,40 @@ def swing_errors(values: Array, windows: Windows, dt: float) -> Array:
     return np.transpose(path[1:]) - angles[:, PAST + 1 :]
 
 
-def propeller_row(folder: Path, left_out: str) -> list[Any]:
+def propeller_system(factor: float) -> neuroenvs.System:
+    """The textbook's equations, with values that are too large and too small in turn."""
+
+    def rate(x: Any, u: Any, p: Any) -> dict[str, Any]:
+        thrust = p.bias + x.rotor * (p.linear + p.square * x.rotor)
+        return {
+            "q": x.v,
+            "v": thrust - p.weight * np.sin(x.q) - p.drag * x.v,
+            "rotor": (np.maximum(u.throttle, 0) / 40 - x.rotor) / p.lag,
+        }
+
+    values = off({"square": 7, "weight": 9, "drag": 1, "lag": 0.08, "linear": 0, "bias": 0}, factor)
+    return neuroenvs.System(rate, ["q", "v", "rotor"], ["throttle"], dt=0.01, parameters=values)
+
+
+def heater_system(factor: float) -> neuroenvs.System:
+    """As `propeller_system`."""
+
+    def rate(x: Any, u: Any, p: Any) -> dict[str, Any]:
+        return {
+            "sensor": (x.heater - x.sensor) / p.fast,
+            "heater": (p.room + p.gain * u.power - x.heater) / p.slow,
+        }
+
+    values: Any = off({"gain": 0.7, "slow": 150, "fast": 20, "room": 22}, factor)
+    values["room"] = neuroenvs.Parameter(values["room"], per_run=True)
+    return neuroenvs.System(rate, ["sensor", "heater"], ["power"], dt=1, parameters=values)
+
+
+def off(values: dict[str, float], factor: float) -> dict[str, float]:
+    return {name: value * factor ** (-1) ** k for k, (name, value) in enumerate(values.items())}
+
+
+def propeller_row(folder: Path, left_out: str, model: Any) -> list[Any]:
     data, test = recordings.propeller(folder, left_out)
     seen, unseen = (Windows.of(d, PAST + AHEAD, k, True) for d, k in ((data, 40), (test, AHEAD)))
     textbook = least_squares(
@@ -47,7 +82,7 @@ def propeller_row(folder: Path, left_out: str) -> list[Any]:
         loss="soft_l1",
         f_scale=0.05,
     ).x
-    twin, seconds = timed(neuroenvs.fit, data, progress=False)
+    twin, seconds = timed(neuroenvs.fit, data, model, progress=False)
     pasts = zip(unseen.states[:, : PAST + 1, :1], unseen.actions[:, :PAST], strict=True)
     ends = twin.rollout([twin.estimate(*past) for past in pasts], unseen.actions[:, PAST:])[:, -1]
     errors = ends[:, 0] - unseen.states[:, -1, 0], swing_errors(textbook, unseen, data.dt)[:, -1]
@@ -55,8 +90,9 @@ def propeller_row(folder: Path, left_out: str) -> list[Any]:
 
 
 def propeller(parsed: argparse.Namespace) -> None:
-    rows = (propeller_row(parsed.data, f"sinal{k}") for k in (1, 2, 3))
-    table(["run left out", "twin, °", "textbook, °", "verdict", "fit, s"], rows)
+    cases = product(models(propeller_system).items(), (1, 2, 3))
+    rows = ([name, *propeller_row(parsed.data, f"sinal{k}", model)] for (name, model), k in cases)
+    table(["model", "run left out", "twin, °", "textbook, °", "verdict", "fit, s"], rows)
 
 
 def heating_errors(values: Array, data: Trajectories) -> list[Array]:
@@ -66,10 +102,10 @@ def heating_errors(values: Array, data: Trajectories) -> list[Array]:
     return [y[0] + gain * lagged(lagged(u[:, 0], slow), fast) - y[1:, 0] for y, u in runs]
 
 
-def heater_row(folder: Path, left_out: int) -> list[Any]:
+def heater_row(folder: Path, left_out: int, model: Any) -> list[Any]:
     data, test = recordings.heater(folder, left_out)
     textbook = least_squares(lambda v: np.concatenate(heating_errors(v, data)), [0.7, 150, 20]).x
-    twin, seconds = timed(neuroenvs.fit, data, progress=False)
+    twin, seconds = timed(neuroenvs.fit, data, model, progress=False)
     runs = zip(test.states, test.actions, strict=True)
     errors = (
         [twin.rollout(y[0], u)[1:, 0] - y[1:, 0] for y, u in runs],
@@ -81,8 +117,21 @@ def heater_row(folder: Path, left_out: int) -> list[Any]:
 
 
 def heater(parsed: argparse.Namespace) -> None:
-    header = ["runs left out", "twin, K", "textbook, K", "drift when off, K", "verdict", "fit, s"]
-    table(header, (heater_row(parsed.data, k) for k in (1, 2)))
+    header = [
+        "model",
+        "runs left out",
+        "twin, K",
+        "textbook, K",
+        "drift when off, K",
+        "verdict",
+        "fit, s",
+    ]
+    cases = product(models(heater_system).items(), (1, 2))
+    table(header, ([name, *heater_row(parsed.data, k, model)] for (name, model), k in cases))
+
+
+def models(system: Callable[[float], neuroenvs.System]) -> dict[str, Any]:
+    return {"default": "auto", "System, ×3": system(3), "System, ÷3": system(1 / 3)}
 
 
 def rms(errors: Array) -> float:

@@ -22,6 +22,7 @@ from neuroenvs.render.body import BodyScene
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.twins import clones, weights
 from neuroenvs.twins.file import load
+from neuroenvs.twins.system import System
 from neuroenvs.twins.twin import Twin
 
 SHIPPED = Path(weights.__file__).parent
@@ -84,6 +85,7 @@ def _of_system(system: str, learned: bool, keywords: dict[str, Any], goals: bool
     if goals and keywords.get("target") is None:
         keywords["target"] = "random"
     source = keywords.pop("twin", None)
+    source = source.twin if isinstance(source, System) else source
     if source is not None and not isinstance(source, Twin | str | os.PathLike):
         raise TypeError(f"twin must be the path of a saved twin, or a twin, got {source!r}")
     neural = source == NEURAL

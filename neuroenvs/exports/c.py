@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from neuroenvs.dynamics import SymbolicDynamics, symbolic
 from neuroenvs.models.inverse import steady_action
-from neuroenvs.models.mechanism import Mechanism
+from neuroenvs.models.mechanism import Linkage, Mechanism
 from neuroenvs.symbolic.c import C, table
 from neuroenvs.symbolic.equation import unpack
 from neuroenvs.symbolic.variables import Variable
@@ -187,7 +187,8 @@ def _forward(twin: Twin, model: SymbolicDynamics, prefix: str) -> Section:
 
 def _inverse(model: SymbolicDynamics, prefix: str) -> list[Section]:
     """Inverse dynamics, which only a mechanism has."""
-    if not isinstance(mechanism := model.equation, Mechanism):
+    mechanism = model.equation
+    if not (isinstance(mechanism, Mechanism) and isinstance(mechanism.body, Linkage)):
         return []
     spec, code = model.spec, C(order=1)
     if spec.actions:

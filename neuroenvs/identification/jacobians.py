@@ -11,7 +11,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.dynamics import SymbolicDynamics, in_threads
-from neuroenvs.models.mechanism import Mechanism
+from neuroenvs.models.mechanism import Linkage, Mechanism
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.llvm import LLVM
 
@@ -130,7 +130,10 @@ class ChainedRunner(KernelRunner):
 def runner_for(twin: SymbolicDynamics, places: Any) -> KernelRunner:
     """The quickest one that suits the twin's equation."""
     smooth = isinstance(twin.equation, Mechanism) and not twin.spec.pairs
-    chains = smooth and (len(twin.vector) > _FEW_VALUES or twin.spec.coordinates > 1)
+    if isinstance(getattr(twin, "body", None), Linkage):
+        chains = smooth and (len(twin.vector) > _FEW_VALUES or twin.spec.coordinates > 1)
+    else:
+        chains = smooth and len(places) > _FEW_VALUES // 2
     return (ChainedRunner if chains else KernelRunner)(twin, places)
 
 

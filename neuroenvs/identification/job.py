@@ -10,6 +10,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.progress import Progress
 from neuroenvs.identification.splits import Gapped, Span
+from neuroenvs.models.bodies.graph import GraphBody
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.twin import Twin
@@ -38,6 +39,7 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
+    system: GraphBody | None = None  # The user's own equations.
     start: Twin | None = None  # An older twin to go on from, for the trainer of its kind.
     models: tuple[str, ...] = ()  # All that the fit may try.
     recorded: Trajectories | None = None  # `data` without the runs that recall that older twin.

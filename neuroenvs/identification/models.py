@@ -10,6 +10,7 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.models.bodies.tree import MOST_JOINTS
 from neuroenvs.spaces import BASE, Spec, StateSpace
+from neuroenvs.twins.system import SYSTEM
 
 _STEPS_PER_ENTRY = 10  # The fewest steps, for each entry of the state and the action.
 _RATE_SPANS = (1, 8, 32)  # Steps over which velocities must add up to the motion,
@@ -60,6 +61,7 @@ MODELS = {
     "contact": Model(
         "neuroenvs.identification.terms.fit:fit_mechanism", contacts=True, onward=_REFIT
     ),
+    SYSTEM: Model("neuroenvs.identification.graphs.fit:fit_graph", mechanical=False, onward=_REFIT),
     "bounce": Model("neuroenvs.identification.bounce:fit_bounce"),
     "free-body": Model("neuroenvs.identification.bodies.fit:fit_free_body"),
     "state-space": Model(

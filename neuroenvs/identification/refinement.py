@@ -31,7 +31,7 @@ Shoot: TypeAlias = Callable[[Any, Windows], MultipleShooting[Any]]
 
 def affordable(job: Job, steps: int, coordinates: int = 2) -> int:
     """What this many steps of so many coordinates cost, in steps of this mechanism."""
-    share = min(1.0, (coordinates / job.spec.coordinates) ** 2)
+    share = min(1.0, (coordinates / max(1, job.spec.coordinates)) ** 2)
     return max(_FEWEST_STEPS, round(share * steps))
 
 
@@ -75,7 +75,8 @@ def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
     rows = (windows.length + 1) * brief.measured.sum()  # Each window's start has fitted some noise.
     fitted = twin.spec.bare / rows if windows.length >= FREE_START_STEPS else 0.0
     noise = brief.deviation / np.sqrt(1 - fitted)
-    return twin if brief.exact else replace(twin, card=Card(noise=noise))
+    needless = brief.exact and (twin.spec.coordinates or not twin.spec.latent)
+    return twin if needless else replace(twin, card=Card(noise=noise))
 
 
 def precise(job: Job, twin: T) -> T:

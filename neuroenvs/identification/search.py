@@ -21,6 +21,7 @@ from neuroenvs.identification.models import MODELS, POOR, Candidate
 from neuroenvs.identification.progress import Progress
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trial import Trial, whole
+from neuroenvs.models.bodies.graph import GraphBody
 from neuroenvs.models.bodies.state_space import Recurrence
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.mechanism import Linkage
@@ -199,6 +200,9 @@ def search_onward(job: Job, candidates: dict[str, Candidate]) -> Choice:
         return onward
     if isinstance(start.body, Tree):  # It stays one, and keeps the geometry of any robot file.
         job, candidates = replace(job, robot=start.body if start.body.names else None), own
+    elif isinstance(start.body, GraphBody):  # It keeps the user's equations.
+        reads = tuple(range(spec.actions))
+        job, candidates = replace(job, system=replace(start.body, reads=reads)), own
     job.progress.status.fallback = refined
     anew = search(replace(job, start=None), candidates)
     job.progress.status.fallback = None

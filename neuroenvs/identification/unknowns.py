@@ -189,11 +189,12 @@ class ParameterShooting(MultipleShooting[Twin]):
         return replace(self, starts=np.vstack([self.starts, starts])[best])
 
     def rescaled(self) -> Self:
-        """The same motion, with latent entries of mean 0 and spread 1."""
+        """The same motion, with the elements' latent entries of mean 0 and spread 1."""
         spec, starts, elements = self.twin.spec, self.starts.copy(), []
-        latents = self._states[:, spec.bare :]
+        theirs = slice(spec.bare + self.twin.body.latent(spec), None)
+        latents = self._states[:, theirs]
         means, sizes, first = latents.mean(axis=0), spread(latents), 0
-        starts[:, spec.bare :] = (starts[:, spec.bare :] - means) / sizes
+        starts[:, theirs] = (starts[:, theirs] - means) / sizes
         for element in self.twin.elements:
             known, centres, spreads = element.unpacked(element[element.name])
             own = slice(first, first := first + len(centres))
@@ -229,9 +230,11 @@ class ParameterShooting(MultipleShooting[Twin]):
         return float(np.abs(np.linalg.eigvals(found)).max(axis=1).mean() * twin.dt)
 
     def _admits(self, twin: Twin) -> bool:
-        """Whether its mass is positive, and no element makes it too stiff to integrate."""
-        stiff = twin.elements and not self._stiffness(twin) <= self._fastest
-        return not stiff and positive_definite(mass_matrices(twin, self._poses))
+        """Whether its mass is positive, and it is not too stiff to integrate."""
+        masses = mass_matrices(twin, self._poses)
+        if (twin.elements or masses is None) and not self._stiffness(twin) <= self._fastest:
+            return False
+        return masses is None or positive_definite(masses)
 
     def _normal_equations(self, parts: int) -> tuple[Folds, Array]:
         """The linearised loss in the unknowns, and what gives the shifts of the starts."""

@@ -162,7 +162,7 @@ class Element(Part, ABC):
         return {self.name: (len(self.quantities),)}
 
     def check(self, spec: Spec) -> None:
-        arrays.count("joint", self.joint, 0, spec.coordinates - 1)
+        arrays.count("joint", self.joint, 0, spec.forces - 1)
         arrays.count("entry", self.entry, 0, max(spec.held, not isinstance(self, Actuator)) - 1)
         if (self[self.name][[each.sign == POSITIVE for each in self.quantities]] <= 0).any():
             raise ValueError(f"{self.name} has a value that must be positive and is not")

@@ -1,4 +1,4 @@
-"""The step of any mechanism M(q) v̇ = f(q, v, u), with delays, elements, networks and contacts."""
+"""The step of any body in continuous time, with delays, elements, networks and contacts."""
 
 import functools
 import math
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import casadi
+import numpy as np
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
@@ -36,29 +37,20 @@ class Force(Part, ABC):
 
 
 @dataclass(frozen=True)
-class Linkage(Body):
-    """A body with joints, a mass matrix and forces. Any `Element` or `Force` attaches to it.
+class Flow(Body):
+    """A body in continuous time. Any `Element` or `Force` attaches to it.
 
-    An *entry* is an index into the current action followed by the past ones. A body of dense layers
-    can also be called as a `Force` is, and then gives v̇.
+    An *entry* is an index into the current action followed by the past ones.
     """
 
     @abstractmethod
-    def motion(
-        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
-    ) -> tuple[Any, Number]:
-        """The lower triangle of M, as values or an array, and f. u ends with any past actions."""
-
-    def acceleration(
-        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters, extra: Any
+    def rate(
+        self, code: Code, spec: Spec, y: Number, u: Variable, p: Parameters, extra: Number
     ) -> Number:
-        """v̇ under an `extra` force beside that of `motion`."""
-        mass, force = self.motion(code, spec, q, v, u, p)
-        return solution(factorised(code, mass), force + extra)
+        """That of its bare state and its own latent entries, under an `extra` force.
 
-    def contacts(self, code: Code, spec: Spec, p: Parameters) -> Contacts:
-        """The gaps and the restitution of the contact pairs, if the spec has any."""
-        raise ValueError("this kind of body has no contacts")
+        u ends with any past actions.
+        """
 
     def channels(self, spec: Spec) -> list[list[int]]:
         """The groups of actions that each have a delay of their own."""
@@ -86,6 +78,37 @@ class Linkage(Body):
         return Mechanism(spec, self.structure, elements, networks)
 
 
+@dataclass(frozen=True)
+class Linkage(Flow):
+    """A body with joints that obey M(q) v̇ = f(q, v, u).
+
+    One of dense layers can also be called as a `Force` is, and then gives v̇.
+    """
+
+    def rate(
+        self, code: Code, spec: Spec, y: Number, u: Variable, p: Parameters, extra: Number
+    ) -> Number:
+        q, v = y[spec.space.positions], y[spec.space.velocities]
+        return column(v, self.acceleration(code, spec, q, v, u, p, extra))
+
+    @abstractmethod
+    def motion(
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Any, Number]:
+        """The lower triangle of M, as values or an array, and f."""
+
+    def acceleration(
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters, extra: Any
+    ) -> Number:
+        """v̇ under an `extra` force beside that of `motion`."""
+        mass, force = self.motion(code, spec, q, v, u, p)
+        return solution(factorised(code, mass), force + extra)
+
+    def contacts(self, code: Code, spec: Spec, p: Parameters) -> Contacts:
+        """The gaps and the restitution of the contact pairs, if the spec has any."""
+        raise ValueError("this kind of body has no contacts")
+
+
 class _Driven(NamedTuple):
     """What the body meets once the elements have acted, and their rates given its acceleration."""
 
@@ -100,17 +123,19 @@ class _Driven(NamedTuple):
 class Mechanism(Equation):
     """Its parameters are its parts' values, "dt" and the integrator's "tolerance".
 
-    Symbols: x = [q, v], and y is x followed by the elements' latent entries.
+    Symbols: x = [q, v], and y is x followed by the body's latent entries and then the elements'.
+    Contacts and inverse dynamics need a `Linkage`.
     """
 
-    body: Linkage
+    body: Any
     elements: tuple[Element, ...] = ()
     networks: tuple[Force, ...] = ()
 
     def check(self) -> None:
         """Raise a ValueError unless the parts fill the spec."""
-        arrays.count("coordinates", self.spec.coordinates)
-        if (size := sum(len(element.states) for element in self.elements)) != self.spec.latent:
+        arrays.count("coordinates", self.spec.coordinates, isinstance(self.body, Linkage))
+        size = self.body.latent(self.spec) + sum(len(each.states) for each in self.elements)
+        if size != self.spec.latent:
             raise ValueError(f"the hidden elements have {size} states, and not {self.spec.latent}")
 
     @property
@@ -120,13 +145,14 @@ class Mechanism(Equation):
     def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
         """The part of f that comes from the `networks`."""
         forces = (network(algebra, algebra.join(x, held[:]), p) for network in self.networks)
-        return sum(forces, 0 * x[self.spec.space.velocities])
+        return sum(forces, 0 * x[self.spec.space.driven])
 
     def rate(self, code: Code, y: Number, held: Variable, p: Parameters, extra: Number) -> Number:
         """ẏ under an `extra` force."""
-        q, v, actions, force, rates = self._driven(code, y, held, p)
-        a = self.body.acceleration(code, self.spec, q, v, actions, p, extra + force)
-        return column(v, a, rates(a))
+        q, _, actions, force, rates = self._driven(code, y, held, p)
+        own = column(q, y[q.numel() : self.spec.bare + self.body.latent(self.spec)])
+        found = self.body.rate(code, self.spec, own, actions, p, extra + force)
+        return column(found, rates(found[self.spec.space.driven]))
 
     def balance(self, code: Code, y: Number, held: Variable, p: Parameters) -> Balance:
         """M, the whole of f, and the elements' rates given v̇."""
@@ -149,8 +175,10 @@ class Mechanism(Equation):
         return self.body.acceleration(code, self.spec, q, v, actions, p, extra)
 
     def _driven(self, code: Code, y: Number, held: Variable, p: Parameters) -> _Driven:
-        q, v = y[self.spec.space.positions], y[self.spec.space.velocities]
-        first, actions, force, found = self.spec.bare, self._copy(code, held), 0, []
+        space = self.spec.space
+        q, v = y[space.positions if space.coordinates else space.bare], y[space.driven]
+        first = self.spec.bare + self.body.latent(self.spec)
+        actions, force, found = self._copy(code, held), 0, []
         for element in self.elements:
             c, centre, spread = element.unpacked(p[element.name].value)
             z = centre + spread * y[first : (first := first + len(element.states))]
@@ -176,14 +204,14 @@ class Mechanism(Equation):
         return Joint(q[element.joint], v[element.joint], u)
 
     def _at_joint(self, element: Element, value: Number) -> Number:
-        return column(*(value if i == element.joint else 0 for i in range(self.spec.coordinates)))
+        return column(*(value if i == element.joint else 0 for i in range(self.spec.forces)))
 
     def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
         spec, space = self.spec, self.spec.space
         held = code.array(spec.held, value=column(u.value, x[space.past_actions]))
         x[space.past_actions] = held[: space.past]
         y = state = x.view(space.bare)
-        if self.elements:
+        if spec.latent:
             y = code.array(len(space.unknown), value=column(state.value, x[space.latents]))
 
         def balance(y: Number) -> Balance:
@@ -199,7 +227,7 @@ class Mechanism(Equation):
             Collisions(code, space, balance, contacts, y, flags).advance(dt, tolerance)
         else:
             integrate(Stepper(code, rate, y, dt, tolerance))
-        if self.elements:
+        if spec.latent:
             state.value, x[space.latents] = y[space.bare], y[spec.bare :]
 
     def unrolled(
@@ -228,7 +256,7 @@ class Mechanism(Equation):
             return lambda p, y, held: algebra.join(
                 y[space.velocities], body(algebra, algebra.join(y, held), p)
             )
-        sizes = len(space.unknown), spec.held, spec.coordinates
+        sizes = len(space.unknown), spec.held, spec.forces
         y, held, extra = (casadi.SX.sym("input", size) for size in sizes)
         slope = self.rate(
             code, y, code.array(spec.held, value=held), constants(code, values), extra
@@ -237,6 +265,12 @@ class Mechanism(Equation):
         return lambda p, y, held: algebra.call(
             graph, algebra.join(y, held, self.network_force(algebra, y[space.bare], held, p))
         )
+
+
+def joint_inertias(model: Any, states: Array) -> Array:
+    """The mean of M's diagonal. On a body with no mass matrix, a force adds to a rate as it is."""
+    masses = mass_matrices(model, states)
+    return np.ones(model.spec.forces) if masses is None else masses.mean(axis=0).diagonal()
 
 
 def mass_matrices(model: Any, states: Array) -> Array | None:

@@ -15,7 +15,7 @@ from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.element import Element
 from neuroenvs.models.inverse import steady_actions
-from neuroenvs.models.mechanism import Force, Linkage, Mechanism
+from neuroenvs.models.mechanism import Force, Linkage
 from neuroenvs.models.parameters import Parameter, Variation, labelled
 from neuroenvs.models.part import Body, Part
 from neuroenvs.symbolic.code import Code
@@ -29,7 +29,7 @@ class Model(SymbolicDynamics, Generic[B]):
 
     Attributes:
         attached: Any elements, in the order of their latent entries, and any learned forces.
-        tolerance: The relative one of the integrator, if the body is a `Linkage`.
+        tolerance: The relative one of the integrator, if the body is a `Flow`.
     """
 
     body: B
@@ -144,10 +144,10 @@ class Model(SymbolicDynamics, Generic[B]):
         If no action gives it, this one comes nearest by least squares. Contacts exert no force,
         and no limit applies to the action.
         """
-        if not isinstance(self.equation, Mechanism):
+        if not isinstance(self.body, Linkage):
             raise ValueError(
-                f"this twin has no inverse: it is {self.contents} that gives the next state, "
-                "and no mechanism with forces and accelerations"
+                f"this twin has no inverse: it is {self.contents}, and no mechanism with masses "
+                "and forces"
             )
         spec, wanted = self.spec, arrays.finite("acceleration", acceleration)
         n, m = spec.coordinates, spec.actions

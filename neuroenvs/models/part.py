@@ -109,6 +109,10 @@ class Body(Part, ABC):
         """The lowest and the highest bare states (2, ·) that it allows."""
         return unbounded(spec.bare)
 
+    def latent(self, spec: Spec) -> int:
+        """How many latent entries it has of its own, before those of any elements."""
+        return 0
+
     def levels(self, spec: Spec) -> list[int]:
         """The latent entries that hold a run's level."""
         return []

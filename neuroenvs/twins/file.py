@@ -9,7 +9,7 @@ from neuroenvs import arrays, storage
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
 from neuroenvs.models.element import Element
-from neuroenvs.models.mechanism import Force, Linkage, Mechanism
+from neuroenvs.models.mechanism import Flow, Force, Mechanism
 from neuroenvs.models.part import Body, Part, kinds
 from neuroenvs.models.perceptron import scoped
 from neuroenvs.spaces import Spec
@@ -31,12 +31,12 @@ def load(path: PathLike) -> Twin:
             MIGRATIONS[version](header, tensors)
         spec = _spec(header["spec"])
         body, *attached = (_part(spec, fields, tensors) for fields in header["parts"])
-        jointed = isinstance(body, Linkage)
+        flows = isinstance(body, Flow)
         if not isinstance(body, Body) or not all(
-            jointed and isinstance(part, Element | Force) for part in attached
+            flows and isinstance(part, Element | Force) for part in attached
         ):
             raise ValueError("its parts do not make one model")
-        tolerance = arrays.positive("tolerance", header["tolerance"]) if jointed else 0.0
+        tolerance = arrays.positive("tolerance", header["tolerance"]) if flows else 0.0
         card = Card.unpacked(header["card"], tensors).checked(spec)
         own = _clone(spec, header["clone"], tensors) if "clone" in header else {}
         twin = Twin(spec, body, tuple(attached), tolerance=tolerance, card=card, **own)

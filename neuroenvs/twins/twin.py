@@ -259,6 +259,7 @@ class Twin(Model[B]):
         """The twin with other parts on its body, and with their latent entries in its state."""
         parts = tuple(sorted(attached, key=lambda part: not isinstance(part, Element)))
         latent = sum(len(part.states) for part in parts if isinstance(part, Element))
+        latent += self.body.latent(self.spec)
         spec = replace(
             self.spec, states=self.spec.states - self.spec.latent + latent, latent=latent
         )

@@ -167,7 +167,7 @@ def _race(
         found = [each.searched() for each in sorted(found, key=lambda each: each.error)[:kept]]
         found = [replace(each, open=True) for each in found]
         if found and number == 2 and kind.__base__ is Actuator:  # It is poor at the wrong delay.
-            found = [_with_best_delays(job, found[0], iterations)]
+            found = [with_best_delays(job, found[0], iterations)]
         found = [each for each in found if each.excess < allowance * enough]
     return found[0] if found else None
 
@@ -176,7 +176,7 @@ def _completed(job: Job, found: ParameterShooting, offer: Offer, length: int) ->
     """The guess with its parameters and its delays chosen anew, refined on longer windows."""
     best, lengths = replace(found, open=False), ELEMENT_WINDOWS[ELEMENT_WINDOWS.index(length) :]
     for _ in range(_PASSES):
-        before, best = best.excess, _with_best_delays(job, _selected(job, best, offer))
+        before, best = best.excess, with_best_delays(job, _selected(job, best, offer))
         best = lengthened(job, offer.extended(best.rescaled().twin), job.training, lengths)
         best = _eliminated(job, _selected(job, best, offer))
         if best.excess > _PROMISE * before or best.correlation < WHITE:
@@ -209,7 +209,7 @@ def _eliminated(job: Job, best: ParameterShooting) -> ParameterShooting:
     return best
 
 
-def _with_best_delays(
+def with_best_delays(
     job: Job, best: ParameterShooting, iterations: int = ITERATIONS
 ) -> ParameterShooting:
     """Delay the actions by more steps or by fewer, for as long as that gains."""

@@ -26,7 +26,7 @@ from neuroenvs.identification.refinement import GOOD_ENOUGH, Shoot, affordable, 
 from neuroenvs.identification.splits import VALIDATION, split
 from neuroenvs.identification.unknowns import Normal, ParameterShooting
 from neuroenvs.models.forces.network import ForceNetwork
-from neuroenvs.models.mechanism import mass_matrices
+from neuroenvs.models.mechanism import joint_inertias
 from neuroenvs.twins.twin import Twin
 
 Round: TypeAlias = Callable[[Job, Shoot, Twin, int, float], Twin]
@@ -47,7 +47,7 @@ def add_forces(job: Job, shoot: Shoot, twin: Twin, length: int, large: Sequence[
     if white or first.error < GOOD_ENOUGH:
         return twin
     best, n = twin, twin.spec.coordinates
-    if n <= FEW_JOINTS and not (job.epochs or job.optimizer or job.device != "cpu"):
+    if not large or (n <= FEW_JOINTS and not (job.epochs or job.optimizer or job.device != "cpu")):
         best, promising = _trained(job, shoot, twin, length, _small_round, _SMALL_ROUNDS)
         if n == 1 or not promising or not large:
             return best
@@ -136,14 +136,11 @@ def _widened(job: Job, twin: Twin) -> ForceNetwork:
     """The twin's network with more units, which give no force yet."""
     spec, steps = twin.spec, Windows.of(job.training, 1).at_most(_SMALL_STEPS)
     states, actions = steps.starts(spec), steps.actions
-    changes = (twin.outputs(states, actions)[:, 0, : spec.states] - states)[
-        :, spec.space.velocities
-    ]
-    masses = mass_matrices(twin, thinned(states, 16))
-    assert masses is not None
-    sizes = _SIZE * masses.mean(axis=0).diagonal() * spread(np.nan_to_num(changes)) / spec.dt
+    changes = (twin.outputs(states, actions)[:, 0, : spec.states] - states)[:, spec.space.driven]
+    masses = joint_inertias(twin, thinned(states, 16))
+    sizes = _SIZE * masses * spread(np.nan_to_num(changes)) / spec.dt
     rows = np.hstack([states[:, : spec.bare], steps.held[:, 0, : spec.held]])
-    units, form = _UNITS * spec.coordinates, {"angles": spec.angles, "activation": "tanh"}
+    units, form = _UNITS * spec.forces, {"angles": spec.angles, "activation": "tanh"}
     fresh = ForceNetwork.untrained(rows, np.outer([-1, 1], sizes), (units,), job.rng, **form)
     if not twin.networks:
         return fresh

@@ -9,7 +9,7 @@ from neuroenvs.arrays import Array, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY
 from neuroenvs.models.element import Actuator, Element, Site
-from neuroenvs.models.mechanism import Linkage, mass_matrices
+from neuroenvs.models.mechanism import Flow, joint_inertias
 from neuroenvs.models.part import kinds
 from neuroenvs.twins.twin import Twin
 
@@ -21,7 +21,7 @@ def element_kinds() -> list[type[Element]]:
     return [kind for _, kind in sorted(kinds().items()) if issubclass(kind, Element)]
 
 
-def first_guesses(twin: Twin[Linkage], kind: type[Element], data: Trajectories) -> Iterator[Twin]:
+def first_guesses(twin: Twin[Flow], kind: type[Element], data: Trajectories) -> Iterator[Twin]:
     """The twin with an element of this kind, for each place and each of its own guesses.
 
     A subclass of another kind is only tried in the place of one of those, from its constants.
@@ -35,7 +35,7 @@ def first_guesses(twin: Twin[Linkage], kind: type[Element], data: Trajectories) 
     return _at_joints(twin, kind, states, actions)
 
 
-def _extended(twin: Twin[Linkage], kind: type[Element], actions: Array) -> Iterator[Twin]:
+def _extended(twin: Twin[Flow], kind: type[Element], actions: Array) -> Iterator[Twin]:
     for k, old in enumerate(twin.elements):
         if type(old) is kind.__base__:
             site = Site(old.entry, actions[:, old.entry % twin.spec.actions], twin.dt, old.joint)
@@ -44,7 +44,7 @@ def _extended(twin: Twin[Linkage], kind: type[Element], actions: Array) -> Itera
             yield twin.with_attached([*twin.attached[:k], new, *twin.attached[k + 1 :]])
 
 
-def _at_actions(twin: Twin[Linkage], kind: type[Actuator], actions: Array) -> Iterator[Twin]:
+def _at_actions(twin: Twin[Flow], kind: type[Actuator], actions: Array) -> Iterator[Twin]:
     """Actions that share a delay get the same kind of actuator together."""
     for channel in _plain_channels(twin):
         channel = [j for j in channel if np.ptp(actions[:, j])]
@@ -57,14 +57,10 @@ def _at_actions(twin: Twin[Linkage], kind: type[Actuator], actions: Array) -> It
 
 
 def _at_joints(
-    twin: Twin[Linkage], kind: type[Element], states: Array, actions: Array
+    twin: Twin[Flow], kind: type[Element], states: Array, actions: Array
 ) -> Iterator[Twin]:
-    n, sizes, masses = (
-        twin.spec.coordinates,
-        spread(states),
-        mass_matrices(twin, thinned(states, _POSES)),
-    )
-    assert masses is not None
+    n, sizes = twin.spec.coordinates, spread(states)
+    masses = joint_inertias(twin, thinned(states, _POSES))
     if "gain" in kind.constants:  # It may be what delays the actions.
         for channel in _plain_channels(twin):
             twin = _gathered(twin, channel, min(_delays(twin, channel), default=0) // 2)
@@ -73,7 +69,7 @@ def _at_joints(
         gains = {p: value for p, value in own.items() if p.kind == "gain"}
         motor = max(gains, key=lambda p: (abs(gains[p]), p.entry == joint), default=None)
         replaced = {"gain": [motor] if motor else [], "dry": [p for p in own if p.kind == "dry"]}
-        entry, mass = motor.entry if motor else 0, masses[:, joint, joint].mean()
+        entry, mass = motor.entry if motor else 0, masses[joint]
         site = Site(
             entry,
             actions[:, entry % twin.spec.actions] if motor else np.zeros(1),
@@ -92,7 +88,7 @@ def _at_joints(
             yield changed.with_attached([*twin.attached, element])
 
 
-def delayed(twin: Twin[Linkage], channel: Sequence[int], steps: int) -> Twin | None:
+def delayed(twin: Twin[Flow], channel: Sequence[int], steps: int) -> Twin | None:
     """The twin in which some actions act so many steps later, if they can."""
     m = twin.spec.actions
 
@@ -106,38 +102,40 @@ def delayed(twin: Twin[Linkage], channel: Sequence[int], steps: int) -> Twin | N
     return trimmed(replace(twin, body=twin.body.retimed(twin.spec, later), attached=(*elements,)))
 
 
-def at_one_delay(twin: Twin[Linkage], channel: Sequence[int]) -> Iterator[Twin]:
+def at_one_delay(twin: Twin[Flow], channel: Sequence[int]) -> Iterator[Twin]:
     """If some actions act after several delays, the twins in which they act after just one."""
     if len(delays := sorted(set(_delays(twin, channel)))) > 1:
         tried = {delays[0], (delays[0] + delays[-1]) // 2}
         yield from (trimmed(_gathered(twin, channel, delay)) for delay in sorted(tried))
 
 
-def trimmed(twin: Twin[Linkage]) -> Twin:
+def trimmed(twin: Twin[Flow]) -> Twin:
     """The twin without what has no effect, and with just the past actions that it needs."""
     elements = [each if each.reads else each.reading(0) for each in twin.elements]
     spec, m = twin.spec, max(1, twin.spec.actions)
     past = spec.space.past if twin.networks else max(_entries(twin), default=0) // m * m
-    spec = replace(spec, states=spec.bare + past + spec.latent)
+    spec = replace(
+        spec, states=spec.bare + past + spec.latent, past=0 if spec.coordinates else past
+    )
     return replace(twin, spec=spec, body=twin.body.trimmed(), attached=(*elements, *twin.networks))
 
 
-def _entries(twin: Twin[Linkage]) -> list[int]:
+def _entries(twin: Twin[Flow]) -> list[int]:
     return twin.body.entries(twin.spec) + [each.entry for each in twin.elements if each.reads]
 
 
-def _plain_channels(twin: Twin[Linkage]) -> list[list[int]]:
+def _plain_channels(twin: Twin[Flow]) -> list[list[int]]:
     """Those that have no actuator yet."""
     taken = {each.entry % twin.spec.actions for each in twin.elements if isinstance(each, Actuator)}
     return [channel for channel in twin.body.channels(twin.spec) if taken.isdisjoint(channel)]
 
 
-def _delays(twin: Twin[Linkage], channel: Sequence[int]) -> list[int]:
+def _delays(twin: Twin[Flow], channel: Sequence[int]) -> list[int]:
     m = twin.spec.actions
     return sorted(entry // m for entry in _entries(twin) if entry % m in channel)
 
 
-def _gathered(twin: Twin[Linkage], channel: Sequence[int], delay: int) -> Twin:
+def _gathered(twin: Twin[Flow], channel: Sequence[int], delay: int) -> Twin:
     """The twin with the whole effect of some actions at one delay."""
     m = twin.spec.actions
     moved = twin.body.retimed(twin.spec, lambda e: delay * m + e % m if e % m in channel else e)

@@ -72,7 +72,7 @@ def horizon_error(job: Job, shoot: Shoot, twin: Twin) -> float:
 
 def nearly_explained(job: Job, shoot: Shoot, twin: Twin) -> bool:
     """Whether a log of several joints is forecast so well that a wider search would not pay."""
-    if job.spec.coordinates == 1 or not job.data.origin.log:
+    if job.spec.coordinates <= 1 or not job.data.origin.log:
         return False
     return horizon_error(job, shoot, twin) < _NEARLY
 

@@ -3,9 +3,7 @@
 Under feedback or in slow motion, accelerations are mostly noise, and the best short prediction is
 that nothing changes. The pose that each action holds is plain all the same. So each joint starts as
 a damped spring or pendulum about that pose, with or without a lag in its actions.
-
-These guesses are fitted to forecasts over the horizon, each started by the filter from its past.
-With a free start, a slow lag would stand in for whatever disturbs the machine.
+These are fitted to `forecasts`.
 """
 
 from collections.abc import Iterator
@@ -17,15 +15,18 @@ import casadi
 import numpy as np
 
 from neuroenvs.arrays import spread
-from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.attachments.guesses import trimmed
 from neuroenvs.identification.attachments.scores import penalised
+from neuroenvs.identification.forecasts import (
+    FINAL_FORECASTS,
+    forecast_score,
+    forecasts,
+    on_forecasts,
+)
 from neuroenvs.identification.job import Draft, Job
 from neuroenvs.identification.models import FEW_JOINTS
-from neuroenvs.identification.refinement import COARSEST_TOLERANCE, ITERATIONS, precise, refine
+from neuroenvs.identification.refinement import COARSEST_TOLERANCE, ITERATIONS, precise
 from neuroenvs.identification.terms.candidates import axis
-from neuroenvs.identification.trial import Trial, whole
-from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.actuators.lag import CurvedLag, Lag
 from neuroenvs.models.bodies.term_sum import TermSum
 from neuroenvs.models.bodies.terms import FRICTION, INPUT, MASS, POTENTIAL, Term
@@ -38,7 +39,6 @@ _DAMPING_RATIO, _LAG = 0.2, 0.1  # The second is of the horizon.
 _DRY, _WIDTH = 0.05, 0.05  # Of the restoring force's spread, and of the speed's.
 _ROUNDS = ((48, 4, 4), (128, 6, 2), (256, 6, 1))
 """Of successive halving: the windows, the iterations and the survivors."""
-_FINAL = 512, 3, 4  # Windows, new starts, and iterations from each.
 _MISSED, _GAIN = 0.1, 0.85  # The share of the motion that is worth a race, and the winner's lead.
 
 
@@ -58,55 +58,33 @@ def from_balance(job: Job, rival: Twin[TermSum]) -> Draft | None:
         return None
     if "state-space" in job.models and not spec.angles:  # That has springs and lags, and more.
         return None
-    if not inert(rival) and _trial(job, rival, job.training).unexplained < _MISSED:
+    if not inert(rival) and forecasts(job, rival, job.training).unexplained < _MISSED:
         return None
     job.progress.stage(f"fitting {job.horizon}-step forecasts")
     found = [replace(twin, card=rival.card) for twin in _guesses(job)]
     for count, iterations, kept in _ROUNDS:
         found = together(
-            [partial(_refined, job, t, job.training, count, iterations) for t in found]
+            [partial(on_forecasts, job, t, job.training, count, iterations) for t in found]
         )
         found = sorted(found, key=lambda twin: _score(job, twin))[:kept]
     # Where nothing disturbs the machine, free starts do better, as they average out the noise.
-    free = _refined(job, found[0], job.training, _ROUNDS[-1][0], ITERATIONS, free=True)
+    free = on_forecasts(job, found[0], job.training, _ROUNDS[-1][0], ITERATIONS, free=True)
     quiet = _score(job, free) < _score(job, found[0])
     best = free if quiet else found[0]
     if not inert(rival) and _score(job, best) > _GAIN * _score(job, rival):
         return None
 
     def finish() -> Twin[TermSum]:
-        final = trimmed(best)
-        for _ in range(_FINAL[1]):
-            final = _refined(job, final, job.data, _FINAL[0], _FINAL[2], quiet)
+        final, (count, turns, iterations) = trimmed(best), FINAL_FORECASTS
+        for _ in range(turns):
+            final = on_forecasts(job, final, job.data, count, iterations, quiet)
         return precise(job, trimmed(final))
 
     return Draft(trimmed(best), finish=finish)
 
 
-def _trial(job: Job, twin: Twin[TermSum], data: Trajectories, count: int = 128) -> Trial:
-    return Trial.of(twin, data, whole(data), job.horizon, twin.card.noise, count)
-
-
-def _refined(
-    job: Job,
-    twin: Twin[TermSum],
-    data: Trajectories,
-    count: int,
-    iterations: int,
-    free: bool = False,
-) -> Twin[TermSum]:
-    trial = _trial(job, twin, data, count)
-    starts, pinned = trial.starts[:, twin.spec.space.unknown], np.full(len(trial.future), not free)
-    shooting = ParameterShooting(twin, trial.future, starts, job.measured, open=True, pinned=pinned)
-    return refine(job, shooting, iterations).twin
-
-
 def _score(job: Job, twin: Twin[TermSum]) -> float:
-    """The geometric mean of the errors in training and in validation, which may hold no swing."""
-    unseen = Trial.of(twin, job.data, job.spans, job.horizon, twin.card.noise)
-    trials = _trial(job, twin, job.training), unseen
-    squares = [np.square(t.errors / t.size)[..., twin.spec.space.positions].mean() for t in trials]
-    return penalised(float(np.prod(squares) ** 0.25), twin)
+    return penalised(forecast_score(job, twin), twin)
 
 
 def _guesses(job: Job) -> Iterator[Twin[TermSum]]:

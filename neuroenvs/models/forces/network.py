@@ -15,7 +15,7 @@ class ForceNetwork(Perceptron, Force):
     kind = "force-network"
 
     def check(self, spec: Spec) -> None:
-        self.check_sizes(spec.bare + spec.held, spec.coordinates)
+        self.check_sizes(spec.bare + spec.held, spec.forces)
 
     def repeats(self, angle: int) -> bool:
         return angle in self.angles

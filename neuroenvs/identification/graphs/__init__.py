@@ -1,0 +1,1 @@
+"""Fitting equations that were given."""

@@ -20,6 +20,7 @@ _SHARPNESS = 3.0  # The factor by which they bend more than their sides.
 _ROUNDNESS = 1 / 15  # A smooth turn bends by over 1/8 in each step beside the dip.
 _HARD_TURN = 0.3  # Of the hardest ones.
 _SHARP_SHARE = 0.7  # Of the hard turns, which must be sharp.
+_PILE = 8, 0.1, 0.08  # Hard turns, the band of the range that has fewer dips, and their roundness.
 _ACTION_JUMP = 0.2  # Of its spread, in one step.
 _NOISE = (4.0, 3.0)  # Deviations, for a turn and for the wall's level.
 _SAME_WALL = 0.8  # The share of flags that two directions have in common.
@@ -80,10 +81,16 @@ def _wall(heights: list[Array], switches: list[Flags]) -> list[Flags] | None:
     floor = min(median_filter(z, 3).min() for z in heights)
     hard &= level < floor + turn + _NOISE[0] * noise
     sharp = hard & (turn > _SHARPNESS * beside)
-    if sharp.sum() < max(_FEWEST, _SHARP_SHARE * hard.sum()):
+    # A swing that is coarsely sampled has straight sides too, but bends beside its dip.
+    plain = sharp.sum() >= _SHARP_SHARE * hard.sum()
+    plain &= curvature[sharp].sum() <= _ROUNDNESS * turn[sharp].sum()
+    # A load behind a spring bends the sides of its impacts. They still pile up at one level.
+    there = level < floor + turn / 2 + _NOISE[0] * noise
+    above = ~there & (level < floor + _PILE[1] * np.ptp(np.concatenate(heights)))
+    piled = hard.sum() >= _PILE[0] and there.sum() > above.sum()
+    piled &= curvature[hard].sum() <= _PILE[2] * turn[hard].sum()
+    if sharp.sum() < _FEWEST or not (plain or piled):
         return None
-    if curvature[sharp].sum() > _ROUNDNESS * turn[sharp].sum():
-        return None  # A coarsely sampled swing, whose sides are straight too.
     if switched[sharp].mean() > _SHARP_SHARE + np.concatenate(switches).mean() / 2:
         return None  # A first-order output, which turns at once when its input does.
     surface = (

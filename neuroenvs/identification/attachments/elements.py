@@ -176,13 +176,20 @@ def _completed(job: Job, found: ParameterShooting, offer: Offer, length: int) ->
     """The guess with its parameters and its delays chosen anew, refined on longer windows."""
     best, lengths = replace(found, open=False), ELEMENT_WINDOWS[ELEMENT_WINDOWS.index(length) :]
     for _ in range(_PASSES):
-        before, best = best.excess, with_best_delays(job, _selected(job, best, offer))
+        before, best = best.excess, _selected(job, best, offer)
+        # A wrong delay makes the selection drop constants that the right one needs.
+        delays, best = _delays_of(best), with_best_delays(job, replace(best, open=True))
+        retimed, best = _delays_of(best) != delays, replace(best, open=False)
         best = lengthened(job, offer.extended(best.rescaled().twin), job.training, lengths)
         best = _eliminated(job, _selected(job, best, offer))
-        if best.excess > _PROMISE * before or best.correlation < WHITE:
+        if (best.excess > _PROMISE * before and not retimed) or best.correlation < WHITE:
             break
     twin = best.rescaled().twin
     return trimmed(twin.with_attached(each for each in twin.elements if not each.idle(twin.dt)))
+
+
+def _delays_of(found: ParameterShooting) -> set[int]:
+    return set(found.twin.body.entries(found.twin.spec))
 
 
 def _selected(job: Job, best: ParameterShooting, offer: Offer) -> ParameterShooting:

@@ -17,7 +17,7 @@ from neuroenvs.twins.twin import Twin
 _NEWTON_STEPS = 8
 _FORCED_WINDOW, _FORCED_STEPS = 128, 2000
 _LEAST_DEVIATION = 0.01  # Of a hidden value's spread.
-_WIDTH = 3.0, 0.05  # Of a level's guess: the runs' first rows' spreads, and the data's at least.
+_WIDTH = 4.0, 0.15  # Of a level's guess: the runs' first rows' spreads, and the data's at least.
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,7 +148,9 @@ class Recurrence(Perceptron, Map):
         action = centre[seen:][: spec.actions]
         after = self._deviation(code, spec, constants(code, self.values), x, casadi.SX(action))
         state = spec.complete(np.pad(centre[:seen], (0, spec.bare - seen)), action)
-        modes = np.linalg.eigvals(casadi.Function("a", [x], [casadi.jacobian(after, x)])(state))
+        modes = np.linalg.eigvals(
+            casadi.Function("a", [x], [casadi.jacobian(after, x)])(state).full()
+        )
         poles = sorted(modes, key=abs, reverse=True)[: self.order]
         shown = (f"{z.real:.4g}" + f" ± {z.imag:.4g}i" * bool(z.imag) for z in poles if z.imag >= 0)
         return ", ".join(shown)

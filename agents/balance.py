@@ -59,7 +59,7 @@ def equilibrium(
 def balance(model: Dynamics, task: TargetTask, target: Array, bounds: Array) -> Balance:
     """Find the action that holds the target best, and linearise there."""
     spec = model.spec
-    if spec.free_base:  # A target is taken to be a pose that it rests in.
+    if spec.lands:  # A target is taken to be a pose that it rests in.
         return Balance(holdable=True)
     action, holdable = holding(model, target, bounds, task.units)
     jacobian = model.differentiate(spec.complete(target, action)[None], action[None])[0]

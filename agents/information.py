@@ -30,7 +30,7 @@ class Information:
         spectrum, axes = np.linalg.eigh(self._adaptable.prior)
         self._root, card, spec = axes * np.sqrt(np.abs(spectrum)), twin.card, twin.spec
         noise = _NOISE * np.ptp(card.state_range, axis=0) + 1e-12
-        noise = noise if card.noise is None or spec.free_base else card.noise
+        noise = noise if card.noise is None or spec.lands else card.noise
         self._noise = noise[: spec.space.positions.stop or spec.bare]
         self._held, self._risk = np.eye(len(axes)), np.zeros_like(axes)
         if card.posterior:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from neuroenvs.agents.balance import holding
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.problem import Problem
 from neuroenvs.arrays import Array
@@ -17,9 +18,13 @@ _BANDWIDTH = 0.15  # Of the computed-torque controller, in radians a step.
 def first_start(problem: Problem, goal: Array | None) -> Array:
     """No action, or for a fully driven tree, computed torque along a cubic path to the goal.
 
-    With no action an upright arm falls, and a planner seldom finds its way back from that.
+    With no action an upright arm falls, and a planner seldom finds its way back from that. So what
+    flies starts by hovering.
     """
     model, spec, actions = problem.model, problem.model.spec, np.zeros(problem.bounds.shape[1:])
+    if spec.free_base and not spec.lands:
+        level = spec.space.join(problem.start[spec.space.positions])
+        return actions + holding(model, level, problem.bounds[:, -1], 1.0)[0]
     if (
         goal is None
         or not isinstance(model, Twin)

@@ -25,7 +25,7 @@ class TargetController(Controller):
         self._task, self._target, self._balance = settings.task, np.zeros(0), Balance()
         spec = settings.model.spec
         # A bounce pays off only late, and friction stops a body soon.
-        seconds = 0.6 if spec.free_base else 1.5 if spec.signals else 1.0
+        seconds = 0.6 if spec.lands else 1.5 if spec.signals else 1.0
         self._usual_steps = min(max(round(seconds / settings.model.dt), 20), 100)
 
     @property
@@ -76,7 +76,7 @@ class TargetController(Controller):
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
         """Sampling finds the push that frees a body from friction, which no slope shows."""
         actions = super()._start(problem, last, deadline)
-        if self._task.spec.free_base and not (last and self._on_course(last)):
+        if self._task.spec.lands and not (last and self._on_course(last)):
             return mppi(problem, actions, _UNSTICKING.until(deadline), self.rng).actions
         return actions
 
@@ -84,7 +84,7 @@ class TargetController(Controller):
         cost = self.settings.cost
         if cost and cost.replaces_usual:
             return super()._on_course(solution)
-        if not self._left and not (self._task.spec.free_base and self._stands_still(solution)):
+        if not self._left and not (self._task.spec.lands and self._stands_still(solution)):
             return super()._on_course(solution)
         miss = self._task.difference(solution.outputs[self._left - 1], self._target)
         miss = miss[cost.on_target(len(miss)) > 0] if cost else miss

@@ -72,6 +72,11 @@ class Dynamics(ABC):
         return []
 
     @cached_property
+    def wander(self) -> Array:
+        """The variance that chance adds to each latent entry in a step."""
+        return np.zeros(self.spec.latent)
+
+    @cached_property
     def action_range(self) -> Array | None:
         """The lows and highs (2, m) of the actions that the model was learned from, if it was."""
         return None
@@ -127,10 +132,11 @@ class Dynamics(ABC):
         """
         states, actions, shape = self._rows("x", x, "u", u, axes=1)
         n, space = self.spec.states, self.spec.space
-        a, b = np.split(self.differentiate(states, actions)[:, :n], [n], axis=2)
+        jacobians = self.differentiate(states, actions)[:, :n]
         if space.free_base:
-            back = np.linalg.pinv(space.tangents(self.outputs(states, actions[:, None])[:, 0, :n]))
-            a, b = back @ a @ space.tangents(states), back @ b
+            after = self.outputs(states, actions[:, None])[:, 0, :n]
+            jacobians = space.in_tangents(jacobians, states, after)
+        a, b = np.split(jacobians, [jacobians.shape[1]], axis=2)
         return a.reshape(*shape, *a.shape[1:]).copy(), b.reshape(*shape, *b.shape[1:]).copy()
 
     @abstractmethod

@@ -94,7 +94,7 @@ def fit(
         )
     if robot is not None and model not in ("auto", "tree"):
         raise ValueError(f"robot is only for the model 'tree', not {model!r}")
-    if robot is not None and data.free_base:
+    if robot is not None and (data.free_base or data.origin.planar_base):
         raise ValueError("robot is only for a fixed base: a free one is learned from its poses")
     if start is not None:
         start = checked_start(start, data)
@@ -118,7 +118,7 @@ def fit(
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     spec = spec_for(system, spec, data) if system else spec
     horizon = wanted_horizon(data, spec.space)
-    flat = spec.coordinates and not spec.free_base
+    flat = spec.coordinates and not (spec.free_base or data.origin.planar_base)
     if flat and data.contacts is None and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
@@ -174,6 +174,6 @@ def _best_so_far(job: Job) -> Choice:
         return Choice(twin, progress.model)
     if job.start:
         return Choice(job.start, job.start.card.model)
-    if job.spec.free_base:
+    if job.spec.free_base or job.data.origin.planar_base:
         raise KeyboardInterrupt
     return Choice(one_step_twin(job.training, job.spec), "linear")

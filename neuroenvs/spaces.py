@@ -140,6 +140,14 @@ class StateSpace:
             slopes[:, QUATERNION, TURN] = quaternions.slopes(x[:, QUATERNION])
         return slopes
 
+    def in_tangents(self, jacobians: Array, before: Array, after: Array) -> Array:
+        """Those (B, n, ·) of steps between states (B, n). They begin with the ones by the state."""
+        if not self.free_base:
+            return jacobians
+        by_state, others = np.split(jacobians, [before.shape[1]], axis=2)
+        back = np.linalg.pinv(np.nan_to_num(self.tangents(after)))
+        return back @ np.concatenate([by_state @ self.tangents(before), others], axis=2)
+
     def beside(self, x: Array, near: Array) -> Array:
         """The same states, with any quaternion of unit length and of the sign that is near."""
         if self.free_base:
@@ -214,6 +222,11 @@ class Spec:
     def held(self) -> int:
         """The number of entries in the current action and the past ones."""
         return self.actions + self.space.past
+
+    @property
+    def lands(self) -> bool:
+        """Whether it is a free body that meets the ground, so that its velocities jump."""
+        return self.free_base and bool(self.signals)
 
     @property
     def pairs(self) -> int:

@@ -1,7 +1,7 @@
 """Default twins of generated plants that mix parts, beside ARX and beside the true structure.
 
 An error is that of a free run over a fresh record, over the spread of its position. ARX has the
-orders that suit that record best. Seeds under 100 guided the defaults.
+orders that suit that record best. Seeds under 200 guided the defaults.
 """
 
 import argparse
@@ -67,6 +67,6 @@ def mixed(parsed: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    numbers = {"first": 100, "plants": 40, "workers": 2}
+    numbers = {"first": 200, "plants": 40, "workers": 2}
     settings = {name: {"type": int, "default": value} for name, value in numbers.items()}
     run_parts(__doc__, mixed, **settings)

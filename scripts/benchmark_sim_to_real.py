@@ -125,7 +125,7 @@ def hindsight(parsed: argparse.Namespace, seed: int) -> list[Any]:
 
     def near(x: Any, u: Any, goal: Any) -> Any:
         miss = np.hypot(2 * np.sin((x[:, 0] - goal[:, 0]) / 2), x[:, 1] - goal[:, 1])
-        return -(miss > 0.05).astype(float)
+        return -(miss > 0.03).astype(float)
 
     task = _REACH | {"goal_conditioned": True, "reward": near}
     twin = neuroenvs.fit(
@@ -134,10 +134,11 @@ def hindsight(parsed: argparse.Namespace, seed: int) -> list[Any]:
     )
     env = gym.make("NeuroPendulum-v0", twin=twin, **task)
     sac = SAC(
-        "MultiInputPolicy", env, 2e-3, learning_starts=1000, gamma=0.95, tau=0.02, seed=seed,
-        train_freq=2, replay_buffer_class=HerReplayBuffer, policy_kwargs={"net_arch": [64, 64]},
+        "MultiInputPolicy", env, lambda left: 3e-3 * left, learning_starts=1000, gamma=0.95,
+        train_freq=3, replay_buffer_class=HerReplayBuffer, policy_kwargs={"net_arch": [64, 64]},
+        tau=0.02, seed=seed,
     )  # fmt: skip
-    took = timed(sac.learn, 30_000)[1]
+    took = timed(sac.learn, 40_000)[1]
     truth = gym.make("TruePendulum-v0", **task)
     return [_reached(lambda seen: sac.predict(seen, deterministic=True)[0], truth, seed), took]
 

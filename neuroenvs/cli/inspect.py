@@ -106,8 +106,8 @@ def _command(files: tuple[Path, ...], log: dict[str, Any]) -> str:
     for name, value in log.items():
         if name == "degrees":
             words.append("--degrees" if value else "--radians")
-        elif name == "free_base":
-            words.append("--free-base")
+        elif name.endswith("_base"):
+            words.append(f"--{name.replace('_', '-')}")
         elif name == "units":
             words += [word for pair in value.items() for word in ("--unit", "=".join(pair))]
         else:

@@ -67,6 +67,9 @@ LOG_OPTIONS = {
         default=None,
         help="The positions begin with x, y, z and a quaternion.",
     ),
+    "planar_base": click.option(
+        "--planar-base", is_flag=True, default=None, help="The positions are x, y and a heading."
+    ),
     "quaternion": click.option("--quaternion", help="wxyz or xyzw.  [default: from the header]"),
     "degrees": click.option(
         "--degrees/--radians", default=None, help="The unit of angles that state none."

@@ -18,7 +18,8 @@ from neuroenvs.spaces import QUATERNION
 _ROLES = {
     "": r"acc|ddq|qdd|ddot|uncertain|error|ref|des|target|goal|setpoint|\bseq|tcp|flange",
     "velocities": r"vel|speed|rate|omega|ω|dot|\b(?:dq|qd|[vw][xyz]?)(?![a-z])",
-    "actions": r"tau|τ|torque|effort|force|current|volt|cmd|command|input|ctrl|action|\bu(?![a-z])",
+    "actions": r"tau|τ|torque|effort|force|current|volt|cmd|command|input|ctrl|action|\bu(?![a-z])"
+    r"|steer|throttle|brake",
     "positions": r"pos|ang|theta|phi|θ|φ|quat|hinge|\b(?:q[wxyz]?|x|y|z|th)(?![a-z])",
 }
 """What the names of each role usually contain. The first that fits holds."""
@@ -85,8 +86,17 @@ def _numbered(names: list[str]) -> list[list[str]]:
     ]
 
 
+def _planar_pose(channels: list[Channel]) -> list[str]:
+    """The columns x, y and a heading, unless there is a height too."""
+    found = [
+        [c.title for c in channels if re.fullmatch(rf"(pos\w*[_.])?({name})", c.label.casefold())]
+        for name in ("x", "y", "heading|yaw|psi|phi|theta|ψ", "z")
+    ]
+    return [own[0] for own in found[:3]] if [*map(bool, found)] == [True] * 3 + [False] else []
+
+
 def likely_options(found: list[Entry]) -> dict[str, Any]:
-    """A guess at the positions, velocities and actions, and at a free base."""
+    """A guess at the positions, velocities and actions, and at a free or a planar base."""
     roles: dict[str, list[Channel]] = {role: [] for role in _ROLES}
     for channel, timing in found:
         words = channel.label.casefold().replace("_", " ").replace(".", " ")
@@ -102,6 +112,10 @@ def likely_options(found: list[Entry]) -> dict[str, Any]:
         for role, own in names.items():  # A controller logs much beside its joints.
             alike = (family for family in _numbered(own) if len(family) == len(joints))
             names[role] = next(alike, own) if role != "positions" or own[0] in joints else own
+    if pose := _planar_pose([channel for channel, timing in found if " rows in " in timing]):
+        return {"positions": pose, "planar_base": True} | {
+            k: names[k] for k in ["actions"] if names[k]
+        }
     turn = names["positions"][QUATERNION]  # Numbered ones would be an arm's joints.
     free_base = all(name[-1:].isalpha() for name in turn) and bool(poses.places(turn, None))
     if len(names["velocities"]) != len(names["positions"]) - free_base:

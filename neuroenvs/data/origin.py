@@ -21,6 +21,7 @@ class Origin:
         assumed_angles: The entries that are taken for angles only because they have no unit.
         derived_velocities: Whether a state is positions, then velocities worked out from them,
             and nothing else.
+        planar_base: Whether a state is x, y, a heading, and their rates.
         report: What the reader understood and dropped.
     """
 
@@ -32,6 +33,7 @@ class Origin:
     units: list[Stated] = field(default_factory=list)
     assumed_angles: list[int] = field(default_factory=list)
     derived_velocities: bool = False
+    planar_base: bool = False
     report: list[str] = field(default_factory=list)
 
     @classmethod

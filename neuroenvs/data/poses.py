@@ -1,4 +1,4 @@
-"""The recorded poses of a free base, as states in MuJoCo's layout."""
+"""The recorded poses of a free or a planar base, as states."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,15 @@ import numpy as np
 
 from neuroenvs import arrays, quaternions
 from neuroenvs.arrays import Array
-from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
+from neuroenvs.spaces import BASE, ORIGIN, QUATERNION
 
 ORDERS = ("wxyz", "xyzw")
 POSE = QUATERNION.stop
-_SURE = 0.3  # Of the recorded spin's misfit, which the world's axes must beat to be believed.
+_SURE = 0.3  # Of a recorded velocity's misfit, which another reading must beat to be believed.
+_IN_OWN_AXES = (
+    "{}: the velocities are in the body's own axes, and with {} they must be the rates of its "
+    "place: leave them out to have them derived"
+)
 
 
 def places(names: Sequence[str] | None, order: str | None) -> list[int] | None:
@@ -60,18 +64,53 @@ def velocities(poses: Array, rates: Array) -> Array:
     return np.hstack([rates[:, ORIGIN], spin, rates[:, POSE:]])
 
 
-def check_spins(place: str, episodes: Sequence[Array], dt: float) -> None:
-    """Refuse recorded spins that are clearly in the world's axes, and not in the body's own."""
-    before = np.concatenate([x[:-1] for x in episodes])
-    after, spin = np.concatenate([x[1:] for x in episodes]), before.shape[1] // 2 + 1 + TURN.start
-    turns = quaternions.turn(before[:, QUATERNION], after[:, QUATERNION]) / dt
-    recorded = (before + after)[:, spin : spin + 3] / 2
-    in_world = (quaternions.matrices(before[:, QUATERNION]) @ turns[..., None])[..., 0]
-    if np.abs(recorded - in_world).sum() < _SURE * np.abs(recorded - turns).sum():
+def check_free_motion(place: str, episodes: Sequence[Array], dt: float) -> None:
+    """Refuse recorded velocities that clearly suit other axes, or another order of quaternion."""
+    before, after = _steps(episodes)
+    first, option = before.shape[1] // 2 + 1, "free_base=True (--free-base)"
+    v, spin = np.split((before + after)[:, first : first + BASE] / 2, 2, axis=1)
+    turn, moved = quaternions.matrices(before[:, QUATERNION]), (after - before)[:, ORIGIN] / dt
+    turns, *reordered = (
+        quaternions.turn(*(np.roll(x[:, QUATERNION], shift, axis=1) for x in (before, after))) / dt
+        for shift in (0, 1, -1)
+    )
+    if _suits(spin, np.einsum("tij,tj->ti", turn, turns), turns):
         raise ValueError(
-            f"{place}: the angular velocities are in the world's axes, and with free_base=True "
-            "(--free-base) they must be in the body's own: leave them out to have them derived"
+            f"{place}: the angular velocities are in the world's axes, and with {option} they must "
+            "be in the body's own: leave them out to have them derived"
         )
+    if any(_suits(spin, other, turns) for other in reordered):
+        raise ValueError(
+            f"{place}: the angular velocities show that the quaternion is in the other order: say "
+            "which with quaternion='wxyz' or 'xyzw' (--quaternion)"
+        )
+    if _suits(v, np.einsum("tji,tj->ti", turn, moved), moved):
+        raise ValueError(_IN_OWN_AXES.format(place, option))
+
+
+def check_planar(positions: int, others: bool) -> None:
+    """Refuse what cannot be the pose of a planar base."""
+    if positions != 3 or others:
+        raise ValueError(
+            "with planar_base=True (--planar-base), the positions are x, y and the heading, and "
+            "there can be no outputs and no free base"
+        )
+
+
+def check_planar_motion(place: str, episodes: Sequence[Array], dt: float) -> None:
+    """Refuse recorded velocities that are clearly in the vehicle's own axes."""
+    before, after = _steps(episodes)
+    v, moved = (before + after)[:, 3:5] @ [0.5, 0.5j], (after - before)[:, :2] @ [1, 1j] / dt
+    if _suits(v, moved * np.exp(-1j * before[:, 2]), moved):
+        raise ValueError(_IN_OWN_AXES.format(place, "planar_base=True (--planar-base)"))
+
+
+def _steps(episodes: Sequence[Array]) -> tuple[Array, Array]:
+    return np.concatenate([x[:-1] for x in episodes]), np.concatenate([x[1:] for x in episodes])
+
+
+def _suits(recorded: Any, other: Any, usual: Any) -> bool:
+    return bool(np.abs(recorded - other).sum() < _SURE * np.abs(recorded - usual).sum())
 
 
 def free_states(
@@ -99,5 +138,5 @@ def free_states(
             x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), np.arange(len(x), dtype=float) * dt
             rates = [Signal(grid, column, dt).rates(grid, column) for column in x.T]
             episodes[e] = np.hstack([x, velocities(x, np.column_stack(rates))])
-    check_spins("states", episodes, dt)
+    check_free_motion("states", episodes, dt)
     return episodes, None if derived or not names else [names[k] for k in columns], derived

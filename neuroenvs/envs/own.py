@@ -9,12 +9,14 @@ from neuroenvs.envs.registration import EPISODE_STEPS
 from neuroenvs.envs.setup import Setup, chosen_target
 from neuroenvs.limits import Limits, action_box
 from neuroenvs.models.bodies.free_body import FreeBody
+from neuroenvs.models.bodies.graph import GraphBody
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.render.body import BodyScene
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
 from neuroenvs.render.skeleton import SkeletonScene
 from neuroenvs.render.traces import TraceScene
+from neuroenvs.render.vehicles import CarScene, RotorScene
 from neuroenvs.spaces import ORIGIN, QUATERNION
 from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.learned import LearnedTask
@@ -22,8 +24,9 @@ from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
 from neuroenvs.twins.twin import Twin
 
-PICTURES = ("relative", "absolute", "skeleton", "body", "traces")
+PICTURES = ("relative", "absolute", "skeleton", "body", "vehicle", "traces")
 _JITTER = 0.01  # Of half the range of each entry, around the recorded starts.
+_IN_VIEW = 3.0  # Seconds at its top speed, which a car's picture shows to each side.
 _SETTLING = 5.0  # Seconds in which a tossed body comes to rest.
 
 
@@ -77,6 +80,9 @@ def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> T
         idle = np.zeros((round(_SETTLING / spec.dt) * twin.body["counts"].any(), spec.actions))
         usual, along = twin.rollout(starts[0], idle)[-1], np.arange(spec.bare) < 2
         targets, weights[QUATERNION] = np.where(along, targets, usual), 1.0
+    elif spec.free_base:  # It hovers level, as it does on average.
+        usual = spec.space.beside(usual, usual)
+        targets, weights[QUATERNION] = np.where(np.arange(spec.bare) < 3, targets, usual), 1.0
     largest = np.abs(card.action_range).max(axis=0) if max_action is None else max_action
     reach = np.abs(action_box(spec.actions, min_action, largest)).max(axis=0)
     return TargetTask(
@@ -103,6 +109,8 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
         return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
     if isinstance(twin.body, FreeBody) and picture in (None, "body"):
         return BodyScene(twin.body, twin.card.state_range[:, ORIGIN])
+    if isinstance(twin.body, GraphBody) and twin.body.base and picture in (None, "vehicle"):
+        return _vehicle_scene(twin)
     chain = 0 < spec.coordinates == len(spec.angles)
     usual = (
         "traces"
@@ -113,10 +121,30 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     )
     if (picture := arrays.choice("picture", picture or usual, PICTURES)) == "traces":
         return TraceScene(tuple(twin.state_names), twin.card.state_range)
-    if kind := {"skeleton": "a rigid tree", "body": "a free body"}.get(picture):
+    if kind := {
+        "skeleton": "a rigid tree",
+        "body": "a free body",
+        "vehicle": "a vehicle's pose",
+    }.get(picture):
         raise ValueError(f"picture={picture!r} draws {kind}, and this twin is {twin.contents}")
     if not chain:
         raise ValueError(f"picture={picture!r} draws a chain, so every position must be an angle")
     return ChainScene(
         tuple(arrays.nonnegative("length", length, spec.coordinates)), picture == "relative"
+    )
+
+
+def _vehicle_scene(twin: Twin[GraphBody]) -> Scene:
+    spec, seen = twin.spec, twin.card.state_range
+    if not spec.free_base:
+        return CarScene(_IN_VIEW * float(np.abs(seen[:, 3:5]).max()) or 1.0)
+    # What each rotor does to a level body tells where it is.
+    level, hover = spec.space.join(np.eye(QUATERNION.stop)[3]), twin.card.action_range.mean(axis=0)
+    actions = hover * np.vstack([np.ones(spec.actions), 1 + 0.1 * np.eye(spec.actions)])
+    own, *others = twin.rollout(level, actions[:, None].repeat(5, axis=1))[
+        :, -1, spec.space.velocities
+    ]
+    pushes, torques = np.split(others - own, 2, axis=1)
+    return RotorScene(
+        seen[:, ORIGIN], pushes.sum(axis=0) / np.linalg.norm(pushes.sum(axis=0)), torques
     )

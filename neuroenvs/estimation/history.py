@@ -18,6 +18,9 @@ ENOUGH_ROWS = 50
 """A history that is long enough for any twin."""
 
 _LOST = 1e12  # A filter whose covariance grows by this factor has diverged.
+_TRUST = 3e-4
+"""On the `RATIOS` of a model that has its own disturbances, and reads only positions. Otherwise
+the likeliest filter takes the slow errors of a satellite receiver for motion."""
 _SPARE = 3  # Times the rows that would fix a state if there were no noise.
 _SETTLING = 8  # Rows after which the usual size of a surprise is known.
 
@@ -41,10 +44,12 @@ def filtered(
     spec, space, (_, steps, seen) = model.spec, model.spec.space, measured[:, 1:].shape
     measured, actions = (series.repeat(len(RATIOS), axis=0) for series in (measured, actions))
     count, unknown, first = len(measured), space.unknown, measured[:, 0]
-    sensor, unsure, shape = Noises.of(model, noise, seen)
-    disturbance = (ratios := np.resize(RATIOS, (count, 1, 1)) ** 2) * shape
+    sensor, unsure, shape = Noises.of(model, noise, read := seen - spec.free_base)
+    trust = _TRUST if model.wander.any() and seen < spec.bare else 1.0
+    disturbance = (ratios := np.resize(trust * RATIOS, (count, 1, 1)) ** 2) * shape
+    disturbance += np.diag(np.pad(model.wander, (len(sensor), 0)))
     if seen < spec.bare:
-        first = space.join(first, (measured[:, :2][:, -1] - first) / spec.dt)
+        first = space.join(first, space.difference(measured[:, :2][:, -1], first) / spec.dt)
 
     x = spec.complete(first, actions[:, 0] if steps else None)
     if past is not None:
@@ -55,32 +60,34 @@ def filtered(
     for t in range(steps):
         u, row = actions[:, t], measured[:, t + 1]
         a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, unknown][..., unknown])
-        x = model.outputs(x, u[:, None])[:, 0, : spec.states]
+        before, x = x, model.outputs(x, u[:, None])[:, 0, : spec.states]
+        a = space.in_tangents(a, before[:, unknown], x[:, unknown])
         kalman.predict(a, disturbance)
         lost = ~(np.abs(kalman.covariances) <= _LOST * np.outer(unsure, unsure)).all(axis=(1, 2))
         x[lost], kalman.covariances[lost] = np.nan, disturbance[lost]
-        found = kalman.correction(row - x[:, :seen], slice(seen))
+        found = kalman.correction(space.difference(row, x[:, :seen]), slice(read))
         limit = SPIKE * surprise / max(t, 1)
         doubted = (found.size > limit) & ~doubted & (t >= _SETTLING)
-        x[:, unknown] += np.where(doubted[:, None], 0, found.shift)
+        x[:, unknown] = space.retract(x[:, unknown], np.where(doubted[:, None], 0, found.shift))
         kalman.covariances -= np.where(doubted[:, None, None], 0, found.fall)
         surprise += np.where(doubted, limit, found.size)
         history.append(x)
         volume += found.volume
     # Minus twice the log likelihood, at the overall size of the noise that suits each filter best.
-    scores = np.nan_to_num(volume + steps * seen * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
+    scores = np.nan_to_num(volume + steps * read * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
     best = scores.reshape(-1, len(RATIOS)).argmin(axis=1) + np.arange(0, count, len(RATIOS))
-    process = ratios.ravel() * surprise / max(1, steps * seen)
+    process = ratios.ravel() * surprise / max(1, steps * read)
     return Filtered(np.stack(history, axis=1)[best], process[best])
 
 
 def latest(model: Dynamics, rows: Array, actions: Array, noise: Array | None) -> Array:
     """The state at the last of k + 1 rows.
 
-    A free body's impacts defeat a filter, so its velocity is the slope of its last poses.
+    A tossed body's impacts defeat a filter, so its velocity is the slope of its last poses.
     """
     spec = model.spec
-    if not spec.free_base:
+    if not spec.lands:
+        rows = spec.space.checked("measured", rows)
         return np.asarray(filtered(model, rows[None], actions[None], noise).states[0, -1])
     rows = spec.space.checked("measured", rows[-3:])
     if rows.shape[1] == spec.bare:

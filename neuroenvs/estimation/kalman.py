@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import Dynamics
+from neuroenvs.spaces import ORIGIN, QUATERNION
 
 RATIOS = np.geomspace(1e-3, 100, 8)[:, None, None]
 """The twin's error in a step, over the sensor's."""
@@ -33,21 +34,30 @@ class Noises(NamedTuple):
 
     @classmethod
     def of(cls, model: Dynamics, noise: Array | None, seen: int) -> Self:
-        """For readings of `seen` entries, with the sensors' `noise` if that is known."""
+        """For readings of `seen` tangent entries, with the sensors' `noise` if that is known."""
         spec, n = model.spec, model.spec.coordinates
-        if noise is None or spec.free_base:
+        sizes = np.ones(spec.bare) if model.scales is None else model.scales
+        if noise is None or spec.lands:
             noise = np.repeat([1.0, _SPEED_NOISE], n) if n else np.ones(spec.bare)
+        elif spec.free_base:  # A turn is twice the change of its quaternion.
+            turn = np.full(3, 2 * noise[QUATERNION].max())
+            noise = np.concatenate([noise[ORIGIN], turn, noise[QUATERNION.stop :]])
+        sizes = np.delete(sizes, QUATERNION.start) if spec.free_base else sizes
         first, process = noise, np.diag(noise**2)
         if n:
             first = np.append(jitter := noise[:n], _UNKNOWN * jitter / spec.dt)
             first[:seen] = noise[:seen]
             # A random force that changes within the step.
-            kicks = np.hstack([np.diag(jitter) / 2, np.diag(jitter) / spec.dt])
+            # A flying body's own estimate of its velocities is far better than its poses' slope.
+            moves = (
+                noise[n:] * spec.dt if spec.free_base and not spec.lands and seen > n else jitter
+            )
+            kicks = np.hstack([np.diag(moves) / 2, np.diag(moves) / spec.dt])
             process = kicks.T @ kicks + np.diag(np.pad(jitter, (0, n)) ** 2) / 12
         if spec.latent:  # Each is as uncertain, for its size, as the best sensor.
-            share = (noise / (1.0 if model.scales is None else model.scales))[:seen].min()
+            share = (noise / sizes)[:seen].min()
             process = np.pad(process, (0, spec.latent))
-            process[spec.bare :, spec.bare :] = share**2 * np.eye(spec.latent)
+            process[len(noise) :, len(noise) :] = share**2 * np.eye(spec.latent)
         return cls(noise, np.append(first, np.ones(spec.latent)), process)
 
 

@@ -154,7 +154,8 @@ def midpoints(twin: SymbolicDynamics, states: Array, held: Array, step: float) -
     """The rows (W L, ·) halfway between states (W, L + 1, ·), on a cubic for q, and the actions."""
     space, before, after = twin.spec.space, states[:, :-1], states[:, 1:]
     middle = (before + after) / 2
-    middle[..., space.positions] += step / 8 * (before - after)[..., space.velocities]
+    if not space.free_base:
+        middle[..., space.positions] += step / 8 * (before - after)[..., space.velocities]
     rows = np.concatenate([middle, held[..., : twin.spec.held]], axis=2)
     return np.ascontiguousarray(np.nan_to_num(rows, posinf=0, neginf=0).reshape(-1, rows.shape[2]))
 

@@ -17,6 +17,7 @@ _RATE_SPANS = (1, 8, 32)  # Steps over which velocities must add up to the motio
 _RATE_MISMATCH = 0.5  # to within this share of it, for a state to count as mechanical.
 FEW_JOINTS = 3  # With more coordinates, there are too many places to try every part at.
 _SHORTEST_RECORD = 32  # Steps in a usual episode, for such a model to be fitted.
+_FEWEST_ROTORS = 3
 _MOST_OUTPUTS = 8  # Entries of a bare state, for "auto" to try one.
 
 
@@ -53,6 +54,7 @@ _NEGLIGIBLE, _EXPLAINED = 0.03, 0.005  # Shares that need no slow rival, and no 
 
 
 _REFIT = "neuroenvs.identification.onward:refit"
+_VEHICLES = "neuroenvs.identification.vehicles."
 _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
     "lagrangian": Model("neuroenvs.identification.terms.fit:fit_mechanism", onward=_REFIT),
@@ -61,7 +63,12 @@ MODELS = {
     "contact": Model(
         "neuroenvs.identification.terms.fit:fit_mechanism", contacts=True, onward=_REFIT
     ),
-    SYSTEM: Model("neuroenvs.identification.graphs.fit:fit_graph", mechanical=False, onward=_REFIT),
+    SYSTEM: Model(
+        "neuroenvs.identification.graphs.fit:fit_system", mechanical=False, onward=_REFIT
+    ),
+    "car": Model(f"{_VEHICLES}car:fit_car", mechanical=False, onward=_REFIT),
+    "differential-drive": Model(f"{_VEHICLES}differential:fit_differential_drive", onward=_REFIT),
+    "multirotor": Model(f"{_VEHICLES}multirotor:fit_multirotor", onward=_REFIT),
     "bounce": Model("neuroenvs.identification.bounce:fit_bounce"),
     "free-body": Model("neuroenvs.identification.bodies.fit:fit_free_body"),
     "state-space": Model(
@@ -76,6 +83,13 @@ MODELS = {
     "resnet": Model(f"{_STEPWISE}fit_resnet"),
     "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True),
     "vin": Model(f"{_STEPWISE}fit_vin"),
+}
+_FREE, _PLANAR = "free_base=True (--free-base)", "planar_base=True (--planar-base)"
+_NEEDS = {
+    "free-body": _FREE,
+    "multirotor": f"{_FREE}, no joints and at least {_FEWEST_ROTORS} actions",
+    "car": f"several actions, and {_PLANAR} or its three velocities as outputs",
+    "differential-drive": _PLANAR,
 }
 OPTIMISERS = {
     "adam": "neuroenvs.identification.networks.optimisers:adam",
@@ -101,20 +115,28 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
         return replace(unwrapped(data, space), contacts=None), spec
     if space.size == n and all(i < space.coordinates for i in data.angles):
         turning = unwrapped(data, space)
-        if not data.origin.outputs and (data.origin.log or _is_mechanical(turning, space)):
+        if not data.origin.outputs and (
+            data.origin.log or data.origin.planar_base or _is_mechanical(turning, space)
+        ):
             data, coordinates = turning, space.coordinates
     return data, Spec(n, m, data.dt, coordinates, data.angles)
 
 
 def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]:
     """The models to try, the likeliest first. One that was named must suit the data."""
-    if spec.free_base or model == "free-body":
-        if not spec.free_base or model not in ("auto", "free-body"):
+    vehicles = _vehicles(data, spec)
+    if spec.free_base or data.origin.planar_base:
+        own = vehicles | ({"free-body": Candidate(spec, np.inf, True)} if spec.free_base else {})
+        if model not in ("auto", *own, *[SYSTEM] * (not spec.free_base)):
+            base = "free" if spec.free_base else "planar"
             raise ValueError(
-                "the model 'free-body' is for data with free_base=True (--free-base), and is the "
-                f"only one for that, but model is {model!r} and free_base is {spec.free_base}"
+                f"this data with {base}_base=True (--{base}-base) takes the model "
+                f"{' or '.join(map(repr, own))}, and not {model!r}"
             )
-        return {"free-body": Candidate(spec)}
+        if model != SYSTEM:
+            return own if model == "auto" else {model: own[model]}
+    if model in _NEEDS and model not in vehicles:
+        raise ValueError(f"the model {model!r} is for data with {_NEEDS[model]}")
     touched = np.concatenate(data.contacts or [np.zeros((1, 0), bool)]).sum(axis=0) > 0
     if model == "state-space" and not _lasting(data):
         raise ValueError(
@@ -137,10 +159,22 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]
             "this data the second half of the state is not the rate of the first: check the order "
             "of the columns, dt, and that angles names any wrapped ones, or use model='mlp'"
         )
-    return {
+    return (vehicles if model == "auto" else {}) | {
         name: Candidate(replace(spec, signals=len(touched) * MODELS[name].contacts), *own)
         for name, own in found.items()
     }
+
+
+def _vehicles(data: Trajectories, spec: Spec) -> dict[str, Candidate]:
+    """Those that the data has the shape of. Each gives up at once if it does not move like one."""
+    if spec.free_base:
+        flies = spec.coordinates == BASE and spec.actions >= _FEWEST_ROTORS
+        return {"multirotor": Candidate(replace(spec, signals=0))} if flies else {}
+    velocities = len(data.origin.outputs) == spec.bare == 3 and not spec.angles
+    steers = spec.actions > 1 and (velocities or data.origin.planar_base)
+    found = {"car": Candidate(spec)} if steers else {}
+    drive = Candidate(spec, _NEGLIGIBLE)
+    return found | ({"differential-drive": drive} if data.origin.planar_base else {})
 
 
 def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tuple[float, bool]]:

@@ -13,11 +13,10 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.job import measured
-from neuroenvs.identification.refinement import tracks
+from neuroenvs.identification.refinement import WINDOW_LENGTHS, tracks
 from neuroenvs.twins.posterior import Posterior, square_root
 from neuroenvs.twins.twin import Twin
 
-_LENGTHS = (8, 32, 128, 512)  # Of the windows, for as long as the twin tracks them.
 _STEPS = 3000  # That stand for all the data.
 
 
@@ -26,8 +25,8 @@ def posterior(twin: Twin, data: Trajectories, older: Posterior | None = None) ->
     if not (free := tuple(parameter for parameter in twin.declared if parameter.deviation)):
         return None
     spec, best, places = twin.spec, None, [parameter.place for parameter in free]
-    weights = measured(spec, data.origin.derived_velocities or spec.free_base)
-    for length in _LENGTHS[: 1 if spec.free_base else None]:
+    weights = measured(spec, data.origin.derived_velocities or spec.lands)
+    for length in WINDOW_LENGTHS[: 1 if spec.lands else None]:
         windows = Windows.of(data, length).at_most(_STEPS)
         current: Any = MultipleShooting.of(twin, windows, weights, places=places)
         if best and not tracks(current, best):

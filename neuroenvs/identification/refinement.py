@@ -18,6 +18,7 @@ _FINEST_TOLERANCE = 1e-7  # for which its tolerance goes down to this.
 ITERATIONS = 25  # Of Levenberg-Marquardt, as a rule.
 SHORTEST_WINDOW = 8  # Steps.
 LONGEST_WINDOW = 2048  # Steps.
+WINDOW_LENGTHS = (SHORTEST_WINDOW, 32, 128, 512)  # For as long as a twin tracks them.
 TRACKING_ERROR = 0.06  # A twin tracks longer windows while its error is below this,
 TRACKING_GROWTH = 1.5  # or grows by less than this factor, as noise does.
 _FEWEST_STEPS = 320  # However many coordinates there are.
@@ -69,8 +70,11 @@ def descended(job: Job, shooting: S, iterations: int) -> S:
 
 
 def with_noise(job: Job, shoot: Shoot, twin: T) -> T:
-    """Over a few steps, what the twin cannot explain is the sensors' noise."""
-    windows = Windows.of(job.training, SHORTEST_WINDOW)
+    """Over a few steps, what the twin cannot explain is the sensors' noise.
+
+    That of a place on the ground changes slowly, and needs more steps to show.
+    """
+    windows = Windows.of(job.training, WINDOW_LENGTHS[job.data.origin.planar_base])
     brief = shoot(twin, windows.at_most(affordable(job, JUDGED_STEPS)))
     rows = (windows.length + 1) * brief.measured.sum()  # Each window's start has fitted some noise.
     fitted = twin.spec.bare / rows if windows.length >= FREE_START_STEPS else 0.0

@@ -106,7 +106,7 @@ class Trial:
         usual = int(np.median(lengths.repeat(end - first)))
         history = int(np.clip(np.inf if model.spec.latent else horizon, *TRIAL.history_steps))
         history = min(history, max(0, usual - horizon) // 2)
-        if data.free_base:  # A toss begins with its flight, which a history would use up.
+        if model.spec.lands:  # A toss begins with its flight, which a history would use up.
             history = 0
         elif data.origin.derived_velocities:
             history = max(history, min(2 * TRIAL.least_history, usual // 3))

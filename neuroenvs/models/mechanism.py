@@ -52,6 +52,10 @@ class Flow(Body):
         u ends with any past actions.
         """
 
+    def sensed(self, algebra: Algebra, x: Any) -> Any:
+        """What a learned force is told of a bare state, in as many entries."""
+        return x
+
     def channels(self, spec: Spec) -> list[list[int]]:
         """The groups of actions that each have a delay of their own."""
         return [[j] for j in range(spec.actions)]
@@ -144,7 +148,10 @@ class Mechanism(Equation):
 
     def network_force(self, algebra: Algebra, x: Any, held: Any, p: Parameters) -> Any:
         """The part of f that comes from the `networks`."""
-        forces = (network(algebra, algebra.join(x, held[:]), p) for network in self.networks)
+        forces = (
+            network(algebra, algebra.join(self.body.sensed(algebra, x), held[:]), p)
+            for network in self.networks
+        )
         return sum(forces, 0 * x[self.spec.space.driven])
 
     def rate(self, code: Code, y: Number, held: Variable, p: Parameters, extra: Number) -> Number:

@@ -68,6 +68,10 @@ class Model(SymbolicDynamics, Generic[B]):
     def levels(self) -> list[int]:
         return self.body.levels(self.spec)
 
+    @cached_property
+    def wander(self) -> Array:
+        return self.body.wander(self.spec)
+
     @property
     def repeating(self) -> tuple[int, ...]:
         """The angles for which a whole turn makes no difference to its equations."""

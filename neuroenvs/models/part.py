@@ -15,7 +15,7 @@ from neuroenvs import models
 from neuroenvs.arrays import Array, Integers, unbounded
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.parameters import Parameter, Variation
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import QUATERNION, Spec
 from neuroenvs.symbolic.equation import Equation
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
@@ -109,9 +109,17 @@ class Body(Part, ABC):
         """The lowest and the highest bare states (2, ·) that it allows."""
         return unbounded(spec.bare)
 
+    def unlimited(self, spec: Spec) -> tuple[int, ...]:
+        """The entries of a bare state that it holds for at any value, by a symmetry."""
+        return (*range(QUATERNION.stop * spec.free_base),)
+
     def latent(self, spec: Spec) -> int:
         """How many latent entries it has of its own, before those of any elements."""
         return 0
+
+    def wander(self, spec: Spec) -> Array:
+        """The variance that chance adds to each latent entry in a step."""
+        return np.zeros(spec.latent)
 
     def levels(self, spec: Spec) -> list[int]:
         """The latent entries that hold a run's level."""

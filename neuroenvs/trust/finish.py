@@ -63,7 +63,7 @@ class Finish:
         self.twin = with_verdict(self.twin, *self.judged, notes)
         older = choice.twin.card.posterior  # A refined twin brings that of its earlier data.
         self.twin = _with_posterior(self.twin, (older and job.recorded) or job.data, older)
-        if self.twin.card.posterior and not job.spec.free_base:
+        if self.twin.card.posterior and not self.twin.spec.lands:
             unseen = Trial.of(self.twin, *self.judged[:2], job.horizon, self.twin.card.noise)
             self.twin.card.errors["widening"] = widening(self.twin, unseen)
 

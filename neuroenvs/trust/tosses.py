@@ -44,14 +44,16 @@ def pose_error(evidence: Evidence) -> Iterator[Finding]:
     named = zip(("the place", "the orientation", *joints), shares, strict=True)
     text = f"Over {evidence.span(evidence.unseen.horizon)} it misses "
     text += ", ".join(f"{name} by {100 * share:.2g}%" for name, share in named) + " of its motion."
+    lands = evidence.model.spec.lands
     if shares.max() <= LIMITS.good_toss:
-        yield Finding(GOOD, f"{text} Single tosses are chaotic, and may differ far more.")
+        yield Finding(GOOD, text + " Single tosses are chaotic, and may differ far more." * lands)
     else:
+        ground = ", that the ground is flat and nothing else is touched, and that any joints form "
+        rest = f"{ground}one chain from the base" if lands else ", and that it flies in still air"
         yield Finding(
             UNUSABLE if shares[:2].max() > LIMITS.useless else DOUBTFUL,
             f"{text} A good twin stays within {LIMITS.good_toss:.0%}. Check the order of the "
-            "quaternion, that z points up, that the ground is flat and nothing else is touched, "
-            "and that any joints form one chain from the base.",
+            f"quaternion, that z points up{rest}.",
         )
 
 

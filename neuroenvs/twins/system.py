@@ -98,7 +98,9 @@ class System(Model[GraphBody]):
             names["actions"],
             tuple(map(_constant, given, given.values())),
             tuple(range(m)),
-            tuple(arrays.choice("each of parts", part, known) for part in _names("parts", parts)),
+            offered=tuple(
+                arrays.choice("each of parts", part, known) for part in _names("parts", parts)
+            ),
         ).changed(parameters=values, deviations=np.zeros(len(values)))
         turning = sorted(states.index(arrays.choice("each of angles", a, states)) for a in angles)
         coordinates = n // 2 * (n % 2 == 0 and is_mechanical(self.template, n // 2))

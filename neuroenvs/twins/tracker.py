@@ -47,8 +47,8 @@ class Tracker:
             model, model.variations() if adapt and hasattr(model, "card") else {}
         )
         self._seen = _measured(model)
-        self._noises = Noises.of(model, card.noise, spec.coordinates or spec.bare)
-        self._known_noise = float(card.noise is not None and not spec.free_base)
+        self._noises = Noises.of(model, card.noise, spec.forces)
+        self._known_noise = float(card.noise is not None and not spec.lands)
         self._usual_error = usual_error(model, card, self._seen)
 
         given = arrays.count("delay", delay, 0, _MOST_DELAY)
@@ -154,10 +154,10 @@ class Tracker:
         floor = SETTINGS.finest * (sizes[0] / self._noises.sensor[0])
         unread = np.flatnonzero(~known[places][spec.free_base :])
         first[unread] /= SETTINGS.finest
-        first[spec.bare :] /= floor**0.5 if not self._known_noise else 1
+        first[len(self._noises.sensor) :] /= floor**0.5 if not self._known_noise else 1
         first, roughness = (
             np.pad(first, (0, len(self._prior))),
-            SETTINGS.roughness[self._seen < spec.bare],
+            SETTINGS.roughness[self._seen < len(self._noises.sensor)],
         )
         self._bank = Bank(first, self._noises.sensor, roughness, floor**2)
 
@@ -211,10 +211,11 @@ class Tracker:
                 by_parameters = found[0, 0, space.unknown]
             later, earlier = self._given[int(min(self.delay, self._delays[1] - 0.5)) :][:2]
             columns += [by_parameters, learns * pushes @ (earlier - later)[:, None], pushes]
-        if spec.free_base:
-            back = np.linalg.pinv(np.nan_to_num(space.tangents(after[None])[0]))
-            columns = [back @ part for part in (columns[0] @ space.tangents(x)[0], *columns[1:])]
-        return np.nan_to_num(np.hstack([columns[0], *columns[2:]])), np.nan_to_num(columns[1])
+        own = space.in_tangents(
+            np.hstack(columns)[None], x[:, space.unknown], after[None, space.unknown]
+        )
+        own, end = np.nan_to_num(own[0]), own.shape[1] + spec.actions
+        return np.delete(own, slice(len(own), end), axis=1), own[:, len(own) : end]
 
     def _process(self, bank: Bank, change: Array, pushes: Array, u: Array, learns: bool) -> Array:
         """Each filter's covariance of a step's error. The extras' random walk is added at once."""
@@ -262,7 +263,7 @@ def _measured(model: Dynamics) -> int:
     """How many entries of a state its filters read. Velocities count only where they add to it."""
     spec, card = model.spec, getattr(model, "card", Card())
     speeds = spec.pairs or (card.noise is not None and not card.origin.derived_velocities)
-    return spec.coordinates if spec.coordinates and not speeds else spec.bare
+    return spec.coordinates if spec.coordinates and not speeds else spec.bare - spec.free_base
 
 
 def _resting(model: Dynamics, card: Card) -> Array:
@@ -275,7 +276,7 @@ def _resting(model: Dynamics, card: Card) -> Array:
 
 def process_noise(model: Dynamics, card: Card, data: Trajectories | None) -> float | None:
     """The factor on `Noises.process` that covers most of a twin's errors on its own data."""
-    if not data or card.noise is None or model.spec.free_base:
+    if not data or card.noise is None or model.spec.lands:
         return None
     lengths = [len(u) - ENOUGH_ROWS + 1 for u in data.actions]
     starts = [(e, t) for e, end in enumerate(lengths) for t in range(MEMORY, end, ENOUGH_ROWS)]
@@ -283,7 +284,9 @@ def process_noise(model: Dynamics, card: Card, data: Trajectories | None) -> flo
         return None
     episodes, firsts = thinned(np.array(starts), _CHECKED_STEPS // ENOUGH_ROWS).T
     runs, seen = Windows.at(data, episodes, firsts, ENOUGH_ROWS), _measured(model)
-    found = filtered(model, runs.states[..., :seen], runs.actions, card.noise, runs.past)
+    found = filtered(
+        model, runs.states[..., : seen + model.spec.free_base], runs.actions, card.noise, runs.past
+    )
     return float(np.quantile(np.nan_to_num(found.process), 0.9))
 
 

@@ -74,14 +74,13 @@ class Twin(Model[B]):
     def domain(self) -> Array:
         """The range of the training states, a little widened.
 
-        Angles that repeat, hidden entries and the pose of a free base have no limits.
+        Angles that repeat, hidden entries and the pose of a moving base have no limits.
         """
         limits, seen = arrays.unbounded(self.spec.states), self.card.state_range
         if seen.size:
             margins = np.outer([-_MARGIN, _MARGIN], seen[1] - seen[0] + 1e-6)
             limits[:, self.spec.space.bare] = seen + margins
-            limits[:, list(self.repeating)] = [[-np.inf], [np.inf]]
-            limits[:, : QUATERNION.stop * self.spec.free_base] = [[-np.inf], [np.inf]]
+            limits[:, [*self.repeating, *self.body.unlimited(self.spec)]] = [[-np.inf], [np.inf]]
         return limits
 
     @cached_property

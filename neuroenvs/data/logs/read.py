@@ -43,6 +43,7 @@ def read_log(
     units: Mapping[Name, str] | None = None,
     runs: Name | None = None,
     free_base: bool = False,
+    planar_base: bool = False,
     quaternion: str | None = None,
     missing: Sequence[float] | float | None = None,
     decimal: str | None = None,
@@ -72,6 +73,8 @@ def read_log(
             runs. The default is a column called "run", "trial" or the like, unless this is "none".
         free_base: Whether the positions begin with x, y, z and a quaternion of either sign, and any
             velocities with v in the world's axes and ω in the body's.
+        planar_base: Whether the positions are x, y and the heading of a vehicle on the ground. Any
+            velocities are their rates.
         quaternion: Its order, "wxyz" or "xyzw". The default goes by the columns' names.
         missing: The numbers that stand for no reading. The default is −9999.
         decimal: The decimal mark, "." or ",", where the numbers do not show it.
@@ -103,6 +106,9 @@ def read_log(
         roles = _with_w_first(files, roles, quaternion)
     elif quaternion is not None:
         raise ValueError("quaternion (--quaternion) is only for free_base=True (--free-base)")
+    if planar_base:
+        poses.check_planar(len(roles["positions"]), bool(roles["outputs"]))
+        angles = [2] if angles is None else angles
     if len(roles["velocities"]) not in (0, n := len(roles["positions"]) - bool(free_base)):
         each = "position" + ", with three for the quaternion" * bool(free_base)
         raise ValueError(f"velocities must name {n}, one column per {each}: {roles['velocities']}")
@@ -113,6 +119,8 @@ def read_log(
     converter = Converter(timing, _slots(angles, measured), degrees, codes, bool(free_base))
     data = _resampled(recordings, converter)
     _check_options(converter, chosen)
+    if planar_base:
+        poses.check_planar_motion(chosen["positions"][0].table.place, data.states, data.dt)
 
     names, folder = _names(chosen), _folder(sources)
     settings = {
@@ -129,6 +137,7 @@ def read_log(
     if free_base:
         settings |= {"free_base": True, "quaternion": poses.ORDERS[0]}
         rates[: poses.POSE] = TWIST_NAMES
+    settings |= {"planar_base": True} if planar_base else {}
     rates = names["velocities"] or rates
     stated = {role: [u for s, u in converter.stated.items() if s[0] == role] for role in ROLES}
     stated["velocities"] = stated["velocities"] or [("", False)] * len(rates)
@@ -140,6 +149,7 @@ def read_log(
         states=names["positions"] + rates + names["outputs"],
         actions=names["actions"],
         derived_velocities=not roles["velocities"] and not roles["outputs"],
+        planar_base=bool(planar_base),
         report=[note.removeprefix(folder) for note in converter.notes],
     )
     return data.with_origin(**vars(origin))
@@ -254,7 +264,7 @@ def _resampled(recordings: list[Recording], converter: Converter) -> Trajectorie
     contacts = [np.abs(flags) > 1e-6 for flags in touched] if "contacts" in roles else None
     angles = (k + 2 * roles["positions"] * (role == "outputs") for role, k in converter.angles)
     if free_base:
-        poses.check_spins(channel.table.place, states, dt)
+        poses.check_free_motion(channel.table.place, states, dt)
     return Trajectories(states, held, dt, tuple(angles), contacts, free_base=free_base)
 
 

@@ -261,5 +261,6 @@ def _check_rate(channel: Channel, positions: list[Signal], velocities: list[Sign
     if not 0.5 < (ratio := conversion.speed_ratio(positions, velocities)) < 2:
         raise ValueError(
             f"{channel} is {ratio:.3g} times the rate of its position: give its unit with units= "
-            "(--unit), check the order of the columns, or leave out velocities to have them derived"
+            "(--unit), check the order of the columns and that they are not in the body's own "
+            "axes, or leave out velocities to have them derived"
         )

@@ -67,20 +67,10 @@ def add_elements(
     """The twin with the elements that each cut the error of its forecasts, which may be none."""
     search, first = _Search(job, shoot, offer), twin
     # A lag distorts all the rest, so it is found first. A run's level can stand in for anything.
-    stages = (
-        ([kind for kind in kinds if kind.__base__ is Actuator], 1),
-        ([kind for kind in kinds if kind.constants], _MOST),
-        ([kind for kind in kinds if not kind.constants], 1),
-    )
-    length = search.suspected(twin)
-    for tried, most in stages:
-        if tried is stages[1][0] and nearly_explained(job, shoot, twin):
-            break
-        for _ in range(most):
-            if not (length and (found := search.with_one_more(twin, tried, length))):
-                break
-            twin = job.progress.best = found
-            length = search.suspected(twin)
+    twin = search.grown(twin, [kind for kind in kinds if kind.__base__ is Actuator], 1)
+    if not nearly_explained(job, shoot, twin):
+        twin = search.grown(twin, [kind for kind in kinds if kind.constants], _MOST)
+        twin = search.grown(twin, [kind for kind in kinds if not kind.constants], 1)
     lenient = twin is first or first.body.imitates_lag(first.spec)
     return twin if lenient or search.score(twin) < _GAIN * search.score(first) else first
 
@@ -102,6 +92,15 @@ class _Search:
         return unexplained(self.job, self.shoot, twin) or shortest * twin.body.imitates_lag(
             twin.spec
         )
+
+    def grown(self, twin: Twin, kinds: list[type[Element]], most: int) -> Twin:
+        """With up to so many more elements, while anything is left to explain."""
+        for _ in range(most):
+            length = self.suspected(twin)
+            if not (length and (found := self.with_one_more(twin, kinds, length))):
+                break
+            twin = self.job.progress.best = found
+        return twin
 
     def with_one_more(self, twin: Twin, kinds: list[type[Element]], length: int) -> Twin | None:
         """The twin with the element that gains most, if that is enough."""
@@ -127,9 +126,11 @@ class _Search:
         return next((each for each in fewer if errors[trial] > gain * self.score(each)), trial)
 
 
-def refined(job: Job, twin: Twin, data: Trajectories) -> Twin:
+def refined(
+    job: Job, twin: Twin, data: Trajectories, lengths: tuple[int, ...] = ELEMENT_WINDOWS
+) -> Twin:
     """A twin with elements, refined on as long windows of the data as it tracks."""
-    return trimmed(lengthened(job, twin, data, ELEMENT_WINDOWS).twin)
+    return trimmed(lengthened(job, twin, data, lengths).twin)
 
 
 def _without(job: Job, twin: Twin, k: int) -> Twin:

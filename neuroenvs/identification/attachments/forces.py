@@ -27,6 +27,7 @@ from neuroenvs.identification.splits import VALIDATION, split
 from neuroenvs.identification.unknowns import Normal, ParameterShooting
 from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.models.mechanism import joint_inertias
+from neuroenvs.symbolic.code import Code
 from neuroenvs.twins.twin import Twin
 
 Round: TypeAlias = Callable[[Job, Shoot, Twin, int, float], Twin]
@@ -139,8 +140,12 @@ def _widened(job: Job, twin: Twin) -> ForceNetwork:
     changes = (twin.outputs(states, actions)[:, 0, : spec.states] - states)[:, spec.space.driven]
     masses = joint_inertias(twin, thinned(states, 16))
     sizes = _SIZE * masses * spread(np.nan_to_num(changes)) / spec.dt
-    rows = np.hstack([states[:, : spec.bare], steps.held[:, 0, : spec.held]])
-    units, form = _UNITS * spec.forces, {"angles": spec.angles, "activation": "tanh"}
+    sensed = np.array(twin.body.sensed(Code(), states[:, : spec.bare].T)).T
+    rows = np.hstack([sensed, steps.held[:, 0, : spec.held]])
+    units, form = (
+        _UNITS * min(spec.forces, FEW_JOINTS),
+        {"angles": spec.angles, "activation": "tanh"},
+    )
     fresh = ForceNetwork.untrained(rows, np.outer([-1, 1], sizes), (units,), job.rng, **form)
     if not twin.networks:
         return fresh

@@ -22,7 +22,7 @@ from neuroenvs.identification.job import Draft, Job
 from neuroenvs.identification.refinement import (
     COARSEST_TOLERANCE,
     LONGEST_WINDOW,
-    SHORTEST_WINDOW,
+    WINDOW_LENGTHS,
     precise,
     refine,
     with_noise,
@@ -34,8 +34,9 @@ from neuroenvs.threads import together
 from neuroenvs.twins.system import DELAY, NETWORK, is_mechanical
 from neuroenvs.twins.twin import Twin
 
-_LENGTHS = (SHORTEST_WINDOW, 32, 128, 512, LONGEST_WINDOW)
+_LENGTHS = (*WINDOW_LENGTHS, LONGEST_WINDOW)
 _STEPS = 6000  # That are refined on.
+_FILTERED = 30_000  # Forecasts times the square of the state's size, which a filter's work goes by.
 _WIDE = 3.0  # The factor on the deviations of hidden values, while the parameters are far off.
 _LONG_ALLOWANCE = 1.15  # Longer windows are preferred within this factor on the error.
 _REST_ALLOWANCE = 1.2  # And so are runs that begin at rest.
@@ -62,30 +63,39 @@ def spec_for(body: GraphBody, spec: Spec, data: Trajectories) -> Spec:
     return replace(spec, coordinates=spec.coordinates * mechanical)
 
 
-def fit_graph(job: Job) -> Draft:
+def fit_system(job: Job) -> Draft:
+    """The user's own equations."""
+    assert job.system
+    return fit_body(job, job.system)
+
+
+def fit_body(job: Job, body: GraphBody, conclusive: bool = False) -> Draft:
     """Multiple shooting on ever longer windows, or forecasts where those miss much."""
-    first = _first(job)
+    first = _first(job, body)
     best, length = _lengthened(job, first)
     if forecasts(job, best, job.training).unexplained > _MISSED and not best.levels:
         job.progress.stage(f"fitting {job.horizon}-step forecasts")
-        starts = best, replace(first, card=best.card)
+        # A vehicle's first guess comes from the data, and adds nothing to the best.
+        starts = [best, *[replace(first, card=best.card)] * (not body.name)]
         found = together([partial(_on_forecasts, job, t, job.training, *_ROUGH) for t in starts])
         errors = {twin: forecast_score(job, twin) for twin in (best, *found)}
         if (other := min(errors, key=errors.__getitem__)) is not best:
             best, length = other, 0
-    grow = partial(_grown, job, best, length) if best.body.offered else None
-    return replace(_drafted(job, best, length), grow=grow)
+
+    def grow() -> Draft:
+        return replace(_grown(job, best, length), conclusive=conclusive)
+
+    draft = _drafted(job, best, length)
+    return replace(draft, grow=grow if body.offered else None, conclusive=conclusive)
 
 
 def _shoot(job: Job, twin: Twin, windows: Windows) -> ParameterShooting:
     return ParameterShooting.of(twin, windows, job.measured).searched()
 
 
-def _first(job: Job) -> Twin[GraphBody]:
+def _first(job: Job, body: GraphBody) -> Twin[GraphBody]:
     """With the given values, wide priors, and a guess at what is hidden."""
-    body, n = job.system, job.spec.bare
-    assert body
-    count = body.latent(job.spec)
+    n, count = job.spec.bare, body.latent(job.spec)
     body = body.changed(centre=np.zeros(n), width=np.ones(n), guess=np.ones((count, n + 2)))
     spec = replace(job.spec, states=n + count, latent=count)
     hidden = Hidden(Twin(spec, body, tolerance=COARSEST_TOLERANCE), job.training)
@@ -111,10 +121,11 @@ def _lengthened(job: Job, twin: Twin[GraphBody]) -> tuple[Twin[GraphBody], int]:
         twin = with_noise(job, partial(_shoot, job), _regauged(job, found))
         if (error := forecast_score(job, twin)) < _LONG_ALLOWANCE * least or best is None:
             best, least, job.progress.best = (twin, length), min(least, error), twin
-        elif (lost := lost + 1) > 1:
+        elif length > job.horizon or (lost := lost + 1) > 1:
             break
         twin = _widened(best[0])
-        if found.exact or windows.length < length:
+        drifts = twin.body.name and length >= job.horizon  # No vehicle holds its course for long.
+        if found.exact or windows.length < length or drifts:
             break
     assert best
     return best
@@ -123,9 +134,10 @@ def _lengthened(job: Job, twin: Twin[GraphBody]) -> tuple[Twin[GraphBody], int]:
 def _on_forecasts(
     job: Job, twin: Twin[GraphBody], data: Trajectories, count: int, turns: int, iterations: int
 ) -> Twin[GraphBody]:
-    for _ in range(turns):
+    count = min(count, _FILTERED // twin.spec.states**2)
+    for _ in range(turns if not twin.body.name else 2):
         twin = on_forecasts(job, twin, data, count, iterations)
-        if twin.body.latent(twin.spec):
+        if twin.body.latent(twin.spec) and not twin.body.name:
             hidden = Hidden(twin, data)
             twin = hidden.regressed(hidden.plain(forecasts(job, twin, data).starts))
     return twin

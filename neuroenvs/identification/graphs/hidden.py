@@ -38,7 +38,7 @@ class Hidden:
         body, spec = self.twin.body, self.twin.spec
         sizes = spec.bare + self.count, spec.actions, len(body.constants)
         y, u, p = (casadi.SX.sym("input", size) for size in sizes)
-        rate = body.plain_rate(y, u, p)
+        rate = body.plain_rate(spec, y, u, p, 0)
         found = [rate, casadi.densify(casadi.jacobian(rate, column(y, p)))]
         known = casadi.substitute(found, [p], [casadi.SX(body["parameters"])])
         return casadi.Function("rate", [y, u], known)
@@ -101,7 +101,7 @@ class Hidden:
         body, spec, n = self.twin.body, self.twin.spec, self.twin.spec.bare
         bare, hidden = rows[:, :n], rows[:, n:]
         centre, sizes = bare.mean(axis=0), spread(bare)
-        used = [i not in spec.angles or not body.periodic(i) for i in range(n)]
+        used = [not (body.base or (i in spec.angles and body.periodic(i))) for i in range(n)]
         weights = np.linalg.lstsq(
             (bare - centre) / sizes * used, hidden - hidden.mean(axis=0), 1e-3
         )[0]

@@ -19,7 +19,13 @@ from neuroenvs.identification.attachments.scores import (
 from neuroenvs.identification.estimator import PRECISION, MultipleShooting
 from neuroenvs.identification.job import Draft, Job
 from neuroenvs.identification.models import FEW_JOINTS
-from neuroenvs.identification.refinement import SHORTEST_WINDOW, precise, refine, with_noise
+from neuroenvs.identification.refinement import (
+    SHORTEST_WINDOW,
+    WINDOW_LENGTHS,
+    precise,
+    refine,
+    with_noise,
+)
 from neuroenvs.identification.terms import gaps
 from neuroenvs.identification.terms.balance import from_balance, inert
 from neuroenvs.identification.terms.candidates import Penalties, contact_candidates
@@ -103,7 +109,7 @@ def _grown(job: Job, twin: Twin[TermSum], penalties: Penalties, length: int) -> 
 def _on_all_data(job: Job, twin: Twin[TermSum], length: int) -> Twin[TermSum]:
     """Refine once more, with the validation data too: a few coefficients need no check."""
     if twin.elements and not twin.networks:
-        return refined(job, twin, job.data)
+        return refined(job, twin, job.data, WINDOW_LENGTHS[2:])
     if length < SHORTEST_WINDOW or twin.tolerance == PRECISION:
         return twin
     job.progress.stage("refining on all the data")

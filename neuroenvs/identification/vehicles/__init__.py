@@ -1,0 +1,1 @@
+"""The equations of vehicles, each with its first guess from data."""

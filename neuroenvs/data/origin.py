@@ -57,7 +57,8 @@ class Origin:
         pairs = zip(self.units or other.units, other.units or self.units, strict=True)
         known = [own if own[0] else theirs for own, theirs in pairs]
         assumed = [i for i in self.assumed_angles if i in other.assumed_angles]
-        return replace(self, units=known, assumed_angles=assumed)
+        planar = self.planar_base or other.planar_base
+        return replace(self, units=known, assumed_angles=assumed, planar_base=planar)
 
     def clash(self, other: Self, reordered_only: bool = False) -> str:
         """How the columns of two origins differ, if they do. Case and spacing in a name may."""

@@ -57,6 +57,14 @@ def continuous(rows: Array, place: str, lines: Any) -> Array:
     return rows
 
 
+def rates(positions: Array, dt: float) -> Array:
+    """Those of rows (T, ·), as a log's velocities are derived."""
+    from neuroenvs.data.logs.resampling import Signal  # Slow to import.
+
+    grid = np.arange(len(positions), dtype=float) * dt
+    return np.column_stack([Signal(grid, column, dt).rates(grid, column) for column in positions.T])
+
+
 def velocities(poses: Array, rates: Array) -> Array:
     """The velocities (T, ·) of poses whose entries change at these rates."""
     parts = (quaternions.entries(rows[:, QUATERNION]) for rows in (poses, rates))
@@ -113,6 +121,16 @@ def _suits(recorded: Any, other: Any, usual: Any) -> bool:
     return bool(np.abs(recorded - other).sum() < _SURE * np.abs(recorded - usual).sum())
 
 
+def planar_states(episodes: list[Array], dt: float) -> tuple[list[Array], bool]:
+    """A user's arrays as states, and whether the velocities had to be derived."""
+    derived = episodes[0].shape[1] != 6
+    check_planar(episodes[0].shape[1] if derived else 3, False)
+    episodes = [np.column_stack([x[:, :2], np.unwrap(x[:, 2]), x[:, 3:]]) for x in episodes]
+    episodes = [np.hstack([x, rates(x, dt)]) for x in episodes] if derived else episodes
+    check_planar_motion("states", episodes, dt)
+    return episodes, derived
+
+
 def free_states(
     episodes: list[Array], names: list[str] | None, order: str | None, dt: float
 ) -> tuple[list[Array], list[str] | None, bool]:
@@ -120,8 +138,6 @@ def free_states(
 
     Rows of under 13 entries are positions alone. Unnamed quaternions begin with w, as MuJoCo's do.
     """
-    from neuroenvs.data.logs.resampling import Signal  # Slow to import.
-
     width = episodes[0].shape[1]
     derived = width < POSE + BASE
     if width < POSE or not (derived or width % 2):
@@ -135,8 +151,7 @@ def free_states(
     for e, x in enumerate(episodes):
         x[:, QUATERNION] = continuous(x[:, QUATERNION], f"states[{e}], row", range(len(x)))
         if derived:
-            x[:, POSE:], grid = np.unwrap(x[:, POSE:], axis=0), np.arange(len(x), dtype=float) * dt
-            rates = [Signal(grid, column, dt).rates(grid, column) for column in x.T]
-            episodes[e] = np.hstack([x, velocities(x, np.column_stack(rates))])
+            x[:, POSE:] = np.unwrap(x[:, POSE:], axis=0)
+            episodes[e] = np.hstack([x, velocities(x, rates(x, dt))])
     check_free_motion("states", episodes, dt)
     return episodes, None if derived or not names else [names[k] for k in columns], derived

@@ -53,6 +53,7 @@ class Trajectories:
         rewards: Any = None,
         terminations: Any = None,
         free_base: bool = False,
+        planar_base: bool = False,
         quaternion: str | None = None,
     ) -> Self:
         """Check and copy a list of episodes, a stacked array of them, or a single episode.
@@ -62,6 +63,7 @@ class Trajectories:
         With `free_base`, a row is [x, y, z, a quaternion, joints…], alone or followed by [v in the
         world's axes, ω in the body's, joint rates…]. The joints are angles unless `angles` says
         otherwise. `quaternion` is "wxyz" or "xyzw": by default as the names say, or else "wxyz".
+        With `planar_base`, a row is [x, y, heading], alone or followed by their rates.
         """
         if dt is None:
             raise ValueError("dt, the seconds in one step, must be given")
@@ -75,6 +77,11 @@ class Trajectories:
         _check_states(episodes)
         steps, dt = [len(x) - 1 for x in episodes], arrays.positive("dt", dt)
         first, last = 0, episodes[0].shape[1] - 1
+        if planar_base:
+            poses.check_planar(3, free_base)
+            (episodes, derived), angles = poses.planar_states(episodes, dt), [2]
+            names = None if derived else origin.states
+            origin = replace(origin, states=names, derived_velocities=derived, planar_base=True)
         if free_base:
             episodes, names, derived = poses.free_states(episodes, origin.states, quaternion, dt)
             origin = replace(origin, states=names, derived_velocities=derived)

@@ -14,11 +14,14 @@ from gymnasium.envs.registration import EnvSpec
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.data import poses
 from neuroenvs.data.origin import Origin
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.twins.tracker import Tracker
 
+_KEPT = ("states", "actions", "units", "log", "assumed_angles", "planar_base")
+"""What a recording takes over from the origin of the twin."""
 _LATE = 0.5  # Of a step. An action that is sent later than this counts as late.
 
 
@@ -158,26 +161,20 @@ class Rig:
 
     def recording(self) -> Trajectories:
         """Every episode so far. Velocities that the machine does not give are derived."""
-        from neuroenvs.data.logs.resampling import Signal  # Slow to import.
-        from neuroenvs.data.poses import velocities
-
         if not (runs := [(x[: len(u) + 1], u) for x, u in self._runs if u]):
             raise ValueError("the plant has not been stepped yet, so nothing is recorded")
         spec, states = self._model.spec, [np.array(rows) for rows, _ in runs]
         derived = states[0].shape[1] < spec.bare
         for k, q in enumerate(states if derived else ()):
-            times = np.arange(len(q), dtype=float) * spec.dt
-            rates = np.column_stack([Signal(times, c, spec.dt).rates(times, c) for c in q.T])
-            states[k] = spec.space.join(q, velocities(q, rates) if spec.free_base else rates)
+            rates = poses.rates(q, spec.dt)
+            states[k] = spec.space.join(q, poses.velocities(q, rates) if spec.free_base else rates)
         origin = self._model.card.origin if hasattr(self._model, "card") else Origin()
         actions = [np.array(u) for _, u in runs]
         data = Trajectories.from_arrays(
             states, actions, spec.dt, spec.angles, free_base=spec.free_base
         )
-        names = {name: getattr(origin, name) for name in ("states", "actions", "units", "log")}
-        return data.with_origin(
-            **names, assumed_angles=origin.assumed_angles, derived_velocities=derived
-        )
+        names = {name: getattr(origin, name) for name in _KEPT}
+        return data.with_origin(**names, derived_velocities=derived)
 
 
 def _on_main_thread() -> bool:

@@ -146,7 +146,7 @@ def test_a_folder_that_denies_access_is_tried_once(run, monkeypatch):
 def test_a_saved_twin_names_no_folder(run):
     Path("customer").mkdir()
     logs = f"{shutil.move('run1.csv', Path('customer').resolve())} run2.csv"
-    assert "wrote" in run(f"fit {logs} {COLUMNS} --model mlp --epochs 1")
+    assert "wrote" in run(f"fit {logs} {COLUMNS} --model linear --seconds 2")
     run("evaluate twin.safetensors customer/run1.csv --store --horizon 5")
     assert neuroenvs.load("twin.safetensors").card.trust
     assert b"customer" not in Path("twin.safetensors").read_bytes()

@@ -115,3 +115,13 @@ def test_inspect_proposes_a_planar_base(tmp_path, capsys):
     pd.DataFrame(columns).to_csv(path := tmp_path / "car.csv", index=False)
     main(["inspect", str(path)])
     assert "--positions x,y,yaw --planar-base --actions steer" in capsys.readouterr().out
+
+
+def test_arrays_of_poses_give_what_a_log_does():
+    car = Car.random(rng := np.random.default_rng(0), wheels=True)
+    poses, u = car.run(8, rng)
+    poses[:, 2] = np.angle(np.exp(1j * (poses[:, 2] + 3)))
+    log = car.read(poses, u)
+    data = neuroenvs.Trajectories.from_arrays(poses[:-1], u[:-1], car.dt, planar_base=True)
+    np.testing.assert_allclose(data.states[0], log.states[0], atol=1e-6)
+    assert (data.angles, data.origin.planar_base) == ((2,), True)

@@ -4,7 +4,7 @@ They come in one at a time. Every kind races its first guesses by successive hal
 winners have their optional parameters and their delays chosen anew.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -194,21 +194,24 @@ def _delays_of(found: ParameterShooting) -> set[int]:
 
 
 def _selected(job: Job, best: ParameterShooting, offer: Offer) -> ParameterShooting:
-    for _ in range(SEARCHES):
-        twin = best.proposal(offer.penalties(best.twin))
-        if np.array_equal(best.twin.vector != 0, twin.vector != 0):
-            break
-        trial = refine(job, replace(best, twin=twin))
-        if penalised(trial.error, trial.twin) > penalised(best.error, best.twin):
-            break
-        best = trial
-    return best
+    def proposal(found: ParameterShooting) -> Twin | None:
+        twin = found.proposal(offer.penalties(found.twin))
+        return None if np.array_equal(found.twin.vector != 0, twin.vector != 0) else twin
+
+    return _improved(job, best, proposal, SEARCHES)
 
 
 def _eliminated(job: Job, best: ParameterShooting) -> ParameterShooting:
     """Backward elimination with refits, where the loss is too curved for `_selected` to judge."""
-    for _ in range(_ELIMINATIONS):
-        if (twin := best.without_least_significant(_SIGNIFICANT)) is None:
+    return _improved(job, best, lambda s: s.without_least_significant(_SIGNIFICANT), _ELIMINATIONS)
+
+
+def _improved(
+    job: Job, best: ParameterShooting, move: Callable[[ParameterShooting], Twin | None], most: int
+) -> ParameterShooting:
+    """Make a move and refine, for as long as there is one and it gains."""
+    for _ in range(most):
+        if (twin := move(best)) is None:
             break
         trial = refine(job, replace(best, twin=twin))
         if penalised(trial.error, trial.twin) > penalised(best.error, best.twin):

@@ -94,6 +94,8 @@ class _Entry:
         return np.maximum(self.errors, 1e-12) * self.penalty
 
     def beats(self, other: "_Entry") -> bool:
+        if other.errors[1] > POOR and self.penalised.max() < other.errors[1]:
+            return True  # The other fails on its own data, and was only lucky in validation.
         if (allowed := other.penalty / self.penalty) > 1:
             return bool((self.errors < np.maximum(np.multiply(other.errors, allowed), _TIE)).all())
         return bool((self.errors < np.multiply(other.errors, [allowed, 1])).all())

@@ -33,7 +33,7 @@ from neuroenvs.identification.solver import (
     inverse,
     marquardt,
 )
-from neuroenvs.models.mechanism import Mechanism, mass_matrices
+from neuroenvs.models.mechanism import Linkage, Mechanism, mass_matrices
 from neuroenvs.models.parameters import Parameter
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code
@@ -46,7 +46,7 @@ _FASTEST_MODE = 12.0  # In rad a step. Anything faster is too stiff, and cannot 
 _PROBES = 32  # States at which that and the mass matrix are checked.
 _RESTART_GAIN = 0.99  # The factor on the error, for other starts to be worth refining from.
 _STEPS = 6000  # That are refined on.
-_FIELDS = {"place": int, "low": float, "high": float}
+_FIELDS = {"place": int, "deviation": float, "low": float, "high": float}
 _FIELDS |= dict.fromkeys(("logarithmic", "optional", "gauge"), bool)
 
 
@@ -130,7 +130,10 @@ class ParameterShooting(MultipleShooting[Twin]):
         logarithmic = self._table.logarithmic
         lowest = np.where(logarithmic, -np.inf, self._table.low - self._values)
         change = marquardt(self.system[0], damping, lowest)
-        return change / np.abs(change[logarithmic] / LOG_STEP).max(initial=1)
+        longest = np.where(logarithmic, LOG_STEP, np.inf)
+        if not isinstance(self.twin.body, Linkage):  # Nothing else keeps its values plausible.
+            longest = np.where(self._table.deviation > 0, self._table.deviation / 2, np.inf)
+        return change / np.abs(change / longest).max(initial=1)
 
     def proposal(self, penalties: Mapping[int, float]) -> Twin:
         """The twin with the values that the linearised problem asks for, and the others at 0.

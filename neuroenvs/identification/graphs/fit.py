@@ -30,7 +30,6 @@ from neuroenvs.identification.refinement import (
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.bodies.graph import GraphBody
 from neuroenvs.spaces import Spec
-from neuroenvs.threads import together
 from neuroenvs.twins.system import DELAY, NETWORK, is_mechanical
 from neuroenvs.twins.twin import Twin
 
@@ -71,15 +70,11 @@ def fit_system(job: Job) -> Draft:
 
 def fit_body(job: Job, body: GraphBody, conclusive: bool = False) -> Draft:
     """Multiple shooting on ever longer windows, or forecasts where those miss much."""
-    first = _first(job, body)
-    best, length = _lengthened(job, first)
+    best, length = _lengthened(job, _first(job, body))
     if forecasts(job, best, job.training).unexplained > _MISSED and not best.levels:
         job.progress.stage(f"fitting {job.horizon}-step forecasts")
-        # A vehicle's first guess comes from the data, and adds nothing to the best.
-        starts = [best, *[replace(first, card=best.card)] * (not body.name)]
-        found = together([partial(_on_forecasts, job, t, job.training, *_ROUGH) for t in starts])
-        errors = {twin: forecast_score(job, twin) for twin in (best, *found)}
-        if (other := min(errors, key=errors.__getitem__)) is not best:
+        other = _on_forecasts(job, best, job.training, *_ROUGH)
+        if forecast_score(job, other) < forecast_score(job, best):
             best, length = other, 0
 
     def grow() -> Draft:
@@ -137,9 +132,6 @@ def _on_forecasts(
     count = min(count, _FILTERED // twin.spec.states**2)
     for _ in range(turns if not twin.body.name else 2):
         twin = on_forecasts(job, twin, data, count, iterations)
-        if twin.body.latent(twin.spec) and not twin.body.name:
-            hidden = Hidden(twin, data)
-            twin = hidden.regressed(hidden.plain(forecasts(job, twin, data).starts))
     return twin
 
 

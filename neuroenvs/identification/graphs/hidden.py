@@ -97,7 +97,11 @@ class Hidden:
         return np.hstack([bare, self._guess(body, bare) + body["guess"][:, -1] * latents])
 
     def regressed(self, rows: Array, least: Any = 0.0) -> Twin[GraphBody]:
-        """The twin that guesses by least squares on plain rows. A level's guess is its mean."""
+        """The twin that guesses by least squares on plain rows.
+
+        A value that does not follow the bare state is guessed to be its mean. Otherwise each
+        correction of that state by a filter would move it too.
+        """
         body, spec, n = self.twin.body, self.twin.spec, self.twin.spec.bare
         bare, hidden = rows[:, :n], rows[:, n:]
         centre, sizes = bare.mean(axis=0), spread(bare)
@@ -105,7 +109,10 @@ class Hidden:
         weights = np.linalg.lstsq(
             (bare - centre) / sizes * used, hidden - hidden.mean(axis=0), 1e-3
         )[0]
-        weights = weights.T / sizes * used * ~np.array(body.steady(spec), bool)[:, None]
+        jacobians = self.linearised(
+            rows, np.resize(self.data.actions[0], (len(rows), spec.actions))
+        )[1]
+        weights = weights.T / sizes * used * jacobians[:, n:, :n].any(axis=(0, 2))[:, None]
         return self._covering(rows, weights, hidden.mean(axis=0), centre, sizes, least)
 
     def resting(self, rows: Array) -> Twin[GraphBody]:

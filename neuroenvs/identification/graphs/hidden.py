@@ -112,7 +112,9 @@ class Hidden:
         jacobians = self.linearised(
             rows, np.resize(self.data.actions[0], (len(rows), spec.actions))
         )[1]
-        weights = weights.T / sizes * used * jacobians[:, n:, :n].any(axis=(0, 2))[:, None]
+        weights = (
+            weights.T / sizes * used * (np.abs(jacobians[:, n:, :n]).sum(axis=(0, 2)) > 0)[:, None]
+        )
         return self._covering(rows, weights, hidden.mean(axis=0), centre, sizes, least)
 
     def resting(self, rows: Array) -> Twin[GraphBody]:

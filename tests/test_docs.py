@@ -56,12 +56,10 @@ def test_code_blocks_run(pages, tmp_path):
             (tmp_path / log.name).write_text("".join(rows[: 1 + TUTORIAL_ROWS]))
     (tmp_path / "scripts").symlink_to(ROOT / "scripts")
     (tmp_path / ".venv").symlink_to(Path(sys.prefix))
-    variables = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "MINARI_DATASETS_PATH": str(tmp_path),
-    }
+    variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = set()
-    for page in pages:
+    for k, page in enumerate(pages):
+        variables["MINARI_DATASETS_PATH"] = str(tmp_path / f"minari{k}")
         python(program(page, done), cwd=tmp_path, env=os.environ | variables)
 
 

@@ -30,6 +30,7 @@ from neuroenvs.twins.twin import Twin
 
 _NETWORK, _LINEAR, _SECOND = 1 / 0.7, 1 / 0.9, 1 / 0.85
 """Penalties on the errors of a network, of a linear model, and of a mechanism that came second."""
+_LINEAR_LINKS = 2.0  # A linear model of several swinging links holds only for the runs that it saw.
 _IMITATION = 1.2 * _NETWORK  # So a state-space model wins a tie on first-order outputs.
 _TIE = 0.005  # Errors below this share of the motion are as good as any.
 _FAR_BEHIND = 2.0  # The factor on the leader's penalised errors, past which a model stops growing.
@@ -181,7 +182,10 @@ def _scored(job: Job, progress: Progress, stage: Callable[[], Draft | None]) -> 
     elif isinstance(twin.body, Linkage):
         penalty = 1.0 if progress.model == job.models[0] else _SECOND
     else:
-        penalty = _LINEAR
+        links = (
+            isinstance(twin.body, Recurrence) and job.spec.coordinates and len(job.spec.angles) > 1
+        )
+        penalty = _LINEAR_LINKS if links else _LINEAR
     return _Entry(progress, draft, errors, unseen.unexplained, penalty)
 
 

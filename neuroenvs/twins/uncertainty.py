@@ -3,7 +3,8 @@
 The logarithm of the error is predicted linearly from a few descriptors of the step. What that
 misses on held-out data is stored as quantiles, which is what calibrates a bound at any level.
 Outside the training range nothing was measured, so there the bound simply grows with distance.
-To that comes what the posterior leaves open, which matters where the data did not excite a force.
+To that comes what the posterior leaves open beyond its spread within the data, which matters where
+the data did not excite a force.
 """
 
 from statistics import NormalDist
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 LEVELS = np.linspace(0, 1, 201)
 TINY = 1e-300
 _DRAWS, _NUDGE = 8, 1e-3  # From the posterior, and the share of each by which differences move.
-_GROWTH = (
-    5.0  # Of the bound's square root, for each range of the data by which a row is outside it.
-)
+_MEASURED = 2.0  # The measured errors include this many times the posterior's spread in the data.
+_GROWTH = 5.0  # Of the bound's square root, for each range of the data that a row is outside it.
 
 
 def _ranges(twin: "Twin") -> Array:
@@ -79,7 +79,11 @@ def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
     measured = np.exp(np.minimum(logarithm, 100))
     measured *= (1 + _GROWTH * np.linalg.norm(excess, axis=1)) ** 2
     normal = NormalDist().inv_cdf((1 + level) / 2)
-    return np.hypot(measured, normal * _posterior_spread(twin, states, actions))
+    probes = np.zeros((0, inputs.shape[1])) if card.probes is None else card.probes
+    x, u = np.split(probes, [spec.bare], axis=1)
+    rows = np.vstack([states, spec.complete(x, u)]), np.vstack([actions, u])
+    own, usual = np.split(_posterior_spread(twin, *rows), [len(states)])
+    return np.hypot(measured, normal * np.maximum(own - _MEASURED * usual.max(initial=0), 0))
 
 
 def _posterior_spread(twin: "Twin", states: Array, actions: Array) -> Array:

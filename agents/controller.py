@@ -16,7 +16,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost
-from neuroenvs.tasks.objective import Objective
+from neuroenvs.tasks.objective import Objective, centred
 from neuroenvs.tasks.task import Task
 
 # Shooting's tolerances are tighter, since L-BFGS gains little in some iterations long before it
@@ -87,8 +87,9 @@ class Controller(ABC):
         if last:
             expected = last.outputs[0, : settings.model.spec.states]
             state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
-        state, fresh = settings.model.spec.complete(state), self._aim(target, observed)
+        state, fresh = settings.model.completed(state), self._aim(target, observed)
         objective, steps = self._objective()
+        objective = centred(objective, settings.model.idle(state))
         if settings.cautious:
             objective = wary(objective, settings.model)
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance
@@ -159,7 +160,7 @@ class Controller(ABC):
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
         """The last plan one step on, corrected by its feedback gains if it has them."""
         if last is None:
-            return np.zeros(problem.bounds.shape[1:])
+            return np.zeros(problem.bounds.shape[1:]) + problem.model.idle(problem.start)
         plan = _continued(last, problem)
         if plan.gains is None:
             return plan.actions

@@ -71,10 +71,16 @@ class Loop:
                         "angles= (--angles), and otherwise start inside the limits"
                     )
             row, self._positions, self._started = moved, moved[: len(own)], True
+            bare = np.pad(self._positions, (0, limits.model.spec.bare - len(own)))
+            self._last = limits.model.idle(bare)
         return row
 
     def _idle(self) -> Array:
         self.controller.status = NO_READING
+        if self._settings.model.idle(np.ones(self._settings.model.spec.bare)).any():
+            raise ValueError(
+                f"{NO_READING}, so it knows no target that would hold the servos still"
+            )
         if passed := self._settings.limits.outside_actions(self._last[None]):
             raise ValueError(f"{NO_READING}, and cannot stay idle, as that is {passed}")
         return self._last.copy()

@@ -11,12 +11,12 @@ from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback
 from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
-from neuroenvs.agents.starts import first_start
+from neuroenvs.agents.starts import first_start, usual_actions
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
 from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost, checked
-from neuroenvs.tasks.objective import Limited, Objective
+from neuroenvs.tasks.objective import Limited, Objective, centred
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
 
 _EFFORT, _OWN_EFFORT = 1e-7, 1e-5  # In physical units, and in those of a twin's own data.
@@ -69,6 +69,7 @@ def plan(
 ) -> Plan:
     """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
 
+    A servo's target counts by its distance from a smooth path between the two, or the reference.
     For a twin of your own data, the defaults count each entry and action in units of its range.
     A robot file's efforts and stops always hold: a plan that would pass a stop raises ValueError.
 
@@ -91,7 +92,7 @@ def plan(
         max_rate: The most that an action may change in a step, as a number or one for each, with
             inf for no limit.
         last_action: What the first change is measured from. The default is the latest past action
-            in `start`, or else zero.
+            in `start`, or else zero, or for a servo the target at which it is.
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     scales = model.scales
@@ -110,7 +111,7 @@ def plan(
         return space.offsets(x[: spec.bare], origin)
 
     first, goal = state("start", start), None if target is None else state("target", target)
-    held = np.append(first[space.past_actions], np.zeros(spec.actions))[: spec.actions]
+    held = np.append(first[space.past_actions], model.idle(first))[: spec.actions]
     last = held if last_action is None else np.atleast_1d(last_action)
     last = arrays.vector("last_action", last, spec.actions)
     limits = Limits.of(model, min_action, max_action, max_rate, cost.limits(spec.bare), last)
@@ -133,6 +134,8 @@ def plan(
     budget = Budget(arrays.count("iterations", iterations), relative=settled)
     effort = arrays.nonnegative("effort", effort, spec.actions)
     objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
+    usual = usual_actions(model, first, goal, cost.reference, steps)
+    objective = centred(objective, usual)
     slew = None if limits.rate is None else Slew(limits.rate, last)
     if len(first) < spec.states and spec.space.past:
         # `rollout` takes a bare start's past actions to equal the first, so it begins idle too.
@@ -161,7 +164,7 @@ def plan(
         best = search(
             planner,
             problem,
-            first_start(problem, goal),
+            usual if usual.any() else first_start(problem, goal),
             budget,
             rng,
             restarts,

@@ -1,6 +1,7 @@
 """Sequences of actions for a planner to start from."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,25 @@ from neuroenvs.agents.balance import holding
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.problem import Problem
 from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.twins.twin import Twin
 
 _CANDIDATES = 32
+_MOVING = 0.8  # Of a plan's steps. In the rest, a servo catches up with its target.
 _BANDWIDTH = 0.15  # Of the computed-torque controller, in radians a step.
+
+
+def usual_actions(
+    model: Dynamics, start: Array, goal: Array | None, reference: Any, steps: int
+) -> Array:
+    """The idle actions (T, m) along a reference, or else on a smooth way to the goal."""
+    if reference is not None:
+        return model.idle(np.asarray(reference, float)[1:])
+    assert goal is not None
+    time = np.minimum(np.linspace(0, 1 / _MOVING, steps + 1)[1:, None], 1)
+    first, last = model.idle(start), model.idle(goal)
+    return first + (last - first) * time**2 * (3 - 2 * time)
 
 
 def first_start(problem: Problem, goal: Array | None) -> Array:

@@ -58,8 +58,16 @@ class Dynamics(ABC):
 
     @cached_property
     def action_signs(self) -> Array:
-        """No limit (2, m), but for 0 on a side to which an action is not known to go."""
+        """No limit (2, m), but for 0 on a side that an action never took, or a target's range."""
         return unbounded(self.spec.actions)
+
+    def idle(self, x: Array) -> Array:
+        """The actions (..., m) that leave states alone: 0, or for a servo the place where it is."""
+        return np.zeros((*x.shape[:-1], self.spec.actions))
+
+    def completed(self, x: Array) -> Array:
+        """Full states, from bare ones that have been `idle`."""
+        return x if x.shape[-1] == self.spec.states else self.spec.complete(x, self.idle(x))
 
     @property
     def known_angles(self) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from neuroenvs.identification.models import MODELS, OPTIMISERS, Candidate, exami
 from neuroenvs.identification.progress import Progress, Status, progress_bar
 from neuroenvs.identification.rehearsal import checked_start, remembered
 from neuroenvs.identification.search import Choice, search, search_onward
+from neuroenvs.identification.servos.targets import targets
 from neuroenvs.identification.splits import VALIDATION, Gapped, split
 from neuroenvs.identification.state_space.subspace import one_step_twin
 from neuroenvs.identification.trial import wanted_horizon
@@ -59,8 +60,8 @@ def fit(
             last of `twin.reasons` says what it chose. docs/twins.md lists them all. A `System`
             gives your own equations.
         seed: Decides which stretches are held out, the first weights and the order of batches.
-        robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias, and
-            the stops and efforts that plans keep to.
+        robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias and at
+            its servos' gains, and the stops and efforts that plans keep to.
         start: An older twin of the same system, to refine on this data and on what it learned
             from. It keeps its form, unless that cannot explain the new data.
         seconds: Return the best twin that was found in about this time. With no limit, which is the
@@ -92,8 +93,8 @@ def fit(
         raise ValueError(
             f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
         )
-    if robot is not None and model not in ("auto", "tree"):
-        raise ValueError(f"robot is only for the model 'tree', not {model!r}")
+    if robot is not None and model not in ("auto", "tree", "servo"):
+        raise ValueError(f"robot is only for the model 'tree' or 'servo', not {model!r}")
     if robot is not None and (data.free_base or data.origin.planar_base):
         raise ValueError("robot is only for a fixed base: a free one is learned from its poses")
     if start is not None:
@@ -104,7 +105,6 @@ def fit(
         data = replace(data, **same)  # type: ignore[arg-type]
         data = data.with_origin(**vars(data.origin.joined(start.card.origin)))
     stated, data = (None, data) if robot is None else robot_for(robot, data)
-    model = model if stated is None else "tree"
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
     seed = arrays.count("seed", seed, 0)
     validation = arrays.between("validation", validation, 0.01, 0.5)
@@ -116,6 +116,8 @@ def fit(
         check_device(device)
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
+    if stated and model == "auto":
+        model = "servo" if targets(data, spec) else "tree"
     spec = spec_for(system, spec, data) if system else spec
     horizon = wanted_horizon(data, spec.space)
     flat = spec.coordinates and not (spec.free_base or data.origin.planar_base)
@@ -136,7 +138,7 @@ def fit(
         job = Job(spec, fitted, inner.kept, inner.spans, rng, report, (whole, whole.within(inner)))
         job = replace(job, horizon=horizon, optimizer=optimizer, epochs=epochs, device=str(device))
         job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
-        job = replace(job, recorded=new, system=system)
+        job = replace(job, recorded=new, system=system, servos=stated.servos if stated else None)
         finish = Finish(job, data, recorded, seed, steps, stated, explains=model == "auto")
         _run(finish, models, seconds, end)
     finish.twin.warn_if_unusable()

@@ -23,7 +23,12 @@ class Robot:
 
     def __post_init__(self):
         self.model = mujoco.MjModel.from_xml_string(self.xml)
-        self.driven = self.model.actuator_trnid[:, 0]
+        self.driven, data = np.arange(self.model.nu), mujoco.MjData(self.model)
+        pushes = []
+        for data.ctrl[:] in np.eye(self.model.nu):
+            mujoco.mj_forward(self.model, data)
+            pushes.append(data.qfrc_actuator[self.driven])
+        self.unmixer = np.linalg.inv(pushes)
         self.hinges = np.flatnonzero(self.model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE).tolist()
 
     def rollout(self, start, actions):
@@ -61,6 +66,7 @@ class Robot:
             data.ctrl[:] += (
                 (len(driven) < n) * data.qfrc_bias[driven] * (model.jnt_type[driven] == 2)
             )
+            data.ctrl[:] = data.ctrl @ self.unmixer
             actions.append(data.ctrl / self.gains)
             mujoco.mj_step(model, data, SUBSTEPS)
         return np.array(states), np.array(measured), np.array(actions)
@@ -84,6 +90,29 @@ class Robot:
 
 def _numbers(values):
     return " ".join(f"{value:.17g}" for value in np.ravel(values))
+
+
+def coupled_wrist(seed, joints=None, on_motors=None):
+    """An arm whose last motor turns with two joints. A third of them have a differential.
+
+    Its actions are the motors' torques, or else those that they give the joints.
+    """
+    rng = np.random.default_rng([seed, len(KINDS)])
+    n = joints or int(rng.integers(4, 7))
+    arm, on_motors = robot("arm", seed, n), rng.random() < 0.7 if on_motors is None else on_motors
+    spec, model = mujoco.MjSpec.from_string(arm.xml), arm.model
+    ratio = rng.choice([1.0, -1.0, rng.uniform(0.4, 0.9)])
+    for i, gears in [(n - 1, (ratio, 1)), (n - 2, (1, -ratio))][: 1 + (rng.random() < 1 / 3)]:
+        damping, armature = model.dof_damping[n - 1], model.dof_armature[n - 1]
+        tendon = spec.add_tendon(name=f"shaft{i}", armature=3 * armature, frictionloss=damping)
+        tendon.damping[0] = 2 * damping
+        for joint, gear in zip((n - 2, n - 1), gears, strict=True):
+            tendon.wrap_joint(f"j{joint}", gear)
+        if on_motors:
+            spec.actuators[i].trntype = mujoco.mjtTrn.mjTRN_TENDON
+            spec.actuators[i].target = tendon.name
+    spec.compile()
+    return Robot(spec.to_xml(), arm.upright, arm.gains)
 
 
 def robot(kind, seed, joints=None, currents=False, dry=None):

@@ -16,15 +16,15 @@ class Delay:
     draws = 1
     saved = ("steps", "queue")
 
-    def __init__(self, delays: range, neutral: Array, size: int) -> None:
-        self._delays, self._neutral = delays, neutral
+    def __init__(self, delays: range, size: int, actions: int) -> None:
+        self._delays = delays
         self.steps = np.zeros(size, int)
-        self.queue = np.zeros((delays.stop, size, len(neutral)))
+        self.queue = np.zeros((delays.stop, size, actions))
 
-    def restart(self, rows: Flags, draws: Array) -> None:
+    def restart(self, rows: Flags, draws: Array, neutral: Array) -> None:
         """Until the first action comes through, the neutral one acts."""
         self.steps[rows] = self._delays.start + (draws[:, 0] * len(self._delays)).astype(int)
-        self.queue[:, rows] = self._neutral
+        self.queue[:, rows] = neutral
 
     def passed(self, actions: Array) -> Array:
         """Take the new actions (B, m), and give those that act now."""

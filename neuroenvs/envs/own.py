@@ -99,6 +99,7 @@ def _target_task(twin: Twin, target: Any, min_action: Any, max_action: Any) -> T
         overlap="overlaps a contact surface that the twin has learned",
         clipping=Limits.of(twin, min_action, largest).actions / np.where(reach > 0, reach, 1.0),
         allowed=Limits.of(twin, min_action, max_action).actions,
+        complete=None if card.idle is None else twin.completed,
         units=1.0 if twin.scales is None else twin.scales,
     )
 

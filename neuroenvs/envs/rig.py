@@ -4,7 +4,7 @@ import atexit
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,14 +45,17 @@ def shareable(spec: EnvSpec) -> EnvSpec:
 class Rig:
     """Sends actions, checks and records readings, and leaves the machine with the neutral action.
 
-    That is sent at `close`, when the machine's own code raises, on Ctrl-C, and when Python exits.
+    That is zero, or for a servo the target at which it was last read. It is sent at `close`,
+    when the machine's own code raises, on Ctrl-C, and when Python exits.
 
     Attributes:
         late: Whether the last action was sent late.
         late_steps: How many have been.
     """
 
-    def __init__(self, machine: Any, model: Dynamics, neutral: Array, real_time: bool) -> None:
+    def __init__(
+        self, machine: Any, model: Dynamics, neutral: Callable[[Array], Array], real_time: bool
+    ) -> None:
         self._machine = machine.machine if isinstance(machine, Shared) else machine
         if not all(callable(getattr(self._machine, name, None)) for name in ("reset", "step")):
             raise TypeError(f"plant must have the methods reset() and step(u), got {machine!r}")
@@ -91,7 +94,15 @@ class Rig:
             atexit.unregister(self.stop)
             if _on_main_thread() and signal.getsignal(signal.SIGINT) == self._interrupted:
                 signal.signal(signal.SIGINT, self._handler)
-            self._machine.step(self._neutral.copy())
+            if self._runs:
+                last = self._runs[-1][0][-1]
+                self._machine.step(
+                    self._neutral(np.pad(last, (0, self._model.spec.states - len(last))))
+                )
+            elif not self._model.idle(
+                np.ones(self._model.spec.states)
+            ).any():  # Else it would jump.
+                self._machine.step(self._neutral(np.zeros(self._model.spec.states)))
 
     @contextmanager
     def stopping(self) -> Iterator[None]:

@@ -88,8 +88,8 @@ class Simulation:
 
     def _attach(self, size: int) -> None:
         options, task, model = self.options, self.task, self.dynamics
-        self.neutral = neutral = np.clip(0.0, *task.limits() * task.max_action)
-        self.delay = Delay(options.delays, neutral, size) if options.delays.stop > 1 else None
+        late = options.delays.stop > 1
+        self.delay = Delay(options.delays, size, model.spec.actions) if late else None
         self.randomization = self.sensors = self.rig = None
         if options.randomize:
             self.randomization = Randomization(self._stepped, options.randomize, size)
@@ -100,9 +100,15 @@ class Simulation:
         if options.plant is not None:
             if size > 1:
                 raise ValueError(f"a plant is one machine, so num_envs must be 1, got {size}")
-            self.rig = Rig(options.plant, model, neutral, options.real_time)
-        self._drawn = [part for part in (self.delay, self.randomization, self.sensors) if part]
+            self.rig = Rig(options.plant, model, self.neutral, options.real_time)
+        self._drawn: list[Any] = [
+            part for part in (self.delay, self.randomization, self.sensors) if part
+        ]
         self.draws = task.draws + sum(part.draws for part in self._drawn)
+
+    def neutral(self, states: Array) -> Array:
+        """The idle actions at some states, within the env's limits."""
+        return self.dynamics.idle(states).clip(*self.task.limits() * self.task.max_action)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernels"}
@@ -161,8 +167,12 @@ class Simulation:
         self.diverged[rows], first = False, self.task.draws
         for part in self._drawn:
             own = draws[rows, first : (first := first + part.draws)]
-            now = (self._sensed(self.states), self.actions, self.targets)
-            part.restart(rows, own, *now * (part is self.sensors))
+            if isinstance(part, Sensors):
+                part.restart(rows, own, self._sensed(self.states), self.actions, self.targets)
+            elif isinstance(part, Delay):
+                part.restart(rows, own, self.neutral(states[rows]))
+            else:
+                part.restart(rows, own)
 
     def observe(self) -> tuple[Outcome, dict[str, NDArray[Any]]]:
         """The current observations and infos, in new arrays."""

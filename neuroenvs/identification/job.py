@@ -39,6 +39,7 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
+    servos: Array | None = None  # The stiffness that its file gives each joint's servo, or 0.
     system: GraphBody | None = None  # The user's own equations.
     start: Twin | None = None  # An older twin to go on from, for the trainer of its kind.
     models: tuple[str, ...] = ()  # All that the fit may try.

@@ -8,6 +8,7 @@ import numpy as np
 from neuroenvs.arrays import spread
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
+from neuroenvs.identification.servos.targets import targets
 from neuroenvs.models.bodies.tree import MOST_JOINTS
 from neuroenvs.spaces import BASE, Spec, StateSpace
 from neuroenvs.twins.system import SYSTEM
@@ -59,6 +60,7 @@ _STEPWISE = "neuroenvs.baselines.stepwise_fit:"
 MODELS = {
     "lagrangian": Model("neuroenvs.identification.terms.fit:fit_mechanism", onward=_REFIT),
     "tree": Model("neuroenvs.identification.trees.fit:fit_tree", onward=_REFIT),
+    "servo": Model("neuroenvs.identification.servos.fit:fit_servos", onward=_REFIT),
     "neural": Model("neuroenvs.identification.neural.fit:fit_neural"),
     "contact": Model(
         "neuroenvs.identification.terms.fit:fit_mechanism", contacts=True, onward=_REFIT
@@ -190,6 +192,8 @@ def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tupl
     elif n:
         found["lagrangian"] = POOR, True
         found |= {"tree": (_EXPLAINED, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
+    if n <= MOST_JOINTS and spec.actions <= n and not contacts and targets(data, spec):
+        found = {"servo": (0.0, False), "lagrangian": (POOR if n > 1 else _EXPLAINED, True)}
     if n and not contacts and not _lasting(data):
         found["neural"] = _EXPLAINED if few else POOR, True
     if not n and not data.origin.log:  # A state that the user put together is likely a whole one.

@@ -69,7 +69,7 @@ class DifferentiableEnv:
         simulation = Simulation(self._core.setup, arrays.count("count", count))
         draws, delays = rng.random((count, simulation.draws)), simulation.options.delays
         x, target = map(torch.tensor, simulation.begin(np.ones(count, bool), draws, {}, rng))
-        waiting = torch.tensor(simulation.neutral).repeat(count, delays.stop, 1)
+        waiting = torch.tensor(simulation.neutral(x.numpy()))[:, None].repeat(1, delays.stop, 1)
         blank = x.new_zeros(count, self._view.seen), x.new_zeros(count, self._view.size)
         state = State(x, target, *blank, waiting, torch.tensor(rng.choice(delays, count)))
         state = self._observed(state, 0 * waiting[:, 0], first=True)

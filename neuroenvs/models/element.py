@@ -28,7 +28,10 @@ _TINY = 1e-24  # Keeps the slope of a dead zone with no width finite.
 
 
 class Quantity(NamedTuple):
-    """A number's sign, the powers in its unit, and whether it only applies to an angle."""
+    """A number's sign, the powers in its unit, and whether it only applies to an angle.
+
+    A positive time may have a `least` number of steps.
+    """
 
     sign: str
     force: int = 0
@@ -36,6 +39,7 @@ class Quantity(NamedTuple):
     action: int = 0
     time: int = 0
     angular: bool = False
+    least: float = 0.0
 
     @property
     def dimension(self) -> Dimension:
@@ -89,6 +93,8 @@ class Element(Part, ABC):
     states: ClassVar[tuple[Quantity, ...]]
     linear: ClassVar[bool] = True
     """Whether its state acts about linearly, so that a local search finds a window's start."""
+    searched: ClassVar[bool] = True
+    """Whether every fit tries it. Otherwise it belongs to a model that is known by name."""
 
     @classmethod
     @abstractmethod
@@ -172,13 +178,14 @@ class Element(Part, ABC):
         own = zip(self.constants.items(), self[self.name], model.places[self.name], strict=False)
         for (kind, quantity), value, place in own:
             if quantity.sign != GIVEN and (turns or not quantity.angular):
+                lows = {POSITIVE: quantity.least * model.dt or _LEAST * value, NONNEGATIVE: 0.0}
                 yield Parameter(
                     f"{kind}[{where}]",
                     int(place),
                     abs(value),
-                    {POSITIVE: _LEAST * value, NONNEGATIVE: 0.0}.get(quantity.sign, -np.inf),
+                    lows.get(quantity.sign, -np.inf),
                     unit=quantity.dimension.unit(model, self.joint, self.entry),
-                    logarithmic=quantity.sign == POSITIVE,
+                    logarithmic=quantity.sign == POSITIVE and not quantity.least,
                     optional=quantity.sign != POSITIVE,
                     absent=not value,
                 )
@@ -204,16 +211,34 @@ class Actuator(Element):
     where = "{u}"
 
     @abstractmethod
-    def acting(self, z: Number, c: SimpleNamespace) -> Number:
+    def acting(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
         """The action that acts, when its state is z."""
 
     @abstractmethod
-    def steady_state(self, at: Joint, c: SimpleNamespace) -> Number:
-        """The state that it settles to."""
+    def steady_action(self, at: Joint, c: SimpleNamespace) -> Number:
+        """The action that acts once its state has settled."""
 
     @property
     def reads(self) -> bool:
         return True
+
+
+@dataclass(frozen=True)
+class Resistance(Element):
+    """An element with no state, whose force depends on the others at its joint."""
+
+    states = ()
+
+    @abstractmethod
+    def resistance(self, at: Joint, drive: Number, load: Number, c: SimpleNamespace) -> Number:
+        """Its force, given that of the actions and the sum of all the others."""
+
+    @abstractmethod
+    def sliding(self, at: Joint, drive: Number, load: Number, c: SimpleNamespace) -> Number:
+        """The same for inverse dynamics, where it must not cancel a change of the drive."""
+
+    def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
+        return z
 
 
 def soft_clip(x: Number, low: Number, high: Number, rounding: Number) -> Number:

@@ -16,7 +16,7 @@ from neuroenvs.compiled.impacts import Balance, Collisions, Contacts
 from neuroenvs.compiled.linalg import factorised, solution
 from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
 from neuroenvs.dynamics import layout_of, vector_of
-from neuroenvs.models.element import Actuator, Element, Joint
+from neuroenvs.models.element import Actuator, Element, Joint, Resistance
 from neuroenvs.models.part import Body, Part
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Algebra, Code, Generator
@@ -108,6 +108,13 @@ class Linkage(Flow):
         mass, force = self.motion(code, spec, q, v, u, p)
         return solution(factorised(code, mass), force + extra)
 
+    def drive_and_load(
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        """The part of f that the actions give, and the rest."""
+        load = self.motion(code, spec, q, v, code.array(spec.held, value=0), p)[1]
+        return self.motion(code, spec, q, v, u, p)[1] - load, load
+
     def contacts(self, code: Code, spec: Spec, p: Parameters) -> Contacts:
         """The gaps and the restitution of the contact pairs, if the spec has any."""
         raise ValueError("this kind of body has no contacts")
@@ -138,6 +145,9 @@ class Mechanism(Equation):
     def check(self) -> None:
         """Raise a ValueError unless the parts fill the spec."""
         arrays.count("coordinates", self.spec.coordinates, isinstance(self.body, Linkage))
+        resisted = any(isinstance(each, Resistance) for each in self.elements)
+        if resisted and not isinstance(self.body, Linkage):
+            raise ValueError("friction that sticks needs a body with joints")
         size = self.body.latent(self.spec) + sum(len(each.states) for each in self.elements)
         if size != self.spec.latent:
             raise ValueError(f"the hidden elements have {size} states, and not {self.spec.latent}")
@@ -178,7 +188,8 @@ class Mechanism(Equation):
             at, c = self._seen(element, q, v, held), element.unpacked(p[element.name].value)[0]
             extra = extra + self._at_joint(element, element.steady_force(at, a[element.joint], c))
             if isinstance(element, Actuator):
-                actions[element.entry] = element.acting(element.steady_state(at, c), c)
+                actions[element.entry] = element.steady_action(at, c)
+        extra = extra + self._resistance(code, q, v, actions, p, extra, sliding=True)
         return self.body.acceleration(code, self.spec, q, v, actions, p, extra)
 
     def _driven(self, code: Code, y: Number, held: Variable, p: Parameters) -> _Driven:
@@ -195,12 +206,34 @@ class Mechanism(Equation):
         for at, element, z, c, _ in own:
             force = force + self._at_joint(element, element.force(at, z, c))
             if isinstance(element, Actuator):
-                actions[element.entry] = element.acting(z, c)
+                actions[element.entry] = element.acting(at, z, c)
+        force = force + self._resistance(code, q, v, actions, p, force)
 
         def rates(a: Number) -> Number:
             return column(*(e.rate(at, a[e.joint], z, c) / size for at, e, z, c, size in own))
 
         return _Driven(q, v, actions, force, rates)
+
+    def _resistance(
+        self,
+        code: Code,
+        q: Number,
+        v: Number,
+        actions: Variable,
+        p: Parameters,
+        extra: Number,
+        sliding: bool = False,
+    ) -> Number:
+        """The force of every `Resistance`, beside the body's own and an `extra` one."""
+        if not (own := [each for each in self.elements if isinstance(each, Resistance)]):
+            return 0
+        drive, load = self.body.drive_and_load(code, self.spec, q, v, actions, p)
+        load, total = load + extra, 0
+        for each in own:
+            i, c = each.joint, each.unpacked(p[each.name].value)[0]
+            law = each.sliding if sliding else each.resistance
+            total += self._at_joint(each, law(Joint(q[i], v[i], 0), drive[i], load[i], c))
+        return total
 
     def _copy(self, code: Code, held: Variable) -> Variable:
         """The actions, in an array that actuators may change."""

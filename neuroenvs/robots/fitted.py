@@ -7,6 +7,7 @@ import numpy as np
 from neuroenvs.arrays import Array, unbounded
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
+from neuroenvs.models.actuators.servo import Servo
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.columns import matched
@@ -45,14 +46,17 @@ def robot_for(path: PathLike, data: Trajectories) -> tuple[Robot, Trajectories]:
 
 
 def with_limits(card: Card, twin: Twin, robot: Robot) -> Card:
-    """The card with the robot's stops, and the actions that give its efforts."""
+    """The card with the robot's stops, and the actions that give its efforts or its range."""
     stops, actions = unbounded(twin.spec.bare), unbounded(twin.spec.actions)
     stops[:, : len(robot)] = robot.limits
     tree = twin.tree if isinstance(twin.body, Tree) else robot
     # The motion only fixes a gain over the masses, which a fit may have made lighter.
     lighter = max(1.0, _inertia(robot) / _inertia(tree))
     for i, j in enumerate(tree.motors):
-        if j >= 0:
+        if j >= 0 and card.idle is not None and card.idle[i, j]:  # No effort limits a target.
+            ends = robot.commands[:, i].clip(*robot.limits[:, i])
+            actions[:, j] = np.sort(card.idle[i, j] * ends + card.idle[-1, j])
+        elif j >= 0 and not any(isinstance(e, Servo) and e.joint == i for e in twin.elements):
             gains = robot["gains"][i], tree["gains"][i] * tree["lags"].sum()
             own = _action_limits(robot.efforts[:, i], *gains, lighter, card.action_range[:, j])
             actions[:, j] = actions[:, j].clip(*own)

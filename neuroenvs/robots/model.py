@@ -7,15 +7,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from neuroenvs.arrays import Array, unbounded
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.inertia import body
-from neuroenvs.robots.elements import UNLIMITED
+from neuroenvs.robots.drives import Drives, ranges, tendon_joints
 from neuroenvs.robots.inertia import LEAST, Principal
 from neuroenvs.robots.robot import Closure, Robot
 
 _JOINT, _SWITCH, _EQUALITY = mujoco.mjtJoint, mujoco.mjtDisableBit, mujoco.mjtEq
-_ON_JOINTS = int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
 
 
 def set_inertia(target: Any, inertia: Principal) -> None:
@@ -114,8 +112,8 @@ def robot_of(model: Any, flaws: list[str]) -> Robot:
         "bias": stiffness * model.qpos_spring[model.jnt_qposadr[joints]],
         "gains": np.ones(n),
     }
-    efforts = _ranges(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints])
-    motors = _add_actuators(model, joints, values, efforts, flaws) if model.nu else range(n)
+    efforts = ranges(model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints])
+    drives = Drives(model, joints, values, efforts, flaws)
     own = [names[j] for j in joints]
     for name, value in values.items():
         if not np.isfinite(value).all():
@@ -123,20 +121,21 @@ def robot_of(model: Any, flaws: list[str]) -> Robot:
             place = "<option>" if name == "gravity" else f"joint {own[first]!r}"
             raise ValueError(f"{place} has {name} that is not finite")
     slides = model.jnt_type[joints] == int(_JOINT.mjJNT_SLIDE)
-    limits = _ranges(model.jnt_limited[joints], model.jnt_range[joints])
-    tree = Tree.of(parents, slides, motors, own, limits, **values)
+    limits = ranges(model.jnt_limited[joints], model.jnt_range[joints])
+    tree = Tree.of(parents, slides, drives.motors, own, limits, drives.couplings, **values)
     welded = tuple(names[j] for j in np.flatnonzero(~simple))
-    return Robot(**vars(tree), efforts=efforts, welded=welded, closures=(*_closures(model, names),))
+    return Robot(
+        **vars(tree),
+        efforts=efforts,
+        servos=drives.servos,
+        commands=drives.commands,
+        welded=welded,
+        closures=(*_closures(model, names),),
+    )
 
 
 def _on(model: Any, flag: Any) -> bool:
     return not model.opt.disableflags & int(flag)
-
-
-def _ranges(limited: Any, ranges: Array) -> Array:
-    """Rows of lows and highs (2, ·), which are infinite where there is no limit."""
-    given = np.asarray(limited, bool) & (np.abs(ranges.T) < UNLIMITED)
-    return np.where(given, ranges.T, unbounded(len(ranges)))
 
 
 def _hierarchy(model: Any, joints: list[int]) -> tuple[list[int], list[int]]:
@@ -158,18 +157,13 @@ def _closures(model: Any, names: list[str]) -> Iterator[Closure]:
         own = range(model.body_jntadr[b], model.body_jntadr[b] + model.body_jntnum[b])
         return {*own, *above(model.body_parentid[b])} if b else set()
 
-    def under(tendon: int) -> set[int]:
-        wraps = range(first := model.tendon_adr[tendon], first + model.tendon_num[tendon])
-        on_joint = int(mujoco.mjtWrap.mjWRAP_JOINT)
-        return {model.wrap_objid[w] for w in wraps if model.wrap_type[w] == on_joint}
-
     active = _on(model, _SWITCH.mjDSBL_EQUALITY) and _on(model, _SWITCH.mjDSBL_CONSTRAINT)
     for k in np.flatnonzero(model.eq_active0 & active).tolist():
         kind = _EQUALITY(model.eq_type[k]).name.removeprefix("mjEQ_").lower()
         ends = [int(end) for end in (model.eq_obj1id[k], model.eq_obj2id[k]) if end >= 0]
         joints = set(ends) if kind == "joint" else set[int]()
         if kind == "tendon":
-            joints = joints.union(*map(under, ends))
+            joints = joints.union(*(tendon_joints(model, end) for end in ends))
         elif kind in ("connect", "weld"):
             sites = model.eq_objtype[k] == int(mujoco.mjtObj.mjOBJ_SITE)
             first, second = model.site_bodyid[ends] if sites else ends
@@ -178,34 +172,3 @@ def _closures(model: Any, names: list[str]) -> Iterator[Closure]:
         element = f"<equality> <{kind}> {model.eq(k).name or k!r}"
         follows = kind in ("joint", "tendon") and len(joints) > 1
         yield Closure(element, frozenset(names[j] for j in joints), follows)
-
-
-def _add_actuators(
-    model: Any, joints: list[int], values: dict[str, Array], efforts: Array, flaws: list[str]
-) -> list[int]:
-    """Add what the actuators bring to the `values` and `efforts`, and give each joint's motor."""
-    motors = [-1] * len(joints)
-    forces = _ranges(model.actuator_forcelimited, model.actuator_forcerange)
-    controls = _ranges(model.actuator_ctrllimited, model.actuator_ctrlrange)
-    for j, (joint, _) in enumerate(model.actuator_trnid):
-        label = f"actuator {model.actuator(j).name or j!r}"
-        i = joints.index(joint) if joint in joints else -1
-        if model.actuator_trntype[j] not in _ON_JOINTS or i < 0 or motors[i] >= 0:
-            flaws.append(f"{label} is left out: it has no joint to itself")
-            continue
-        if not (gear := model.actuator_gear[model.actuator_outadr[j], 0]):
-            continue
-        bias = model.actuator_biasprm[j] * bool(model.actuator_biastype[j])
-        gain, force, motors[i] = model.actuator_gainprm[j, 0], forces[:, j], j
-        if bias[1:].any() or model.actuator_gaintype[j]:
-            flaws.append(f"{label} is read as a plain motor, without its feedback or its ctrlrange")
-            gain, bias = 1.0, 0 * bias
-        elif gain:
-            flaws += [f"{label} is read without its lag"] * bool(model.actuator_dyntype[j])
-            force = np.sort(gain * controls[:, model.actuator_ctrladr[j]]).clip(*force)
-        efforts[:, i] = np.sort(gear * force).clip(*efforts[:, i])
-        values["gains"][i] = gear * gain
-        values["bias"][i] += gear * bias[0]
-        values["rotor"][i] += gear**2 * model.actuator_armature[j]
-        values["viscous"][i] += gear**2 * model.actuator_damping[j]
-    return motors

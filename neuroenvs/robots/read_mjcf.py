@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from neuroenvs.robots.drives import driven_tendons
 from neuroenvs.robots.inertia import Principal
 from neuroenvs.robots.model import compiled, robot_of, set_inertia
 from neuroenvs.robots.robot import Robot
@@ -44,8 +45,9 @@ def _inertia(body: Any) -> Principal:
 
 
 def _note_other_forces(model: Any, flaws: list[str]) -> None:
-    passive = ("stiffness", "damping", "frictionloss", "armature", "limited")
-    tendons = sum(np.abs(getattr(model, f"tendon_{name}")) for name in passive)
+    losses = model.tendon_damping + model.tendon_frictionloss + model.tendon_armature
+    losses[[*driven_tendons(model)]] = 0
+    tendons = losses + np.abs(model.tendon_stiffness) + model.tendon_limited
     flaws += [f"tendon {model.tendon(i).name!r} is left out" for i in np.flatnonzero(tendons)]
     flaws += [
         f"the gravcomp of body {model.body(i).name!r} is left out"

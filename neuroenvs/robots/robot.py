@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.bodies.tree import PER_COUPLING, Tree
 from neuroenvs.models.inertia import inertia_entries, pseudo_inertia
 
 
@@ -25,11 +25,15 @@ class Robot(Tree):
 
     Attributes:
         efforts: The lowest and the highest force (2, n) that each joint's motor may give.
+        servos: The stiffness (n,) of each joint's <position> actuator, or 0.
+        commands: The lowest and the highest targets (2, n) that those take.
         welded: The free, planar and ball joints, which are locked in the file's own pose.
         closures: Its loops and couplings.
     """
 
     efforts: Array = field(kw_only=True)
+    servos: Array = field(kw_only=True)
+    commands: Array = field(kw_only=True)
     welded: tuple[str, ...] = ()
     closures: tuple[Closure, ...] = ()
 
@@ -44,16 +48,20 @@ class Robot(Tree):
             moved = shift @ pseudo_inertia(self["inertias"][i]) @ shift.T
             inertias[carriers[i]] += inertia_entries(moved)
         parents = [carriers[self.parents[i]] for i in kept]
-        values = {k: v if k in ("gravity", "lags") else v[kept] for k, v in self.values.items()}
+        whole = [k for k, pair in enumerate(self.couplings) if set(pair) <= set(kept)]
+        rows = dict.fromkeys(PER_COUPLING, whole) | dict.fromkeys(("gravity", "lags"), slice(None))
+        values = {name: value[rows.get(name, kept)] for name, value in self.values.items()}
         tree = Tree.of(
             [kept.index(parent) if parent >= 0 else -1 for parent in parents],
             [self.slides[i] for i in kept],
             [self.motors[i] for i in kept],
             [self.names[i] for i in kept],
             self.limits[:, kept],
+            [[*map(kept.index, self.couplings[k])] for k in whole],
             **values | {"offsets": origins[kept] - origins[parents], "inertias": inertias[kept]},
         )
-        return replace(self, **vars(tree), efforts=self.efforts[:, kept])
+        own = {name: getattr(self, name)[..., kept] for name in ("efforts", "servos", "commands")}
+        return replace(self, **vars(tree), **own)
 
     @property
     def tree(self) -> Tree:

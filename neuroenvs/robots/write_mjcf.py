@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.arrays import Array
+from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.description import Description, unique
 from neuroenvs.robots.elements import UNLIMITED, add
-from neuroenvs.twins.twin import Twin
 
 _TIMESTEP = 0.002  # Seconds at most. It is MuJoCo's default.
 
@@ -19,7 +19,7 @@ def mjcf(robot: Description) -> Element:
     """The root element. What it cannot hold is added to the notes."""
     tree, root = robot.tree, Element("mujoco", model="twin")
     add(root, "compiler", angle="radian", inertiafromgeom="false")
-    add(root, "option", gravity=tree["gravity"], **_integrator(robot.twin))
+    add(root, "option", gravity=tree["gravity"], **_integrator(robot))
     add(add(root, "default"), "geom", size=robot.radius, mass=0, contype=0, conaffinity=0)
     bodies = {-1: add(root, "worldbody")}
     for i, (parent, inertia) in enumerate(zip(tree.parents, robot.inertias, strict=True)):
@@ -38,15 +38,17 @@ def mjcf(robot: Description) -> Element:
         for rod in robot.rods[i]:
             add(body, "geom", type="capsule", fromto=[0, 0, 0, *rod])
     _add_actuators(root, robot)
+    _add_shafts(root, robot)
     return root
 
 
-def _integrator(twin: Twin[Tree]) -> dict[str, Any]:
+def _integrator(robot: Description) -> dict[str, Any]:
     """A timestep that divides dt, with Runge-Kutta unless the damping is too stiff for it."""
+    twin = robot.twin
     timestep = twin.dt / math.ceil(round(twin.dt / _TIMESTEP, 6))
     masses = mass_matrices(twin, np.zeros((1, twin.spec.bare)))
     assert masses is not None
-    decay = np.abs(np.linalg.eigvals(np.linalg.pinv(masses[0]) * twin.tree["viscous"])).max()
+    decay = np.abs(np.linalg.eigvals(np.linalg.pinv(masses[0]) * robot.tree["viscous"])).max()
     return {"timestep": timestep, "integrator": "RK4" if decay * timestep < 1 else "implicitfast"}
 
 
@@ -58,10 +60,12 @@ def _add_actuators(root: Element, robot: Description) -> None:
         limits = robot.action_limits[:, j]
         motor: dict[str, Any] = {"name": name}
         motor |= {"ctrlrange": limits} if np.abs(limits).min() < UNLIMITED else {}
-        if len(driven) > 1:
-            tendon = add(_section(root, "tendon"), "fixed", name=name)
-            for i in driven:
-                add(tendon, "joint", joint=robot.names[i], coef=robot.gains[i])
+        gears = robot.gains[driven] @ robot.tree.transmission("shares")[driven]
+        if driven and (servo := robot.servos.get(driven[0])):
+            add(_section(root, "actuator"), "general", **motor, **_feedback(robot, servo))
+            continue
+        if np.count_nonzero(gears) > 1:
+            _add_tendon(root, robot, gears, name=name)
             add(_section(root, "actuator"), "motor", **motor, tendon=name)
             continue
         i, gear = (driven[0], robot.gains[driven[0]]) if driven else (0, 0)
@@ -71,6 +75,30 @@ def _add_actuators(root: Element, robot: Description) -> None:
             bias[i] = 0
         add(_section(root, "actuator"), "general" if "biasprm" in motor else "motor", **motor)
     robot.note("a constant force is left out", bias)
+    own = np.isin(range(len(bias)), [*robot.servos])
+    robot.note("a servo's lag, rate limit and dead band are left out", own)
+
+
+def _feedback(robot: Description, servo: Servo) -> dict[str, Any]:
+    """The attributes of a <general> actuator that is this servo."""
+    c, gain, most = servo.known, robot.gains[servo.joint], robot.efforts[servo.joint]
+    slopes = (0, 1) if isinstance(servo, SpeedServo) else (1, c.damping)
+    own = {"joint": robot.names[servo.joint], "forcerange": [-most, most], "biastype": "affine"}
+    return own | {"gainprm": gain * c.scale, "biasprm": gain * np.r_[c.offset, -np.array(slopes)]}
+
+
+def _add_shafts(root: Element, robot: Description) -> None:
+    tree, unit = robot.tree, np.eye(len(robot.tree))
+    names = {"armature": "shaft_rotor", "damping": "shaft_viscous", "frictionloss": "shaft_dry"}
+    for k, (i, j) in enumerate(tree.couplings):
+        losses = {key: tree[name][k] for key, name in names.items()}
+        _add_tendon(root, robot, unit[i] + tree["ratios"][k] * unit[j], **losses)
+
+
+def _add_tendon(root: Element, robot: Description, gears: Array, **attributes: Any) -> None:
+    tendon = add(_section(root, "tendon"), "fixed", **attributes)
+    for i in np.flatnonzero(gears):
+        add(tendon, "joint", joint=robot.names[i], coef=gears[i])
 
 
 def _section(root: Element, tag: str) -> Element:

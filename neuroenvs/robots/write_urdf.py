@@ -38,7 +38,12 @@ def urdf(robot: Description) -> Element:
     robot.note("rotor inertia is left out", tree["rotor"])
     robot.note("springs are left out", tree["stiffness"])
     robot.note("a constant force is left out", tree["bias"])
-    if robot.tree.motors != tuple(range(robot.twin.spec.actions)) or (robot.gains != 1).any():
+    robot.note(
+        "the transmission is left out", (tree.transmission() != np.eye(len(tree))).any(axis=1)
+    )
+    robot.note("servos are left out", np.isin(range(len(tree)), [*robot.servos]))
+    plain = robot.tree.motors == tuple(range(robot.twin.spec.actions)) and (robot.gains == 1).all()
+    if not (plain or robot.servos):
         actions = unique(robot.twin.action_names)
         pairs = zip(robot.names, robot.gains, robot.motors, strict=True)
         forces = [f"{name} = " + (f"{k:.10g} * {actions[j]}" if k else "0") for name, k, j in pairs]

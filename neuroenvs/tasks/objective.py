@@ -122,3 +122,22 @@ class Limited:
         states = outputs[..., : len(self.weights)]
         excess: Array = states - np.clip(states, *self.limits)
         return excess
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Another objective, whose effort is measured from some actions (T, m) and not from zero."""
+
+    inner: Objective
+    actions: Array
+
+    def costs(self, outputs: Array, actions: Array) -> Array:
+        return self.inner.costs(outputs, actions - self.actions)
+
+    def expand(self, outputs: Array, actions: Array) -> Expansion:
+        return self.inner.expand(outputs, actions - self.actions)
+
+
+def centred(objective: Objective, actions: Array) -> Objective:
+    """The objective as it is, if those actions are all zero."""
+    return Centred(objective, actions) if actions.any() else objective

@@ -4,6 +4,7 @@ An observation encodes the state and then the target. Each is its entries over t
 that a `circular` angle gives its sine, and the cosines of those angles follow the entries.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -82,6 +83,7 @@ class TargetTask(Task):
         overlap: What to call a start that does not.
         clipping: (2, m), what the env clips its actions to, if not to ±1.
         allowed: (2, m), the physical actions that an agent may give, if not all of the env's.
+        complete: Gives bare starts their past actions, if those are not 0.
         units: The size of each entry, against which an agent judges what is near.
     """
 
@@ -98,6 +100,7 @@ class TargetTask(Task):
     overlap: str = ""
     clipping: Array | None = None
     allowed: Array | None = None
+    complete: Callable[[Array], Array] | None = None
     units: Array | float = 1.0
 
     def __post_init__(self) -> None:
@@ -145,7 +148,8 @@ class TargetTask(Task):
             ]
             self._check_size("target", targets)
             spec.space.checked("target", targets)
-        return spec.complete(spec.space.beside(states, states)), spec.space.beside(targets, targets)
+        states = (self.complete or spec.complete)(spec.space.beside(states, states))
+        return states, spec.space.beside(targets, targets)
 
     def judge(self, rows: int) -> Judge:
         judge = kernel(

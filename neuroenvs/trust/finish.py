@@ -10,6 +10,7 @@ from neuroenvs.identification.job import Job
 from neuroenvs.identification.posterior import posterior
 from neuroenvs.identification.record import resolution, unchecked_card, widened, with_error_model
 from neuroenvs.identification.search import Choice
+from neuroenvs.identification.servos.targets import idle_law, targets
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trial import Trial
 from neuroenvs.identification.widening import widening
@@ -47,6 +48,8 @@ class Finish:
         """Give the twin a card, which takes no time."""
         card, start = unchecked_card(choice.twin, data, choice.name, self.seed), self.job.start
         card = replace(card, resolution=resolution(self.job.recorded or data))
+        found = targets(data, choice.twin.spec, any_unit=choice.name == "servo")
+        card = replace(card, idle=start.card.idle if start else idle_law(found, choice.twin.spec))
         card = widened(card, start, self.steps) if start else card
         card = with_limits(card, choice.twin, self.robot) if self.robot else card
         card.errors.update({"diverged": True} if self.job.progress.status.diverged else {})

@@ -19,7 +19,7 @@ from neuroenvs.twins.posterior import Posterior
 
 _JSON = ("model", "seed", "steps", "errors", "source", "trust", "verdict", "reasons")
 _TABLES = ("state_range", "action_range", "stops", "action_limits", "starts", "noise")
-_TABLES += ("error_quantiles", "error_weights", "landmarks", "probes", "resolution")  # type: ignore[assignment]
+_TABLES += ("error_quantiles", "error_weights", "landmarks", "probes", "resolution", "idle")  # type: ignore[assignment]
 _FACTS = ("id", "episode_steps", "prize", "render_fps", "fingerprint")
 _ARRAYS = ("extent",)
 
@@ -79,6 +79,7 @@ class Card:
         action_range: The same for the actions.
         stops: The lowest and the highest bare states that a robot file allows.
         action_limits: The same for the actions, from that file's efforts.
+        idle: If any actions are targets, the matrix that gives [bare state, 1] those that hold it.
         starts: Some bare states with which episodes began.
         noise: The size of the sensors' noise on a bare state, or None for exact data.
         resolution: For each entry of a bare state, the step between its readings or 0, and one
@@ -106,6 +107,7 @@ class Card:
     action_range: Array = field(default_factory=lambda: np.zeros((2, 0)))
     stops: Array | None = None
     action_limits: Array | None = None
+    idle: Array | None = None
     starts: Array = field(default_factory=lambda: np.zeros((0, 0)))
     noise: Array | None = None
     resolution: Array | None = None
@@ -146,13 +148,14 @@ class Card:
             name: (2, size) for name, size in (ranges | limits).items()
         }
         shapes |= {"starts": (len(self.starts), n), "noise": (n,), "resolution": (2, n)}
+        shapes["idle"] = n + 1, m
         shapes["probes"] = len(self.tables.get("probes", ())), n + m
         for name, table in self.tables.items():
             if table.size and table.shape != shapes.get(name, table.shape):
                 raise ValueError(f"{name} must have shape {shapes[name]}, got {table.shape}")
             if np.isnan(table).any():
                 raise ValueError(f"{name} must hold numbers, got NaN")
-            if name in (*ranges, "starts", "noise", "probes", "resolution"):
+            if name in (*ranges, "starts", "noise", "probes", "resolution", "idle"):
                 arrays.finite(name, table)
             if name in ranges | limits and (table[0] > table[1]).any():
                 raise ValueError(f"the lows of {name} exceed its highs")

@@ -30,7 +30,8 @@ def filled(part: P, shapes: Shapes, tensors: Tensors) -> P:
     """The part with its values, which must have the sizes that generated code will read."""
     values = {}
     for name, shape in shapes.items():
-        value = (arrays.floats if name in _LIMITS else arrays.finite)(name, tensors[name])
+        stored = np.zeros(shape) if 0 in shape else tensors[name]
+        value = (arrays.floats if name in _LIMITS else arrays.finite)(name, stored)
         fits = value.shape == shape or value.ndim == 1  # Older files hold some arrays flat.
         if not fits or np.isnan(value).any():
             raise ValueError(f"{name} must be numbers of shape {shape}")

@@ -91,7 +91,8 @@ class System(Model[GraphBody]):
         names = {role: _names(role, own) for role, own in roles.items()}
         n, m = arrays.count("the number of states", len(states)), len(actions)
         values = [arrays.between(k, p.value, p.low, p.high) for k, p in given.items()]
-        known = [DELAY, NETWORK, *(k for k, kind in kinds().items() if issubclass(kind, Element))]
+        elements = (k for k, kind in kinds().items() if issubclass(kind, Element) and kind.searched)
+        known = [DELAY, NETWORK, *elements]
         self.template = GraphBody(
             _traced(rate, names),
             names["states"],

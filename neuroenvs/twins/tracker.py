@@ -71,7 +71,7 @@ class Tracker:
             (self._delays[1] + spec.held // max(1, spec.actions) + 2, spec.actions)
         )
         self._hold = max(round(SETTINGS.hold / spec.dt), SETTINGS.fewest_held)
-        self._x, self._touched = spec.complete(_resting(model, card)), False
+        self._x, self._touched = model.completed(_resting(model, card)), False
         self._bank: Bank | None = None
         self._since_alarm, self._changed = np.inf, False
         self.reset()

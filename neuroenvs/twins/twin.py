@@ -105,7 +105,15 @@ class Twin(Model[B]):
             return super().action_signs
         seen = self.card.action_range
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
-        return np.where(went, arrays.unbounded(self.spec.actions), 0.0)
+        signs = np.where(went, arrays.unbounded(self.spec.actions), 0.0)
+        return (
+            signs if self.card.idle is None else np.where(self.card.idle.any(axis=0), seen, signs)
+        )
+
+    def idle(self, x: Array) -> Array:
+        if (law := self.card.idle) is None:
+            return super().idle(x)
+        return x[..., : self.spec.bare] @ law[:-1] + law[-1]
 
     @cached_property
     def state_names(self) -> list[str]:

@@ -45,7 +45,8 @@ def random_tree(seed, n=6, **values):
 
 
 def random_robot(seed, n, **values):
-    return Robot(**vars(random_tree(seed, n, **values)), efforts=np.outer([-9, 9], np.ones(n)))
+    ends, tree = np.outer([-9, 9], np.ones(n)), random_tree(seed, n, **values)
+    return Robot(**vars(tree), efforts=ends, servos=np.zeros(n), commands=np.inf * ends)
 
 
 def twin_of(tree, actions=None, **fields):

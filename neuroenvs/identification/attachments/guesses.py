@@ -17,8 +17,9 @@ _POSES = 16  # Over which a joint's inertia is averaged.
 
 
 def element_kinds() -> list[type[Element]]:
-    """Every kind of element, in a fixed order."""
-    return [kind for _, kind in sorted(kinds().items()) if issubclass(kind, Element)]
+    """Every kind of element that a fit tries, in a fixed order."""
+    found = (kind for _, kind in sorted(kinds().items()))
+    return [kind for kind in found if issubclass(kind, Element) and kind.searched]
 
 
 def first_guesses(twin: Twin[Flow], kind: type[Element], data: Trajectories) -> Iterator[Twin]:

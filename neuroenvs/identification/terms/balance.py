@@ -30,7 +30,7 @@ from neuroenvs.identification.terms.candidates import axis
 from neuroenvs.models.actuators.lag import CurvedLag, Lag
 from neuroenvs.models.bodies.term_sum import TermSum
 from neuroenvs.models.bodies.terms import FRICTION, INPUT, MASS, POTENTIAL, Term
-from neuroenvs.models.element import Site
+from neuroenvs.models.element import Joint, Site
 from neuroenvs.threads import together
 from neuroenvs.twins.twin import Twin
 
@@ -96,8 +96,8 @@ def _guesses(job: Job) -> Iterator[Twin[TermSum]]:
         sites, acting = [Site(j, actions[:, j], spec.dt) for j in varied], actions.copy()
         lags = [kind.lasting(_LAG * seconds, site) for site in sites] if kind else []
         for lag in lags:
-            acting[:, lag.entry] = lag.acting(
-                casadi.DM(actions[:, lag.entry]), lag.known
+            acting[:, lag.entry] = lag.steady_action(
+                Joint(0, 0, casadi.DM(actions[:, lag.entry])), lag.known
             ).nonzeros()
         columns = np.column_stack([acting[:, varied], np.ones(len(actions))])
         rate, terms = swing / seconds, dict[Term, float]()

@@ -52,7 +52,7 @@ def fit_tree(job: Job) -> Draft:
     if m > n:
         raise ValueError(f"a rigid tree has at most one action for each joint, not {m} for {n}")
     derived = bool(job.data.origin.derived_velocities or velocities_lag(job.data))
-    found = _first_regression(job, Samples.of(job.training, derived))
+    found = first_regression(job, Samples.of(job.training, derived))
     best = _lengthened(job, found, measured(job.spec, derived))
     best = best if best.anchor else _pruned(job, best)
     draft = _drafted(job, best, best.twin, derived)
@@ -108,11 +108,11 @@ def _grown(job: Job, best: TreeShooting, twin: Twin[Tree], derived: bool) -> Dra
     return _drafted(job, best, found, derived)
 
 
-def _first_regression(job: Job, samples: Samples) -> Regression:
+def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -> Regression:
     """The search is repeated while its geometry only fits with links that could not be built."""
     found = []
     for _ in range(_SEARCHES):
-        guess, robot = structure(job, samples)
+        guess, robot = structure(job, samples, motors)
         job.progress.stage("fitting inertias")
         found.append(regressed(guess, samples, robot, job.progress.advance))
         best = min(found, key=lambda each: np.log(each.deviation).sum())

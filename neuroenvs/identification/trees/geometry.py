@@ -11,6 +11,7 @@ from neuroenvs.arrays import overdispersion
 from neuroenvs.identification.job import NoFitError
 from neuroenvs.identification.trees.projection import Guess, Rows
 from neuroenvs.identification.trees.samples import LINK_LENGTH, Samples
+from neuroenvs.identification.trees.shafts import more_shafts, shafts_of, with_shafts
 from neuroenvs.models.bodies.tree import Tree
 
 _SEARCH_ROWS = 48  # For each joint, in the search for the geometry.
@@ -34,25 +35,33 @@ class Search:
     ) -> None:
         self.n, self.rng, self.report = samples.motion.shape[1], rng, report
         self.angles = angles or range(self.n)  # Data from arrays often names none.
-        self.samples = samples.thinned(_SEARCH_ROWS * max(self.n, 4))
+        self.all, self.samples = samples, samples.thinned(_SEARCH_ROWS * max(self.n, 4))
         self.rows = functools.cache(functools.partial(Rows, self.samples))
         self.best: Guess | None = None
         self.count = float(len(self.samples))
 
     def guess(self, tree: Tree) -> Guess:
         """The tree as it is."""
-        return Guess(tree, self.rows(tree.motors), np.ones(self.n), self.count)
+        return Guess(tree, self.rows(tree.motors, shafts_of(tree)), np.ones(self.n), self.count)
 
     def started(self, motors: tuple[int, ...]) -> Guess:
         """The best chain from some random starts."""
         slides = [i not in self.angles for i in range(self.n)]
         chain = self._with_motors(Tree.of(range(-1, self.n - 1), slides, motors), motors)
+        chain = with_shafts(chain, shafts_of(self.best.tree)) if self.best else chain
         for _ in range(_RANDOM_STARTS):
             self.attempt(self._drawn(chain, range(self.n)))
         if self.best is None:
             raise NoFitError("the motion is too slight to find a rigid tree's axes")
         self.best = self._tempered(self.best)
         return self.best
+
+    def coupled(self, guess: Guess, geometry: bool = True) -> Guess:
+        """The guess with any transmission that its residuals show."""
+        if (shafts := more_shafts(guess, self.all)) == shafts_of(guess.tree):
+            return guess
+        tree = with_shafts(guess.tree, shafts)
+        return self._tempered(self.guess(tree).polished(SEARCH_ITERATIONS, geometry=geometry))
 
     def _tempered(self, guess: Guess) -> Guess:
         """Errors that change slowly, as those of a real arm do, count as fewer samples."""
@@ -64,7 +73,7 @@ class Search:
 
         If they are `movable`, the motors may be on other joints.
         """
-        self.best = self.started(motors)
+        self.best = self.coupled(self.started(motors))
         if self.best.errors.min() > hopeless and not movable:
             return self.best
         for sweep in range(_SEARCH_SWEEPS):
@@ -72,6 +81,7 @@ class Search:
             for joint in range(self.n):
                 for change in self._changes(joint, movable):
                     self.attempt(change)
+            self.best = self.coupled(self.best)
             slight = before.loss - self.best.loss < 5 * _SEARCH_GAIN
             if self.best is before or (sweep and slight):
                 break
@@ -84,7 +94,7 @@ class Search:
         choices = [robot.motors] if max(robot.motors) >= 0 else choices
         guesses = (self.guess(self._with_motors(robot, choice)) for choice in choices)
         polished = (guess.polished(SEARCH_ITERATIONS, geometry=False) for guess in guesses)
-        best = self._tempered(min(polished, key=lambda guess: guess.loss))
+        best = self.coupled(self._tempered(min(polished, key=lambda guess: guess.loss)), False)
         return best.polished(SEARCH_ITERATIONS, geometry=False)
 
     def _in_order(self, joints: set[int], actions: Iterable[int]) -> tuple[int, ...]:

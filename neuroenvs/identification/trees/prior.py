@@ -13,7 +13,7 @@ import numpy as np
 from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.identification.solver import Quadratic
 from neuroenvs.identification.trees.samples import LINK_LENGTH
-from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.bodies.tree import SHAFT_LOSSES, Tree
 from neuroenvs.models.inertia import GRAVITY, pseudo_inertia
 
 _INERTIA_WEIGHTS = (0.3, 4.0)  # Of the prior, without and with a file.
@@ -21,8 +21,8 @@ _POSITIVE_WEIGHT = 0.05  # Of the barrier that keeps friction and rotor inertia 
 _SNAP = 0.003  # The width of the peak in the prior at right angles and equal gains.
 _SIGNIFICANT = 3.0  # Standard deviations that a spring, a bias or a friction must have.
 _AXIS_ERROR = 0.03  # In rad, of a file's axes and of how its base is mounted.
-POSITIVE = ("rotor", "viscous", "dry", "load", "widths")
-OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous")
+POSITIVE = ("rotor", "viscous", "dry", "load", "widths", *SHAFT_LOSSES)
+OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous", "shares", "shaft_dry")
 """These are zero unless the data needs them."""
 _BASIS = pseudo_inertia(np.eye(10))
 _NUDGE, _TIGHT, _PEAK = 1e-7, 1e-4, 2.0
@@ -100,9 +100,8 @@ class Prior:
     def sizes(self) -> Array:
         """How large each value may be."""
         masses = self.usual["inertias"][:, :1] * LINK_LENGTH ** np.r_[0, [1] * 3, [2] * 6]
-        ones = {
-            name: np.ones_like(self.usual[name]) for name in ("axes", "offsets", "gravity", "lags")
-        }
+        plain = "axes", "offsets", "gravity", "lags", "ratios", "shares"
+        ones = {name: np.ones_like(self.usual[name]) for name in plain}
         return np.abs(self.usual.changed(inertias=masses, **ones).vector)
 
     def loss(self, tree: Tree) -> float:
@@ -125,6 +124,7 @@ class Prior:
         plain = [(norms - 1) / _TIGHT, values["offsets"] / (2 * length)]
         plain += [(values["lags"].sum(axis=1) - 1) / _TIGHT, (values["lags"] - tree["lags"]) * 3]
         plain += [values[name] / tree[name] for name in ("stiffness", "bias")]
+        plain += [values[name] - tree[name] for name in ("ratios", "shares")]
         tilt = (values["gravity"] - tree["gravity"]) / GRAVITY
         plain += [tilt, np.square(values["load"] / _MOST_LOAD)]
         gains = np.log(np.abs(values["gains"]) + (values["gains"] == 0))

@@ -8,7 +8,7 @@ Symbols: B samples, n joints.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
@@ -25,21 +25,41 @@ _DAMPING = Damping.geometric(1e-7, 0.1, 3e3, 7.0)
 _PULLS = (2.0, 0.7)  # Of the weak prior, on an offset over a link's length and on a log gain.
 
 
+class Shaft(NamedTuple):
+    """A guess at a coupling of a `Tree`."""
+
+    motor: int
+    joint: int
+    ratio: float
+    share: float = 0.0
+
+    def columns(self, samples: Samples, motors: tuple[int, ...], row: int) -> list[Array]:
+        """What it may add to a joint's equation: the other's motion, friction and the action."""
+        if row not in (i := self.motor, j := self.joint):
+            return []
+        _, v, a = samples.motion.T
+        own = [v[i + j - row], a[i + j - row], samples.sign_of(v[i] + self.ratio * v[j], i)]
+        return own + [samples.actions[:, 0, motors[i]]] * (row == j and motors[i] >= 0)
+
+
 class Rows:
     """Each joint's equation, with what the joint could explain by itself projected out.
 
     The target is its action, or for a joint with no motor, its acceleration. The action's rate is
-    projected out too, which allows for a delay.
+    projected out too, which allows for a delay. So is whatever any `Shaft` could explain.
     """
 
-    def __init__(self, samples: Samples, motors: tuple[int, ...]) -> None:
+    def __init__(
+        self, samples: Samples, motors: tuple[int, ...], shafts: tuple[Shaft, ...] = ()
+    ) -> None:
         self.samples, self.motors, bases, targets = samples, motors, [], []
         for j, motor in enumerate(motors):
             q, v, a = samples.motion[:, j].T
             own = [np.ones(len(q)), q, v, samples.signs[:, j]]
             if motor >= 0:
                 own += [a, samples.actions[:, 0, motor] - samples.actions[:, 1, motor]]
-            own += [0 * q] * (6 - len(own))
+            own += [column for shaft in shafts for column in shaft.columns(samples, motors, j)]
+            own += [0 * q] * (6 + 4 * len(shafts) - len(own))
             columns = np.column_stack(own)
             basis, strengths, _ = np.linalg.svd(
                 columns / (np.linalg.norm(columns, axis=0) + 1e-100), False

@@ -48,6 +48,13 @@ class Regression:
         needed += p["dry"] * samples.signs.T - p["bias"]
         # With the measured force as the load, friction could explain that force by itself.
         needed += p["load"] * np.abs(needed) * samples.signs.T - motor
+        for k, (i, j) in enumerate(self.tree.couplings):
+            ratio = p["ratios"][:, k]
+            speed, change = v[i] + ratio * v[j], a[i] + ratio * a[j]
+            shaft = p["shaft_rotor"][:, k] * change + p["shaft_viscous"][:, k] * speed
+            shaft += p["shaft_dry"][:, k] * samples.sign_of(speed, i)
+            needed[:, i] += shaft
+            needed[:, j] += ratio * shaft - p["shares"][:, k] * motor[:, i]
         return needed / np.where(motors[:, None] >= 0, p["gains"], inertias[..., None] + p["rotor"])
 
     @cached_property

@@ -64,6 +64,10 @@ class Samples:
         rows = np.unique(np.linspace(0, len(self) - 1, count).astype(int))
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def sign_of(self, speeds: Array, joint: int) -> Array:
+        """The direction of dry friction on a shaft of this joint's motor, as if filtered."""
+        return speeds / np.hypot(speeds, 2 * DRY_WIDTH * self.motion[:, joint, 1].std() + 1e-100)
+
     @property
     def sizes(self) -> Array:
         """The spread (3, n) of the positions, the velocities and the accelerations."""

@@ -8,7 +8,7 @@ from neuroenvs.identification.solver import Quadratic
 from neuroenvs.identification.trees.prior import Prior
 from neuroenvs.identification.trees.projection import Guess
 from neuroenvs.identification.trees.samples import DRY_WIDTH, LINK_LENGTH, Samples
-from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.bodies.tree import SHAFT_LOSSES, Tree
 from neuroenvs.models.inertia import body, inertia_entries, pseudo_inertia
 
 _FILE_SCALE = 0.4  # Actions are torques if a file explains them to this logarithm.
@@ -32,7 +32,7 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
     usual = _usual(guess, scale * guess.tree["gains"], samples, robot)
     prior = Prior(usual, _unknowns(usual, robot is not None), robot is not None)
 
-    small = {name: 0.1 * usual[name] for name in ("rotor", "viscous", "dry")}
+    small = {name: 0.1 * usual[name] for pair in SHAFT_LOSSES.items() for name in pair}
     none = np.zeros(len(usual))
     start = usual.changed(**small, stiffness=none, bias=none, load=0.2 * usual["load"] * driven)
     (gram, side), linear = guess.system, prior.only("inertias")
@@ -52,8 +52,10 @@ def _usual(guess: Guess, gains: Array, samples: Samples, robot: Tree | None) -> 
         stated = inertia_entries(axes * np.abs(spectra)[:, None] @ axes.swapaxes(1, 2))
         inertias = stated + np.where(robot["inertias"][:, :1] > 0, 1e-3, 1) * inertias
     per_unit, delay = {"rotor": accelerations, "viscous": speeds, "stiffness": spans}, _delay(guess)
+    own = {name: share * forces / per_unit.get(name, 1) for name, share in _SHARES.items()}
+    own |= {k: own[name][[i for i, _ in tree.couplings]] for k, name in SHAFT_LOSSES.items()}
     return tree.changed(
-        **{name: share * forces / per_unit.get(name, 1) for name, share in _SHARES.items()},
+        **own,
         inertias=inertias,
         gains=np.where(np.less(tree.motors, 0), 1, gains),
         load=np.full(len(tree), _LOAD),

@@ -18,18 +18,22 @@ _FIRST_ABOVE = 3  # Coordinates. For so many, a sum of terms is slow and seldom 
 _WRONG_FILE = 2.0  # The factor by which other axes must fit better than a file's.
 
 
-def structure(job: Job, samples: Samples) -> tuple[Guess, Tree | None]:
-    """The geometry, and the robot file's tree if the geometry is its own."""
+def structure(job: Job, samples: Samples, known: tuple[int, ...]) -> tuple[Guess, Tree | None]:
+    """The geometry, and the robot file's tree if the geometry is its own.
+
+    The motor of each joint may be `known`.
+    """
     job.progress.stage("finding the axes")
     n, m = job.spec.coordinates, job.spec.actions
     search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
     if job.robot is not None:
-        return _checked(search, job.robot, tuple(motors))
+        return _checked(search, replace(job.robot, motors=known or job.robot.motors), (*motors,))
 
-    found = search.run(tuple(motors), m < n, _NO_TREE if job.optional else np.inf)
-    if n > 1 and np.median(found.errors) > _FILE_ERROR:
+    hopeless = _NO_TREE if job.optional or known else np.inf
+    found = search.run(known or (*motors,), m < n and not known, hopeless)
+    if n > 1 and not known and np.median(found.errors) > _FILE_ERROR:
         _check_order(job, samples, found)
     if job.optional and np.median(found.errors) > _NO_TREE:
         raise NoFitError("no rigid tree explains the forces")

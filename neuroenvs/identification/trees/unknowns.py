@@ -105,6 +105,7 @@ def softened(twin: Twin[Tree], states: Array, actions: Array) -> Twin[Tree]:
     time = twin.dt / _STIFFEST
     motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
     dry, speeds = tree["dry"] + tree["load"] * motors, states[:, twin.spec.space.velocities]
+    np.add.at(dry, [i for i, _ in tree.couplings], tree["shaft_dry"])
     widest = np.maximum(tree["widths"], 2 * DRY_WIDTH * floored(speeds.std(axis=0)))
     added = np.maximum(np.maximum(tree["viscous"], dry / widest) * time - inertia, 0)
     least = dry * time / (inertia + added)

@@ -50,9 +50,13 @@ class Lag(Actuator):
         return {}
 
     def steady_state(self, at: Joint, c: SimpleNamespace) -> Number:
+        """The state that it settles to."""
         return at.u
 
-    def acting(self, z: Number, c: SimpleNamespace) -> Number:
+    def steady_action(self, at: Joint, c: SimpleNamespace) -> Number:
+        return self.acting(at, self.steady_state(at, c), c)
+
+    def acting(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
         return z
 
     def rate(self, at: Joint, acceleration: Number, z: Number, c: SimpleNamespace) -> Number:
@@ -101,6 +105,6 @@ class CurvedLag(Lag):
     def _first_law(self, actions: Array) -> dict[str, float]:
         return {"bend": 0.5, "reverse": 0.5, "size": np.sqrt(np.square(actions).mean())}
 
-    def acting(self, z: Number, c: SimpleNamespace) -> Number:
+    def acting(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
         square = casadi.fmax(z, 0) ** 2 - c.reverse * casadi.fmin(z, 0) ** 2
         return (1 - c.bend) * z + c.bend * square / c.size

@@ -24,12 +24,15 @@ class RigidTree(Linkage):
         slides: Whether each joint slides along its axis, or else turns about it.
         motors: The action that drives each joint, or −1 for none.
         rubs: Whether any joint has dry friction.
+        couplings: The entries (i, j) of the transmission's matrix beside its diagonal. The motor of
+            joint i has a shaft that joint j turns too, as in a coupled or a differential wrist.
     """
 
     parents: tuple[int, ...]
     slides: tuple[bool, ...]
     motors: tuple[int, ...]
     rubs: bool = False
+    couplings: tuple[tuple[int, int], ...] = ()
 
     def motion(
         self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
@@ -37,10 +40,9 @@ class RigidTree(Linkage):
         """By the recursive Newton-Euler algorithm, whose derivative by v̇ is M."""
         a = casadi.SX.sym("a", len(self.parents))
         screws, _, forces = self._outward(q, v, a, p)
-        for i, parent in reversed(list(enumerate(self.parents))):
-            if parent >= 0:
-                forces[parent] += forces[i]
-        needed = column(*map(casadi.dot, screws, forces)) + p["rotor"].value * a
+        needed = self._inward(screws, forces) + p["rotor"].value * a
+        for k, way in enumerate(self._shafts(p["ratios"])):
+            needed += way * p["shaft_rotor"][k] * casadi.dot(way, a)
         bias = casadi.substitute(needed, a, casadi.SX.zeros(a.numel()))
         return casadi.densify(casadi.jacobian(needed, a)), self._applied(spec, q, v, u, p) - bias
 
@@ -48,6 +50,8 @@ class RigidTree(Linkage):
         self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters, extra: Any
     ) -> Number:
         """By the articulated-body algorithm, on the accelerations beyond those of v̇ = 0."""
+        if self.couplings:  # That algorithm has no place for an inertia between two joints.
+            return super().acceleration(code, spec, q, v, u, p, extra)
         n = len(self.parents)
         screws, inertias, forces = self._outward(q, v, casadi.SX.zeros(n), p)
         applied, steps = self._applied(spec, q, v, u, p) + extra, {}
@@ -68,6 +72,20 @@ class RigidTree(Linkage):
             links[i] = links[parent] + screws[i] * joints[i]
         return column(*joints)
 
+    def drive_and_load(
+        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
+    ) -> tuple[Number, Number]:
+        screws, _, forces = self._outward(q, v, casadi.SX.zeros(len(self.parents)), p)
+        drive = self._transmitted(self._motors(spec, u, p), p)
+        return drive, self._applied(spec, q, v, u, p) - drive - self._inward(screws, forces)
+
+    def _inward(self, screws: list[Number], forces: list[Number]) -> Number:
+        """The force that each joint must give its links."""
+        for i, parent in reversed(list(enumerate(self.parents))):
+            if parent >= 0:
+                forces[parent] += forces[i]
+        return column(*map(casadi.dot, screws, forces))
+
     def _outward(self, q: Number, v: Number, a: Number, p: Parameters) -> list[list[Any]]:
         """Each joint's screw axis, and each link's inertia and the force that its motion takes."""
         links, found = {-1: Link.ground(p["gravity"].value)}, []
@@ -78,16 +96,34 @@ class RigidTree(Linkage):
             found.append((screw, inertia, links[i].force(inertia)))
         return [list(part) for part in zip(*found, strict=True)]
 
-    def _applied(self, spec: Spec, q: Number, v: Number, held: Variable, p: Parameters) -> Number:
-        """The forces of the motors, the springs and friction."""
+    def _motors(self, spec: Spec, held: Variable, p: Parameters) -> Number:
         m, lags = spec.actions, p["lags"]
         actions = [
             sum(lags[lag] * held[lag * m + j] for lag in range(lags.shape[0])) if j >= 0 else 0
             for j in self.motors
         ]
-        motor = p["gains"].value * column(*actions)
-        force = motor + p["bias"].value - p["stiffness"].value * q - p["viscous"].value * v
+        return p["gains"].value * column(*actions)
+
+    def _shafts(self, ratios: Variable) -> list[Number]:
+        """By how much each coupling's shaft turns with each joint."""
+        unit = casadi.SX.eye(len(self.parents))
+        return [unit[:, i] + ratios[k] * unit[:, j] for k, (i, j) in enumerate(self.couplings)]
+
+    def _transmitted(self, motor: Number, p: Parameters) -> Number:
+        """The forces on the joints, from those of the motors."""
+        unit, own = casadi.SX.eye(len(self.parents)), enumerate(self.couplings)
+        return sum((p["shares"][k] * motor[i] * unit[:, j] for k, (i, j) in own), motor)
+
+    def _applied(self, spec: Spec, q: Number, v: Number, held: Variable, p: Parameters) -> Number:
+        """The forces of the motors, the springs and friction."""
+        motor, law = self._motors(spec, held, p), FRICTIONS["dry"].law
+        force = self._transmitted(motor, p) + p["bias"].value
+        force = force - p["stiffness"].value * q - p["viscous"].value * v
+        for k, way in enumerate(self._shafts(p["ratios"])):
+            speed, width = casadi.dot(way, v), p["widths"][self.couplings[k][0]]
+            dry = p["shaft_dry"][k] * law(0, speed, width)
+            force = force - way * (p["shaft_viscous"][k] * speed + dry)
         if not self.rubs:
             return force
         size = p["dry"].value + p["load"].value * casadi.fabs(motor)
-        return force - size * FRICTIONS["dry"].law(q, v, p["widths"].value)
+        return force - size * law(q, v, p["widths"].value)

@@ -1,8 +1,9 @@
 """A tree of rigid links on hinges and slides."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations_with_replacement as pairs_of
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,9 @@ _PER_JOINT |= {"widths": 1, "gains": 1}
 _LOSSES = {"rotor": Dimension(1, -1, time=2), "viscous": Dimension(1, -1, time=1)}
 _LOSSES |= {"dry": Dimension(1), "load": Dimension()}  # Each is positive, or absent.
 _SIGNED = {"stiffness": Dimension(1, -1), "bias": Dimension(1), "gains": Dimension(1, action=-1)}
+SHAFT_LOSSES = {f"shaft_{name}": name for name in ("rotor", "viscous", "dry")}
+"""Each is like a joint's loss of the other name."""
+PER_COUPLING = ("ratios", "shares", *SHAFT_LOSSES)
 _PAYLOAD = 0.1  # Its likely mass and size, of the whole tree's.
 _SYMMETRIC = np.array([np.outer(a, b) + np.outer(b, a) for a, b in pairs_of(np.eye(4), 2)]) / 2
 
@@ -43,10 +47,14 @@ class Tree(RigidTree):
     A joint is pushed by motor + bias − stiffness q − viscous v − (dry + load |motor|) s, where
     motor = gain Σₖ lags[k] u[t − k] and s = v / √(v² + width²).
 
+    The shaft of a coupling (i, j) turns by q[i] + ratio q[j], with an inertia and friction of its
+    own. Joint j gets a share of motor i's force. That equals the ratio if the actions are the
+    motors' torques, and is 0 if they were already converted to the joints'.
+
     Attributes:
         values: "axes" (n, 3); "offsets" (n, 3) from the parent's origin; "inertias" (n, 10);
             "gravity" (3,); "lags"; and "rotor", "viscous", "dry", "widths", "load", "stiffness",
-            "bias" and "gains", each (n,).
+            "bias" and "gains", each (n,); and those that are `PER_COUPLING`.
         names: The joints' names in a robot file, if there was one.
         limits: Their lowest and highest positions (2, n) there. The motion does not stop at them.
     """
@@ -64,6 +72,7 @@ class Tree(RigidTree):
         motors: Any,
         names: Any = (),
         limits: Array | None = None,
+        couplings: Any = (),
         **values: Any,
     ) -> Self:
         """A tree with these `values`. Others are zero, or 1 for gains, widths and the one lag."""
@@ -71,6 +80,7 @@ class Tree(RigidTree):
         usual = {"axes": np.eye(3)[[2] * n], "offsets": np.zeros((n, 3))}
         usual |= {"inertias": np.zeros((n, 10)), "gravity": np.array([0, 0, -GRAVITY])}
         usual |= {name: np.full(n, value) for name, value in _PER_JOINT.items()}
+        usual |= {name: np.zeros(len(couplings)) for name in PER_COUPLING}
         own = {
             k: np.broadcast_to(values.pop(k, v), v.shape).astype(float) for k, v in usual.items()
         }
@@ -79,7 +89,20 @@ class Tree(RigidTree):
             raise TypeError(f"a tree has no {', '.join(values)}")
         structure = tuple(map(int, parents)), tuple(map(bool, slides)), tuple(map(int, motors))
         ends = unbounded(n) if limits is None else limits
-        return cls(*structure, names=tuple(names), limits=ends, values=own)
+        pairs = tuple((int(i), int(j)) for i, j in couplings)
+        return cls(*structure, couplings=pairs, names=tuple(names), limits=ends, values=own)
+
+    def coupled(self, ratios: Mapping[tuple[int, int], float]) -> Self:
+        """The tree with these couplings, which have no effect yet."""
+        blank = {name: np.zeros(len(ratios)) for name in PER_COUPLING}
+        return replace(self, couplings=(*ratios,)).changed(**blank | {"ratios": [*ratios.values()]})
+
+    def transmission(self, name: str = "ratios") -> Array:
+        """The matrix (n, n) from joints to shafts, or with "shares", from motors to joints."""
+        matrix = np.eye(len(self))
+        for pair, value in zip(self.couplings, self[name], strict=True):
+            matrix[pair] = value
+        return matrix
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "limits", np.asarray(self.limits, float))
@@ -140,7 +163,7 @@ class Tree(RigidTree):
         return np.hstack([self.limits, unbounded(len(self))])
 
     def shapes(self, spec: Spec) -> Shapes:
-        blank = self.of(self.parents, self.slides, self.motors)
+        blank = self.of(self.parents, self.slides, self.motors, couplings=self.couplings)
         return {name: value.shape for name, value in blank.values.items()} | {"lags": (-1,)}
 
     def check(self, spec: Spec) -> None:
@@ -157,6 +180,8 @@ class Tree(RigidTree):
         for i, (parent, motor) in enumerate(zip(self.parents, self.motors, strict=True)):
             arrays.count("parent", parent, -1, i - 1)
             arrays.count("motor", motor, -1, spec.actions - 1)
+        for joint in np.ravel(self.couplings).tolist():
+            arrays.count("each coupled joint", joint, 0, n - 1)
 
     def repeats(self, angle: int) -> bool:
         limited = np.isfinite(self.limits[:, angle]).any()
@@ -214,9 +239,20 @@ class Tree(RigidTree):
                     joint=i,
                     entry=gain * (delay + motor),
                 )
+        for (k, (i, j)), name in product(enumerate(self.couplings), PER_COUPLING):
+            value, loss = self[name][k], SHAFT_LOSSES.get(name)
+            yield Parameter(
+                f"{name if loss else name[:-1]}[{joints[i]},{joints[j]}]",
+                int(model.places[name][k]),
+                abs(value),
+                0.0 if loss else -np.inf,
+                unit=_LOSSES[loss].unit(model, i) if loss else "",
+                absent=not value,
+            )
 
     def title(self, model: SymbolicDynamics) -> str:
-        return f"{len(self)} rigid links"
+        links = f"{len(self)} rigid links" if len(self) > 1 else "a rigid link"
+        return links + " with a transmission" * bool(self.couplings)
 
     def laws(self, model: SymbolicDynamics) -> list[str]:
         joints = model.state_names
@@ -234,6 +270,13 @@ class Tree(RigidTree):
                 f"  mass {mass:.4g} at {numbers(centre)}, principal inertias "
                 f"{numbers(np.linalg.eigvalsh(rotational))}, rotor inertia {self['rotor'][i]:.4g}",
                 f"  f[{joints[i]}] = {self._force(model, i)}",
+            ]
+        for k, (i, j) in enumerate(self.couplings):
+            ratio, share, rotor, viscous, dry = (f"{self[name][k]:.4g}" for name in PER_COUPLING)
+            lines += [
+                f"a shaft turns by {joints[i]} + {ratio} * {joints[j]}, with inertia {rotor}, "
+                f"viscous friction {viscous} and dry friction {dry}",
+                f"  f[{joints[j]}] also has {share} times the force of the motor at {joints[i]}",
             ]
         return lines
 

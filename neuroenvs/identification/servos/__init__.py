@@ -1,0 +1,1 @@
+"""Fitting machines whose actions are targets for their joints."""

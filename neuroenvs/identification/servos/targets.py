@@ -1,0 +1,142 @@
+"""Which actions of a log are targets that a joint follows, and how it follows them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from neuroenvs.arrays import Array
+from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.data.windows import MEMORY
+from neuroenvs.spaces import Spec
+
+_LAGS = (0, 2, 4, 8, 16, 32)  # Steps by which a joint may trail its target.
+_ROWS = 20_000
+_MISMATCH = 0.6  # Of a target's spread, by which a joint in the same unit may miss it.
+_UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
+_NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
+_CORRELATION = 0.7  # For a target in any unit.
+_SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively servo may make.
+_SMOOTHING = 1.5  # Steps.
+_RATES, _LIMITS = (np.inf, 1.3, 1.0, 0.75), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
+"""Tried as shares of a joint's top speed, and as quantiles of its error."""
+_GAIN = 0.98  # The factor on the residual, for one of those to count.
+
+
+class Target(NamedTuple):
+    """An `entry` of the bare state follows scale * an `action` + offset."""
+
+    action: int
+    entry: int
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+class Response(NamedTuple):
+    """A first guess at how it does so. `errors` has what acts in each step of each run."""
+
+    delay: int
+    max_rate: float
+    limit: float
+    errors: list[Array]
+
+
+def targets(data: Trajectories, spec: Spec, any_unit: bool = False) -> list[Target]:
+    """At most one for each action and for each joint.
+
+    A spring follows a force too. So a target must be in its joint's unit or a usual other one,
+    unless its name or `any_unit` says what it is.
+    """
+    if not spec.coordinates or spec.free_base or data.origin.planar_base:
+        return []
+    found: list[Target] = []
+    for _, target in sorted(_followed(data, any_unit)):
+        joint = target.entry % spec.coordinates
+        if all(t.action != target.action and t.entry % spec.coordinates != joint for t in found):
+            found.append(target)
+    return sorted(found)
+
+
+def _followed(data: Trajectories, any_unit: bool) -> Iterator[tuple[float, Target]]:
+    """Each pair that may be one, at each lag, after its mismatch."""
+    named = {j for j, name in enumerate(data.origin.actions or ()) if _NAMED.search(str(name))}
+    for lag in _LAGS:
+        pairs = zip(data.states, data.actions, strict=True)
+        runs = [(x[1 + lag :], u[: len(u) - lag]) for x, u in pairs if len(u) > lag]
+        if sum(len(u) for _, u in runs) < data.steps / 2:
+            return
+        x, u = (np.concatenate(each)[:_ROWS] for each in zip(*runs, strict=True))
+        for j, i in np.argwhere(np.outer(np.ptp(u, axis=0), np.ptp(x, axis=0))).tolist():
+            if abs(correlation := np.corrcoef(u[:, j], x[:, i])[0, 1]) < _CORRELATION:
+                continue
+            for scale in (1.0, *_UNITS):
+                mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
+                if mismatch < (_MISMATCH if scale == 1 else _OTHER_MISMATCH):
+                    yield mismatch, Target(j, i, scale)
+            if any_unit or j in named:
+                yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)
+
+
+def _calibrated(action: int, entry: int, u: Array, x: Array, correlation: float) -> Target:
+    """In a usual unit if one is plausible, and otherwise by the spreads and the means."""
+    scale = np.sign(correlation) * x.std() / u.std()
+    for unit in (1.0, *_UNITS):
+        if _SAG[0] < scale / unit < _SAG[1] and abs(np.mean(x / unit - u)) < u.std():
+            return Target(action, entry, unit)
+    return Target(action, entry, scale, float(np.mean(x - scale * u)))
+
+
+def idle_law(found: list[Target], spec: Spec) -> Array | None:
+    """The matrix that gives [bare state, 1] the targets which hold the joints, if there are any."""
+    law = np.zeros((spec.bare + 1, spec.actions))
+    for action, entry, scale, offset in found:
+        law[[entry, -1], action] = np.array([entry < spec.coordinates, -offset]) / scale
+    return law if law.any() else None
+
+
+def response(data: Trajectories, target: Target, coordinates: int) -> Response:
+    """The delay and the limits by which the error best explains the joint's acceleration."""
+    joint, dt = target.entry % coordinates, data.dt
+
+    def smooth(runs: list[Array]) -> Array:
+        return np.concatenate([gaussian_filter1d(run, _SMOOTHING) for run in runs])
+
+    q, v, own = (
+        [(x[1:, i] + x[:-1, i]) / 2 for x in data.states]
+        for i in (joint, coordinates + joint, target.entry)
+    )
+    a = smooth([np.diff(x[:, coordinates + joint]) / dt for x in data.states])
+    laws = (smooth(v), np.tanh(10 * smooth(v) / smooth(v).std()), np.ones(len(a)))
+    basis = np.linalg.qr(np.column_stack([*laws, np.sin(smooth(q)), np.cos(smooth(q))]))[0]
+    a -= basis @ (basis.T @ a)
+    top = float(np.quantile(np.abs(smooth(v) if target.entry == joint else a), 0.99))
+    wanted = [target.scale * u[:, target.action] + target.offset for u in data.actions]
+    best, least = None, np.inf
+    for rate in top * np.array(_RATES):
+        setpoints = [_slewed(u, y[0], rate * dt) for u, y in zip(wanted, own, strict=True)]
+        late = [
+            [np.r_[r[:1].repeat(k), r][: len(r)] - y for r, y in zip(setpoints, own, strict=True)]
+            for k in range(MEMORY + 1)
+        ]
+        for share in _LIMITS:
+            tried = []
+            for delay, errors in enumerate(late):
+                limit = float(np.quantile(np.abs(np.concatenate(errors)), share))
+                column = smooth(clipped := [e.clip(-limit, limit) for e in errors])
+                column -= basis @ (basis.T @ column)
+                explained = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
+                tried.append((a @ a - explained, Response(delay, rate, limit, clipped)))
+            left, found = min(tried, key=lambda each: each[0])
+            if best is None or left < _GAIN * least:
+                best, least = found, left
+    assert best
+    return best._replace(max_rate=min(best.max_rate, 3 * top))
+
+
+def _slewed(wanted: Array, first: float, most: float) -> Array:
+    """The values that follow these as closely as the largest change in a step allows."""
+    if np.isinf(most):
+        return wanted
+    return np.fromiter((first := min(max(u, first - most), first + most) for u in wanted), float)

@@ -4,7 +4,7 @@ Tyres follow Pacejka's magic formula, and a multirotor is a rigid body in MuJoCo
 """
 
 import runpy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import mujoco
@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent
+from neuroenvs.models.bases import BASES
 from tests.cases import ROOT
 from tests.plants import ode
 
@@ -27,12 +28,31 @@ def wander(rng, steps, size, hold):
     return lfilter([3 / hold], [1, 3 / hold - 1], knots, axis=0)
 
 
+def _given(twin, base, rate, usual):
+    """A twin with its card and true equations, whose hidden states are near these values."""
+    n, m = twin.spec.bare, len(usual)
+    states, actions = [*BASES[base].names, *(f"z{j}" for j in range(m))], twin.action_names
+
+    def named(x, u, _):
+        found = rate(*(x[name] for name in states), *(u[name] for name in actions))
+        return dict(zip(states, found, strict=True))
+
+    body = replace(neuroenvs.System(named, states, actions, dt=twin.dt).template, base=base)
+    guess = np.column_stack([np.zeros((m, n)), usual, np.full(m, 0.3)])
+    body = body.changed(centre=np.zeros(n), width=np.ones(n), guess=guess)
+    spec, card = replace(twin.spec, states=n + m, latent=m), replace(twin.card, posterior=None)
+    return replace(twin, spec=spec, body=body, attached=(), card=card)
+
+
 class Vehicle:
     """A subclass has `dt`, `run(seconds, rng)` for exact states and actions, and `read`."""
 
     def log(self, seconds, rng):
         x, u = self.run(seconds, rng)
         return self.read(x + self.noise * rng.normal(size=x.shape), u)
+
+    def eight(self, model):
+        return eight_error(self, model)
 
     def drift(self, twin, rng, seconds=20):
         """The RMS miss of the place after a free run of 1 s, over the spread of that motion."""
@@ -75,7 +95,14 @@ class Car(Vehicle):
             return self.speed / 4, self.speed / self.wheelbase / 8
         return self.speed, 0.2 * self.grip / self.speed
 
-    def _rate(self, x, y, heading, forward, left, yaw, first, second, *commands):
+    def _rate(self, x, y, heading, forward, left, yaw, *others):
+        world = (forward + 1j * left) * np.exp(1j * heading)
+        return world.real, world.imag, yaw, *self._own(forward, left, yaw, *others)
+
+    def truth(self, twin):
+        return _given(twin, "planar", self._own, np.zeros(2))
+
+    def _own(self, forward, left, yaw, first, second, *commands):
         b, lags = self.rear_share * self.wheelbase, self.lags
         a, turning = self.wheelbase - b, (left * yaw, -forward * yaw)
         if self.wheels:
@@ -92,9 +119,8 @@ class Car(Vehicle):
             push = 2 * (1 + 0.6 * second - (forward / self.speed) ** 2) - front * np.sin(angle)
             front = front * np.cos(angle)
             own = push + turning[0], front + rear + turning[1], (a * front - b * rear) / (a * b)
-        world = (forward + 1j * left) * np.exp(1j * heading)
         acting = ((u - z) / lag for u, z, lag in zip(commands, (first, second), lags, strict=True))
-        return world.real, world.imag, yaw, *own, *acting
+        return *own, *acting
 
     def step(self, x, u):
         return ode(self._rate, self.dt, 8)(x[None], u[None])[0]
@@ -140,6 +166,16 @@ class Multirotor(Vehicle):
             <mujoco><option timestep="0.002" integrator="RK4"/><worldbody><body><freejoint/>
             <inertial pos="0 0 0" mass="1" diaginertia="{inertia}"/></body></worldbody></mujoco>""")
         self.state = mujoco.MjData(self.model)
+
+    def truth(self, twin):
+        def rate(*given):
+            up, v, w, speeds, u = np.split(np.array(given), [3, 6, 9, 9 + self.rotors])
+            wrench = self.mixer @ speeds**2
+            push = np.array([0, 0, wrench[0]]) - 9.81 * up - self.drag * v - np.cross(w, v)
+            spin = (wrench[1:] - np.cross(w, self.inertia * w)) / self.inertia
+            return 0, 0, 0, *push, *spin, *(u - speeds) / self.lag
+
+        return _given(twin, "free", rate, np.ones(self.rotors))
 
     def start(self):
         return np.r_[0, 0, 1, 1, np.zeros(9), np.ones(self.rotors)]

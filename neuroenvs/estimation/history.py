@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.data import poses
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.estimation.kalman import RATIOS, SPIKE, Kalman, Noises
@@ -21,6 +21,7 @@ _LOST = 1e12  # A filter whose covariance grows by this factor has diverged.
 _TRUST = 3e-4
 """On the `RATIOS` of a model that has its own disturbances, and reads only positions. Otherwise
 the likeliest filter takes the slow errors of a satellite receiver for motion."""
+_SMALL = 6  # Unknown entries. With more, a history's filters share the likeliest one's Jacobian.
 _SPARE = 3  # Times the rows that would fix a state if there were no noise.
 _SETTLING = 8  # Rows after which the usual size of a surprise is known.
 
@@ -56,10 +57,12 @@ def filtered(
         x = space.with_past(x[:, unknown], past.repeat(len(RATIOS), axis=0))
     kalman = Kalman(np.tile(np.diag(unsure**2), (count, 1, 1)), sensor)
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
-    history, doubted = [x], np.zeros(count, bool)
+    history, doubted, shared = [x], np.zeros(count, bool), len(unknown) > _SMALL
     for t in range(steps):
         u, row = actions[:, t], measured[:, t + 1]
-        a = np.nan_to_num(model.differentiate(x, u, rough=True)[:, unknown][..., unknown])
+        own: Any = _likeliest(volume, surprise, t * read, x) if shared else slice(None)
+        a = np.nan_to_num(model.differentiate(x[own], u[own], rough=True)[:, unknown][..., unknown])
+        a = a.repeat(len(RATIOS), axis=0) if shared else a
         before, x = x, model.outputs(x, u[:, None])[:, 0, : spec.states]
         a = space.in_tangents(a, before[:, unknown], x[:, unknown])
         kalman.predict(a, disturbance)
@@ -73,11 +76,15 @@ def filtered(
         surprise += np.where(doubted, limit, found.size)
         history.append(x)
         volume += found.volume
-    # Minus twice the log likelihood, at the overall size of the noise that suits each filter best.
-    scores = np.nan_to_num(volume + steps * read * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
-    best = scores.reshape(-1, len(RATIOS)).argmin(axis=1) + np.arange(0, count, len(RATIOS))
+    best = _likeliest(volume, surprise, steps * read, x)
     process = ratios.ravel() * surprise / max(1, steps * read)
     return Filtered(np.stack(history, axis=1)[best], process[best])
+
+
+def _likeliest(volume: Array, surprise: Array, readings: int, x: Array) -> Integers:
+    """One filter for each history, each at the overall size of the noise that suits it best."""
+    scores = np.nan_to_num(volume + readings * np.log(surprise) + 0 * x.sum(axis=1), nan=np.inf)
+    return scores.reshape(-1, len(RATIOS)).argmin(axis=1) + np.arange(0, len(x), len(RATIOS))
 
 
 def latest(model: Dynamics, rows: Array, actions: Array, noise: Array | None) -> Array:

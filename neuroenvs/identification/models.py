@@ -193,7 +193,8 @@ def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tupl
         found["lagrangian"] = POOR, True
         found |= {"tree": (_EXPLAINED, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
     if n <= MOST_JOINTS and spec.actions <= n and not contacts and targets(data, spec):
-        found = {"servo": (0.0, False), "lagrangian": (POOR if n > 1 else _EXPLAINED, True)}
+        rival = ("tree", (POOR / 2, True)) if n > 1 else ("lagrangian", (_EXPLAINED, True))
+        found = dict([("servo", (0.0, False)), rival])
     if n and not contacts and not _lasting(data):
         found["neural"] = _EXPLAINED if few else POOR, True
     if not n and not data.origin.log:  # A state that the user put together is likely a whole one.

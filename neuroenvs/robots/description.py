@@ -35,7 +35,7 @@ class Description:
         reach = np.append(np.abs(twin.action_limits).min(axis=0), np.inf)[self.motors]
         self.efforts = np.minimum(reach * np.where(self.gains, np.abs(self.gains), 1), UNLIMITED)
         for i, servo in self.servos.items():
-            self.efforts[i] = abs(self.gains[i]) * servo.known.limit
+            self.efforts[i] = abs(self.gains[i]) * servo.known.limit or UNLIMITED
         self.rods = [self._rods(i) for i in range(n)]
         lengths = [np.linalg.norm(rod) for rods in self.rods for rod in rods]
         self.radius = _THICKNESS * max(lengths, default=0.25)

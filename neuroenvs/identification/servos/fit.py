@@ -9,28 +9,40 @@ from functools import partial
 
 import numpy as np
 
-from neuroenvs.arrays import spread, thinned
+from neuroenvs.arrays import spread
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.data.windows import MEMORY
+from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.identification.attachments.guesses import delayed
-from neuroenvs.identification.forecasts import forecast_score
 from neuroenvs.identification.job import Draft, Job, NoFitError
-from neuroenvs.identification.refinement import COARSEST_TOLERANCE, precise, refine, with_noise
+from neuroenvs.identification.refinement import (
+    COARSEST_TOLERANCE,
+    precise,
+    refine,
+    tracks,
+    with_noise,
+)
 from neuroenvs.identification.servos.targets import Response, Target, response, targets
-from neuroenvs.identification.servos.unknowns import POSES, Belief, ServoShooting, least_rotors
+from neuroenvs.identification.servos.unknowns import (
+    LIMITS,
+    Belief,
+    ServoShooting,
+    least_inertias,
+    least_rotors,
+)
 from neuroenvs.identification.trees.fit import first_regression
+from neuroenvs.identification.trees.prior import Prior
 from neuroenvs.identification.trees.samples import Samples, velocities_lag
+from neuroenvs.identification.trees.unknowns import tree_places
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.element import Element, Site
 from neuroenvs.models.forces.stiction import GRIP, Stiction
-from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.twins.twin import Twin
 
 _WINDOWS = ((32, 2000), (128, 4000), (512, 6000))  # Lengths and steps.
 _ITERATIONS = 15
-_SLIGHT = 0.95  # A factor on the error, after which still longer windows are not tried.
 _QUICKEST, _SLOWEST = 0.3, 1.6  # Steps of lag, past which another whole delay is tried.
+_NEEDED = 1.3  # The factor by which a joint's error must grow without a limit.
 _DRY = 0.05  # The least first guess at dry friction, of the motor's usual force.
 _TAKEN_OVER = ("viscous", "dry", "load", "stiffness", "bias")
 """A tree's own forces, which a servo and its friction give instead."""
@@ -43,37 +55,65 @@ def fit_servos(job: Job) -> Draft:
         raise NoFitError(
             "the model 'servo' needs actions that are targets, and no joint follows any of these"
         )
-    twin, best, least, weight = _first(job, found), None, np.inf, 0.0
-    belief = Belief.about(job, twin, found)
+    best = None
+    twin, prior = _first(job, found)
+    belief, worth = Belief.about(job, twin, found), 0.0
+    stated = np.isin(
+        tree_places(twin), [p.place for p in twin.candidates if p.name in belief.names]
+    )
+    prior = prior.without(stated)
     for length, steps in _WINDOWS:
         job.progress.stage(f"fitting {length}-step predictions")
         windows = job.gapped[1].windows(length).at_most(steps)
-        shooting = belief.shooting(job, twin, windows)
+        current = _shoot(job, belief, prior, twin, windows)
         # On long windows, one that sticks too early would make all the errors seem alike.
-        weight = weight or shooting.independence * job.training.steps
-        shooting = refine(job, replace(shooting, weight=weight / windows.valid.sum()), _ITERATIONS)
-        shooting = shooting if best else _retimed(job, belief, shooting)
-        twin = with_noise(job, partial(belief.shooting, job), _gripping(job, shooting.twin))
-        if (error := forecast_score(job, twin)) < least or best is None:
-            best, job.progress.best = (twin, shooting.insignificant(), length, steps), twin
-        if shooting.exact or windows.length < length or _SLIGHT * least < error < least:
+        worth = worth or current.independence * job.training.steps
+        current = refine(job, replace(current, steps=worth), _ITERATIONS)
+        if best and not tracks(current, best):
             break
-        least = min(least, error)
+        best = current if best else _retimed(job, current)
+        best = _unlimited(job, best) if length == _WINDOWS[1][0] else best
+        job.progress.best, belief = (twin := _gripping(job, best.twin)), best.belief
+        if best.exact or windows.length < length:
+            break
     assert best
-    twin, idle, length, steps = best
+    twin, last = with_noise(job, partial(_shoot, job, belief, prior), twin), best
 
     def finish() -> Twin[Tree]:
         job.progress.stage("refining on all the data")
-        windows = job.gapped[0].windows(length).at_most(steps * 4 // 3)
-        sparse = twin.with_vector([p.place for p in twin.candidates if p.name in idle], 0.0)
-        shooting = belief.without(idle).shooting(job, sparse, windows)
-        shooting = replace(shooting, weight=weight / windows.valid.sum())
+        length = last.windows.length
+        windows = job.gapped[0].windows(length).at_most(len(last.windows) * length * 4 // 3)
+        shooting = replace(_shoot(job, belief, prior, twin, windows), steps=worth)
+        shooting = shooting.without(last.insignificant())
         return precise(job, refine(job, shooting, _ITERATIONS // 2).twin)
 
     return Draft(twin, finish=finish)
 
 
-def _retimed(job: Job, belief: Belief, best: ServoShooting) -> ServoShooting:
+def _shoot(
+    job: Job, belief: Belief, prior: Prior, twin: Twin[Tree], windows: Windows
+) -> ServoShooting:
+    return ServoShooting.of(
+        twin, windows, job.measured, prior=prior.about(twin.body), belief=belief
+    )
+
+
+def _unlimited(job: Job, best: ServoShooting) -> ServoShooting:
+    """Without each limit that its joint can do without, as a false one spoils larger motions."""
+    for kind in LIMITS:
+        servos = [each for each in best.twin.elements if isinstance(each, Servo)]
+        names = np.array([f"{kind}[{best.twin.state_names[each.joint]}]" for each in servos])
+        trial = refine(job, best.without({*names}), _ITERATIONS // 2)
+        before, after = (np.sqrt((s.mask * s.errors**2).sum(axis=(0, 1))) for s in (best, trial))
+        idle = (after < _NEEDED * before)[[each.joint for each in servos]]
+        if idle.any():
+            best = (
+                trial if idle.all() else refine(job, best.without({*names[idle]}), _ITERATIONS // 2)
+            )
+    return best
+
+
+def _retimed(job: Job, best: ServoShooting) -> ServoShooting:
     """Trade lag for whole steps of delay, while the lags suggest that and it gains."""
     for _ in range(MEMORY):
         twin, dt = best.twin, job.spec.dt
@@ -83,14 +123,14 @@ def _retimed(job: Job, belief: Belief, best: ServoShooting) -> ServoShooting:
         other = twin.with_vector(places, (lags - steps) * dt)
         if not (steps and (later := delayed(other, twin.body.channels(twin.spec)[0], steps))):
             break
-        trial = replace(belief.shooting(job, later, best.windows), weight=best.weight)
+        trial = replace(_shoot(job, best.belief, best.prior, later, best.windows), steps=best.steps)
         if (trial := refine(job, trial, _ITERATIONS // 2)).error > best.error:
             break
         best = trial
     return best
 
 
-def _first(job: Job, found: list[Target]) -> Twin[Tree]:
+def _first(job: Job, found: list[Target]) -> tuple[Twin[Tree], Prior]:
     n, m = job.spec.coordinates, job.spec.actions
     responses = {target: response(job.training, target, n) for target in found}
     errors, motors = _with_errors(job.training, responses), [-1] * n
@@ -99,7 +139,8 @@ def _first(job: Job, found: list[Target]) -> Twin[Tree]:
     for action in sorted(set(range(m)) - set(motors))[: motors.count(-1)]:
         motors[motors.index(-1)] = action
     samples = Samples.of(errors, bool(job.data.origin.derived_velocities or velocities_lag(errors)))
-    tree = first_regression(replace(job, models=()), samples, tuple(motors)).tree
+    regression = first_regression(replace(job, models=()), samples, tuple(motors))
+    tree, prior = regression.tree, regression.prior
     delay = int(max(0, np.median([each.delay for each in responses.values()]) - 1))
     angles = tuple(i for i in job.spec.angles if not tree.slides[i])
     spec = replace(job.spec, states=job.spec.bare + delay * m, angles=angles)
@@ -116,7 +157,9 @@ def _first(job: Job, found: list[Target]) -> Twin[Tree]:
     twin = twin.with_attached(parts)
     rotor = np.maximum(tree["rotor"], least_rotors(twin))
     job.progress.best = twin = _gripping(job, twin.with_vector(twin.places["rotor"], rotor))
-    return twin
+    fixed = [prior.places[name][~plain] for name in (*_TAKEN_OVER, "widths")]
+    fixed = np.isin(np.arange(len(prior.free)), np.concatenate([*fixed, prior.places["lags"]]))
+    return twin, prior.without(fixed).about(twin.body)
 
 
 def _with_errors(data: Trajectories, responses: dict[Target, Response]) -> Trajectories:
@@ -144,9 +187,7 @@ def _servo(tree: Tree, site: Site, target: Target, own: Response, delay: int) ->
 
 def _gripping(job: Job, twin: Twin[Tree]) -> Twin[Tree]:
     """The twin with the grip of its friction suited to the inertia that each joint has now."""
-    masses = mass_matrices(twin, thinned(np.concatenate(job.training.states), POSES))
-    assert masses is not None
-    grips = GRIP / twin.dt / np.linalg.inv(masses).diagonal(0, 1, 2).max(axis=0)
+    grips = GRIP / twin.dt * least_inertias(twin, np.concatenate(job.training.states))
     return twin.with_attached(
         each.given((), **vars(each.known) | {"grip": grips[each.joint]})
         if isinstance(each, Stiction)

@@ -14,7 +14,7 @@ from neuroenvs.spaces import Spec
 
 _LAGS = (0, 2, 4, 8, 16, 32)  # Steps by which a joint may trail its target.
 _ROWS = 20_000
-_MISMATCH = 0.6  # Of a target's spread, by which a joint in the same unit may miss it.
+_MISMATCH = 0.6  # Of a target's spread, by which a position in the same unit may miss it.
 _UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
 _NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
 _CORRELATION = 0.7  # For a target in any unit.
@@ -46,8 +46,8 @@ class Response(NamedTuple):
 def targets(data: Trajectories, spec: Spec, any_unit: bool = False) -> list[Target]:
     """At most one for each action and for each joint.
 
-    A spring follows a force too. So a target must be in its joint's unit or a usual other one,
-    unless its name or `any_unit` says what it is.
+    A spring or a damper follows a force too. So a target must be in its joint's unit or a usual
+    other one, unless it has the name of one, and most actions must be such. `any_unit` lifts both.
     """
     if not spec.coordinates or spec.free_base or data.origin.planar_base:
         return []
@@ -56,7 +56,7 @@ def targets(data: Trajectories, spec: Spec, any_unit: bool = False) -> list[Targ
         joint = target.entry % spec.coordinates
         if all(t.action != target.action and t.entry % spec.coordinates != joint for t in found):
             found.append(target)
-    return sorted(found)
+    return sorted(found) if any_unit or 2 * len(found) > spec.actions else []
 
 
 def _followed(data: Trajectories, any_unit: bool) -> Iterator[tuple[float, Target]]:
@@ -73,7 +73,7 @@ def _followed(data: Trajectories, any_unit: bool) -> Iterator[tuple[float, Targe
                 continue
             for scale in (1.0, *_UNITS):
                 mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
-                if mismatch < (_MISMATCH if scale == 1 else _OTHER_MISMATCH):
+                if mismatch < (_MISMATCH if scale == 1 and 2 * i < x.shape[1] else _OTHER_MISMATCH):
                     yield mismatch, Target(j, i, scale)
             if any_unit or j in named:
                 yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)

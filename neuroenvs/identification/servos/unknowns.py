@@ -1,107 +1,177 @@
 """The unknowns of a tree with servos, and what is believed about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from neuroenvs.arrays import Array, spread, thinned
-from neuroenvs.data.windows import Windows
+from neuroenvs.identification.estimator import MultipleShooting
+from neuroenvs.identification.jacobians import ChainedRunner
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.servos.targets import Target
-from neuroenvs.identification.solver import inverse
-from neuroenvs.identification.unknowns import Normal, ParameterShooting
+from neuroenvs.identification.solver import Quadratic, inverse, marquardt
+from neuroenvs.identification.trees.unknowns import TreeShooting, tree_places
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.bodies.tree import Tree
-from neuroenvs.models.mechanism import joint_inertias
-from neuroenvs.models.parameters import WIDE, Parameter
+from neuroenvs.models.forces.stiction import Stiction
+from neuroenvs.models.mechanism import joint_inertias, mass_matrices
+from neuroenvs.models.parameters import Parameter
 from neuroenvs.twins.twin import Twin
 
-POSES = 16
-"""Over which a joint's inertia is taken."""
+_POSES = 16  # Over which a joint's inertia is taken.
 _STIFFEST = 5.0  # The fastest decay that damping may cause, in a step.
-_UNSURVEYED = 5.0  # The factor on the deviations of inertias that no robot file gave.
+_LEAST_DAMPING = 1e-7
 _SHARES = {"driving": 0.15, "driven": 0.15, "breakaway": 0.5}
 _OF_SPAN = {"offset": 0.02, "dead_band": 0.01}
 _OTHERS = 3.0
 """The prior's deviations: as they are, of the motion's spread, or else of the first guess."""
 _UNCALIBRATED = 0.4  # Of that spread, for the offset of a target in an unknown unit.
 _STATED = 0.3  # Of the stiffness in a robot file.
-_SHRINKING = 3.0  # The most by which a positive value may fall in an iteration.
+LIMITS = ("max_rate", "limit")
+"""A servo's constants for which 0 is none."""
+_SHRINKING = 3.0  # The most by which one of those may fall in an iteration.
 _SHARPEST = 0.25  # Of the first guess at the Stribeck speed.
 
 
 class Belief(NamedTuple):
-    """A normal prior on parameters by their names, since another delay moves their places."""
+    """A normal prior on what a tree's own leaves out, by name, since a delay moves the places."""
 
     names: tuple[str, ...]
     mean: Array
-    precision: Array
+    deviation: Array
 
     @classmethod
     def about(cls, job: Job, twin: Twin[Tree], targets: list[Target]) -> Self:
         """A first guess, and any robot file's gains. A target in a known unit keeps its scale."""
         states, n = np.concatenate(job.training.states), job.spec.coordinates
-        spans, masses = spread(states), joint_inertias(twin, thinned(states, POSES))
-        own = {each.entry % n: each for each in targets}
+        spans, masses = spread(states), joint_inertias(twin, thinned(states, _POSES))
+        own, found = {each.entry % n: each for each in targets}, {}
         owners = {k: own[each.joint] for each in twin.elements for k in twin.places[each.name]}
-        found, mean = [], twin.vector.copy()
         for p in twin.candidates:
-            deviation = masses[p.joint] if p.kind == "rotor" else p.deviation
-            if p.kind == "gain" and twin.body.names:  # The file's masses set the scale.
-                stated = 0.0 if job.servos is None else job.servos[p.joint] * (p.joint in own)
-                deviation = _STATED * stated or WIDE * abs(mean[p.place])
-                mean[p.place] = stated or mean[p.place]
+            value = twin.vector[p.place]
+            if p.kind == "rotor":
+                found[p.name] = value, masses[p.joint]
+            elif p.kind == "gain" and twin.body.names and job.servos is not None:
+                stated = job.servos[p.joint] * (p.joint in own)
+                found[p.name] = stated, _STATED * stated
             elif target := owners.get(p.place):
                 table = {kind: share * spans[target.entry] for kind, share in _OF_SPAN.items()}
                 table |= _SHARES | {"scale": 0.0}
                 if target.offset:
-                    table |= {"scale": deviation, "offset": _UNCALIBRATED * spans[target.entry]}
-                deviation = table.get(p.kind, _OTHERS * deviation)
-            found += [p._replace(deviation=float(deviation))] * bool(deviation)
-        places = [p.place for p in found]
-        vague = np.isin(places, twin.places["inertias"]) & (not twin.body.names)
-        factors = np.where(vague, _UNSURVEYED, 1.0)
-        covariance = twin.prior(tuple(found)) * np.outer(factors, factors)
-        return cls(tuple(p.name for p in found), mean[places], inverse(covariance))
+                    table |= {"scale": abs(value), "offset": _UNCALIBRATED * spans[target.entry]}
+                found[p.name] = value, table.get(p.kind, _OTHERS * p.deviation)
+        found = {name: pair for name, pair in found.items() if pair[1]}
+        return cls((*found,), *np.transpose([*found.values()]))
 
     def without(self, names: set[str]) -> Self:
         """With these parameters taken as given."""
         kept = np.flatnonzero([name not in names for name in self.names])
-        own = tuple(self.names[k] for k in kept)
-        return type(self)(own, self.mean[kept], self.precision[np.ix_(kept, kept)])
-
-    def shooting(self, job: Job, twin: Twin[Tree], windows: Windows) -> "ServoShooting":
-        """The estimator under this prior."""
-        places = {p.name: p.place for p in twin.candidates}
-        prior = Normal(np.array([places[name] for name in self.names]), self.mean, self.precision)
-        return ServoShooting.of(twin, windows, job.measured, prior=prior)
+        return type(self)(tuple(self.names[k] for k in kept), self.mean[kept], self.deviation[kept])
 
 
 @dataclass(frozen=True)
-class ServoShooting(ParameterShooting):
-    """The unknowns are those of the prior. No rotor may get so light as to be stiff."""
+class ServoShooting(TreeShooting):
+    """The unknowns are those of the `belief`, and then the tree's.
+
+    `steps` is the number of independent ones that the whole data is worth.
+    """
+
+    belief: Belief = field(kw_only=True)
+    steps: float = field(default=0.0, kw_only=True)
 
     @cached_property
-    def unknowns(self) -> tuple[Parameter, ...]:
-        assert self.prior
-        rotors, own = least_rotors(self.twin), []
-        means = dict(zip(self.prior.places.tolist(), self.prior.mean, strict=True))
-        for p in (p for p in self.twin.candidates if p.place in means):
+    def others(self) -> list[Parameter]:
+        """Those of the belief, with bounds that keep the integration from being stiff."""
+        named, rotors = {p.name: p for p in self.twin.candidates}, least_rotors(self.twin)
+        found = []
+        for name, mean in zip(self.belief.names, self.belief.mean, strict=True):
+            p = named[name]
             value = self.twin.vector[p.place]
-            # In logarithms, one value that fades away would shorten the step of all the others.
-            low = value / _SHRINKING if p.logarithmic else p.low
+            low = value / _SHRINKING if p.kind in LIMITS else p.low
             if p.kind in ("rotor", "stribeck"):
-                low = rotors[p.joint] if p.kind == "rotor" else _SHARPEST * means[p.place]
-            own.append(p._replace(low=min(low, value), logarithmic=False))
-        return tuple(own)
+                low = rotors[p.joint] if p.kind == "rotor" else _SHARPEST * mean
+            found.append(p._replace(low=min(low, value)))
+        return found
+
+    @cached_property
+    def _values(self) -> Array:
+        return self.twin.vector[[p.place for p in self.others]]
+
+    @cached_property
+    def runner(self) -> ChainedRunner:
+        own = tree_places(self.twin)[self.prior.free]
+        return ChainedRunner(self.twin, np.append([p.place for p in self.others], own))
+
+    @cached_property
+    def _weight(self) -> float:
+        return self.steps / self.windows.valid.sum() or self.independence
+
+    @cached_property
+    def system(self) -> tuple[Quadratic, Array]:
+        (hessian, gradient), precision = (
+            self.prior.expansion(self.twin.tree),
+            self.belief.deviation**-2,
+        )
+        pull = np.append(precision * (self._values - self.belief.mean), gradient)
+        prior = Quadratic(block_diag(np.diag(precision), hessian), pull)
+        return self.problem.plus(prior), self._own[1]
+
+    def descent(self, damping: float) -> Array:
+        """The others are eliminated, but for those at a bound, which leaves a tree's own step."""
+        (hessian, gradient), count = self.system[0], len(self.others)
+        lowest = np.full(len(gradient), -np.inf)
+        lowest[:count] = [p.low for p in self.others] - self._values
+        change = marquardt(self.system[0], damping := max(damping, _LEAST_DAMPING), lowest)
+        held, tree = change <= lowest, np.arange(len(gradient)) >= count
+        hessian, free = hessian + damping * np.diag(hessian.diagonal()), ~held & ~tree
+        gradient = gradient + hessian[:, held] @ change[held]
+        reaction = inverse(hessian[free][:, free]) @ np.c_[hessian[free][:, tree], gradient[free]]
+        left = np.c_[hessian[tree][:, tree], gradient[tree]] - hessian[tree][:, free] @ reaction
+        change[tree] = self.prior.step(self.twin.tree, Quadratic(left[:, :-1], left[:, -1]), 0.0)
+        change[free] = -reaction @ np.append(change[tree], 1.0)
+        return np.maximum(change, lowest)
+
+    def shifted(self, change: Array) -> Twin[Tree]:
+        own, theirs = np.split(change, [len(self.others)])
+        twin = replace(self.twin, body=self.prior.moved(self.twin.tree, theirs))
+        twin = twin.with_vector([p.place for p in self.others], self._values + own)
+        admitted = np.isfinite(self.prior.loss(twin.tree)) and self._gripping(twin) < _STIFFEST * 2
+        return twin if admitted else self.twin
+
+    def _gripping(self, twin: Twin[Tree]) -> float:
+        """How fast a joint that sticks comes to rest, in a step."""
+        own = (each for each in twin.elements if isinstance(each, Stiction))
+        inertias = least_inertias(twin, self.starts)
+        return max(each.known.grip * twin.dt / inertias[each.joint] for each in own)
+
+    def loss(self, other: Self) -> float:
+        apart = other.twin.vector[[p.place for p in self.others]] - self.belief.mean
+        return super().loss(other) + float(np.square(apart / self.belief.deviation).sum())
+
+    def settled(self, before: MultipleShooting[Twin[Tree]]) -> bool:
+        return MultipleShooting.settled(self, before)
 
     def insignificant(self) -> set[str]:
-        """The offsets, dead bands and breakaway forces that are within one deviation of 0."""
-        deviations = np.sqrt(inverse(self.system[0].hessian).diagonal())
-        own = zip(self.unknowns, np.abs(self._values) < deviations, strict=True)
-        return {p.name for p, small in own if small and p.kind in (*_OF_SPAN, "breakaway")}
+        """The offsets, dead bands and breakaway forces that could be 0 with no other change."""
+        deviations = self.system[0].hessian.diagonal()[: len(self.others)] ** -0.5
+        own = zip(self.others, np.abs(self._values) < deviations, strict=True)
+        found = {p.name for p, small in own if small and p.kind in (*_OF_SPAN, "breakaway")}
+        return found | {name.replace("breakaway", "stribeck", 1) for name in found}
+
+    def without(self, names: set[str]) -> Self:
+        """With these parameters at 0 for good."""
+        twin = self.twin.with_vector([p.place for p in self.others if p.name in names], 0.0)
+        return replace(self, twin=twin, belief=self.belief.without(names))
+
+
+def least_inertias(twin: Twin[Tree], states: Array) -> Array:
+    """What each joint feels at these states, if the others are free."""
+    masses = mass_matrices(twin, thinned(states, _POSES))
+    assert masses is not None
+    return 1 / np.linalg.inv(masses).diagonal(0, 1, 2).max(axis=0)
 
 
 def least_rotors(twin: Twin[Tree]) -> Array:

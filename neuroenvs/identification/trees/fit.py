@@ -117,7 +117,7 @@ def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -
         found.append(regressed(guess, samples, robot, job.progress.advance))
         best = min(found, key=lambda each: np.log(each.deviation).sum())
         job.progress.best = _unsoftened(job, best.tree)
-        if job.robot or found[-1].shortfall(guess) < _UNBUILDABLE:
+        if job.robot or motors or found[-1].shortfall(guess) < _UNBUILDABLE:
             break
     return best
 

@@ -20,14 +20,14 @@ from neuroenvs.models.element import (
     Site,
     soft_clip,
 )
-from neuroenvs.symbolic.graph import Number
+from neuroenvs.symbolic.graph import Number, where
 
 _QUICKEST = 0.25  # Steps. The setpoint's lag gives the part of a delay that is no whole step.
 _ROUNDING = 0.05  # Of a limit.
 _LEAD, _FAR = 0.2, 2.0  # First guesses at the error and at the limits, of the motion's spread.
 _LAWS = (
     "the setpoint r has r' = clip((scale * {u} + offset - r) / time_constant, -max_rate, max_rate)",
-    "e is r - {own}, less dead_band",
+    "e is r - {own}, less dead_band, and a limit or a max_rate of 0 is none",
 )
 
 
@@ -37,14 +37,14 @@ def _constants(time: int) -> dict[str, Quantity]:
         "scale": Quantity(SIGNED, length=1, action=-1, time=time),
         "offset": Quantity(SIGNED, length=1, time=time),
         "time_constant": Quantity(POSITIVE, time=1, least=_QUICKEST),
-        "max_rate": Quantity(POSITIVE, length=1, time=time - 1),
+        "max_rate": Quantity(NONNEGATIVE, length=1, time=time - 1),
         "dead_band": Quantity(NONNEGATIVE, length=1, time=time),
-        "limit": Quantity(POSITIVE, length=1, time=time),
+        "limit": Quantity(NONNEGATIVE, length=1, time=time),
     }
 
 
 def _limited(x: Number, limit: Number) -> Number:
-    return soft_clip(x, -limit, limit, _ROUNDING * limit)
+    return where(limit > 0, soft_clip(x, -limit, limit, _ROUNDING * limit), x)
 
 
 class Servo(Actuator):

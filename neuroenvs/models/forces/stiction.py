@@ -14,7 +14,6 @@ import casadi
 from neuroenvs.models.element import (
     GIVEN,
     NONNEGATIVE,
-    POSITIVE,
     Joint,
     Quantity,
     Resistance,
@@ -26,7 +25,9 @@ from neuroenvs.symbolic.graph import Number
 GRIP = 3.0
 """How fast the speed of a joint that sticks dies away, in a step."""
 _ROUNDING = 0.05  # Of its size, at the change from sticking to sliding.
-_LEVEL, _SHARE, _CREEP = 0.05, 0.03, 0.15  # First guesses: of the force, the load and the speed.
+_TINY = 1e-24
+_LEVEL, _SHARE, _CREEP = 0.05, 0.05, 0.25  # First guesses: of the force, the load and the speed.
+_BREAKAWAY = 0.7  # A small gearbox's friction nearly doubles at rest.
 
 
 class Stiction(Resistance):
@@ -38,14 +39,14 @@ class Stiction(Resistance):
         "f[{q}] also has -clip(drive + load + grip * {v}, -size, size)",
         "drive is the motor's force, and load the sum of the others",
         "size = (coulomb + abs(driving * drive - driven * load))"
-        " * (1 + breakaway * exp(-({v} / stribeck)^2))",
+        " * (1 + breakaway / (1 + ({v} / stribeck)^2))",
     )
     constants: ClassVar = {
         "coulomb": Quantity(NONNEGATIVE, force=1),
         "driving": Quantity(NONNEGATIVE),
         "driven": Quantity(NONNEGATIVE),
         "breakaway": Quantity(NONNEGATIVE),
-        "stribeck": Quantity(POSITIVE, length=1, time=-1),
+        "stribeck": Quantity(NONNEGATIVE, length=1, time=-1),
         "grip": Quantity(GIVEN, force=1, length=-1, time=1),
     }
 
@@ -56,7 +57,7 @@ class Stiction(Resistance):
             coulomb=max(site.dry, _LEVEL * site.mass * site.speed**2 / site.span),
             driving=_SHARE,
             driven=_SHARE,
-            breakaway=_SHARE,
+            breakaway=_BREAKAWAY,
             stribeck=_CREEP * site.speed,
             grip=GRIP * site.mass / site.dt,
         )
@@ -72,4 +73,4 @@ class Stiction(Resistance):
     @staticmethod
     def _size(at: Joint, drive: Number, load: Number, c: SimpleNamespace) -> Number:
         dry = c.coulomb + casadi.fabs(c.driving * drive - c.driven * load)
-        return dry * (1 + c.breakaway * casadi.exp(-((at.v / c.stribeck) ** 2)))
+        return dry * (1 + c.breakaway * c.stribeck**2 / (c.stribeck**2 + at.v**2 + _TINY))

@@ -70,7 +70,7 @@ class WristArm(Arm):
         return float(np.sqrt(np.square(misses).mean() / x[:, : self.n].var(axis=0).mean()))
 
     def truth(self, twin):
-        return _with_body(twin, self.tree().changed(widths=np.full(self.n, 0.01)), 0)
+        return _with_body(twin, self.tree().changed(widths=np.full(self.n, 0.05)), 0)
 
 
 def _with_body(twin, tree, delay):
@@ -98,7 +98,7 @@ class ServoArm(Arm):
         self.stiffness, damping = mass * rate**2, 2 * mass * rate * rng.uniform(0.4, 1, n)
         self.torque = 1.5 * np.max(loads, axis=0) + self.stiffness * rng.uniform(0.1, 0.4, n)
         model.dof_damping[:] = damping * rng.uniform(0.3, 1, n)
-        self.damping = damping if speeds else damping - model.dof_damping
+        self.damping = 4 * damping if speeds else damping - model.dof_damping
         model.dof_damping[:] *= 0.2 if speeds else 1
         self.dry, self.loss = self.torque * rng.uniform(0.01, 0.04, n), rng.uniform(0, 0.15)
         self.delay, self.band = int(rng.integers(0, 4 * SUBSTEPS)), rng.choice([0, 1, 2]) * _TICK
@@ -148,7 +148,7 @@ class ServoArm(Arm):
         goals += rng.uniform(-0.3, 0.3, (len(t), n))[np.arange(len(t)) // 170]
         readings, actions = [self.reset()], []
         for goal in goals * np.minimum(t, 1)[:, None]:
-            actions.append(5 * (goal - readings[-1]) if self.speeds else goal)
+            actions.append(2 * (goal - readings[-1]) if self.speeds else goal)
             readings.append(self.step(actions[-1]))
         return np.array(readings), np.array(actions)
 

@@ -110,9 +110,10 @@ class Car(Vehicle):
             own = 8 * (speeds[0] - forward), -30 * left + turning[1], 8 * (speeds[1] - yaw)
         else:
             angle = 0.4 * self.grip * self.wheelbase / self.speed**2 * first
+            rolling = np.maximum(forward, self.speed / 5)
             slips = (
-                angle - np.arctan((left + a * yaw) / forward),
-                np.arctan((b * yaw - left) / forward),
+                angle - np.arctan((left + a * yaw) / rolling),
+                np.arctan((b * yaw - left) / rolling),
             )
             front, rear = (self.grip * np.sin(1.4 * np.arctan(self.stiffness * s)) for s in slips)
             front, rear = front * b / self.wheelbase, 1.2 * rear * a / self.wheelbase

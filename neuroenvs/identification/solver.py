@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 
 from neuroenvs.arrays import Array
 
@@ -76,17 +77,26 @@ def inverse(matrix: Array) -> Array:
 def marquardt(problem: Quadratic, damping: float, lowest: Array | float = -np.inf) -> Array:
     """The step with each unknown damped by its own curvature, which suits any units.
 
-    An unknown whose change would pass its `lowest` is held there, and the others are solved again.
+    If it would pass a `lowest` change, it is the best one that does not, by non-negative least
+    squares on the distances from those bounds.
     """
     hessian = problem.hessian + damping * np.diag(np.diag(problem.hessian))
-    free = np.ones(len(hessian), bool)
-    while True:
-        change = np.where(free, 0.0, lowest)
-        pull = problem.gradient[free] + hessian[free] @ change
-        change[free] = -inverse(hessian[np.ix_(free, free)]) @ pull
-        if not (passed := change < lowest).any():
-            return change
-        free &= ~passed
+    change = -(covariance := inverse(hessian)) @ problem.gradient
+    lowest = np.broadcast_to(lowest, change.shape)
+    if not (change < lowest).any():
+        return change
+    bounded = np.isfinite(lowest)
+    own = covariance[np.ix_(bounded, bounded)]
+    sizes = np.sqrt(own.diagonal())
+    # The dual problem: the forces on the bounded unknowns that just keep them inside.
+    root = np.linalg.cholesky(own / np.outer(sizes, sizes) + _RIDGE * np.eye(len(own)))
+    short = scipy.linalg.solve_triangular(root, (lowest - change)[bounded] / sizes, lower=True)
+    free = ~bounded
+    free[bounded] = scipy.optimize.nnls(root.T, short, maxiter=30 * len(own))[0] <= 0
+    change = np.where(free, 0.0, lowest)
+    pull = problem.gradient[free] + hessian[free] @ change
+    change[free] = -inverse(hessian[np.ix_(free, free)]) @ pull
+    return np.maximum(change, lowest)
 
 
 def levenberg(problem: Quadratic, damping: float) -> Array | None:

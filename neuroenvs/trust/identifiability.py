@@ -15,6 +15,7 @@ from neuroenvs.twins.twin import Twin
 
 _NUDGE = 1e-5  # Of a coefficient, in finite differences.
 _FEWEST_WINDOWS = 8  # For each number that is fitted to them.
+_CRUISING = 0.1  # On the least effect of a car's action. Most of its motion goes on by itself.
 _PARTS = 3  # Of the horizon, over each of which an action is averaged.
 
 _CONSTANT = (
@@ -55,7 +56,8 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
     lags = range(min(LIMITS.feedback_lags, history) + 1)
     seen = [np.concatenate(states[:, history - lag :][:, : trial.horizon]) for lag in lags]
     seen = [np.hstack([x, features(x, angles)]) for x in seen]
-    visible = np.maximum(LIMITS.effect, LIMITS.margin * np.minimum(trial.shares, LIMITS.good))
+    effect = LIMITS.effect * (_CRUISING if evidence.data.origin.planar_base else 1.0)
+    visible = np.maximum(effect, LIMITS.margin * np.minimum(trial.shares, LIMITS.good))
     doubted = defaultdict(list)
     for j, name in enumerate(evidence.actions):
         action, others = u[:, j], np.delete(u, j, axis=1)

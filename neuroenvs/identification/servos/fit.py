@@ -16,7 +16,6 @@ from neuroenvs.identification.attachments.guesses import delayed
 from neuroenvs.identification.job import Draft, Job, NoFitError
 from neuroenvs.identification.refinement import (
     COARSEST_TOLERANCE,
-    precise,
     refine,
     tracks,
     with_noise,
@@ -39,8 +38,8 @@ from neuroenvs.models.element import Element, Site
 from neuroenvs.models.forces.stiction import GRIP, Stiction
 from neuroenvs.twins.twin import Twin
 
-_WINDOWS = ((32, 2000), (128, 4000), (512, 6000))  # Lengths and steps.
-_ITERATIONS = 15
+_WINDOWS = ((128, 3000), (512, 6000))  # Lengths and steps. A servo soon forgets a wrong start.
+_ITERATIONS = 16
 _QUICKEST, _SLOWEST = 0.3, 1.6  # Steps of lag, past which another whole delay is tried.
 _NEEDED = 1.3  # The factor by which a joint's error must grow without a limit.
 _DRY = 0.05  # The least first guess at dry friction, of the motor's usual force.
@@ -57,7 +56,7 @@ def fit_servos(job: Job) -> Draft:
         )
     best = None
     twin, prior = _first(job, found)
-    belief, worth = Belief.about(job, twin, found), 0.0
+    belief = Belief.about(job, twin, found)
     stated = np.isin(
         tree_places(twin), [p.place for p in twin.candidates if p.name in belief.names]
     )
@@ -66,13 +65,10 @@ def fit_servos(job: Job) -> Draft:
         job.progress.stage(f"fitting {length}-step predictions")
         windows = job.gapped[1].windows(length).at_most(steps)
         current = _shoot(job, belief, prior, twin, windows)
-        # On long windows, one that sticks too early would make all the errors seem alike.
-        worth = worth or current.independence * job.training.steps
-        current = refine(job, replace(current, steps=worth), _ITERATIONS)
+        current = refine(job, current, _ITERATIONS)
         if best and not tracks(current, best):
             break
-        best = current if best else _retimed(job, current)
-        best = _unlimited(job, best) if length == _WINDOWS[1][0] else best
+        best = current if best else _unlimited(job, _retimed(job, current))
         job.progress.best, belief = (twin := _gripping(job, best.twin)), best.belief
         if best.exact or windows.length < length:
             break
@@ -83,9 +79,8 @@ def fit_servos(job: Job) -> Draft:
         job.progress.stage("refining on all the data")
         length = last.windows.length
         windows = job.gapped[0].windows(length).at_most(len(last.windows) * length * 4 // 3)
-        shooting = replace(_shoot(job, belief, prior, twin, windows), steps=worth)
-        shooting = shooting.without(last.insignificant())
-        return precise(job, refine(job, shooting, _ITERATIONS // 2).twin)
+        shooting = _shoot(job, belief, prior, twin, windows).without(last.insignificant())
+        return refine(job, shooting, _ITERATIONS // 2).twin  # Kinks make `precise` too slow.
 
     return Draft(twin, finish=finish)
 
@@ -123,7 +118,7 @@ def _retimed(job: Job, best: ServoShooting) -> ServoShooting:
         other = twin.with_vector(places, (lags - steps) * dt)
         if not (steps and (later := delayed(other, twin.body.channels(twin.spec)[0], steps))):
             break
-        trial = replace(_shoot(job, best.belief, best.prior, later, best.windows), steps=best.steps)
+        trial = _shoot(job, best.belief, best.prior, later, best.windows)
         if (trial := refine(job, trial, _ITERATIONS // 2)).error > best.error:
             break
         best = trial

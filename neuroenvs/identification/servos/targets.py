@@ -14,15 +14,15 @@ from neuroenvs.spaces import Spec
 
 _LAGS = (0, 2, 4, 8, 16, 32)  # Steps by which a joint may trail its target.
 _ROWS = 20_000
-_MISMATCH = 0.6  # Of a target's spread, by which a position in the same unit may miss it.
+_MISMATCHES = 0.6, 0.5  # Of a target's spread, by which a position or a velocity may miss it.
 _UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
 _NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
 _CORRELATION = 0.7  # For a target in any unit.
 _SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively servo may make.
 _SMOOTHING = 1.5  # Steps.
-_RATES, _LIMITS = (np.inf, 1.3, 1.0, 0.75), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
+_RATES, _LIMITS = (np.inf, *np.geomspace(1.3, 0.55, 10)), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
 """Tried as shares of a joint's top speed, and as quantiles of its error."""
-_GAIN = 0.98  # The factor on the residual, for one of those to count.
+_DOUBT = 1.02  # The factor on the residual with each of those.
 
 
 class Target(NamedTuple):
@@ -73,7 +73,7 @@ def _followed(data: Trajectories, any_unit: bool) -> Iterator[tuple[float, Targe
                 continue
             for scale in (1.0, *_UNITS):
                 mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
-                if mismatch < (_MISMATCH if scale == 1 and 2 * i < x.shape[1] else _OTHER_MISMATCH):
+                if mismatch < (_MISMATCHES[2 * i // x.shape[1]] if scale == 1 else _OTHER_MISMATCH):
                     yield mismatch, Target(j, i, scale)
             if any_unit or j in named:
                 yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)
@@ -129,10 +129,12 @@ def response(data: Trajectories, target: Target, coordinates: int) -> Response:
                 explained = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
                 tried.append((a @ a - explained, Response(delay, rate, limit, clipped)))
             left, found = min(tried, key=lambda each: each[0])
-            if best is None or left < _GAIN * least:
+            left *= 1 if share == 1 else _DOUBT
+            left *= 1 if np.isinf(rate) else _DOUBT
+            if left < least:
                 best, least = found, left
     assert best
-    return best._replace(max_rate=min(best.max_rate, 3 * top))
+    return best._replace(max_rate=min(best.max_rate, top * _RATES[1]))
 
 
 def _slewed(wanted: Array, first: float, most: float) -> Array:

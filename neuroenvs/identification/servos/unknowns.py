@@ -12,7 +12,7 @@ from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.jacobians import ChainedRunner
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.servos.targets import Target
-from neuroenvs.identification.solver import Quadratic, inverse, marquardt
+from neuroenvs.identification.solver import Damping, Quadratic, inverse, marquardt
 from neuroenvs.identification.trees.unknowns import TreeShooting, tree_places
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.bodies.tree import Tree
@@ -23,7 +23,10 @@ from neuroenvs.twins.twin import Twin
 
 _POSES = 16  # Over which a joint's inertia is taken.
 _STIFFEST = 5.0  # The fastest decay that damping may cause, in a step.
-_LEAST_DAMPING = 1e-7
+_LEAST_WEIGHTS = 0.03, 0.15
+"""Of an error, since one window that sticks too early makes all seem alike. With several joints it
+is higher, as the prior then rests on a geometry that may be wrong."""
+_DAMPING = Damping.geometric(1e-6, 1e-1, 100.0, 10.0)
 _SHARES = {"driving": 0.15, "driven": 0.15, "breakaway": 0.5}
 _OF_SPAN = {"offset": 0.02, "dead_band": 0.01}
 _OTHERS = 3.0
@@ -32,7 +35,7 @@ _UNCALIBRATED = 0.4  # Of that spread, for the offset of a target in an unknown 
 _STATED = 0.3  # Of the stiffness in a robot file.
 LIMITS = ("max_rate", "limit")
 """A servo's constants for which 0 is none."""
-_SHRINKING = 3.0  # The most by which one of those may fall in an iteration.
+_SHRINKING = 1.2  # The most by which one of those may fall in an iteration.
 _SHARPEST = 0.25  # Of the first guess at the Stribeck speed.
 
 
@@ -74,13 +77,10 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class ServoShooting(TreeShooting):
-    """The unknowns are those of the `belief`, and then the tree's.
-
-    `steps` is the number of independent ones that the whole data is worth.
-    """
+    """The unknowns are those of the `belief`, and then the tree's."""
 
     belief: Belief = field(kw_only=True)
-    steps: float = field(default=0.0, kw_only=True)
+    damping: Damping = field(default=_DAMPING, kw_only=True)
 
     @cached_property
     def others(self) -> list[Parameter]:
@@ -107,7 +107,7 @@ class ServoShooting(TreeShooting):
 
     @cached_property
     def _weight(self) -> float:
-        return self.steps / self.windows.valid.sum() or self.independence
+        return max(self.independence, _LEAST_WEIGHTS[len(self.twin.body) > 1])
 
     @cached_property
     def system(self) -> tuple[Quadratic, Array]:
@@ -124,15 +124,17 @@ class ServoShooting(TreeShooting):
         (hessian, gradient), count = self.system[0], len(self.others)
         lowest = np.full(len(gradient), -np.inf)
         lowest[:count] = [p.low for p in self.others] - self._values
-        change = marquardt(self.system[0], damping := max(damping, _LEAST_DAMPING), lowest)
-        held, tree = change <= lowest, np.arange(len(gradient)) >= count
-        hessian, free = hessian + damping * np.diag(hessian.diagonal()), ~held & ~tree
-        gradient = gradient + hessian[:, held] @ change[held]
-        reaction = inverse(hessian[free][:, free]) @ np.c_[hessian[free][:, tree], gradient[free]]
-        left = np.c_[hessian[tree][:, tree], gradient[tree]] - hessian[tree][:, free] @ reaction
-        change[tree] = self.prior.step(self.twin.tree, Quadratic(left[:, :-1], left[:, -1]), 0.0)
-        change[free] = -reaction @ np.append(change[tree], 1.0)
-        return np.maximum(change, lowest)
+        hessian = hessian + damping * np.diag(hessian.diagonal())
+        barrier, rest = self.prior.barrier_expansion(self.twin.tree.vector), slice(count, None)
+        walled = Quadratic(hessian.copy(), gradient + np.pad(barrier.gradient, (count, 0)))
+        walled.hessian[rest, rest] += barrier.hessian
+        change = marquardt(walled, 0.0, lowest)
+        free, held = np.flatnonzero((change > lowest)[:count]), np.flatnonzero(change <= lowest)
+        both = np.c_[hessian[:, rest], gradient + hessian[:, held] @ change[held]]
+        left = both[rest] - hessian[rest, free] @ inverse(hessian[np.ix_(free, free)]) @ both[free]
+        theirs = self.prior.step(self.twin.tree, Quadratic(left[:, :-1], left[:, -1]), 0.0)
+        own = Quadratic(hessian[:count, :count], gradient[:count] + hessian[:count, rest] @ theirs)
+        return np.append(marquardt(own, 0.0, lowest[:count]), theirs)
 
     def shifted(self, change: Array) -> Twin[Tree]:
         own, theirs = np.split(change, [len(self.others)])
@@ -150,6 +152,11 @@ class ServoShooting(TreeShooting):
     def loss(self, other: Self) -> float:
         apart = other.twin.vector[[p.place for p in self.others]] - self.belief.mean
         return super().loss(other) + float(np.square(apart / self.belief.deviation).sum())
+
+    def stepped(self) -> Self:
+        """A whole step on a start often overshoots a servo's limits, so half of one follows."""
+        after = super().stepped()
+        return after if after is self else after.restarted(0.5)
 
     def settled(self, before: MultipleShooting[Twin[Tree]]) -> bool:
         return MultipleShooting.settled(self, before)

@@ -166,7 +166,8 @@ class Prior:
         links = (self._targets * pseudo).sum() - np.log(spectra).sum()
         return float(self.weight * links + weights @ (ratios - np.log(ratios)))
 
-    def _barrier_expansion(self, values: Array) -> Quadratic:
+    def barrier_expansion(self, values: Array) -> Quadratic:
+        """That of the barrier in the free values, about a tree's `vector`."""
         hessian, gradient = np.zeros((len(values), len(values))), np.zeros(len(values))
         links, (places, usual, weights) = self.places["inertias"], self._positive
         inverse = np.linalg.inv(pseudo_inertia(values[links]))
@@ -196,7 +197,7 @@ class Prior:
 
         for weight in _BARRIERS:
             for _ in range(_NEWTON_STEPS):
-                barrier = self._barrier_expansion(values(change))
+                barrier = self.barrier_expansion(values(change))
                 slope = hessian @ change + problem.gradient + weight * barrier.gradient
                 newton = -_solved(hessian + weight * barrier.hessian, slope)
                 before = loss(change, weight)
@@ -208,7 +209,7 @@ class Prior:
 
     def covariance(self, tree: Tree, problem: Quadratic) -> Array:
         """Of the free values, by Laplace's approximation."""
-        hessian = problem.hessian + self._barrier_expansion(tree.vector).hessian
+        hessian = problem.hessian + self.barrier_expansion(tree.vector).hessian
         return _solved(hessian + np.diag(self.sizes[self.free] ** -2.0), np.eye(len(hessian)))
 
     def pruned(

@@ -1,6 +1,6 @@
-"""Twins of a real propeller arm and a real heater, beside textbook models of each.
+"""Twins of a real propeller arm and heater beside textbook models, and of servos and vehicles.
 
---data is a folder with propeller-arm/ and tclab/, whose sources docs/results.md gives.
+--data is a folder with the recordings, whose sources docs/results.md gives.
 """
 
 import argparse
@@ -130,6 +130,50 @@ def heater(parsed: argparse.Namespace) -> None:
     table(header, ([name, *heater_row(parsed.data, k, model)] for (name, model), k in cases))
 
 
+def forecast(twin: neuroenvs.Twin, test: Trajectories, seen: int, *steps: int) -> Array:
+    """Predicted and recorded entries (2, W, ahead, seen), for a history, a horizon and a stride."""
+    past, ahead, stride = steps
+    windows = Windows.of(test, past + ahead, stride, True)
+    pasts = zip(windows.states[:, : past + 1, :seen], windows.actions[:, :past], strict=True)
+    runs = twin.rollout([twin.estimate(*each) for each in pasts], windows.actions[:, past:])
+    return np.array([runs[:, 1:, :seen], windows.states[:, past + 1 :, :seen]])
+
+
+def servos(parsed: argparse.Namespace) -> None:
+    cases = {f"servo, gain {k}": (recordings.servo(parsed.data, k), 1) for k in (200, 800)}
+    rows = []
+    for (name, ((data, test), n)), seed in product(
+        (cases | {"leg": (recordings.leg(parsed.data), 3)}).items(), range(parsed.seeds)
+    ):
+        twin, seconds = timed(neuroenvs.fit, data, seed=seed, progress=False)
+        ours, recorded = forecast(twin, test, n, 20, 50 if n > 1 else test.steps - 20, 5)
+        rows.append([name, seed, rms(ours - recorded), twin.verdict, seconds])
+    table(["recording", "seed", "RMSE, rad", "verdict", "fit, s"], rows)
+
+
+def vehicles(parsed: argparse.Namespace) -> None:
+    data, rows = recordings.drone(parsed.data, "random2")[0], []
+    twin, seconds = timed(neuroenvs.fit, data, progress=False)
+    for flight in ("random2", "multisine"):
+        runs = forecast(twin, recordings.drone(parsed.data, flight)[1], 13, 20, 50, 10)
+        miss = np.linalg.norm(np.subtract(*runs)[:, -1, :3], axis=1).mean()
+        rows.append([f"drone, {flight}", miss, twin.verdict, seconds])
+    logged: dict[str, Any] = {"velocities": {"outputs": ["vx", "vy", "omega"]}}
+    logged["poses"] = {"positions": ["x", "y", "phi"], "planar_base": True}
+    for name, measured in logged.items():
+        data, test = recordings.car(parsed.data, **measured)
+        twin, seconds = timed(neuroenvs.fit, data, progress=False)
+        runs = forecast(twin, test, 3, 50, 50, 10)
+        places = runs[..., 0] + 1j * runs[..., 1]
+        if name == "velocities":
+            headings = data.dt * runs[..., 2].cumsum(axis=2)
+            places = data.dt * (places * np.exp(1j * headings)).cumsum(axis=2)
+        rows.append(
+            [f"car, {name}", rms(np.abs(np.subtract(*places)[:, -1])), twin.verdict, seconds]
+        )
+    table(["recording", "miss, m", "verdict", "fit, s"], rows)
+
+
 def models(system: Callable[[float], neuroenvs.System]) -> dict[str, Any]:
     return {"default": "auto", "System, ×3": system(3), "System, ÷3": system(1 / 3)}
 
@@ -139,4 +183,5 @@ def rms(errors: Array) -> float:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, propeller, heater, data={"type": Path, "required": True})
+    folder, seeds = {"type": Path, "required": True}, {"type": int, "default": 1}
+    run_parts(__doc__, propeller, heater, servos, vehicles, data=folder, seeds=seeds)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.io
 from common import HISTORY
 
@@ -146,6 +147,45 @@ def heater(folder: Path, left_out: int = 1) -> Halves:
     fitted, test = (
         read_log(sorted((folder / "tclab").glob(f"*_run_{k}.csv")), **columns)
         for k in (3 - left_out, left_out)
+    )
+    return fitted, test
+
+
+def servo(folder: Path, gain: int) -> Halves:
+    fitted, test = (
+        read_log(
+            [folder / "servo" / f"kp{gain}_{run}.csv" for run in runs],
+            "position",
+            actions="goal_position",
+            time="timestamp",
+            dt=0.01,
+        )
+        for runs in (("sin_time_square", "up_and_down"), ("sin_sin",))
+    )
+    return fitted, test
+
+
+def leg(folder: Path) -> Halves:
+    """The last 5.5 s are the quickest."""
+    table = pd.read_csv(folder / "go2-leg" / "front-left.csv")
+    fitted, test = (read_log(t, "q*", actions="u*", dt=0.01) for t in (table[:3600], table[3600:]))
+    return fitted, test
+
+
+def drone(folder: Path, flight: str) -> Halves:
+    columns = [*"xyz", *(f"q{k}" for k in "xyzw")], [kind + k for kind in "vw" for k in "xyz"]
+    fitted, test = (
+        read_log(folder / "nano-drone" / f"{name}.csv", *columns, "m*_erpm", free_base=True)
+        for name in ("random1", flight)
+    )
+    return fitted, test
+
+
+def car(folder: Path, **measured: Any) -> Halves:
+    table = pd.read_csv(folder / "race-car" / "putnam.csv").rename(columns=lambda c: c.strip("# "))
+    settings: Any = {"actions": ["delta", "throttle_ped_cmd", "brake_ped_cmd"], "dt": 0.04}
+    fitted, test = (
+        read_log(t, **measured, **settings) for t in (table[3000:8000], table[8000:11500])
     )
     return fitted, test
 

@@ -204,7 +204,7 @@ class Shell:
             simulation.actions[row] / np.where(reach > 0, reach, 1.0),
             spec.contacts(outputs),
             steps * spec.dt,
-            self._title,
+            "plant" if simulation.rig else self._title,
             prediction,
         )
         options = self.setup.options

@@ -134,7 +134,8 @@ def runner_for(twin: SymbolicDynamics, places: Any) -> KernelRunner:
         chains = smooth and (len(twin.vector) > _FEW_VALUES or twin.spec.coordinates > 1)
     else:
         chains = smooth and len(places) > _FEW_VALUES // 2
-    return (ChainedRunner if chains else KernelRunner)(twin, places)
+    parts = max((each.parts for each in getattr(twin, "elements", ())), default=1)
+    return ChainedRunner(twin, places, parts) if chains else KernelRunner(twin, places)
 
 
 def chained(by_state: Array, effects: Array, bare: int) -> Array:

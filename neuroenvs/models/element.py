@@ -93,6 +93,8 @@ class Element(Part, ABC):
     states: ClassVar[tuple[Quantity, ...]]
     linear: ClassVar[bool] = True
     """Whether its state acts about linearly, so that a local search finds a window's start."""
+    parts: ClassVar[int] = 1
+    """Of a step, in each of which its Jacobian is about constant."""
     searched: ClassVar[bool] = True
     """Whether every fit tries it. Otherwise it belongs to a model that is known by name."""
 

@@ -52,8 +52,8 @@ class Drives:
         self.servos, self.commands = np.zeros(len(joints)), unbounded(len(joints))
         self.couplings: list[tuple[int, int]] = []
         values |= {name: [] for name in PER_COUPLING}
-        reached = [self._reached(j) for j in range(model.nu)]
-        for j in sorted(range(model.nu), key=lambda j: len(reached[j])):
+        reached = [self._reached(j) for j in range(len(model.actuator_trnid))]
+        for j in sorted(range(len(reached)), key=lambda j: len(reached[j])):
             label = f"actuator {model.actuator(j).name or j!r}"
             gears = {joints.index(k): gear for k, gear in reached[j].items() if k in joints}
             free = [i for i in gears if self.motors[i] < 0]

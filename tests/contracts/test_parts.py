@@ -12,9 +12,11 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.actuators.lag import Lag
+from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.element import Site
 from neuroenvs.models.forces.dahl import Dahl
 from neuroenvs.models.forces.elastic import Elastic
+from neuroenvs.models.forces.stiction import Stiction
 from neuroenvs.models.mechanism import mass_matrices
 from tests.cases import FORMATS
 from tests.exports.test_c import assert_agrees, compiled
@@ -22,6 +24,8 @@ from tests.mixed_plants import Mix
 
 MIXES = {f"terms {kind.kind}": ("hidden", [kind]) for kind in element_kinds()} | {
     "tree": ("tree", [Lag, Dahl]),
+    "servo": ("tree", [Servo, Stiction]),
+    "speed servo": ("hidden", [SpeedServo]),
     "contact": ("contact", [Lag, Elastic]),
     "neural": ("neural", [Lag]),
     "networks": ("forces", [Lag]),

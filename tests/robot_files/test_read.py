@@ -203,8 +203,8 @@ FLAWS = {
         '<joint/><inertial pos="0 0 0" mass="1" fullinertia="1 1 1 3 0 0"/>'
     ),
     "joint 'elbow' moves has no inertia": mjcf('<joint name="elbow"/>'),
-    "actuator 'servo' is read as a plain motor": mjcf(
-        rest='<actuator><position name="servo" joint="elbow" kp="90"/></actuator>'
+    "actuator 'servo' is read without its feedback": mjcf(
+        rest='<actuator><velocity name="servo" joint="elbow" kv="90"/></actuator>'
     ),
     "actuator 1 is left out": mjcf(
         rest="<actuator>" + '<motor joint="elbow"/>' * 2 + "</actuator>"
@@ -371,6 +371,7 @@ def test_efforts_and_gears_follow_their_actuators(file):
     text = chain(2, rest=motors).replace("</worldbody>", f"{sites}</worldbody>")
     robot = limb(file(text), "j0", "j1")
     assert (robot["gains"].tolist(), robot.efforts.tolist()) == ([-3, 1], [[-6, -4], [3, 5]])
+    assert (robot.servos.tolist(), robot.commands[:, 1].tolist()) == ([0, 1], [-0.1, 0.1])
     assert read_robot(file(urdf())).efforts.tolist() == [[-1], [1]]
 
 

@@ -52,6 +52,15 @@ def test_mjcf_moves_as_the_twin(seed, tmp_path):
         close(ours(again, q[order], v[order], u), wanted[order])
 
 
+@pytest.mark.parametrize("shares", [[0, 0], [0.7, -1]])
+def test_a_transmission_moves_as_mujocos_tendons_do(shares, tmp_path):
+    own = {"ratios": [0.7, -1], "shaft_rotor": [0.2, 0.1], "shaft_viscous": [0.5, 0.9]}
+    tree = random_tree(0, couplings=[(5, 4), (4, 5)], shares=shares, **own, **CHAIN)
+    model = mujoco.MjModel.from_xml_path(exported(tree, ".xml", tmp_path))
+    for point in points(6, 6):
+        close(in_mujoco(model, NAMES, *point), ours(tree, *point))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_urdf_moves_as_the_twin(seed, tmp_path):
     tree = random_tree(seed)

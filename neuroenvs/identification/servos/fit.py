@@ -152,8 +152,8 @@ def _first(job: Job, found: list[Target]) -> tuple[Twin[Tree], Prior]:
     twin = twin.with_attached(parts)
     rotor = np.maximum(tree["rotor"], least_rotors(twin))
     job.progress.best = twin = _gripping(job, twin.with_vector(twin.places["rotor"], rotor))
-    fixed = [prior.places[name][~plain] for name in (*_TAKEN_OVER, "widths")]
-    fixed = np.isin(np.arange(len(prior.free)), np.concatenate([*fixed, prior.places["lags"]]))
+    taken = [prior.places[name][~plain] for name in (*_TAKEN_OVER, "widths")]
+    fixed = np.isin(np.arange(len(prior.free)), np.concatenate([*taken, prior.places["lags"]]))
     return twin, prior.without(fixed).about(twin.body)
 
 

@@ -127,7 +127,7 @@ def response(data: Trajectories, target: Target, coordinates: int) -> Response:
                 column = smooth(clipped := [e.clip(-limit, limit) for e in errors])
                 column -= basis @ (basis.T @ column)
                 explained = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
-                tried.append((a @ a - explained, Response(delay, rate, limit, clipped)))
+                tried.append((float(a @ a - explained), Response(delay, rate, limit, clipped)))
             left, found = min(tried, key=lambda each: each[0])
             left *= 1 if share == 1 else _DOUBT
             left *= 1 if np.isinf(rate) else _DOUBT

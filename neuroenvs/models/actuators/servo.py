@@ -51,7 +51,7 @@ class Servo(Actuator):
     """A PD controller of the position, with the back-EMF of its motor."""
 
     kind, summary, where = "servo", "a servo at {q}", "{q}"
-    searched = False
+    searched, parts = False, 4
     law: ClassVar[tuple[str, ...]] = (
         "clip(e - damping * {v}, -limit, limit) - back_emf * {v} acts in place of {u}",
         *(line.replace("{own}", "{q}") for line in _LAWS),

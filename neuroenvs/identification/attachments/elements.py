@@ -116,13 +116,11 @@ class _Search:
             return None
         if job.spec.coordinates > 1 and not _helps_throughout(job, self.shoot, trial, twin):
             return None
-        # An earlier element may only have stood in for this one, and a level for its refinement.
-        earlier = (
-            k
-            for k, each in enumerate(trial.elements)
-            if each in twin.elements or not each.constants
+        # An earlier element may only have stood in for this one, and this one for a refinement.
+        doubted = (
+            k for k, each in enumerate(trial.elements) if twin.elements or not each.constants
         )
-        fewer = (_without(job, trial, k) for k in earlier)
+        fewer = (_without(job, trial, k) for k in doubted)
         return next((each for each in fewer if errors[trial] > gain * self.score(each)), trial)
 
 

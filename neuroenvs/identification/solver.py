@@ -74,29 +74,23 @@ def inverse(matrix: Array) -> Array:
     return np.linalg.inv(matrix / scale + _RIDGE * np.eye(len(matrix))) / scale
 
 
-def marquardt(problem: Quadratic, damping: float, lowest: Array | float = -np.inf) -> Array:
+def marquardt(
+    problem: Quadratic, damping: float, lowest: Any = -np.inf, highest: Any = np.inf
+) -> Array:
     """The step with each unknown damped by its own curvature, which suits any units.
 
-    If it would pass a `lowest` change, it is the best one that does not, by non-negative least
-    squares on the distances from those bounds.
+    It is the best one between the bounds, by bounded-variable least squares.
     """
     hessian = problem.hessian + damping * np.diag(np.diag(problem.hessian))
-    change = -(covariance := inverse(hessian)) @ problem.gradient
-    lowest = np.broadcast_to(lowest, change.shape)
-    if not (change < lowest).any():
+    change = -inverse(hessian) @ problem.gradient
+    if not ((change < lowest) | (change > highest)).any():
         return change
-    bounded = np.isfinite(lowest)
-    own = covariance[np.ix_(bounded, bounded)]
-    sizes = np.sqrt(own.diagonal())
-    # The dual problem: the forces on the bounded unknowns that just keep them inside.
-    root = np.linalg.cholesky(own / np.outer(sizes, sizes) + _RIDGE * np.eye(len(own)))
-    short = scipy.linalg.solve_triangular(root, (lowest - change)[bounded] / sizes, lower=True)
-    free = ~bounded
-    free[bounded] = scipy.optimize.nnls(root.T, short, maxiter=30 * len(own))[0] <= 0
-    change = np.where(free, 0.0, lowest)
-    pull = problem.gradient[free] + hessian[free] @ change
-    change[free] = -inverse(hessian[np.ix_(free, free)]) @ pull
-    return np.maximum(change, lowest)
+    size = np.sqrt(np.maximum(np.diag(hessian), 1e-200))
+    spectrum, axes = np.linalg.eigh(hessian / np.outer(size, size))
+    roots, ends = np.sqrt(spectrum.clip(0) + _RIDGE), (size * lowest, size * highest)
+    rows, wanted = roots[:, None] * axes.T, -axes.T @ (problem.gradient / size) / roots
+    found = scipy.optimize.lsq_linear(rows, wanted, ends, "bvls")
+    return np.choose(found.active_mask.astype(int) + 1, [lowest, found.x / size, highest])
 
 
 def levenberg(problem: Quadratic, damping: float) -> Array | None:

@@ -127,13 +127,14 @@ class ParameterShooting(MultipleShooting[Twin]):
         return problem.quadratic, shifts
 
     def descent(self, damping: float) -> Array:
-        logarithmic = self._table.logarithmic
-        lowest = np.where(logarithmic, -np.inf, self._table.low - self._values)
-        change = marquardt(self.system[0], damping, lowest)
-        longest = np.where(logarithmic, LOG_STEP, np.inf)
+        table, logarithmic = self._table, self._table.logarithmic
+        lowest, highest = np.where(logarithmic, [[-np.inf], [np.inf]], [table.low, table.high])
+        lowest, highest = lowest - self._values, highest - self._values
         if not isinstance(self.twin.body, Linkage):  # Nothing else keeps its values plausible.
-            longest = np.where(self._table.deviation > 0, self._table.deviation / 2, np.inf)
-        return change / np.abs(change / longest).max(initial=1)
+            longest = np.where((table.deviation > 0) & ~logarithmic, table.deviation / 2, np.inf)
+            lowest, highest = np.maximum(lowest, -longest), np.minimum(highest, longest)
+        change = marquardt(self.system[0], damping, lowest, highest)
+        return change / np.abs(change[logarithmic] / LOG_STEP).max(initial=1)
 
     def proposal(self, penalties: Mapping[int, float]) -> Twin:
         """The twin with the values that the linearised problem asks for, and the others at 0.

@@ -70,12 +70,14 @@ def fit_system(job: Job) -> Draft:
 
 def fit_body(job: Job, body: GraphBody, conclusive: bool = False) -> Draft:
     """Multiple shooting on ever longer windows, or forecasts where those miss much."""
-    best, length = _lengthened(job, _first(job, body))
+    best, length = _lengthened(job, first := _first(job, body))
     if forecasts(job, best, job.training).unexplained > _MISSED and not best.levels:
         job.progress.stage(f"fitting {job.horizon}-step forecasts")
-        other = _on_forecasts(job, best, job.training, *_ROUGH)
-        if forecast_score(job, other) < forecast_score(job, best):
-            best, length = other, 0
+        # Under feedback, long windows lead to a sluggish model, which the given values avoid.
+        starts = [best, *[replace(first, card=best.card)] * (not body.name)]
+        others = [_on_forecasts(job, start, job.training, *_ROUGH) for start in starts]
+        other = min(best, *others, key=partial(forecast_score, job))
+        best, length = other, length * (other is best)
 
     def grow() -> Draft:
         return replace(_grown(job, best, length), conclusive=conclusive)

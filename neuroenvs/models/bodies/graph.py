@@ -190,7 +190,7 @@ class GraphBody(Flow):
         rate = casadi.Function("rate", [inputs], [self.graph(inputs)])
         points = np.random.default_rng(0).uniform(0.1, 1, (self.graph.inputs, _PROBES))
         turned = points + 2 * np.pi * np.eye(len(points))[:, [angle]]
-        return bool(np.allclose(rate(points), rate(turned), equal_nan=True))
+        return bool(np.allclose(rate(points).full(), rate(turned).full(), equal_nan=True))
 
     def title(self, model: SymbolicDynamics) -> str:
         return self.name or f"given equations in {', '.join(self.states)}"

@@ -93,7 +93,8 @@ def excite(
         bounds = Limits.of(twin, min_action, max_action).actions
     else:
         bounds = action_box(max(_size(min_action), _size(max_action)), min_action, max_action)
-    m, rate = bounds.shape[1], checked_rate(max_rate, bounds, strict=min_action is not None)
+    usual = twin.targeted * bounds.mean(axis=0) if twin else None
+    m, rate = bounds.shape[1], checked_rate(max_rate, bounds, usual, min_action is not None)
     slew = None if rate is None else Slew(rate, np.zeros(m))
     if twin is None and all(given is None for given in (lower, upper, max_speed, start)):
         states = np.zeros((steps + 1, 0))
@@ -138,7 +139,7 @@ class _Designer:
 
     def first_state(self) -> Array:
         """At rest, with any latent entries settled."""
-        spec, x = self.twin.spec, self.twin.spec.complete(self.rest).copy()
+        spec, x = self.twin.spec, self.twin.completed(self.rest).copy()
         if spec.latent:
             settled = equilibrium(self.twin, self.rest, self.bounds, np.ones(spec.bare))[0]
             x[spec.space.latents] = settled[spec.space.latents]
@@ -146,7 +147,7 @@ class _Designer:
 
     def experiment(self, steps: int, rng: np.random.Generator) -> Experiment:
         spec, information = self.twin.spec, Information(self.twin)
-        states, actions = self.first_state()[None], np.zeros((1, spec.actions))
+        states, actions = self.first_state()[None], self.twin.idle(self.rest)[None]
         while left := steps + 1 - len(states):
             track = partial(self.followed, states[-1], actions[-1], rng)
             slopes = SLOPES if left > _STRETCH or steps < 2 * _STRETCH else SLOPES[:0]
@@ -193,8 +194,8 @@ class _Designer:
 
 def _steadied(problem: Problem) -> Array:
     """Actions under LQR about the start, since idle ones may let the system fall far."""
-    steps, m = problem.bounds.shape[1:]
-    last = problem.slew.last if problem.slew else np.zeros(m)
+    steps = problem.bounds.shape[1]
+    last = problem.slew.last if problem.slew else problem.model.idle(problem.start)
     outputs = np.zeros((steps, problem.model.spec.outputs))
     outputs[:, : len(problem.start)] = problem.start
     still = Solution(np.tile(last, (steps, 1)), outputs, 0.0)

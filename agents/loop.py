@@ -77,11 +77,11 @@ class Loop:
 
     def _idle(self) -> Array:
         self.controller.status = NO_READING
-        if self._settings.model.idle(np.ones(self._settings.model.spec.bare)).any():
+        if self._settings.model.targeted.any():
             raise ValueError(
                 f"{NO_READING}, so it knows no target that would hold the servos still"
             )
-        if passed := self._settings.limits.outside_actions(self._last[None]):
+        if passed := self._settings.limits.outside_actions(self._last[None], self._last):
             raise ValueError(f"{NO_READING}, and cannot stay idle, as that is {passed}")
         return self._last.copy()
 

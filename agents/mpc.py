@@ -41,7 +41,7 @@ class MPCAgent:
         seed: For restarts and sampling.
         adapt: Whether to follow changes of the twin's parameters and a steady disturbance.
         max_rate: The most that an action may change in a step, in physical units, as a number or
-            one for each, with inf for no limit. The first action is measured from zero.
+            one for each, with inf for no limit. The first action is measured from the idle one.
         delay: The steps by which an action comes late, as when it is computed during one period and
             sent at the next. Leave out any delay that the twin has learned.
     """
@@ -151,7 +151,7 @@ class MPCAgent:
         """The action for a state, both in physical units, as hardware or a simulator needs it.
 
         The state may be only the positions, and NaN is a missing entry: a tracker fills those in.
-        Until each position has been read once, the action is zero.
+        Until each position has been read once, the action is zero, or for servos an error.
         The target defaults to the one that the env was made with. If a twin's state ends with past
         actions and they are left out, those that the agent gave take their place.
         """

@@ -14,7 +14,7 @@ from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.agents.starts import first_start, usual_actions
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
-from neuroenvs.limits import Limits
+from neuroenvs.limits import Limits, action_box
 from neuroenvs.tasks.cost import Cost, checked
 from neuroenvs.tasks.objective import Limited, Objective, centred
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
@@ -115,6 +115,13 @@ def plan(
     last = held if last_action is None else np.atleast_1d(last_action)
     last = arrays.vector("last_action", last, spec.actions)
     limits = Limits.of(model, min_action, max_action, max_rate, cost.limits(spec.bare), last)
+    if max_action is not None and limits.rate is None:
+        wanted = action_box(spec.actions, min_action, max_action)
+        if (model.targeted & (last != last.clip(*wanted))).any():
+            raise ValueError(
+                f"the actions are targets, and the servos would jump from {last} to within "
+                "min_action and max_action: widen those, or give max_rate"
+            )
     stops = replace(limits, states=model.stops)
     hard = limits if cost.hard else stops
     first, goal = limits.inside(first), None if goal is None else limits.inside(goal[: spec.bare])

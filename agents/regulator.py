@@ -44,7 +44,7 @@ def regulator(limits: Limits, states: Array, actions: Array) -> Regulator:
         )
     full = _filled(model, states[:-1], actions)
     full, actions = np.vstack([full, end]), np.vstack([actions, steady])
-    before = np.vstack([np.zeros(m), actions[:-2], steady])[-len(actions) :]
+    before = np.vstack([model.idle(states[0]), actions[:-2], steady])[-len(actions) :]
 
     slopes, n = model.differentiate(full, actions)[:, : spec.states], spec.states
     slopes = np.concatenate([slopes, np.tile(np.eye(n + m)[n:], (len(full), 1, 1))], axis=1)
@@ -67,7 +67,7 @@ def regulator(limits: Limits, states: Array, actions: Array) -> Regulator:
 
 def _filled(model: Dynamics, states: Array, actions: Array) -> Array:
     """Full states, with the hidden entries that these actions lead to."""
-    full = model.spec.complete(states).copy()
+    full = model.completed(states).copy()
     for t in range(1, len(full)):
         after = model.outputs(full[t - 1 : t], actions[None, t - 1 : t])[0, 0]
         full[t, model.spec.bare :] = after[model.spec.bare : model.spec.states]

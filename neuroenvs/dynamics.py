@@ -61,6 +61,11 @@ class Dynamics(ABC):
         """No limit (2, m), but for 0 on a side that an action never took, or a target's range."""
         return unbounded(self.spec.actions)
 
+    @cached_property
+    def targeted(self) -> Flags:
+        """Whether each action is a target for a position."""
+        return np.ptp(self.idle(np.eye(self.spec.bare + 1, self.spec.bare)), axis=0) > 0
+
     def idle(self, x: Array) -> Array:
         """The actions (..., m) that leave states alone: 0, or for a servo the place where it is."""
         return np.zeros((*x.shape[:-1], self.spec.actions))

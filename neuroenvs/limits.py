@@ -54,6 +54,8 @@ class Limits:
             wanted = wanted.clip(*model.action_signs)
         actions = _overlap(wanted, model.action_limits, model.action_names)
         states = model.stops if states is None else _overlap(states, model.stops, model.state_names)
+        if last_action is None:  # A servo's place is not known yet, but is likely to be inside.
+            last_action = model.targeted * actions.mean(axis=0)
         rate = checked_rate(max_rate, actions, last_action, strict=min_action is not None)
         return cls(model, actions, states, rate)
 
@@ -77,11 +79,11 @@ class Limits:
         """In words, an entry of these bare states (..., ·) that passes its limit, if one does."""
         return _outside(states, self.states, self.model.state_names)
 
-    def outside_actions(self, actions: Array) -> str:
-        """The same for the actions (T, m) after a start from zero."""
-        bounds = self.bounds(len(actions), 0 * actions[0])
+    def outside_actions(self, actions: Array, last: Array) -> str:
+        """The same for the actions (T, m) that follow the last one."""
+        bounds = self.bounds(len(actions), last)
         passes = (actions != actions.clip(*bounds)).any(axis=1)
-        names, changes = self.model.action_names, np.diff(actions, axis=0, prepend=0)
+        names, changes = self.model.action_names, np.diff(actions, axis=0, prepend=last[None])
         if passes.any() or self.rate is None:
             return _outside(actions[passes], self.actions, names)
         rates = np.outer([-1, 1], self.rate / (1 - 2 * ROUNDING))

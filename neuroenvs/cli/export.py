@@ -94,7 +94,7 @@ def _controller(
     if plan:
         states, actions = read_plan(plan, twin)
         states[-1, spec.space.velocities] = 0.0
-        if passed := limits.outside_actions(actions):
+        if passed := limits.outside_actions(actions, twin.idle(states[0])):
             raise ValueError(f"{plan} has {passed}: give the plan's --max-action and --min-action")
     if target is not None:
         states[-1] = limits.inside(arrays.vector("--target", target, spec.bare), twin.periodic)

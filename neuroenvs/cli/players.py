@@ -13,6 +13,7 @@ from neuroenvs.render.picture import picture
 from neuroenvs.render.scene import Frame
 from neuroenvs.render.window import tiled
 
+_SWEEP = 2.0  # Seconds in which a key moves a target through its whole range.
 _HISTORY = 50  # Rows from which a twin's start is estimated, at most.
 
 
@@ -77,6 +78,22 @@ def _pushed(core: Any, keyboard: Keyboard) -> Any:
     coding = core._actions
     low, high = coding.limits
     row = np.clip(np.zeros(len(low)), low, high)
+    if (targeted := core.dynamics.targeted).any():  # The arrows move a target, which then stays.
+        simulation, reach = core._simulation, np.where(core.max_action > 0, core.max_action, 1.0)
+        held = (
+            simulation.actions[0]
+            if simulation.actions.any()
+            else simulation.neutral(simulation.states)[0]
+        )
+        row = np.where(targeted, held / reach, row)
+        if targeted[keyboard.chosen]:
+            row[keyboard.chosen] += (
+                keyboard.push
+                * core.dynamics.dt
+                * np.ptp(core.task.limits(), axis=0)[keyboard.chosen]
+                / _SWEEP
+            )
+            return coding.members(row.clip(low, high)[None], True)
     if coding.projection.choices and keyboard.push > 0:  # Left is the first choice.
         row[max(1, keyboard.chosen) % len(row)] = 1
     elif keyboard.push and len(row):

@@ -64,12 +64,14 @@ class Rig:
         self.late, self.late_steps, self._due = False, 0, None
         self._live = self._calling = False
         self._handler: Any = None
+        self._place: Array | None = None  # The last reading, unless a reset has moved it since.
 
     def reset(self) -> Array:
         """The full state at the machine's first reading."""
         with self._guarded():
             self._arm()
-            row = self._checked(self._machine.reset(), "reset")
+            self._place = None
+            self._place = row = self._checked(self._machine.reset(), "reset")
         self._runs.append(([row], []))
         self._tracker.reset()
         self.late, self._due = False, None
@@ -82,7 +84,7 @@ class Rig:
         rows, actions = self._runs[-1]
         with self._guarded():
             self._wait()
-            row = self._checked(self._machine.step(action.copy()), "step", rows[-1])
+            self._place = row = self._checked(self._machine.step(action.copy()), "step", rows[-1])
             rows.append(row)
             actions.append(action.copy())
             return self._tracker.update(row, action)
@@ -94,15 +96,13 @@ class Rig:
             atexit.unregister(self.stop)
             if _on_main_thread() and signal.getsignal(signal.SIGINT) == self._interrupted:
                 signal.signal(signal.SIGINT, self._handler)
-            if self._runs:
-                last = self._runs[-1][0][-1]
-                self._machine.step(
-                    self._neutral(np.pad(last, (0, self._model.spec.states - len(last))))
-                )
-            elif not self._model.idle(
-                np.ones(self._model.spec.states)
-            ).any():  # Else it would jump.
-                self._machine.step(self._neutral(np.zeros(self._model.spec.states)))
+            model, x = self._model, np.zeros(self._model.spec.states)
+            if self._place is not None:
+                x[: len(self._place)] = self._place
+            elif model.targeted.any():  # They keep their last targets, where any others may jump.
+                return
+            holding = model.idle(x).clip(*model.action_limits)
+            self._machine.step(np.where(model.targeted, holding, self._neutral(x)))
 
     @contextmanager
     def stopping(self) -> Iterator[None]:

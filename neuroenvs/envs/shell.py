@@ -201,7 +201,8 @@ class Shell:
         frame = Frame(
             outputs[:, : spec.bare],
             simulation.targets[row],
-            simulation.actions[row] / np.where(reach > 0, reach, 1.0),
+            (simulation.actions[row] - self.dynamics.idle(outputs[-1]) * bool(steps))
+            / np.where(reach > 0, reach, 1.0),
             spec.contacts(outputs),
             steps * spec.dt,
             "plant" if simulation.rig else self._title,

@@ -28,14 +28,15 @@ _DECLARATIONS = """
 
 typedef struct {
   double z[$nz], P[$nz][$nz]; /* The state and the disturbance, and their covariance. */
-  double last[$nu]; /* The last action. Set it after ${p}_reset if it was not zero. */
-  int step, started, read[${P}_READINGS], doubted[${P}_READINGS];
+  double last[$nu]; /* The last action. Set it after ${p}_reset if it was not idle. */
+  int step, started, acted, read[${P}_READINGS], doubted[${P}_READINGS];
 } ${p}_controller;
 
 void ${p}_reset(${p}_controller *c);
 
 /* Writes the action to u, inside its limits, and returns 1. Until each entry has been read once,
-   it has no action: it writes the last one, which is zero at first, and returns 0. */
+   it has no action: it writes the last one, which is zero at first, and returns 0. Do not send
+   that to a servo, whose first target is measured from where it is read to be. */
 int ${p}_control(${p}_controller *c, const double *reading, double *u);
 """
 
@@ -70,6 +71,13 @@ static void ${p}_begin(${p}_controller *c, const double *reading) {
   }
   for (int i = 0; i < ${P}_READINGS; i++) c->read[i] &= !c->started;
   ${p}_unwrap(c);
+  for (int j = 0; j < $nu && c->started; j++) {
+    double idle = ${p}_idle[${P}_READINGS * $nu + j];
+    for (int i = 0; i < ${P}_READINGS; i++) idle += c->z[i] * ${p}_idle[i * $nu + j];
+    if (!c->acted && c->last[j] == 0) c->last[j] = idle;
+    for (int i = $bare + j; i < $bare + $past; i += $nu) c->z[i] = c->last[j];
+  }
+  c->acted |= c->started;
 }
 
 static void ${p}_predict(${p}_controller *c) {
@@ -152,7 +160,8 @@ int main(void) {
   for (;;) {
     for (int i = 0; i < ${P}_READINGS; i++)
       if (scanf("%lf", &reading[i]) != 1) return 0;
-    ${p}_control(&controller, reading, u);
+    if (!${p}_control(&controller, reading, u) && $targets)
+      for (int j = 0; j < $nu; j++) u[j] = NAN; /* Zero would be a target like any other. */
     for (int j = 0; j < $nu; j++) printf("%.17g%c", u[j], j + 1 < $nu ? ' ' : '\\n');
     fflush(stdout);
   }
@@ -166,7 +175,12 @@ def controller(twin: Twin, limits: Limits, law: Mapping[str, Array], prefix: str
     spec, seen = twin.spec, twin.spec.coordinates or twin.spec.bare
     size = spec.states + spec.actions
     tables = {**law, **_covariances(twin, limits, seen), **_turns(twin, limits, seen)}
+    idle = twin.idle(np.eye(seen + 1, spec.bare) * (np.arange(spec.bare) < seen))
+    tables["idle"] = np.vstack([idle[:-1] - idle[-1], idle[-1]])
     fields = {
+        "bare": spec.bare,
+        "past": spec.space.past,
+        "targets": int(twin.targeted.any()),
         "seen": seen,
         "steps": len(law["nominal"]) - 1,
         "nz": size,

@@ -87,7 +87,10 @@ def marquardt(
         return change
     size = np.sqrt(np.maximum(np.diag(hessian), 1e-200))
     spectrum, axes = np.linalg.eigh(hessian / np.outer(size, size))
-    roots, ends = np.sqrt(spectrum.clip(0) + _RIDGE), (size * lowest, size * highest)
+    roots, ends = (
+        np.sqrt(spectrum.clip(0) + _RIDGE),
+        (size * lowest, np.nextafter(size * highest, np.inf)),
+    )
     rows, wanted = roots[:, None] * axes.T, -axes.T @ (problem.gradient / size) / roots
     found = scipy.optimize.lsq_linear(rows, wanted, ends, "bvls")
     return np.choose(found.active_mask.astype(int) + 1, [lowest, found.x / size, highest])

@@ -48,7 +48,7 @@ class Finish:
         """Give the twin a card, which takes no time."""
         card, start = unchecked_card(choice.twin, data, choice.name, self.seed), self.job.start
         card = replace(card, resolution=resolution(self.job.recorded or data))
-        found = targets(data, choice.twin.spec, any_unit=choice.name == "servo")
+        found = targets(data, choice.twin.spec, any_unit=choice.name == "servo", by_name=False)
         card = replace(card, idle=start.card.idle if start else idle_law(found, choice.twin.spec))
         card = widened(card, start, self.steps) if start else card
         card = with_limits(card, choice.twin, self.robot) if self.robot else card

@@ -68,7 +68,7 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
         least = LIMITS.independent * np.std(action)
         if np.ptp(action) <= 1e-9 * np.abs(action).max():
             doubted[_CONSTANT].append(name)
-        elif np.ptp(evidence.model.idle(trial.starts)[:, j]):
+        elif evidence.model.targeted[j]:
             continue  # A target's sign and unit are known.
         elif np.std(action - following[:, j]) < least:
             copied = np.std(action - _explained(others, action)) < least

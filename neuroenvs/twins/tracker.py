@@ -116,6 +116,8 @@ class Tracker:
             action = arrays.vector("last_action", np.ravel(np.array(last_action)), spec.actions)
             self._given[1:] = self._given[:-1] if self._bank else action
             self._given[0] = action
+        else:
+            self._given[:] = self.model.idle(np.where(np.isfinite(row), row, self._x[: spec.bare]))
         with np.errstate(all="ignore"):
             if not (self._bank and self._advance(self._bank, row)):
                 self._begin(row)

@@ -106,9 +106,7 @@ class Twin(Model[B]):
         seen = self.card.action_range
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
         signs = np.where(went, arrays.unbounded(self.spec.actions), 0.0)
-        return (
-            signs if self.card.idle is None else np.where(self.card.idle.any(axis=0), seen, signs)
-        )
+        return np.where(self.targeted, seen, signs)
 
     def idle(self, x: Array) -> Array:
         if (law := self.card.idle) is None:

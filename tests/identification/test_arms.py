@@ -1,5 +1,7 @@
 """Default twins of generated arms whose actions are targets, or whose wrist is coupled."""
 
+import shutil
+import subprocess
 from dataclasses import replace
 
 import gymnasium as gym
@@ -9,6 +11,7 @@ import pytest
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
+from neuroenvs.cli.main import main
 from neuroenvs.identification.models import examined
 from neuroenvs.identification.servos.targets import targets
 from neuroenvs.robots.read import read_robot
@@ -84,6 +87,32 @@ def test_plans_envs_and_rigs_command_targets_and_never_jump(servo):
     assert rig.sent[-1] == env.unwrapped.recording().states[0][-1, 0]  # `close` tells it to stay.
 
 
+def test_nothing_else_takes_zero_for_idle(servo, tmp_path):
+    twin, start = servo[1], np.array([OFFSET, 0])
+    first = neuroenvs.excite(twin, 0.6, max_rate=0.05, start=start).actions[0]
+    assert first == pytest.approx(OFFSET, abs=0.051)
+    tracker = twin.tracker(delay=3)
+    assert tracker.ahead(tracker.update(start))[:2] == pytest.approx(start, abs=0.1)
+    with pytest.raises(ValueError, match="would jump"):
+        plan(twin, start, start, max_action=OFFSET - 0.3)
+
+    env = gym.make("NeuroTwin-v0", twin=twin, plant=(rig := Shifted(servo[0])))
+    env.reset()
+    rig.reset = lambda: [np.nan]
+    with pytest.raises(ValueError, match="reset"):
+        env.reset()
+    assert not rig.sent
+
+    twin.save(path := tmp_path / "twin.safetensors")
+    source = tmp_path / "twin.c"
+    main(["export", str(path), "-o", str(source), "--target", "2.3,0", "--max-rate", "0.05"])
+    if shutil.which("cc"):
+        subprocess.run(["cc", "-DTWIN_MAIN", source, "-lm", "-o", tmp_path / "run"], check=True)
+        found = subprocess.check_output(tmp_path / "run", input="nan\n2\n", text=True).split()
+        assert found[0] == "nan"
+        assert OFFSET < float(found[1]) <= OFFSET + 0.05
+
+
 def test_a_robot_file_gives_a_servo_its_gain_and_its_range(tmp_path):
     arm = ServoArm(rng := np.random.default_rng(2), 1)
     position = f'<position joint="j0" kp="{arm.stiffness[0]}" ctrlrange="-0.5 0.6"/>'
@@ -106,6 +135,7 @@ def test_targets_are_told_from_torques():
     assert not found(pulses)
     scales = [each[2] for each in found(pulses.with_origin(actions=["goal1", "goal2"]))]
     assert scales == pytest.approx([1 / 600] * 2, rel=0.15)
+    assert not found(data.with_origin(actions=["goal_current1", "torque_setpoint2"]))
     assert found(ServoArm(rng, 1, speeds=True).log(10, rng)) == [(0, 1, 1)]
     for kind in KINDS:
         assert not found(robot(kind, 0, 3).log(5))

@@ -17,6 +17,7 @@ _ROWS = 20_000
 _MISMATCHES = 0.6, 0.5  # Of a target's spread, by which a position or a velocity may miss it.
 _UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
 _NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
+_FORCES = re.compile(r"torque|tau|current|force|effort|volt|thrust|throttle", re.IGNORECASE)
 _CORRELATION = 0.7  # For a target in any unit.
 _SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively servo may make.
 _SMOOTHING = 1.5  # Steps.
@@ -43,39 +44,43 @@ class Response(NamedTuple):
     errors: list[Array]
 
 
-def targets(data: Trajectories, spec: Spec, any_unit: bool = False) -> list[Target]:
+def targets(
+    data: Trajectories, spec: Spec, any_unit: bool = False, by_name: bool = True
+) -> list[Target]:
     """At most one for each action and for each joint.
 
     A spring or a damper follows a force too. So a target must be in its joint's unit or a usual
-    other one, unless it has the name of one, and most actions must be such. `any_unit` lifts both.
+    other one, or be known `by_name`. It must not have a force's name, and most actions must be
+    targets. `any_unit` lifts all that.
     """
     if not spec.coordinates or spec.free_base or data.origin.planar_base:
         return []
     found: list[Target] = []
-    for _, target in sorted(_followed(data, any_unit)):
+    for _, target in sorted(_followed(data, any_unit, by_name)):
         joint = target.entry % spec.coordinates
         if all(t.action != target.action and t.entry % spec.coordinates != joint for t in found):
             found.append(target)
     return sorted(found) if any_unit or 2 * len(found) > spec.actions else []
 
 
-def _followed(data: Trajectories, any_unit: bool) -> Iterator[tuple[float, Target]]:
+def _followed(data: Trajectories, any_unit: bool, by_name: bool) -> Iterator[tuple[float, Target]]:
     """Each pair that may be one, at each lag, after its mismatch."""
-    named = {j for j, name in enumerate(data.origin.actions or ()) if _NAMED.search(str(name))}
+    names = [*map(str, data.origin.actions or [""] * data.actions[0].shape[1])]
+    possible = [any_unit or not _FORCES.search(name) for name in names]
     for lag in _LAGS:
         pairs = zip(data.states, data.actions, strict=True)
         runs = [(x[1 + lag :], u[: len(u) - lag]) for x, u in pairs if len(u) > lag]
         if sum(len(u) for _, u in runs) < data.steps / 2:
             return
         x, u = (np.concatenate(each)[:_ROWS] for each in zip(*runs, strict=True))
-        for j, i in np.argwhere(np.outer(np.ptp(u, axis=0), np.ptp(x, axis=0))).tolist():
+        for j, i in np.argwhere(np.outer(np.ptp(u, axis=0) * possible, np.ptp(x, axis=0))).tolist():
             if abs(correlation := np.corrcoef(u[:, j], x[:, i])[0, 1]) < _CORRELATION:
                 continue
             for scale in (1.0, *_UNITS):
                 mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
                 if mismatch < (_MISMATCHES[2 * i // x.shape[1]] if scale == 1 else _OTHER_MISMATCH):
                     yield mismatch, Target(j, i, scale)
-            if any_unit or j in named:
+            if any_unit or (by_name and _NAMED.search(names[j])):
                 yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)
 
 

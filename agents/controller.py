@@ -16,7 +16,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost
-from neuroenvs.tasks.objective import Objective, centred
+from neuroenvs.tasks.objective import Objective
 from neuroenvs.tasks.task import Task
 
 # Shooting's tolerances are tighter, since L-BFGS gains little in some iterations long before it
@@ -89,7 +89,6 @@ class Controller(ABC):
             state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
         state, fresh = settings.model.completed(state), self._aim(target, observed)
         objective, steps = self._objective()
-        objective = centred(objective, settings.model.idle(state))
         if settings.cautious:
             objective = wary(objective, settings.model)
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance

@@ -15,7 +15,7 @@ from neuroenvs.agents.starts import first_start, usual_actions
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
 from neuroenvs.limits import Limits, action_box
-from neuroenvs.tasks.cost import Cost, checked
+from neuroenvs.tasks.cost import Cost, checked, with_servos
 from neuroenvs.tasks.objective import Limited, Objective, centred
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
 
@@ -131,7 +131,8 @@ def plan(
     planner = within(planner, hard.states)
     units, tolerance = _nearness(scales, None if goal is None else off(first, goal), tolerance)
     bounds = limits.bounds(steps, last)
-    effort = _EFFORT if effort is None else effort
+    if effort is None:
+        effort = with_servos(np.full(spec.actions, _EFFORT), model, cost.on_the_way(spec.bare))
     if own_units and scales is not None and model.action_range is not None:
         reach = np.abs(model.action_range).max(axis=0)
         cost = replace(cost, final_weights=scales**-2.0)

@@ -1,5 +1,7 @@
 """Control towards a target state: over a receding horizon, or to arrive at a given step."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neuroenvs.agents.balance import Balance, balance
@@ -7,7 +9,8 @@ from neuroenvs.agents.controller import Controller, Settings
 from neuroenvs.agents.mppi import mppi
 from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.arrays import Array
-from neuroenvs.tasks.objective import Objective, Tracking
+from neuroenvs.tasks.cost import Cost, with_servos
+from neuroenvs.tasks.objective import Objective, Tracking, centred
 from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
 
 _HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to stay.
@@ -53,11 +56,24 @@ class TargetController(Controller):
         return "shooting" if shoots else "ilqr"
 
     def _objective(self) -> tuple[Objective, int]:
+        objective, steps = self._from_zero()
+        return centred(objective, self._direct(steps)), steps
+
+    def _direct(self, steps: int) -> Array:
+        """The idle actions at the goals of the next steps."""
+        model, cost = self.settings.model, self.settings.cost or Cost()
+        if not model.targeted.any():
+            return np.zeros(model.spec.actions)
+        return model.idle(cost.goals(self._target, len(self._target), steps, self.elapsed))
+
+    def _from_zero(self) -> tuple[Objective, int]:
+        """The objective whose effort is on the actions as they are."""
         task, cost, target, left = self._task, self.settings.cost, self._target, self._left
         free_base = task.spec.free_base
         steps = left or self.settings.horizon or max(self._usual_steps, self._balance.steps)
         effort = task.effort * (_DEADLINE_EFFORT / EFFORT if left else 1.0)
         if cost and cost.replaces_usual:
+            effort = with_servos(effort, self.settings.model, cost.on_the_way(len(target)))
             goal = target if left or cost.reference is None else None
             given = goal, len(target), task.wrapped, effort, steps, self.elapsed, free_base
             return cost.objective(*given), steps
@@ -67,15 +83,25 @@ class TargetController(Controller):
             weights[left - 1 :] = 1 / (steps - left + 1) / np.square(task.units)
             usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort, free_base)
         else:
-            usual = task.objective(target, steps)
+            effort = with_servos(effort, self.settings.model, task.weights)
+            usual = replace(task.objective(target, steps), effort=effort)
         if cost is None:
             return usual, steps
         usual.weights[:] *= cost.on_target(len(target))
         return cost.added_to(usual, self.elapsed), steps
 
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
-        """Sampling finds the push that frees a body from friction, which no slope shows."""
+        """No slope shows what frees a joint or a body from friction.
+
+        For a servo, its goals as targets do. For a body, sampling finds a push.
+        """
         actions = super()._start(problem, last, deadline)
+        if problem.model.targeted.any():
+            direct = self._direct(len(actions))
+            tried = problem.clip(
+                np.array([actions, np.where(problem.model.targeted, direct, actions)])
+            )
+            return tried[problem.evaluate(tried)[1].argmin()]
         if self._task.spec.lands and not (last and self._on_course(last)):
             return mppi(problem, actions, _UNSTICKING.until(deadline), self.rng).actions
         return actions

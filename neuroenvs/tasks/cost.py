@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.tasks.objective import Limited, Objective, Tracking
+
+_SERVO_EFFORT = 0.01  # About this share of a servo's sag and lag is then left.
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,16 @@ class Cost:
         With `elapsed`, they are a window into an episode, on whose clock the reference and the
         waypoints are. The reference then stays at its last state.
         """
-        usual = float(self.reference is not None)
-        row = arrays.nonnegative("weights", usual if self.weights is None else self.weights, n)
-        goals = self._goals(target, n, steps, elapsed)
+        row, goals = self.on_the_way(n), self.goals(target, n, steps, elapsed)
         tracking = Tracking(goals, np.tile(row, (steps, 1)), wrapped, effort, free_base)
         if target is not None:
             _add(tracking, -1, target, self.on_target(n))
         return self.added_to(tracking, elapsed)
+
+    def on_the_way(self, n: int) -> Array:
+        """`weights` as (n,)."""
+        usual = float(self.reference is not None)
+        return arrays.nonnegative("weights", usual if self.weights is None else self.weights, n)
 
     def on_target(self, n: int) -> Array:
         """`final_weights` as (n,)."""
@@ -92,7 +98,8 @@ class Cost:
                 _add(tracking, step - first, state, weights)
         return self._limited(tracking, n)
 
-    def _goals(self, target: Array | None, n: int, steps: int, elapsed: int | None) -> Array:
+    def goals(self, target: Array | None, n: int, steps: int, elapsed: int | None) -> Array:
+        """The rows of the reference for the next steps, or else the target for each."""
         if self.reference is None:
             if target is None:
                 raise ValueError("target must be given, unless the cost has a reference")
@@ -120,6 +127,18 @@ class Cost:
         return Limited(
             objective, limits, arrays.nonnegative("limit_weights", self.limit_weights, n)
         )
+
+
+def with_servos(effort: Array, model: Dynamics, weights: Array) -> Array:
+    """The effort, with that on any target at least a share of the weight on its position.
+
+    With less, a planner throws the targets from end to end for the least gain.
+    """
+    if not model.targeted.any():
+        return effort
+    slopes = model.idle(np.eye(len(weights))) - model.idle(np.zeros(len(weights)))
+    own = weights @ np.divide(1, slopes**2, out=0 * slopes, where=np.abs(slopes) > 1e-12)
+    return np.maximum(effort, _SERVO_EFFORT * own)
 
 
 def checked(cost: Any, spec: Spec) -> Cost:

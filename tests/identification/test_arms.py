@@ -120,6 +120,7 @@ def test_a_robot_file_gives_a_servo_its_gain_and_its_range(tmp_path):
     twin = fit(arm.log(10, rng), robot=path)
     assert twin.parameters["gain[q1]"] == pytest.approx(arm.stiffness[0], rel=0.3)
     assert twin.action_limits.ravel().tolist() == [-0.5, 0.6]
+    assert arm.eight(twin) < 0.04
 
 
 def test_targets_are_told_from_torques():

@@ -13,7 +13,9 @@ _RATIOS = [sign * size for size in (1.0, 0.7, 1.4, 0.5, 2.0, 0.3) for sign in (1
 _APART = 2  # Joints, at most.
 _MOST = 3
 _EXPLAINED = 0.03  # Of a joint's action. A smaller residual needs no shaft.
-_GAIN = 0.5  # The factor on the product of the two joints' residuals, for a shaft to be kept.
+_GAINS = 0.5, 0.75
+"""The factor on the product of two joints' residuals, for a shaft to be kept, and for a
+differential's second one, most of whose effect the first has taken up."""
 _LEAST_SHARE = 0.15
 _DOUBT = 1.05  # The factor on those residuals, for a ratio whose sign other hints contradict.
 
@@ -42,9 +44,10 @@ def more_shafts(guess: Guess, samples: Samples) -> tuple[Shaft, ...]:
         residuals = _Residuals(Guess(tree, Rows(samples, tree.motors, found), guess.weights, 1.0))
         taken = {each[:2] for each in found}
         tried = [residuals.best(*pair) for pair in pairs if pair not in taken]
-        if not tried or (best := min(tried))[0] > _GAIN:
+        tried = [(f, s) for f, s in tried if f < _GAINS[(s.joint, s.motor) in taken]]
+        if not tried:
             break
-        found += (best[1],)
+        found += (min(tried)[1],)
     return found
 
 

@@ -88,7 +88,7 @@ class Controller(ABC):
             expected = last.outputs[0, : settings.model.spec.states]
             state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
         state, fresh = settings.model.completed(state), self._aim(target, observed)
-        objective, steps = self._objective()
+        objective, steps = self._objective(now._replace(state=state))
         if settings.cautious:
             objective = wary(objective, settings.model)
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance
@@ -137,7 +137,7 @@ class Controller(ABC):
         return solution
 
     @abstractmethod
-    def _objective(self) -> tuple[Objective, int]:
+    def _objective(self, now: Situation) -> tuple[Objective, int]:
         """What to minimise now, and over how many steps."""
 
     @abstractmethod

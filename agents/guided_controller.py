@@ -44,7 +44,7 @@ class GuidedController(Controller):
         action: Array = self._policy.evaluate(now.state[None], nudge[None])[0][0]
         return action
 
-    def _objective(self) -> tuple[Objective, int]:
+    def _objective(self, now: Situation) -> tuple[Objective, int]:
         if not (policy := self._policy):
             return GuidedReturn(_EFFORT**2), self.settings.horizon or _STEPS_WITH_NO_VALUE
         error = policy.surprise / (1 - policy.discount)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from neuroenvs.agents.balance import Balance, balance
-from neuroenvs.agents.controller import Controller, Settings
+from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.agents.mppi import mppi
 from neuroenvs.agents.problem import Budget, Problem, Solution
 from neuroenvs.arrays import Array
-from neuroenvs.tasks.cost import Cost, with_servos
+from neuroenvs.tasks.cost import SERVO_EFFORT, Cost, with_servos
 from neuroenvs.tasks.objective import Objective, Tracking, centred
 from neuroenvs.tasks.target import EFFORT, SUCCESS_DISTANCE, TargetTask
 
@@ -17,6 +17,8 @@ _HOLD_STEPS = 10  # Planned past a deadline, so that the plan arrives able to st
 _DEADLINE_EFFORT = 1e-5  # On each action in units of its limit, beside 1 on the miss.
 _NEW_TARGET = 0.5  # A smaller change keeps the plan. In an observation it is averaged, as noise.
 _UNSTICKING = Budget(2)
+_APPROACH = 0.2  # Seconds in which a servo's target makes up most of the distance to a goal.
+_CALM = 10.0  # Of a position's weight, on a target's distance from that approach.
 
 
 class TargetController(Controller):
@@ -27,6 +29,7 @@ class TargetController(Controller):
         assert isinstance(settings.task, TargetTask)
         self._task, self._target, self._balance = settings.task, np.zeros(0), Balance()
         spec = settings.model.spec
+        self._usual = np.zeros(spec.actions)  # The actions from which the effort is measured.
         # A bounce pays off only late, and friction stops a body soon.
         seconds = 0.6 if spec.lands else 1.5 if spec.signals else 1.0
         self._usual_steps = min(max(round(seconds / settings.model.dt), 20), 100)
@@ -55,16 +58,33 @@ class TargetController(Controller):
         shoots = bounces or (self._left and not self._balance.unstable and not spec.free_base)
         return "shooting" if shoots else "ilqr"
 
-    def _objective(self) -> tuple[Objective, int]:
+    def _objective(self, now: Situation) -> tuple[Objective, int]:
         objective, steps = self._from_zero()
-        return centred(objective, self._direct(steps)), steps
+        if now.model.targeted.any():
+            self._usual = self._servo_targets(now, steps)
+        return centred(objective, self._usual), steps
 
-    def _direct(self, steps: int) -> Array:
-        """The idle actions at the goals of the next steps."""
-        model, cost = self.settings.model, self.settings.cost or Cost()
-        if not model.targeted.any():
-            return np.zeros(model.spec.actions)
-        return model.idle(cost.goals(self._target, len(self._target), steps, self.elapsed))
+    @property
+    def _approaches(self) -> bool:
+        """Whether nothing says when it has to be where."""
+        return not self._left and (self.settings.cost or Cost()).reference is None
+
+    def _servo_targets(self, now: Situation, steps: int) -> Array:
+        """The goals of the next steps, or the last targets moved by the distance that is left.
+
+        The second is integral action, so it leaves no sag. It also keeps a planner from closing a
+        fast loop around the noise in the estimated velocities.
+        """
+        model, cost, target = self.settings.model, self.settings.cost or Cost(), self._target
+        if not self._approaches:
+            return model.idle(cost.goals(target, len(target), steps, self.elapsed))
+        shares = -np.expm1(-model.dt / _APPROACH * np.arange(1, steps + 1))
+        moves = np.outer(shares, model.idle(target) - model.idle(now.state))
+        return model.targeted * now.last + moves
+
+    def _effort(self, effort: Array, weights: Array) -> Array:
+        share = _CALM if self._approaches else SERVO_EFFORT
+        return with_servos(effort, self.settings.model, weights, share)
 
     def _from_zero(self) -> tuple[Objective, int]:
         """The objective whose effort is on the actions as they are."""
@@ -73,7 +93,7 @@ class TargetController(Controller):
         steps = left or self.settings.horizon or max(self._usual_steps, self._balance.steps)
         effort = task.effort * (_DEADLINE_EFFORT / EFFORT if left else 1.0)
         if cost and cost.replaces_usual:
-            effort = with_servos(effort, self.settings.model, cost.on_the_way(len(target)))
+            effort = self._effort(effort, cost.on_the_way(len(target)))
             goal = target if left or cost.reference is None else None
             given = goal, len(target), task.wrapped, effort, steps, self.elapsed, free_base
             return cost.objective(*given), steps
@@ -83,7 +103,7 @@ class TargetController(Controller):
             weights[left - 1 :] = 1 / (steps - left + 1) / np.square(task.units)
             usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort, free_base)
         else:
-            effort = with_servos(effort, self.settings.model, task.weights)
+            effort = self._effort(effort, task.weights)
             usual = replace(task.objective(target, steps), effort=effort)
         if cost is None:
             return usual, steps
@@ -97,10 +117,8 @@ class TargetController(Controller):
         """
         actions = super()._start(problem, last, deadline)
         if problem.model.targeted.any():
-            direct = self._direct(len(actions))
-            tried = problem.clip(
-                np.array([actions, np.where(problem.model.targeted, direct, actions)])
-            )
+            direct = np.where(problem.model.targeted, self._usual, actions)
+            tried = problem.clip(np.array([actions, direct]))
             return tried[problem.evaluate(tried)[1].argmin()]
         if self._task.spec.lands and not (last and self._on_course(last)):
             return mppi(problem, actions, _UNSTICKING.until(deadline), self.rng).actions

@@ -13,7 +13,8 @@ from neuroenvs.dynamics import Dynamics
 from neuroenvs.spaces import Spec, StateSpace
 from neuroenvs.tasks.objective import Limited, Objective, Tracking
 
-_SERVO_EFFORT = 0.01  # About this share of a servo's sag and lag is then left.
+SERVO_EFFORT = 0.01
+"""About this share of a servo's sag and lag is then left."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ class Cost:
         )
 
 
-def with_servos(effort: Array, model: Dynamics, weights: Array) -> Array:
+def with_servos(
+    effort: Array, model: Dynamics, weights: Array, share: float = SERVO_EFFORT
+) -> Array:
     """The effort, with that on any target at least a share of the weight on its position.
 
     With less, a planner throws the targets from end to end for the least gain.
@@ -138,7 +141,7 @@ def with_servos(effort: Array, model: Dynamics, weights: Array) -> Array:
         return effort
     slopes = model.idle(np.eye(len(weights))) - model.idle(np.zeros(len(weights)))
     own = weights @ np.divide(1, slopes**2, out=0 * slopes, where=np.abs(slopes) > 1e-12)
-    return np.maximum(effort, _SERVO_EFFORT * own)
+    return np.maximum(effort, share * own)
 
 
 def checked(cost: Any, spec: Spec) -> Cost:

@@ -87,6 +87,17 @@ def test_plans_envs_and_rigs_command_targets_and_never_jump(servo):
     assert rig.sent[-1] == env.unwrapped.recording().states[0][-1, 0]  # `close` tells it to stay.
 
 
+def test_the_agent_moves_a_target_smoothly_with_no_limit_on_its_rate(servo):
+    (arm, twin), goal = servo, OFFSET + 0.3
+    agent, rig = MPCAgent(gym.make("NeuroTwin-v0", twin=twin, target=[goal, 0])), Shifted(arm)
+    reading = rig.reset()
+    for _ in range(150):
+        reading = rig.step(agent.control(reading))
+    assert reading[0] == pytest.approx(goal, abs=0.02)
+    assert np.abs(np.diff(np.ravel(rig.sent), prepend=OFFSET)).max() < 0.1
+    assert OFFSET - 0.02 < np.min(rig.sent) < np.max(rig.sent) < goal + 0.1
+
+
 def test_nothing_else_takes_zero_for_idle(servo, tmp_path):
     twin, start = servo[1], np.array([OFFSET, 0])
     first = neuroenvs.excite(twin, 0.6, max_rate=0.05, start=start).actions[0]

@@ -61,7 +61,8 @@ def fit(
             gives your own equations.
         seed: Decides which stretches are held out, the first weights and the order of batches.
         robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias and at
-            its servos' gains, and the stops and efforts that plans keep to.
+            its servos' gains, and the stops and efforts that plans keep to. With a free base it
+            gives a "walker", with its feet on the ground.
         start: An older twin of the same system, to refine on this data and on what it learned
             from. It keeps its form, unless that cannot explain the new data.
         seconds: Return the best twin that was found in about this time. With no limit, which is the
@@ -93,10 +94,20 @@ def fit(
         raise ValueError(
             f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
         )
-    if robot is not None and model not in ("auto", "tree", "servo"):
-        raise ValueError(f"robot is only for the model 'tree' or 'servo', not {model!r}")
-    if robot is not None and (data.free_base or data.origin.planar_base):
-        raise ValueError("robot is only for a fixed base: a free one is learned from its poses")
+    if robot is not None and model not in (
+        "auto",
+        *(["walker"] if data.free_base else ["tree", "servo"]),
+    ):
+        raise ValueError(
+            f"robot is only for the model 'tree' or 'servo', or with a free base 'walker', "
+            f"not {model!r}"
+        )
+    if robot is not None and data.origin.planar_base:
+        raise ValueError(
+            "robot is for a fixed or a free base: a planar one is learned from its poses"
+        )
+    if model == "walker" and robot is None and start is None:
+        raise ValueError("the model 'walker' needs its geometry: give robot= (--robot)")
     if start is not None:
         start = checked_start(start, data)
         if robot is not None or model not in ("auto", start.card.model):
@@ -117,7 +128,7 @@ def fit(
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     if stated and model == "auto":
-        model = "servo" if targets(data, spec) else "tree"
+        model = "walker" if spec.free_base else "servo" if targets(data, spec) else "tree"
     spec = spec_for(system, spec, data) if system else spec
     horizon = wanted_horizon(data, spec.space)
     flat = spec.coordinates and not (spec.free_base or data.origin.planar_base)
@@ -139,6 +150,7 @@ def fit(
         job = replace(job, horizon=horizon, optimizer=optimizer, epochs=epochs, device=str(device))
         job = replace(job, restitution=restitution, robot=stated and stated.tree, start=start)
         job = replace(job, recorded=new, system=system, servos=stated.servos if stated else None)
+        job = replace(job, walker=stated.walker if stated and spec.free_base else None)
         finish = Finish(job, data, recorded, seed, steps, stated, explains=model == "auto")
         _run(finish, models, seconds, end)
     finish.twin.warn_if_unusable()

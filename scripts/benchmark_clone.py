@@ -10,23 +10,18 @@ from common import (
     coverage,
     each,
     peak_megabytes,
-    race,
     run_parts,
     saved_twin,
     spread,
-    stepper,
     table,
     timed,
 )
 from matplotlib.figure import Figure
-from stable_baselines3 import PPO, SAC
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3 import SAC
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from neuroenvs.cloning.learner import Experience
-from neuroenvs.integrations.sb3 import NativeVecEnv
 
 ENVS = {
     "HalfCheetah-v5": (20_000, 5),
@@ -56,13 +51,13 @@ SAC_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def _mean_return(env_id: str, policy: Any, env: Any = None, seen: Any = np.asarray) -> float:
-    env, total, episodes = env or gym.make(env_id), 0.0, ENVS[env_id][1]
+def _mean_return(env_id: str, policy: Any) -> float:
+    env, total, episodes = gym.make(env_id), 0.0, ENVS[env_id][1]
     for seed in range(episodes):
         observation, first, done = env.reset(seed=seed)[0], True, False
         while not done:
             given = {"episode_start": np.array([first]), "deterministic": True}
-            action = policy.predict(seen(observation), **given)[0]
+            action = policy.predict(observation, **given)[0]
             observation, reward, terminated, truncated, _ = env.step(action)
             total, first, done = total + float(reward), False, terminated or truncated
     return total / episodes
@@ -91,19 +86,6 @@ def _sac(_: argparse.Namespace, env_id: str, seed: int) -> dict[str, float]:
     settings = SAC_SETTINGS.get(env_id, {"learning_rate": 1e-3, "learning_starts": 500})
     policy, seconds = timed(SAC("MlpPolicy", env_id, seed=seed, **settings).learn, ENVS[env_id][0])
     return {"SAC": _mean_return(env_id, policy), "seconds": seconds}
-
-
-def _ppo(parsed: argparse.Namespace, env_id: str, seed: int) -> dict[str, float]:
-    def trained(envs: Any, steps: int, **settings: Any) -> Any:
-        policy = PPO("MlpPolicy", envs := VecNormalize(envs), seed=seed, **settings).learn(steps)
-        return partial(_mean_return, env_id, policy, seen=envs.normalize_obs)
-
-    twin = _twin(parsed, env_id, seed)
-    envs = NativeVecEnv("NeuroTwin-v0", 128, twin=twin, noise=parsed.noise)
-    inside = trained(envs, parsed.imagined, n_steps=64, batch_size=512, n_epochs=5)
-    outside = trained(make_vec_env(env_id), ENVS[env_id][0], n_steps=512)
-    promised = inside(gym.make("NeuroTwin-v0", twin=twin, noise=parsed.noise))
-    return {"promised": promised, "real": inside(), "PPO on real steps": outside()}
 
 
 def _offline(parsed: argparse.Namespace, env_id: str, seed: int) -> dict[str, float]:
@@ -142,11 +124,6 @@ def sac(parsed: argparse.Namespace) -> None:
     )
 
 
-def ppo(parsed: argparse.Namespace) -> None:
-    """Stable-Baselines3's PPO, trained only inside the clone."""
-    _summary(parsed, _ppo, [*ENVS][:3])
-
-
 def offline(parsed: argparse.Namespace) -> None:
     """From 50,000 steps of a half-trained SAC."""
     _summary(parsed, _offline, [*ENVS][:2])
@@ -170,32 +147,12 @@ def curves(parsed: argparse.Namespace) -> None:
     figure.savefig(parsed.output / "clones.png", dpi=90)
 
 
-def speed(parsed: argparse.Namespace) -> None:
-    """4,096 clones of HalfCheetah, beside the original's vector envs."""
-    twin = _twin(parsed, env_id := "HalfCheetah-v5", parsed.first)
-    envs = {
-        "original, sync, 64 envs": gym.make_vec(env_id, 64, "sync"),
-        "original, async, 2 envs": gym.make_vec(env_id, 2, "async"),
-        "clone, 4,096 envs, 1 thread": gym.make_vec("NeuroTwin-v0", 4096, twin=twin),
-        "clone, 4,096 envs, 2 threads": gym.make_vec("NeuroTwin-v0", 4096, twin=twin, threads=2),
-    }
-    seconds = race({name: stepper(env, 20) for name, env in envs.items()})
-    steps = {name: seconds[name] / 20 / env.num_envs for name, env in envs.items()}
-    peer = min(value for name, value in steps.items() if "original" in name)
-    rows = [(name, 1e6 * value, peer / value) for name, value in steps.items()]
-    table([env_id, "µs a step", "speed over the best original"], rows)
-    for env in envs.values():
-        env.close()
-
-
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(clone, sac, ppo, offline, curves, speed),
+        *(clone, sac, offline, curves),
         envs={"nargs": "*"},
         first={"type": int, "default": 200},
         seeds={"type": int, "default": 3},
         workers={"type": int, "default": 2},
-        imagined={"type": int, "default": 2_000_000, "help": "PPO's steps inside a clone"},
-        noise={"action": "store_true", "help": "PPO's clone draws noise"},
     )

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.models.bodies.ensemble import Ensemble
+from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.twins.file import load
 from neuroenvs.twins.twin import Twin
 
@@ -49,7 +49,7 @@ class Checkpoint:
 
     def unfinished(
         self, env_id: str | None, mark: str | None, first: Trajectories | None
-    ) -> Twin[Ensemble] | None:
+    ) -> Twin[Cloned] | None:
         """The run that it holds, if there is more to do. Any other source's twin is refused.
 
         `mark` is the env's `fingerprint`, and `first` the steps that this run begins with.
@@ -77,7 +77,7 @@ class Checkpoint:
             raise ValueError(f"{self.steps_path} holds the steps of another env: remove it")
         return data
 
-    def save(self, twin: Twin[Ensemble]) -> None:
+    def save(self, twin: Twin[Cloned]) -> None:
         """Keep a clone that holds all the steps so far."""
         twin.save(self.path)
         self.steps_path.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""Proximal policy optimisation (Schulman et al.) on short rollouts in the ensemble.
+"""Proximal policy optimisation (Schulman et al.) on short rollouts in a clone.
 
-As in MBPO (Janner et al.), the rollouts branch from real states. Each follows one member, with its
-learned noise, so a policy cannot lean on an error that the members do not share.
+As in MBPO (Janner et al.), the rollouts branch from real states. In an ensemble each follows one
+member, with its learned noise, so a policy cannot lean on an error that the members do not share.
 """
 
 from dataclasses import replace
@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from neuroenvs.arrays import Array, spread
-from neuroenvs.cloning.model import Model, recent_rows
+from neuroenvs.cloning.networks import recent_rows
 from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.cloning.stack import Stack
+from neuroenvs.cloning.world import World
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.models.bodies.ensemble import REWARDS
 from neuroenvs.models.perceptron import Perceptron
@@ -44,7 +45,9 @@ def new_policy(data: Trajectories, original: Original, rng: np.random.Generator)
         Perceptron.untrained(states, np.zeros((1, size)), hidden, rng)
         for size, hidden in ((m, SETTINGS.policy_layers), (1, SETTINGS.value_layers))
     )
-    return Policy(observations, actions, actor, critic, np.ones(m), 0.0, 0.0, 0.0)
+    return Policy(
+        observations, actions, actor, critic, np.full(m, SETTINGS.first_noise), 0.0, 0.0, 0.0
+    )
 
 
 def worst_return(data: Trajectories, discount: float) -> float:
@@ -60,13 +63,18 @@ def worst_return(data: Trajectories, discount: float) -> float:
 class Imagination:
     """Trains a policy and its value further, in a model that may change between the calls.
 
+    An `outsider` trains as a user's learner would: in the clone's own env, from its starts.
+
     Attributes:
         curious: Whether it was last trained to get far from the data, as no state pays yet.
     """
 
     curious = False
 
-    def __init__(self, policy: Policy, model: Model, rng: np.random.Generator) -> None:
+    def __init__(
+        self, policy: Policy, model: World, rng: np.random.Generator, outsider: bool = False
+    ) -> None:
+        self._outsider, self._from_starts = outsider, outsider or model.lasts
         self._policy, self._model, self._rng = policy, model, rng
         self._actor, self._critic = (
             Stack([n], model.device) for n in (policy.actor, policy.critic)
@@ -92,9 +100,13 @@ class Imagination:
         (states, actions, _), ended = data.transitions(), np.concatenate(data.terminations or [])
         self._ends, self._usual = ended.any(), float(np.median(np.concatenate(data.rewards or [])))
         longest = max(SETTINGS.limit_share * (time_limit or np.inf), 2)
-        discount = min(SETTINGS.discounts[bool(self._ends)], 1 - 1 / longest)
+        usual = (
+            SETTINGS.outsiders_discount if self._outsider else SETTINGS.discounts[bool(self._ends)]
+        )
+        discount = min(usual, 1 - 1 / longest)
         self._policy = replace(self._policy, discount=discount, worst=worst_return(data, discount))
         self._real, self._firsts = self._model.tensor(states), self._model.tensor(starts)
+        self._lifetime = max(SETTINGS.lifetime, SETTINGS.seconds / data.dt * self._from_starts)
         self._taken = self._model.tensor(actions)
         for stack in (self._actor, self._critic):
             stack.scale_inputs(states.mean(axis=0), spread(states))
@@ -150,35 +162,35 @@ class Imagination:
 
     def _fresh(self) -> Tensor:
         size, rng = SETTINGS.envs, self._rng
-        firsts = self._firsts[
-            :, rng.integers(self._firsts.shape[1], size=int(SETTINGS.first_states * size))
-        ]
+        count = size if self._from_starts else int(SETTINGS.first_states * size)
+        firsts = self._firsts[:, rng.integers(self._firsts.shape[1], size=count)]
         rows = recent_rows(self._real.shape[1], size - firsts.shape[1], rng)
-        return torch.cat([firsts, self._real[:, rows]], 1)
+        states = torch.cat([firsts, self._real[:, rows]], 1)
+        return torch.nn.functional.pad(states, (0, 0, 0, self._model.spec.latent))
 
     def _normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self._generator, device=self._model.device)
 
     @torch.no_grad()
     def _rollouts(self, progress: float) -> _Rollouts:
-        policy, (n, size), steps = self._policy, self._states.shape, SETTINGS.rollout
-        again = self._model.tensor(self._rng.random((size, 1))) < steps / SETTINGS.lifetime
-        x, members = torch.where(again, self._fresh(), self._states), self._model.form.count
-        shares = self._model.tensor(np.eye(members)[np.arange(size) % members])[:, None]
+        policy, size, steps, n = self._policy, SETTINGS.envs, SETTINGS.rollout, len(self._real)
+        again = self._model.tensor(self._rng.random((size, 1))) < steps / self._lifetime
+        x = torch.where(again, self._fresh(), self._states)
         noise, draws = (
             self._normal(steps, len(self._logs), size),
             self._normal(steps, n + REWARDS + 1, size),
         )
-        states, commands, rewards, going = [x], [], [], []
+        states, commands, rewards, going = [x[:n]], [], [], []
         for t in range(steps):
-            commands.append(self._actor(x)[0] + self._logs.exp() * noise[t])
+            commands.append(self._actor(x[:n])[0] + self._logs.exp() * noise[t])
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
-            out = self._model.step(x, u, SETTINGS.roughness * draws[t], shares)
+            out = self._model.step(x, u, None if self._outsider else SETTINGS.roughness * draws[t])
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
-            lost = self._lost(x, stays) if progress < SETTINGS.bold else policy.worst
+            lost = self._lost(x[:n], stays) if progress < SETTINGS.bold else policy.worst
             rewards.append(torch.where(stays, self._earned(out, progress), lost))
             going.append(stays & ~ends)
-            states.append(x := torch.where(going[-1], out[:n], self._fresh()))
+            x = torch.where(going[-1], out[: len(x)], self._fresh())
+            states.append(x[:n])
         self._states, values = x, self._critic(torch.cat(states, 1)).view(steps + 1, size)
         discounts = policy.discount * torch.stack(going)
         advantages = torch.stack(rewards) + discounts * values[1:] - values[:-1]

@@ -4,6 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -12,14 +13,15 @@ import numpy as np
 from neuroenvs import arrays, files
 from neuroenvs.cloning import sources
 from neuroenvs.cloning.checkpoint import Checkpoint, fingerprint
-from neuroenvs.cloning.learner import Experience, Learner
+from neuroenvs.cloning.learner import Experience, Learner, Tried
+from neuroenvs.cloning.retasking import OwnTask
 from neuroenvs.cloning.settings import SETTINGS, scheduled
 from neuroenvs.data.collection import CollectionError
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
 from neuroenvs.identification.progress import progress_bar
 from neuroenvs.interrupts import interruptible
-from neuroenvs.models.bodies.ensemble import Ensemble
+from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.twins.file import load
 from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
@@ -32,6 +34,8 @@ def clone(
     steps: int = 20_000,
     seed: int = 0,
     *,
+    reward: Callable[..., Any] | None = None,
+    terminated: Callable[..., Any] | None = None,
     start: Twin | PathLike | None = None,
     checkpoint: PathLike | None = None,
     device: str = "cpu",
@@ -39,8 +43,10 @@ def clone(
 ) -> Twin:
     """Learn a stand-in for an env, for `gym.make("NeuroTwin-v0", twin=...)`, and its `policy`.
 
-    It explores at random. Then it alternates training an ensemble, training the policy inside that,
-    and taking real steps with the policy. The last steps try the finished policy, for the verdict.
+    It explores at random, and finds a planar walker if one explains the steps, or else takes an
+    ensemble of networks. Then it alternates fitting that model, training the policy inside it, and
+    taking real steps. The last steps try the policy, and a new one that was trained in the finished
+    clone alone, for the verdict.
     After Ctrl-C it warns and returns the clone so far. If there is none yet, the KeyboardInterrupt
     has the real steps as its `data`, and they are saved beside any checkpoint.
 
@@ -48,6 +54,9 @@ def clone(
         env: An env or its id. Or `Trajectories` with rewards, or a Minari data set.
         steps: The budget of new real steps. A data set is used whole.
         seed: For the env, the exploration and the training.
+        reward: reward(x, u, target) → (n,), on rows of observations after a step and of actions,
+            to learn in place of the original's.
+        terminated: terminated(x) → (n,), likewise.
         start: An earlier clone or its file, to go on from with its data.
         checkpoint: A file to save the clone in as it goes. If that holds an unfinished run, the run
             goes on where it stopped, with what was left of its budget. Another env's is refused.
@@ -60,14 +69,15 @@ def clone(
     """
     steps, seed = arrays.count("steps", steps, _FEWEST_STEPS), arrays.count("seed", seed, 0)
     saved = None if checkpoint is None else Checkpoint(files.check_writable(checkpoint, "twin"))
+    task = OwnTask(reward, terminated)
     run = _Run(_earlier(start), seed, device, saved, progress)
     try:
         with interruptible() as interruption:
             if isinstance(env, gym.Env | str):
-                with sources.opened(env, seed) as (opened, single, probes):
+                with sources.opened(env, seed, task) as (opened, single, probes):
                     run.online(opened, single, steps, probes)
             elif isinstance(env, Trajectories) or hasattr(env, "iterate_episodes"):
-                run.offline(env)
+                run.offline(env, task)
             else:
                 raise TypeError(f"env must be a Gymnasium env, its id or a data set, got {env!r}")
         if interruption.happened and not run.trained:
@@ -86,7 +96,7 @@ def clone(
     return twin
 
 
-def _earlier(start: Any) -> Twin[Ensemble] | None:
+def _earlier(start: Any) -> Twin[Cloned] | None:
     twin = load(start) if isinstance(start, str | os.PathLike) else start
     if twin is None or twin.policy:
         return twin
@@ -101,7 +111,7 @@ class _Run:
 
     def __init__(
         self,
-        start: Twin[Ensemble] | None,
+        start: Twin[Cloned] | None,
         seed: int,
         device: str,
         checkpoint: Checkpoint | None,
@@ -110,11 +120,12 @@ class _Run:
         self._start, self._seed, self._device = start, seed, device
         self._checkpoint, self._shown = checkpoint, shown
         self._live: sources.Live | None = None
-        self._trial: Trajectories | None = None
+        self._trials: dict[str, Tried] = {}
         self._saved_steps = 0  # Of this call's real steps, those that the checkpoint holds.
         self._learner: Learner | None = None
         self._known: Callable[[], Experience]
         self._left: Callable[[], int]
+        self._bar: Any
         self.trained, self._finished, self._saved_at = False, False, -np.inf
 
     def online(self, env: Any, single: gym.Env[Any, Any], steps: int, probes: int) -> None:
@@ -130,32 +141,54 @@ class _Run:
             recorder.adopt(earlier)
         self._known, self._left = live.known, lambda: total - recorder.steps
         spent = self._start.card.steps if self._start and self._start.unspent else 0
-        trial = max(
-            0, min(round(SETTINGS.trial[0] * (spent + total)), SETTINGS.trial[1], total - size)
-        )
-        budget, whole = total - trial, spent + total - trial
-        rounds = max(SETTINGS.fewest_rounds, round(whole / SETTINGS.round_steps))
-        each, work = whole / rounds, max(whole, SETTINGS.least_work) / rounds
-        first = each if self._start else max(SETTINGS.random_share * total, _FEWEST_STEPS / 2)
-        first = min(first, budget)
-        ends = np.linspace(budget, first, 1 + max(0, round((budget - first) / each)))[::-1]
-        policy = self._start.policy if self._start else None
-        boost = min(SETTINGS.last_round, SETTINGS.last_share * rounds)
-        with progress_bar(self._shown) as bar:
-            bar.reset(total)
-            for end, progress in zip(ends, 1 - (budget - ends) / whole, strict=True):
-                if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
-                    live.run(max(wanted, size), policy, self._longest(live, progress), bar.update)
-                known, outermost = live.known(), end == budget or not self.trained
-                bar.set_postfix_str(f"real return {known.recent_return():.4g}")
-                policy = self._learn(known, work * (boost if outermost else 1), progress)
-            if policy and (left := self._left() // size * size) > 0:
-                self._trial = live.trial(left, policy, bar.update)
+        share, most = SETTINGS.trial
+        trial = max(0, min(round(share * (spent + total)), most, (total - size) // 2))
+        with progress_bar(self._shown) as self._bar:
+            self._bar.reset(total)
+            self._bar.update(recorder.steps)
+            policy = self._alternate(live, total - 2 * trial, spent)
+            if steps := self._left() // 2 // size * size:
+                fresh = self._challenger(spent + total)
+                self._trials["challenge"] = live.trial(steps, fresh, self._bar.update), fresh
+            if (steps := self._left() // size * size) > 0:
+                self._trials["returns"] = live.trial(steps, policy, self._bar.update), policy
         self._finished = True
 
-    def offline(self, source: Any) -> None:
+    def _alternate(self, live: sources.Live, budget: int, spent: int) -> Policy:
+        """Spend a budget in rounds, of which an unfinished run had `spent` some steps before."""
+        recorder, size, whole = live.recorder, live.recorder.env.size, spent + budget
+        rounds = max(SETTINGS.fewest_rounds, round(whole / SETTINGS.round_steps))
+        each, work = whole / rounds, max(whole, SETTINGS.least_work) / rounds
+        boost = min(SETTINGS.last_round, SETTINGS.last_share * rounds)
+
+        def run_to(end: float, policy: Policy | None, progress: float) -> None:
+            if (wanted := int(end) // size * size - recorder.steps) > 0 or not recorder.steps:
+                live.run(max(wanted, size), policy, self._longest(live, progress), self._bar.update)
+
+        first, total = min(each, budget), self._left() + recorder.steps
+        if not self._start:
+            run_to(min(max(SETTINGS.random_share * total, _FEWEST_STEPS / 2), budget), None, 0)
+            wanted = int(min(SETTINGS.survey_share * total, budget)) // size * size
+            live.survey(wanted - recorder.steps, self._bar.update)
+            first = min(recorder.steps, budget)
+        ends = np.linspace(budget, first, 1 + max(0, round((budget - first) / each)))[::-1]
+        shares = 1 - (budget - ends) / whole
+        challenged = (
+            np.flatnonzero(shares[1:-1] > SETTINGS.challenged)[: SETTINGS.challenged_rounds] + 1
+        )
+        policy, fresh = self._start.policy if self._start else None, None
+        for k, (end, progress) in enumerate(zip(ends, shares, strict=True)):
+            fresh = (fresh or self._challenger(whole)) if k in challenged else None
+            run_to(end, fresh or policy, 1.0 if fresh else progress)
+            known, outermost = live.known(), end == budget or not self.trained
+            self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")
+            policy = self._learn(known, work * (boost if outermost else 1), progress)
+        assert policy
+        return policy
+
+    def offline(self, source: Any, task: OwnTask) -> None:
         """Learn from a data set alone."""
-        known, checkpoint = sources.recorded(source, self._start), self._checkpoint
+        known, checkpoint = sources.recorded(source, task, self._start), self._checkpoint
         mark = known.original.fingerprint
         if checkpoint and (saved := checkpoint.unfinished(known.original.id, mark, known.data)):
             self._start = saved
@@ -163,16 +196,16 @@ class _Run:
         if known.data.steps < _FEWEST_STEPS:
             raise ValueError(f"a clone needs {_FEWEST_STEPS} steps, and got {known.data.steps}")
         work = int(np.clip(known.data.steps, SETTINGS.least_work, SETTINGS.most_work))
-        with progress_bar(self._shown) as bar:
-            bar.reset(2 * max(1, round(work / SETTINGS.round_steps)))
-            self._learn(known, work, 1.0, bar.update)
+        with progress_bar(self._shown) as self._bar:
+            self._bar.reset(2 * max(1, round(work / SETTINGS.round_steps)))
+            self._learn(known, work, 1.0, counted=True)
         self._finished = True
 
-    def twin(self) -> Twin[Ensemble]:
+    def twin(self) -> Twin[Cloned]:
         """The clone so far, which is also saved if there is a checkpoint."""
         assert self._learner
         unspent = 0 if self._finished else max(self._left(), 1)
-        twin = self._learner.twin(self._known(), unspent, self._trial)
+        twin = self._learner.twin(self._known(), unspent, self._trials)
         if self._checkpoint:
             self._checkpoint.save(twin)
             self._saved_steps = self._live.recorder.steps if self._live else 0
@@ -193,14 +226,24 @@ class _Run:
             return SETTINGS.longest_search
         return scheduled(SETTINGS.longest_episode, progress)
 
-    def _learn(self, known: Experience, work: float, progress: float, count: Any = None) -> Policy:
-        def tick() -> None:
-            self.trained = True
-            if count:
-                count()
-            if self._checkpoint and time.monotonic() > self._saved_at + SETTINGS.saving:
-                self.twin()
+    def _challenger(self, steps: int) -> Policy:
+        assert self._learner
+        self._bar.set_postfix_str("training a new policy in the clone")
+        return self._learner.challenger(self._known(), max(steps, SETTINGS.least_work), self._tick)
 
-        self._learner = self._learner or Learner(known, self._start, self._seed, self._device)
-        self._learner.learn(known, work, progress, tick)
+    def _tick(self, counted: bool = False) -> None:
+        self.trained = True
+        self._bar.update(counted)
+        if self._checkpoint and time.monotonic() > self._saved_at + SETTINGS.saving:
+            self.twin()
+
+    def _learn(
+        self, known: Experience, work: float, progress: float, counted: bool = False
+    ) -> Policy:
+        def report(error: float) -> None:
+            self._bar.set_postfix_str(f"fitting a walker, error {error:.2g}")
+
+        own = self._start, self._seed, self._device, report
+        self._learner = self._learner or Learner(known, *own)
+        self._learner.learn(known, work, progress, partial(self._tick, counted))
         return self._learner.policy

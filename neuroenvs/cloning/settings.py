@@ -31,8 +31,27 @@ class Settings:
     longest_search: int = 1000  # The same, while it seeks new states or the time limit.
     recent: int = 1000  # The steps whose return the progress bar shows.
     recency: float = 2.0  # Rows are drawn by their place in the data, to this power less one.
-    trial: tuple[float, int] = (0.1, 1000)  # The share of the steps that try the policy, at most.
+    trial: tuple[float, int] = (0.1, 1000)  # The share of the steps that try each policy, at most.
     saving: float = 30.0  # Seconds between checkpoints.
+
+    # The challengers, which are new policies that are trained in the clone as a user's would be.
+    challenge: float = 0.03  # The iterations of one, for each real step,
+    most_challenge: int = 10_000  # of no more than so many.
+    outsiders_discount: float = 0.99  # As most libraries have it.
+    challenged: float = (
+        0.7  # The share of the run at which one takes the real steps of some rounds,
+    )
+    challenged_rounds: int = 2  # so that the clone learns where such a policy goes.
+
+    # Physics.
+    survey_share: float = 0.25  # Of the budget, before the first round, if it may be a walker.
+    survey_seconds: float = 0.4  # Of an episode then. Most begin with a short fall.
+    explained: float = 0.1  # Of a usual change, which a walker may miss in half the steps.
+    growth: float = 1.3  # The factor on the data, after which it is fitted again,
+    surprise: float = 10.0  # or on the usual miss, in the steps since the last fit.
+    fitted_rows: int = 1200  # Drawn for a fit,
+    worst_rows: int = 200  # beside those that it misses most.
+    deviation: float = 1.48  # Of normal noise, over its median size.
 
     # The ensemble.
     members: int = 4
@@ -60,6 +79,8 @@ class Settings:
     envs: int = 512
     rollout: int = 16  # Steps of each env in an iteration.
     lifetime: int = 80  # The mean steps before an env starts again, from a real state.
+    seconds: float = 4.0  # The same, at least, for one that starts only where episodes do.
+    first_noise: float = 0.5  # On a command, before any imitation.
     first_states: float = 0.1  # The share of those that are the starts of episodes.
     discounts: tuple[float, float] = (0.98, 0.998)  # The second if episodes can end, for good.
     limit_share: float = 0.5  # Of the time limit, which 1 / (1 − discount) does not pass.

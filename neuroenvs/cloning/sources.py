@@ -18,23 +18,26 @@ from numpy.typing import NDArray
 from neuroenvs.arrays import thinned
 from neuroenvs.cloning.checkpoint import fingerprint
 from neuroenvs.cloning.learner import Experience
+from neuroenvs.cloning.retasking import OwnTask
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.truncation import Truncation, explained
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.collection import Recorder
 from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.identification.walkers.observations import paired
 from neuroenvs.integrations.minari import observed
-from neuroenvs.models.bodies.ensemble import Ensemble
+from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.twins.card import Original
 from neuroenvs.twins.policy import Policy
 from neuroenvs.twins.twin import Twin
 
 _SLOW_STEP = 1e-3  # Seconds, past which a process for each core pays.
 _PROBES = 5
+_SHORTEST_EPISODE = 4
 _MOST_STARTS = 1000
 
 
-def check_start(start: Twin[Ensemble] | None, observations: Coding, actions: Coding) -> None:
+def check_start(start: Twin[Cloned] | None, observations: Coding, actions: Coding) -> None:
     """Refuse to go on from a clone with other spaces."""
     pairs = (
         ((start.policy.observations, observations), (start.policy.actions, actions))
@@ -47,7 +50,7 @@ def check_start(start: Twin[Ensemble] | None, observations: Coding, actions: Cod
             raise ValueError(f"start has another {old.name} space: {', and not '.join(spaces)}")
 
 
-def _after(start: Twin[Ensemble] | None, known: Experience) -> Experience:
+def _after(start: Twin[Cloned] | None, known: Experience) -> Experience:
     """With the steps of an earlier clone first, so that each keeps its side of the split."""
     data, original, starts = known
     codings = {"states": original.observations, "actions": original.actions}
@@ -61,9 +64,9 @@ def _after(start: Twin[Ensemble] | None, known: Experience) -> Experience:
     return Experience(data, original, thinned(starts, _MOST_STARTS))
 
 
-def recorded(source: Any, start: Twin[Ensemble] | None) -> Experience:
+def recorded(source: Any, task: OwnTask, start: Twin[Cloned] | None) -> Experience:
     """What `Trajectories` or a Minari data set tell of the env that they came from."""
-    data = source if isinstance(source, Trajectories) else observed(source)
+    data = task.relabelled(source if isinstance(source, Trajectories) else observed(source))
     if data.rewards is None:
         raise ValueError("the data set has no rewards, which a clone needs: give them, or use fit")
     if not data.actions[0].size:
@@ -80,7 +83,7 @@ def recorded(source: Any, start: Twin[Ensemble] | None) -> Experience:
     return _after(start, Experience(data, original, np.array([x[0] for x in data.states])))
 
 
-def _codings(data: Trajectories, start: Twin[Ensemble] | None) -> tuple[Coding, Coding]:
+def _codings(data: Trajectories, start: Twin[Cloned] | None) -> tuple[Coding, Coding]:
     """Those that it was recorded with, or of an earlier clone, or else as wide as its actions."""
     n, actions = data.states[0].shape[1], np.concatenate(data.actions)
     sizes = start and (start.spec.states, start.spec.actions)
@@ -107,7 +110,7 @@ class Live:
         self,
         env: Any,
         single: gym.Env[Any, Any],
-        start: Twin[Ensemble] | None,
+        start: Twin[Cloned] | None,
         seed: int,
         steps: int,
     ) -> None:
@@ -132,6 +135,29 @@ class Live:
             extent=extent,
         )
         return _after(self._start, Experience(data, original, self._starts))
+
+    def survey(self, steps: int, count: Callable[[int], Any]) -> None:
+        """If the env may be a walker, take steps in short episodes, under actions of many sizes.
+
+        They show its flight, and small actions leave its velocities unclipped.
+        """
+        recorder, env = self.recorder, self.recorder.env
+        if not (
+            steps > 0
+            and env.observations.plain
+            and env.actions.plain
+            and paired(data := recorder.data())
+        ):
+            return
+        middle, sizes = (recorder.space.low + recorder.space.high) / 2, np.ones(env.size)
+
+        def act(observations: NDArray[Any], starting: NDArray[np.bool_]) -> Any:
+            sizes[starting] = self._rng.uniform(0.1, 1, starting.sum()) ** 2
+            return middle + ((recorder.explore(observations, starting) - middle).T * sizes).T
+
+        recorder.restart()
+        recorder.longest = max(_SHORTEST_EPISODE, SETTINGS.survey_seconds / data.dt)
+        recorder.run(steps, act, count)
 
     def trial(self, steps: int, policy: Policy, count: Callable[[int], Any]) -> Trajectories:
         """New episodes of the policy without its noise."""
@@ -180,15 +206,17 @@ class Live:
 
 
 @contextmanager
-def opened(env: gym.Env[Any, Any] | str, seed: int) -> Iterator[tuple[Any, Any, int]]:
+def opened(
+    env: gym.Env[Any, Any] | str, seed: int, task: OwnTask
+) -> Iterator[tuple[Any, Any, int]]:
     """The env to step, a single one of it, and the steps that it took to find how to run it.
 
     Workers are only ever forked, since any other kind would run the caller's script again.
     """
     if isinstance(env, gym.Env):
-        yield env, env, 0
+        yield (own := task.wrapped(env)), own, 0
         return
-    with gym.make(env) as probe:
+    with task.wrapped(gym.make(env)) as probe:
         recorder = Recorder(probe, seed, physical=False)
         fastest = min(timeit.repeat(lambda: recorder.run(1), number=1, repeat=_PROBES))
         size = min(os.cpu_count() or 1, 16) if sys.platform == "linux" else 1
@@ -196,7 +224,11 @@ def opened(env: gym.Env[Any, Any] | str, seed: int) -> Iterator[tuple[Any, Any, 
             yield probe, probe, _PROBES
             return
     vector = gym.make_vec(
-        env, size, "async", {"autoreset_mode": AutoresetMode.DISABLED, "context": "fork"}
+        env,
+        size,
+        "async",
+        {"autoreset_mode": AutoresetMode.DISABLED, "context": "fork"},
+        [task.wrapped],
     )
     try:
         yield vector, probe, _PROBES

@@ -10,13 +10,16 @@ from neuroenvs.envs.setup import Setup, chosen_target
 from neuroenvs.limits import Limits, action_box
 from neuroenvs.models.bodies.free_body import FreeBody
 from neuroenvs.models.bodies.graph import GraphBody
+from neuroenvs.models.bodies.observed import Observed
 from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.bodies.walker import Walker
 from neuroenvs.render.body import BodyScene
 from neuroenvs.render.chain import ChainScene
 from neuroenvs.render.scene import Scene
 from neuroenvs.render.skeleton import SkeletonScene
 from neuroenvs.render.traces import TraceScene
 from neuroenvs.render.vehicles import CarScene, RotorScene
+from neuroenvs.render.walker import WalkerScene
 from neuroenvs.spaces import ORIGIN, QUATERNION
 from neuroenvs.tasks.cloned import ClonedTask
 from neuroenvs.tasks.learned import LearnedTask
@@ -24,7 +27,7 @@ from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.task import Task
 from neuroenvs.twins.twin import Twin
 
-PICTURES = ("relative", "absolute", "skeleton", "body", "vehicle", "traces")
+PICTURES = ("relative", "absolute", "skeleton", "body", "walker", "vehicle", "traces")
 _JITTER = 0.01  # Of half the range of each entry, around the recorded starts.
 _IN_VIEW = 3.0  # Seconds at its top speed, which a car's picture shows to each side.
 _SETTLING = 5.0  # Seconds in which a tossed body comes to rest.
@@ -110,6 +113,11 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
         return SkeletonScene(twin.tree, twin.card.state_range[:, spec.space.positions])
     if isinstance(twin.body, FreeBody) and picture in (None, "body"):
         return BodyScene(twin.body, twin.card.state_range[:, ORIGIN])
+    if isinstance(twin.body, Walker) and picture in (None, "walker"):
+        return WalkerScene(twin.body, twin.dt, twin.card.state_range[1, 2])
+    if isinstance(twin.body, Observed) and picture in (None, "walker"):
+        highest = twin.card.state_range[1, (arrangement := twin.body.arrangement).entries[1]]
+        return WalkerScene(twin.body.physics, twin.dt, highest, arrangement)
     if isinstance(twin.body, GraphBody) and twin.body.base and picture in (None, "vehicle"):
         return _vehicle_scene(twin)
     chain = 0 < spec.coordinates == len(spec.angles)
@@ -125,6 +133,7 @@ def _scene(twin: Twin, picture: str | None, length: Any) -> Scene:
     if kind := {
         "skeleton": "a rigid tree",
         "body": "a free body",
+        "walker": "a floating tree with feet",
         "vehicle": "a vehicle's pose",
     }.get(picture):
         raise ValueError(f"picture={picture!r} draws {kind}, and this twin is {twin.contents}")

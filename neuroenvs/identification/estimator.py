@@ -99,6 +99,12 @@ class MultipleShooting(Generic[T]):
         return mask
 
     @cached_property
+    def free(self) -> Flags:
+        """Which entries (W, ·) of the starts are unknowns."""
+        free = np.full(self.starts.shape, self.windows.length >= FREE_START_STEPS)
+        return free if self.pinned is None else free & ~self.pinned[:, None]
+
+    @cached_property
     def deviation(self) -> Array:
         """The typical error of each entry, little swayed by outliers."""
         mean: Array = (self.mask * np.abs(self.errors)).sum(axis=(0, 1)) / self.mask.sum(
@@ -266,16 +272,14 @@ class MultipleShooting(Generic[T]):
         The last column is the errors.
         """
         (n, size), starts = (len(self.measured), self.starts.shape[1]), self.starts[rows]
-        known = self.pinned is not None and self.pinned.all()
-        if known or self.windows.length < FREE_START_STEPS:
+        if not self.free.any():
             return system, np.zeros((*starts.shape, system.shape[2]))
         if size > n:  # The prior adds a row for each latent entry.
             by_start = np.hstack([by_start, np.tile(np.eye(size)[n:], (len(starts), 1, 1))])
             system = np.pad(system, ((0, 0), (0, size - n), (0, 0)))
             system[:, n - size :, -1] = starts[:, n:]
+        by_start = by_start * self.free[rows, None]
         gram = by_start.swapaxes(1, 2) @ by_start
         gram += np.eye(size) * (1e-9 * gram + 1e-100)
         shifts: Any = -np.linalg.solve(gram, by_start.swapaxes(1, 2) @ system)
-        if self.pinned is not None:
-            shifts[self.pinned[rows]] = 0.0
         return system + by_start @ shifts, shifts

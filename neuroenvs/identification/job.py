@@ -12,6 +12,7 @@ from neuroenvs.identification.progress import Progress
 from neuroenvs.identification.splits import Gapped, Span
 from neuroenvs.models.bodies.graph import GraphBody
 from neuroenvs.models.bodies.tree import Tree
+from neuroenvs.models.bodies.walker import Walker
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.twin import Twin
 
@@ -39,6 +40,7 @@ class Job:
     device: str = "cpu"
     restitution: float = 1.0  # For the models that have to be told it.
     robot: Tree | None = None
+    walker: Walker | None = None  # That robot, if the data has a free base.
     servos: Array | None = None  # The stiffness that its file gives each joint's servo, or 0.
     system: GraphBody | None = None  # The user's own equations.
     start: Twin | None = None  # An older twin to go on from, for the trainer of its kind.

@@ -73,6 +73,7 @@ MODELS = {
     "multirotor": Model(f"{_VEHICLES}multirotor:fit_multirotor", onward=_REFIT),
     "bounce": Model("neuroenvs.identification.bounce:fit_bounce"),
     "free-body": Model("neuroenvs.identification.bodies.fit:fit_free_body"),
+    "walker": Model("neuroenvs.identification.walkers.fit:fit_walker"),
     "state-space": Model(
         "neuroenvs.identification.state_space.fit:fit_state_space", mechanical=False
     ),
@@ -89,6 +90,7 @@ MODELS = {
 _FREE, _PLANAR = "free_base=True (--free-base)", "planar_base=True (--planar-base)"
 _NEEDS = {
     "free-body": _FREE,
+    "walker": _FREE,
     "multirotor": f"{_FREE}, no joints and at least {_FEWEST_ROTORS} actions",
     "car": f"several actions, and {_PLANAR} or its three velocities as outputs",
     "differential-drive": _PLANAR,
@@ -127,6 +129,8 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
 def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]:
     """The models to try, the likeliest first. One that was named must suit the data."""
     vehicles = _vehicles(data, spec)
+    if spec.free_base and model == "walker":
+        return {model: Candidate(spec)}
     if spec.free_base or data.origin.planar_base:
         own = vehicles | ({"free-body": Candidate(spec, np.inf, True)} if spec.free_base else {})
         if model not in ("auto", *own, *[SYSTEM] * (not spec.free_base)):

@@ -17,7 +17,8 @@ from neuroenvs.identification.refinement import WINDOW_LENGTHS, tracks
 from neuroenvs.twins.posterior import Posterior, square_root
 from neuroenvs.twins.twin import Twin
 
-_STEPS = 3000  # That stand for all the data.
+_STEPS = 3000  # That stand for all the data,
+_MANY = 200  # or fewer with more than this many parameters.
 
 
 def posterior(twin: Twin, data: Trajectories, older: Posterior | None = None) -> Posterior | None:
@@ -27,7 +28,7 @@ def posterior(twin: Twin, data: Trajectories, older: Posterior | None = None) ->
     spec, best, places = twin.spec, None, [parameter.place for parameter in free]
     weights = measured(spec, data.origin.derived_velocities or spec.lands)
     for length in WINDOW_LENGTHS[: 1 if spec.lands else None]:
-        windows = Windows.of(data, length).at_most(_STEPS)
+        windows = Windows.of(data, length).at_most(_STEPS // (1 + len(free) // _MANY) ** 2)
         current: Any = MultipleShooting.of(twin, windows, weights, places=places)
         if best and not tracks(current, best):
             break

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from neuroenvs.arrays import Array
 from neuroenvs.models.part import Body, Part
@@ -17,6 +17,9 @@ from neuroenvs.symbolic.variables import Variable
 @dataclass(frozen=True)
 class Map(Body):
     """A body in discrete time. It has no joints for other parts to attach to."""
+
+    dense: ClassVar[bool] = True
+    """Whether its step is a formula in every algebra, and else only in generated code."""
 
     @abstractmethod
     def step(self, algebra: Algebra, spec: Spec, p: Parameters, x: Any, u: Any) -> Any:
@@ -32,7 +35,9 @@ class Formula(Equation):
 
     body: Map
 
-    dense = True
+    @property
+    def dense(self) -> bool:
+        return self.body.dense
 
     def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
         x.value = self.body.step(code, self.spec, p, x[: self.spec.states], u.value)

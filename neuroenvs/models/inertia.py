@@ -3,14 +3,17 @@
 They are the mass, the mass times its centre, and xx, yy, zz, xy, xz, yz about the link's origin.
 """
 
+from itertools import combinations_with_replacement as pairs_of
 from typing import Any
 
 import numpy as np
 
 from neuroenvs.arrays import Array
+from neuroenvs.models.parameters import RIDGE
 
 GRAVITY = 9.81
 _ROWS, _COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
+_SYMMETRIC = np.array([np.outer(a, b) + np.outer(b, a) for a, b in pairs_of(np.eye(4), 2)]) / 2
 
 
 def pseudo_inertia(inertias: Array) -> Array:
@@ -48,3 +51,20 @@ def about_centre(inertia: Array) -> tuple[float, Array, Array]:
     mass, centre = float(inertia[0]), inertia[1:4] / (inertia[0] or 1.0)
     second = pseudo[:3, :3] - mass * np.outer(centre, centre)
     return mass, centre, np.trace(second) * np.eye(3) - second
+
+
+def nearest_real(inertias: Array) -> Array:
+    """The nearest ones (links, 10) that bodies could have, or the same array if they all are."""
+    spectra, axes = np.linalg.eigh(pseudo_inertia(inertias))
+    if spectra.min() >= 0:
+        return inertias
+    spectra = np.maximum(spectra, RIDGE * spectra[:, -1:])
+    return inertia_entries(axes * spectra[:, None] @ axes.mT)
+
+
+def change_covariance(inertia: Array, share: float) -> Array:
+    """That (10, 10) of a real body's numbers, if its mass and its shape change by this share."""
+    spectrum, axes = np.linalg.eigh(pseudo := pseudo_inertia(inertia))
+    root = np.linalg.cholesky(pseudo + axes * (RIDGE * spectrum[-1] - spectrum).clip(0) @ axes.T)
+    changes = share * inertia_entries(root @ _SYMMETRIC @ root.T)
+    return changes.T @ changes

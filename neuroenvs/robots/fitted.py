@@ -13,7 +13,7 @@ from neuroenvs.models.mechanism import mass_matrices
 from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import read_robot
 from neuroenvs.robots.robot import Robot
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import BASE, QUATERNION, Spec
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import Twin
 
@@ -25,8 +25,12 @@ def robot_for(path: PathLike, data: Trajectories) -> tuple[Robot, Trajectories]:
 
     An episode that an encoder's wrap has put whole turns outside the stops is moved between them.
     """
-    n, m = data.states[0].shape[1] // 2, data.actions[0].shape[1]
-    names, whole = data.origin.states and data.origin.states[:n], read_robot(path)
+    first, m = QUATERNION.stop * data.free_base, data.actions[0].shape[1]
+    n = data.states[0].shape[1] // 2 - BASE * data.free_base
+    names, whole = (
+        data.origin.states and data.origin.states[first:][:n],
+        read_robot(path, data.free_base),
+    )
     try:
         robot, columns = matched(whole, names, data.origin.actions, n, m)
     except ValueError as error:
@@ -37,6 +41,7 @@ def robot_for(path: PathLike, data: Trajectories) -> tuple[Robot, Trajectories]:
     hinges = np.flatnonzero(~np.array(robot.slides))
     stopped = hinges[np.isfinite(robot.limits[:, hinges]).all(axis=0)]
     stops, states = robot.limits[:, stopped], [x.copy() for x in data.states]
+    hinges, stopped = first + hinges, first + stopped
     for x in states:
         usual = np.median(x[:, stopped], axis=0)
         turns = np.round((usual - stops.mean(axis=0)) / (2 * np.pi))

@@ -12,8 +12,10 @@ from neuroenvs.models.inertia import body
 from neuroenvs.robots.drives import Drives, ranges, tendon_joints
 from neuroenvs.robots.inertia import LEAST, Principal
 from neuroenvs.robots.robot import Closure, Robot
+from neuroenvs.robots.spheres import spheres_of
 
 _JOINT, _SWITCH, _EQUALITY = mujoco.mjtJoint, mujoco.mjtDisableBit, mujoco.mjtEq
+_LEVEL = np.eye(7)[3]  # The pose of a base at the origin.
 
 
 def set_inertia(target: Any, inertia: Principal) -> None:
@@ -77,19 +79,29 @@ def _users(spec: Any, mesh: Any) -> list[Any]:
     return [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(mesh.file).stem)]
 
 
-def robot_of(model: Any, flaws: list[str]) -> Robot:
-    """The robot, from the world's view of the model with every hinge and slide at zero."""
+def robot_of(model: Any, flaws: list[str], floating: bool) -> Robot:
+    """The robot, from the world's view of the model with every hinge and slide at zero.
+
+    A `floating` one has its base at the origin.
+    """
     names = [model.joint(i).name or f"joint{i + 1}" for i in range(model.njnt)]
     simple = np.isin(model.jnt_type, [int(_JOINT.mjJNT_HINGE), int(_JOINT.mjJNT_SLIDE)])
     if not (joints := np.flatnonzero(simple).tolist()):
         raise ValueError("it has no hinge or slide, so no <joint> that moves in a twin")
     n, dofs, data = len(joints), model.jnt_dofadr[joints], mujoco.MjData(model)
     data.qpos[model.jnt_qposadr[joints]] = 0
+    base = model.body_rootid[model.jnt_bodyid[joints[0]]]
+    afloat = floating & (model.jnt_bodyid == base) & (model.jnt_type == int(_JOINT.mjJNT_FREE))
+    if floating:
+        model.body_pos[base], model.body_quat[base] = 0, _LEVEL[3:]
+        data.qpos[(model.jnt_qposadr[afloat, None] + np.arange(7)).ravel()] = _LEVEL[
+            : 7 * afloat.sum()
+        ]
     mujoco.mj_kinematics(model, data)
     parents, carriers = _hierarchy(model, joints)
-    origins, inertias = np.vstack([data.xanchor[joints], np.zeros(3)]), np.zeros((n, 10))
+    origins, inertias = np.vstack([data.xanchor[joints], np.zeros(3)]), np.zeros((n + 1, 10))
     for b, i in enumerate(carriers):
-        if i >= 0 and model.body_mass[b] > LEAST:
+        if (i >= 0 or model.body_rootid[b] == base) and model.body_mass[b] > LEAST:
             axes = data.ximat[b].reshape(3, 3)
             rotational = axes * model.body_inertia[b] @ axes.T
             inertias[i] += body(model.body_mass[b], data.xipos[b] - origins[i], rotational)
@@ -103,7 +115,7 @@ def robot_of(model: Any, flaws: list[str]) -> Robot:
     values = {
         "axes": data.xaxis[joints],
         "offsets": origins[:n] - origins[parents],
-        "inertias": inertias,
+        "inertias": inertias[:n],
         "gravity": model.opt.gravity * _on(model, _SWITCH.mjDSBL_GRAVITY),
         "rotor": model.dof_armature[dofs],
         "viscous": model.dof_damping[dofs] * _on(model, _SWITCH.mjDSBL_DAMPER),
@@ -123,12 +135,20 @@ def robot_of(model: Any, flaws: list[str]) -> Robot:
     slides = model.jnt_type[joints] == int(_JOINT.mjJNT_SLIDE)
     limits = ranges(model.jnt_limited[joints], model.jnt_range[joints])
     tree = Tree.of(parents, slides, drives.motors, own, limits, drives.couplings, **values)
-    welded = tuple(names[j] for j in np.flatnonzero(~simple))
+    welded = tuple(names[j] for j in np.flatnonzero(~simple & ~afloat))
+    spheres = [
+        [carriers[b], *(sphere[:3] - origins[carriers[b]]), sphere[3], model.geom_friction[geom, 0]]
+        for geom, b in enumerate(model.geom_bodyid)
+        if floating and model.body_rootid[b] == base
+        for sphere in spheres_of(model, data, geom)
+    ]
     return Robot(
         **vars(tree),
         efforts=efforts,
         servos=drives.servos,
         commands=drives.commands,
+        base=inertias[n],
+        spheres=np.reshape(spheres, (-1, 6)),
         welded=welded,
         closures=(*_closures(model, names),),
     )

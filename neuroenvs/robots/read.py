@@ -12,9 +12,10 @@ from neuroenvs.robots.robot import Robot
 MOST_BYTES = 10_000_000
 
 
-def read_robot(path: PathLike) -> Robot:
+def read_robot(path: PathLike, floating: bool = False) -> Robot:
     """The hinges and slides in a file of at most `MOST_BYTES`, with all other joints locked.
 
+    A `floating` one is in the axes of its base, and has its collision shapes.
     A small flaw gives a warning, and a file that is no robot a ValueError of one line.
     """
     path = Path(path)
@@ -38,7 +39,11 @@ def read_robot(path: PathLike) -> Robot:
             flaws.append(macro := f"<{tag}> is not expanded: run xacro on the file first")
         with _warnings_into(flaws):
             urdf = root.tag == "robot"
-            robot = read_urdf.read(root, path, flaws) if urdf else read_mjcf.read(path, flaws)
+            robot = (
+                read_urdf.read(root, path, flaws, floating)
+                if urdf
+                else read_mjcf.read(path, flaws, floating)
+            )
     except ValueError as error:
         raise ValueError(f"{path}: {macro or ' '.join(str(error).split())}") from None
     for flaw in dict.fromkeys(flaws):

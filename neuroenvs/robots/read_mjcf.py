@@ -15,7 +15,7 @@ from neuroenvs.robots.robot import Robot
 _ENTRIES = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]  # Of the rotational inertia, in `fullinertia`.
 
 
-def read(path: Path, flaws: list[str]) -> Robot:
+def read(path: Path, flaws: list[str], floating: bool) -> Robot:
     """The robot in the file and in those that it includes."""
     alias = f"{path}.xml"  # MuJoCo tells formats by their suffix, and looks for assets beside it.
     spec = mujoco.MjSpec.from_file(alias, include={alias: path.read_bytes()})
@@ -25,7 +25,7 @@ def read(path: Path, flaws: list[str]) -> Robot:
             set_inertia(body, inertia)
     model = compiled(spec, flaws)
     _note_other_forces(model, flaws)
-    return robot_of(model, flaws)
+    return robot_of(model, flaws, floating)
 
 
 def _inertia(body: Any) -> Principal:

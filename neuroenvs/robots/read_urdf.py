@@ -20,7 +20,7 @@ _MOVING, _WELDED = ("revolute", "continuous", "prismatic"), ("floating", "planar
 _UNIT = 1e-3  # How far from 1 the length of an axis may be, given the digits in a file.
 
 
-def read(robot: Element, path: Path, flaws: list[str]) -> Robot:
+def read(robot: Element, path: Path, flaws: list[str], floating: bool) -> Robot:
     """The robot, with its joints in the file's order as far as parents then come first."""
     links, joints = _named(robot, "link", flaws), _named(robot, "joint", flaws)
     if len(links) > MOST_LINKS:
@@ -29,7 +29,7 @@ def read(robot: Element, path: Path, flaws: list[str]) -> Robot:
     aliases = {name: f"link{i}" for i, name in enumerate(_connected(links, joints))}
     clean = Element("robot", name="robot")
     clean.extend(robot.findall("mujoco")[:1])  # Its own options.
-    clean.extend(_link(links[name], alias) for name, alias in aliases.items())
+    clean.extend(_link(links[name], alias, floating) for name, alias in aliases.items())
     clean.extend([_joint(joint, aliases) for joint in joints.values()])
     spec = mujoco.MjSpec.from_string(tostring(clean, encoding="unicode"))
     spec.modelfiledir = f"{path.parent}/"
@@ -38,7 +38,7 @@ def read(robot: Element, path: Path, flaws: list[str]) -> Robot:
             set_inertia(spec.body(alias), inertia)
         elif spec.body(alias).joints:
             links[name].warn("has no <inertial>")
-    found = robot_of(compiled(spec, flaws), flaws)
+    found = robot_of(compiled(spec, flaws), flaws, floating)
     waiting, order = [found.names.index(name) for name in joints if name in found.names], [-1]
     while waiting:
         order.append(next(i for i in waiting if found.parents[i] in order))
@@ -47,7 +47,9 @@ def read(robot: Element, path: Path, flaws: list[str]) -> Robot:
     return replace(
         found.selected(order[1:]),
         motors=tuple(range(len(found))),
-        welded=tuple(name for name, j in joints.items() if j.element.get("type") in _WELDED),
+        welded=tuple(
+            name for name, j in joints.items() if j.element.get("type") in _WELDED[floating:]
+        ),
         closures=tuple(
             Closure(f"the <mimic> of joint {name!r}", frozenset([name, leader]), follows=True)
             for name, leader in leaders.items()
@@ -139,10 +141,10 @@ def _connected(links: dict[str, _Part], joints: dict[str, _Part]) -> list[str]:
     return reached
 
 
-def _link(link: _Part, alias: str) -> Element:
+def _link(link: _Part, alias: str, solid: bool) -> Element:
     """As in MuJoCo, a link with no <inertial> has the inertia of its collision shapes."""
     clean = Element("link", name=alias)
-    if not link.element.findall("inertial"):
+    if solid or not link.element.findall("inertial"):
         for shape in link.element.findall("collision"):
             SubElement(clean, "collision").extend(shape)
     return clean

@@ -8,7 +8,11 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.models.bodies.tree import PER_COUPLING, Tree
-from neuroenvs.models.inertia import inertia_entries, pseudo_inertia
+from neuroenvs.models.bodies.walker import FAR, MOST_SPHERES, Walker
+from neuroenvs.models.inertia import body, inertia_entries, pseudo_inertia
+
+_LIGHTEST = 1e-5  # Of the base's mass, which is added to every link.
+_WAYS = np.random.default_rng(0).normal(size=(500, 3))
 
 
 class Closure(NamedTuple):
@@ -27,6 +31,8 @@ class Robot(Tree):
         efforts: The lowest and the highest force (2, n) that each joint's motor may give.
         servos: The stiffness (n,) of each joint's <position> actuator, or 0.
         commands: The lowest and the highest targets (2, n) that those take.
+        base: The ten numbers of what no joint moves.
+        spheres: Rows of a joint or −1 for the base, a centre on its link, a radius and a friction.
         welded: The free, planar and ball joints, which are locked in the file's own pose.
         closures: Its loops and couplings.
     """
@@ -34,6 +40,8 @@ class Robot(Tree):
     efforts: Array = field(kw_only=True)
     servos: Array = field(kw_only=True)
     commands: Array = field(kw_only=True)
+    base: Array = field(kw_only=True)
+    spheres: Array = field(kw_only=True)
     welded: tuple[str, ...] = ()
     closures: tuple[Closure, ...] = ()
 
@@ -61,9 +69,52 @@ class Robot(Tree):
             **values | {"offsets": origins[kept] - origins[parents], "inertias": inertias[kept]},
         )
         own = {name: getattr(self, name)[..., kept] for name in ("efforts", "servos", "commands")}
-        return replace(self, **vars(tree), **own)
+        spheres = self.spheres.copy()
+        for row, i in zip(spheres, spheres[:, 0].astype(int), strict=True):
+            row[0] = kept.index(carriers[i]) if carriers[i] >= 0 else -1
+            row[1:4] += origins[i] - origins[carriers[i]]
+        return replace(self, **vars(tree), **own, base=self.base + inertias[-1], spheres=spheres)
 
     @property
     def tree(self) -> Tree:
         """The tree alone."""
         return Tree(**{own.name: getattr(self, own.name) for own in fields(Tree)})
+
+    @property
+    def walker(self) -> Walker:
+        """The robot on a free base. A link with many spheres keeps those that reach furthest."""
+        if self.couplings:
+            raise ValueError("a walker cannot have a transmission between its joints")
+        if self.base[0] <= 0:
+            raise ValueError("its base has no mass, so it cannot move freely")
+        shared = ("gravity", "axes", "offsets", "rotor", "viscous", "dry", "bias")
+        links = [self.spheres[self.spheres[:, 0] == i, 1:] for i in range(-1, len(self))]
+        least = _LIGHTEST * self.base[0] * body(1.0, np.zeros(3), _LIGHTEST * np.eye(3))
+        found = Walker.of(
+            self.parents,
+            self.motors,
+            self.slides,
+            upright=False,
+            **{name: self[name] for name in shared},
+            inertias=np.vstack([self.base, self["inertias"]]) + least,
+            stiffness=self["stiffness"] + self.servos,
+            gains=np.where(self.servos, self.servos, self["gains"]),
+            efforts=np.abs(self.efforts).min(axis=0).clip(max=FAR),
+            lower=self.limits[0].clip(-FAR),
+            upper=self.limits[1].clip(max=FAR),
+            friction=[own[:, 4].max(initial=0) or 1.0 for own in links],
+        )
+        return replace(found, names=self.names).shaped([_outermost(own[:, :4]) for own in links])
+
+
+def _outermost(spheres: Array) -> Array:
+    """As many as a link holds, of those that are the lowest in most of the ways it may lie."""
+    if not len(spheres):
+        return spheres
+    lowest = (spheres[:, :3] @ _WAYS.T + spheres[:, 3:] * np.linalg.norm(_WAYS, axis=1)).argmax(
+        axis=0
+    )
+    counts = np.bincount(lowest)
+    return spheres[
+        np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_SPHERES)]
+    ]

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,8 +26,10 @@ class Equation(ABC):
 
     spec: Spec
 
-    dense: ClassVar[bool] = False
-    """Whether the step is mostly matrix products, which torch runs well itself."""
+    @property
+    def dense(self) -> bool:
+        """Whether the step is mostly matrix products, which torch runs well itself."""
+        return False
 
     @property
     def branches(self) -> bool:

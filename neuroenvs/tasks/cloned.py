@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroenvs.arrays import Array, Flags, thinned
-from neuroenvs.models.bodies.ensemble import Ensemble
+from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Expansion
@@ -31,11 +31,11 @@ class ClonedTask(LearnedTask):
     That is the worst return less the best value, since learners add a value back at a truncation.
     """
 
-    def __init__(self, twin: Twin[Ensemble]) -> None:
-        super().__init__(twin.card)
+    def __init__(self, twin: Twin[Cloned]) -> None:
+        super().__init__(twin.card, twin.spec.latent)
         assert twin.policy
         assert twin.data
-        self._n = twin.spec.states
+        self._n = twin.spec.bare
         self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
         values = twin.policy.evaluate(thinned(np.concatenate(twin.data.states), _VALUED))[1]
         self._forfeit = twin.policy.worst - values.max(initial=0)

@@ -21,11 +21,11 @@ class LearnedTask(Task):
 
     draws = 1
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, latent: int = 0) -> None:
         assert card.original
         self._original, self._starts, self.prize = card.original, card.starts, card.original.prize
         self.max_action = np.ones(card.action_range.shape[1])
-        self.max_state = _LARGEST * (1 + np.abs(card.state_range).max(axis=0))
+        self.max_state = _LARGEST * (1 + np.pad(np.abs(card.state_range).max(axis=0), (0, latent)))
 
     def codings(self) -> tuple[Coding, Coding]:
         return copy.deepcopy((self._original.observations, self._original.actions))
@@ -44,7 +44,9 @@ class LearnedTask(Task):
             & (states <= high)
         ).all():
             raise ValueError(f"state must lie in the observation space, from {low} to {high}")
-        return states, np.zeros((len(draws), 0))
+        return np.pad(states, ((0, 0), (0, len(self.max_state) - len(low)))), np.zeros(
+            (len(draws), 0)
+        )
 
     def judge(self, rows: int) -> Judge:
         return self._judge

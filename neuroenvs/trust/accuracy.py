@@ -143,7 +143,10 @@ def reward_error(evidence: Evidence) -> Iterator[Finding]:
     if model.spec.signals == model.spec.pairs or not (data.rewards and data.terminations):
         return
     (states, actions, _), going = data.transitions(), ~np.concatenate(data.terminations)
-    rewards, predicted = np.concatenate(data.rewards), model.outputs(states, actions[:, None])
+    rewards, predicted = (
+        np.concatenate(data.rewards),
+        model.outputs(model.completed(states), actions[:, None]),
+    )
     spread = np.concatenate(evidence.data.rewards or []).std()
     if going.any() and spread > 0:
         share = np.sqrt(np.mean(np.square(predicted[:, 0, REWARD] - rewards)[going])) / spread

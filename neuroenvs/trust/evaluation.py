@@ -76,7 +76,7 @@ def _against_env(twin: Twin, real: gym.Env[Any, Any], horizon: int, seed: int) -
     name = real.spec.id if real.spec else type(real.unwrapped).__name__
     if twin.policy:
         tried = returns.policy_returns(
-            twin, collect(real, _STEPS, twin.policy, seed, physical=False)
+            twin, collect(real, _STEPS, twin.policy, seed, physical=False), twin.policy
         )
         twin = replace(twin, card=replace(twin.card, errors=twin.card.errors | {"returns": tried}))
     report = measures.against_data(twin, data, horizon, name)

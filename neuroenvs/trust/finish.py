@@ -51,7 +51,11 @@ class Finish:
         found = targets(data, choice.twin.spec, any_unit=choice.name == "servo", by_name=False)
         card = replace(card, idle=start.card.idle if start else idle_law(found, choice.twin.spec))
         card = widened(card, start, self.steps) if start else card
-        card = with_limits(card, choice.twin, self.robot) if self.robot else card
+        card = (
+            with_limits(card, choice.twin, self.robot)
+            if self.robot and not data.free_base
+            else card
+        )
         card.errors.update({"diverged": True} if self.job.progress.status.diverged else {})
         self.twin = replace(choice.twin, card=card)
 

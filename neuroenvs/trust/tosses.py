@@ -44,12 +44,20 @@ def pose_error(evidence: Evidence) -> Iterator[Finding]:
     named = zip(("the place", "the orientation", *joints), shares, strict=True)
     text = f"Over {evidence.span(evidence.unseen.horizon)} it misses "
     text += ", ".join(f"{name} by {100 * share:.2g}%" for name, share in named) + " of its motion."
-    lands = evidence.model.spec.lands
+    lands, tossed = (
+        evidence.model.spec.lands,
+        isinstance(getattr(evidence.model, "body", None), FreeBody),
+    )
     if shares.max() <= LIMITS.good_toss:
-        yield Finding(GOOD, text + " Single tosses are chaotic, and may differ far more." * lands)
+        yield Finding(GOOD, text + " Single tosses are chaotic, and may differ far more." * tossed)
     else:
-        ground = ", that the ground is flat and nothing else is touched, and that any joints form "
-        rest = f"{ground}one chain from the base" if lands else ", and that it flies in still air"
+        joints_ = (
+            "any joints form one chain from the base"
+            if tossed
+            else "the joints' zeros are the file's"
+        )
+        ground = ", that the ground is flat and nothing else is touched, and that "
+        rest = ground + joints_ if lands else ", and that it flies in still air"
         yield Finding(
             UNUSABLE if shares[:2].max() > LIMITS.useless else DOUBTFUL,
             f"{text} A good twin stays within {LIMITS.good_toss:.0%}. Check the order of the "

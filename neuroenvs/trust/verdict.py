@@ -56,6 +56,7 @@ CHECKS_OF_A_CLONE: tuple[Check, ...] = (
     clones.step_error,
     accuracy.reward_error,
     clones.endings,
+    clones.clipping,
     clones.enough_steps,
 )
 
@@ -81,6 +82,8 @@ def judge(twin: Twin, evidence: Evidence) -> tuple[str, list[str]]:
         findings = _beside_forces(twin, evidence, findings)
     if evidence.fitted is not None and twin.card.errors.get("diverged"):
         findings.append(Finding(DOUBTFUL, _DIVERGED))
+    if challenge := twin.card.errors.get("challenge"):
+        findings += returns.exploitation(challenge)
     if tried := twin.card.errors.get("returns"):
         findings += returns.return_gap(tried)
     elif twin.policy and evidence.fitted is not None:

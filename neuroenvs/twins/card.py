@@ -30,7 +30,7 @@ class Errors(TypedDict, total=False):
     `horizon` has the "steps" that the verdict looks ahead, the "error" there as a share of the
     motion, and that of a "linear" ARX model. `process` is the tracker's process noise. `widening`
     tempers the posterior for `randomize`. `returns` are those of a clone's policy, as promised by
-    the clone and on the original.
+    the clone and on the original, and `challenge` has those of a new policy that was trained in it.
     """
 
     strict: Required[float]
@@ -41,6 +41,7 @@ class Errors(TypedDict, total=False):
     timed_out: bool
     diverged: bool
     returns: dict[str, float]
+    challenge: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from neuroenvs.arrays import Array
-from neuroenvs.models.bodies.ensemble import REWARDS, Ensemble
+from neuroenvs.models.bodies.ensemble import REWARDS
 from neuroenvs.models.bodies.guided import Guided, Unguided
 from neuroenvs.models.formula import Map
 from neuroenvs.models.model import Model
@@ -25,9 +26,9 @@ class _Variant(Model[Map]):
         return self.clone.domain
 
 
-def noisy(clone: Twin[Ensemble]) -> Model:
+def noisy(clone: Twin[Any]) -> Model:
     """Its step with the learned spread. Normal draws follow the actions."""
-    spec = replace(clone.spec, actions=clone.spec.actions + clone.spec.states + REWARDS + 1)
+    spec = replace(clone.spec, actions=clone.spec.actions + clone.spec.bare + REWARDS + 1)
     return _Variant(spec, replace(clone.body, noisy=True), clone)
 
 

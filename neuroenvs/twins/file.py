@@ -57,7 +57,7 @@ def _part(spec: Spec, fields: dict[str, Any], tensors: Tensors) -> Part:
 def _clone(spec: Spec, fields: dict[str, Any], tensors: Tensors) -> dict[str, Any]:
     policy = Policy.unpacked(fields["policy"], tensors)
     sizes = policy.observations.projection.size, policy.actions.projection.size
-    if sizes != (spec.states, spec.actions):
+    if sizes != (spec.bare, spec.actions):
         raise ValueError("its spec does not suit its spaces")
     data = Trajectories.unpacked(fields["data"], scoped(tensors, "data"))
     return {

@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 import neuroenvs
 from neuroenvs.agents import MPCAgent, plan
 from neuroenvs.cli.main import main
-from neuroenvs.cloning.model import Model
+from neuroenvs.cloning.networks import Networks
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.sources import Live
 from neuroenvs.identification.splits import lasting_split
@@ -200,7 +200,9 @@ def test_a_random_env_is_cloned_offline_with_its_noise_and_its_limits():
     data = neuroenvs.collect(Gusts(), 1000)
     twin = clone(data)
     assert np.mean([earned(twin.policy, Gusts(), seed) for seed in range(10)]) > -37
-    assert not any("Markov" in reason for reason in twin.reasons)
+    assert not any("A good clone stays within" in reason for reason in twin.reasons)
+    assert "differ by chance" in " ".join(twin.reasons)
+    assert "Markov" not in " ".join(twin.reasons)
     for noise, spread in ((False, 0), (True, 0.1)):
         envs = gym.make_vec("NeuroTwin-v0", 500, twin=twin, noise=noise)
         envs.reset(seed=0, options={"state": [0.5]})
@@ -216,7 +218,7 @@ def test_a_random_env_is_cloned_offline_with_its_noise_and_its_limits():
     assert reward + going * value == pytest.approx(twin.policy.worst, rel=0.05)
 
     x, u, _ = data.transitions()
-    model = Model(twin.body.members, twin.policy.observations, "cpu")
+    model = Networks(twin.body.members, twin.policy.observations, "cpu")
     model.take(lasting_split(data)[0])
     imagined = model.step(model.tensor(x), model.tensor(u)).T
     np.testing.assert_allclose(imagined, twin.outputs(x, u[:, None])[:, 0], 1e-3, 1e-3)
@@ -228,6 +230,7 @@ def test_held_out_steps_reach_nothing_that_is_trained():
     for e, a, b in np.vstack(lasting_split(data)[1:]):
         other.rewards[e][a:b], other.states[e][a + 1 : b] = 1000, 2
     twins = [clone(each) for each in (data, other)]
+    twins = [replace(twin, body=twin.body.changed(noise=0)) for twin in twins]  # They size that.
     np.testing.assert_array_equal(*(guided(twin).vector for twin in twins))
 
 

@@ -8,7 +8,9 @@ import pytest
 import torch
 
 import neuroenvs
+from neuroenvs.cloning.retasking import OwnTask
 from neuroenvs.cloning.truncation import explained
+from neuroenvs.trust.returns import exploitation
 from tests.cases import python
 from tests.cloning.envs import Gusts, Rail
 from tests.cloning.test_clone import clone
@@ -51,6 +53,26 @@ def test_the_returns_in_the_verdict_are_those_of_the_finished_policy(twin):
     assert (twin.data.steps, len(u)) == (600, 60)
     assert twin.card.errors["returns"]["real"] == pytest.approx(rewards.sum())
     assert any("is promised a return" in reason for reason in twin.reasons)
+
+
+def test_a_new_policy_is_tried_too_and_has_to_keep_its_gain(twin):
+    tried = twin.card.errors["challenge"]
+    assert any(f"is promised {tried['promised']:.4g}" in reason for reason in twin.reasons)
+    for real, verdict in ((950, "good"), (700, "doubtful")):
+        (found,) = exploitation({"promised": 1000, "real": real, "random": -100, "chance": 10})
+        assert found.verdict == verdict
+
+
+def test_the_users_reward_and_endings_take_the_place_of_the_originals():
+    task = OwnTask(lambda x, u, _: x[:, 0] - u[:, 0], lambda x: x[:, 0] > 0.6)
+    live = neuroenvs.collect(task.wrapped(Rail()), 200)
+    for data in (live, task.relabelled(neuroenvs.collect(Rail(), 200))):
+        (_, u, x), ended = data.transitions(), np.concatenate(data.terminations)
+        np.testing.assert_allclose(np.concatenate(data.rewards), (x - u)[:, 0], atol=1e-6)
+        np.testing.assert_array_equal(ended, x[:, 0] > 0.6)
+        assert ended.sum() == sum(own[-1] for own in data.terminations) > 0
+    with pytest.raises(TypeError, match="reward must be a function"):
+        clone(Rail(), reward=1)
 
 
 def test_a_promise_of_twice_the_return_is_not_good():
@@ -98,6 +120,7 @@ def test_workers_for_a_slow_env_do_not_run_the_script_again(tmp_path):
 import multiprocessing, time
 import gymnasium as gym
 from gymnasium.envs.classic_control import PendulumEnv
+from neuroenvs.cloning.retasking import OwnTask
 from neuroenvs.cloning.sources import opened
 multiprocessing.set_start_method("spawn", force=True)
 print("run", flush=True)
@@ -106,7 +129,7 @@ class Slow(PendulumEnv):
         time.sleep(0.002)
         return super().step(action)
 gym.register("Slow-v0", Slow)
-with opened("Slow-v0", 0) as (env, _, _):
+with opened("Slow-v0", 0, OwnTask(None, None)) as (env, _, _):
     env.reset(seed=0)
 """)
     code = "import runpy; runpy.run_path('user.py', run_name='__main__')"

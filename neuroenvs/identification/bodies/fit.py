@@ -48,7 +48,10 @@ and its relaxation time in periods."""
 def fit_free_body(job: Job) -> Draft:
     """It has too few values to need data held out for any choice."""
     if (joints := job.spec.coordinates - BASE) > MOST_JOINTS:
-        raise ValueError(f"a free base may carry up to {MOST_JOINTS} joints, and this has {joints}")
+        raise ValueError(
+            f"a free base may carry up to {MOST_JOINTS} joints, and this has {joints}: "
+            "give a legged robot's file as robot= (--robot)"
+        )
     job = replace(job, training=job.data)
     if (start := job.start) and (size := start.body.size):
         names = {*FLIGHT, *CONTACT, *FACTORS}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.spaces import Spec
+from neuroenvs.spaces import BASE, Spec
 
 _LAGS = (0, 2, 4, 8, 16, 32)  # Steps by which a joint may trail its target.
 _ROWS = 20_000
@@ -53,8 +54,14 @@ def targets(
     other one, or be known `by_name`. It must not have a force's name, and most actions must be
     targets. `any_unit` lifts all that.
     """
-    if not spec.coordinates or spec.free_base or data.origin.planar_base:
+    if not spec.coordinates or data.origin.planar_base:
         return []
+    if spec.free_base:
+        n, entries = spec.coordinates - BASE, np.r_[spec.space.positions, spec.space.velocities]
+        own = np.delete(entries, np.r_[: BASE + 1, BASE + 1 + n : 2 * BASE + 1 + n]).tolist()
+        joints = replace(data, states=[x[:, own] for x in data.states])
+        inner = targets(joints, Spec(2 * n, spec.actions, spec.dt, n), any_unit, by_name)
+        return [target._replace(entry=own[target.entry]) for target in inner]
     found: list[Target] = []
     for _, target in sorted(_followed(data, any_unit, by_name)):
         joint = target.entry % spec.coordinates
@@ -97,7 +104,7 @@ def idle_law(found: list[Target], spec: Spec) -> Array | None:
     """The matrix that gives [bare state, 1] the targets which hold the joints, if there are any."""
     law = np.zeros((spec.bare + 1, spec.actions))
     for action, entry, scale, offset in found:
-        law[[entry, -1], action] = np.array([entry < spec.coordinates, -offset]) / scale
+        law[[entry, -1], action] = np.array([entry < spec.space.positions.stop, -offset]) / scale
     return law if law.any() else None
 
 

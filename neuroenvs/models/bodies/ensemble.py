@@ -26,18 +26,57 @@ _TINY = 1e-20
 _WALL = 8.0  # The logit of termination, one usual change past a wall.
 _LOGISTIC = 1.7  # A normal draw times this is nearly a logistic one.
 _MOST_MEMBERS = 16
+_SEEN = 1e4  # Usual changes from the middle. A wall that is further is not there.
 
 
 @dataclass(frozen=True)
-class Ensemble(Map):
-    """Its signals are those that `neuroenvs.spaces` names.
+class Cloned(Map):
+    """The body of any clone. Its signals are those that `neuroenvs.spaces` names.
 
-    Beside each member's weights, it has the usual "scales" of their means, a factor on the "noise"
-    of each, and the "tolerance" of their disagreement. It has four boxes of states: "low" and
-    "high", which no state passes; the "walls" past which an episode ends; and the "middle" and
-    "reach" of what it knows. A `noisy` one takes a normal draw for each mean and for the
-    termination, after the actions.
+    It has the usual "scales" of the changes of state and of the `REWARDS`, and a factor on the
+    "noise" of each. It has four boxes of states: "low" and "high", which no state passes; the
+    "walls" past which an episode ends; and the "middle" and "reach" of what it knows. A `noisy` one
+    takes a normal draw for each of the "scales" and for the termination, after the actions.
     """
+
+    def shapes(self, spec: Spec) -> Shapes:
+        n = spec.bare
+        sizes = {"scales": n + REWARDS, "noise": n + REWARDS, "walls": 2 * n}
+        sizes |= dict.fromkeys(("middle", "reach", "low", "high"), n)
+        return {name: (size,) for name, size in sizes.items()}
+
+    def repeats(self, angle: int) -> bool:
+        return False
+
+    def endings(self, model: SymbolicDynamics) -> list[str]:
+        """Its walls, in words."""
+        walls, names = self["walls"].reshape(2, -1), model.state_names
+        seen = np.abs(walls - self["middle"]) < np.minimum(
+            self["reach"], _SEEN * self["scales"][:-REWARDS]
+        )
+        return [
+            f"an episode ends where {names[i]} {'<>'[side]} {walls[side, i]:.4g}"
+            for side, i in np.argwhere(seen)
+        ]
+
+    def signals(
+        self, algebra: Algebra, p: Parameters, x: Any, spread: Any, *others: Any, logit: Any = None
+    ) -> Any:
+        """All of them, from the next state. The `others` are the doubt, bonus and reward."""
+        n = p["low"].shape[0]
+        past = algebra.maximum(p["walls"][:n] - x, x - p["walls"][n:]) / p["scales"][:n]
+        excess, wall = (
+            algebra.peak(algebra.abs(x - p["middle"][:]) / p["reach"][:]),
+            _WALL * algebra.peak(past),
+        )
+        return algebra.join(
+            spread, excess, *others, wall if logit is None else algebra.maximum(logit, wall)
+        )
+
+
+@dataclass(frozen=True)
+class Ensemble(Cloned):
+    """Beside each member's weights, it has the "tolerance" of their disagreement."""
 
     kind, learned = "ensemble", True
 
@@ -58,12 +97,9 @@ class Ensemble(Map):
         return self.changed(**{name: value for each in own for name, value in each.items()})
 
     def shapes(self, spec: Spec) -> Shapes:
-        n, k, layers = spec.states, spec.states + REWARDS, self.member.layers()
-        count = arrays.count("count", self.count, 1, _MOST_MEMBERS)
+        count, layers = arrays.count("count", self.count, 1, _MOST_MEMBERS), self.member.layers()
         own = {f"member{i}.{name}": shape for i in range(count) for name, shape in layers.items()}
-        sizes = {"scales": k, "noise": k, "tolerance": 1, "walls": 2 * n}
-        sizes |= dict.fromkeys(("middle", "reach", "low", "high"), n)
-        return own | {name: (size,) for name, size in sizes.items()}
+        return own | super().shapes(spec) | {"tolerance": (1,)}
 
     def check(self, spec: Spec) -> None:
         self.member.check_sizes(spec.states + spec.actions, 2 * (spec.states + REWARDS) + 1)
@@ -77,9 +113,6 @@ class Ensemble(Map):
         changes = np.arange(len(self[name])) < model.spec.states
         return {name: Variation(np.where(changes, NARROW * self.count, 0.0))}
 
-    def repeats(self, angle: int) -> bool:
-        return False
-
     def title(self, model: SymbolicDynamics) -> str:
         return f"an ensemble of {self.count} networks, with a policy"
 
@@ -90,9 +123,7 @@ class Ensemble(Map):
             f"next ({state}) = ({state}) + the mean of {self.count} N({inputs})",
             f"each N is {network}, which also gives the spread, the reward and the odds of an end",
         ]
-        walls = self["walls"].reshape(2, -1)
-        for side, i in np.argwhere(np.abs(walls - self["middle"]) < self["reach"]):
-            lines.append(f"an episode ends where {names[i]} {'<>'[side]} {walls[side, i]:.4g}")
+        lines += self.endings(model)
         return lines + [f"{names[i]}^2 + {names[j]}^2 = 1" for i, j in self.projection.circles]
 
     def step(self, algebra: Algebra, spec: Spec, p: Parameters, x: Any, u: Any) -> Any:
@@ -121,13 +152,9 @@ class Ensemble(Map):
             means = means + p["noise"][:] * algebra.sqrt(variances) * draws[:k]
             logit = logit + _LOGISTIC * draws[k:]
         x = algebra.clip(self.projection(algebra, x + means[:n]), p["low"][:], p["high"][:])
-        past = algebra.maximum(p["walls"][:n] - x, x - p["walls"][n:]) / scales[:n]
-        return algebra.join(
-            x,
+        spread, bonus = (
             algebra.sqrt(algebra.total(variances[:n]) + _TINY),
-            algebra.peak(algebra.abs(x - p["middle"][:]) / p["reach"][:]),
-            doubt / p["tolerance"][:],
             means[n + 1 :] - means[n : n + 1],
-            means[n : n + 1],
-            algebra.maximum(logit, _WALL * algebra.peak(past)),
         )
+        own = spread, doubt / p["tolerance"][:], bonus, means[n : n + 1]
+        return algebra.join(x, self.signals(algebra, p, x, *own, logit=logit))

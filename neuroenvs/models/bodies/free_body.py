@@ -46,7 +46,7 @@ class FreeBody(Body):
             gains of the actions on the base's `WRENCHES` and on the joints. Each link's "points"
             (`MOST_POINTS`, 3), the "counts" of those in use, and "radii". The height of the
             "ground", and its "friction", "restitution", "stiffness" for each unit of mass,
-            "relaxation" time and "escape" speed, as `compiled.friction` explains them. The
+            "relaxation" time and "escape" speed, as `compiled.coulomb` explains them. The
             "substeps" in a step, the "tolerance" of the impulses, and the velocities' "lag".
     """
 
@@ -93,16 +93,12 @@ class FreeBody(Body):
         return Spec(*sizes, dt, n, tuple(hinges), len(self.slides) + 1, free_base=True)
 
     def equation(self, spec: Spec, attached: tuple[Part, ...] = ()) -> FreeChain:
-        return FreeChain(spec, self.slides)
+        return FreeChain(spec, self._chain.parents, self.slides)
 
     def poses(self, q: Array) -> tuple[Array, Array]:
         """The links' rotations (..., links, 3, 3) and origins (..., links, 3) at states."""
-        base, n = quaternions.matrices(q[..., None, QUATERNION]), len(self.slides)
-        if not n:
-            return base, q[..., None, ORIGIN]
-        rotations, origins = self._chain.poses(q[..., QUATERNION.stop :][..., :n])
-        origins = np.insert((base @ origins[..., None])[..., 0], 0, 0, axis=-2)
-        return np.concatenate([base, base @ rotations], axis=-3), q[..., None, ORIGIN] + origins
+        base, joints = quaternions.matrices(q[..., QUATERNION]), q[..., QUATERNION.stop :]
+        return self._chain.carried(base, q[..., ORIGIN], joints)
 
     def momenta(self, x: Array) -> tuple[Array, Array, Array]:
         """The centre of mass, its velocity, and the angular momentum about it over the mass."""

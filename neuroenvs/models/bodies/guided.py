@@ -50,6 +50,10 @@ class Guided(Map):
     ensemble: Map
     control: Control
 
+    @property
+    def dense(self) -> bool:  # type: ignore[override]
+        return self.ensemble.dense
+
     def step(self, algebra: Algebra, spec: Spec, p: Parameters, x: Any, u: Any) -> Any:
         out = self.ensemble.step(algebra, spec, p, x, self.control.act(algebra, p, x, u))
         x, lost = out[: spec.states], algebra.maximum(out[DOUBT], out[EXCESS])

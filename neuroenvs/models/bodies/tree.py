@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import combinations_with_replacement as pairs_of
 from itertools import product
 from typing import Any, Self
 
@@ -12,7 +11,14 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array, Integers, unbounded
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.bodies.rigid_tree import RigidTree
-from neuroenvs.models.inertia import GRAVITY, about_centre, inertia_entries, pseudo_inertia
+from neuroenvs.models.inertia import (
+    GRAVITY,
+    about_centre,
+    change_covariance,
+    inertia_entries,
+    nearest_real,
+    pseudo_inertia,
+)
 from neuroenvs.models.parameters import (
     NARROW,
     RIDGE,
@@ -37,7 +43,6 @@ SHAFT_LOSSES = {f"shaft_{name}": name for name in ("rotor", "viscous", "dry")}
 """Each is like a joint's loss of the other name."""
 PER_COUPLING = ("ratios", "shares", *SHAFT_LOSSES)
 _PAYLOAD = 0.1  # Its likely mass and size, of the whole tree's.
-_SYMMETRIC = np.array([np.outer(a, b) + np.outer(b, a) for a, b in pairs_of(np.eye(4), 2)]) / 2
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,15 @@ class Tree(RigidTree):
             [origins[i] for i in links], -2
         )
 
+    def carried(self, rotation: Array, origin: Array, q: Array) -> tuple[Array, Array]:
+        """The `poses` on a base that has this pose, with that base as the first link."""
+        rotation, origin = rotation[..., None, :, :], origin[..., None, :]
+        if not len(self):
+            return rotation, origin
+        rotations, origins = self.poses(q)
+        origins = np.insert((rotation @ origins[..., None])[..., 0], 0, 0, axis=-2)
+        return np.concatenate([rotation, rotation @ rotations], axis=-3), origin + origins
+
     def channels(self, spec: Spec) -> list[list[int]]:
         return [driven] if (driven := sorted(set(self.motors) - {-1})) else []
 
@@ -188,11 +202,8 @@ class Tree(RigidTree):
         return not (self.slides[angle] or self["stiffness"][angle] or limited)
 
     def feasible(self) -> Self:
-        spectra, axes = np.linalg.eigh(pseudo_inertia(self["inertias"]))
-        if spectra.min() >= 0:
-            return self
-        spectra = np.maximum(spectra, RIDGE * spectra[:, -1:])
-        return self.changed(inertias=inertia_entries(axes * spectra[:, None] @ axes.mT))
+        inertias = nearest_real(self["inertias"])
+        return self if inertias is self["inertias"] else self.changed(inertias=inertias)
 
     def variations(self, model: SymbolicDynamics) -> dict[str, Variation]:
         """Each link stays a body that could be built."""
@@ -214,9 +225,9 @@ class Tree(RigidTree):
         links = np.zeros((n, 10, n, 10))
         for i in range(n):
             share, own = (NARROW, pseudo[i]) if i in self.parents else (WIDE, pseudo[i] + payload)
-            root = np.linalg.cholesky(own + RIDGE * mass * np.eye(4))
-            changes = share * inertia_entries(root @ _SYMMETRIC @ root.T)
-            links[i, :, i] = changes.T @ changes
+            links[i, :, i] = change_covariance(
+                inertia_entries(own + RIDGE * mass * np.eye(4)), share
+            )
         return links.reshape(10 * n, -1)
 
     def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:

@@ -14,15 +14,18 @@ from neuroenvs.arrays import Array, Flags, Integers, spread, thinned
 from neuroenvs.cloning import geometry
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.stack import Stack
+from neuroenvs.cloning.world import World
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.models.bodies.ensemble import REWARDS, SIGNALS, Ensemble
 from neuroenvs.models.perceptron import Perceptron
 from neuroenvs.spaces import DOUBT, Spec
-from neuroenvs.symbolic.tensors import Tensors
+from neuroenvs.symbolic.tensors import Tensors, to_array
 
 _ROUNDING = 1e-6  # Of an entry's size. Smaller changes are none.
 _CHECKED_ROWS = 8192
+_NUDGE = 0.1  # A draw that shows the spread, and changes no choice or whole number.
+_FACTORS = 0.5, 10.0  # By which held-out steps may change the spread.
 
 
 def recent_rows(count: int, shape: Any, rng: np.random.Generator) -> Integers:
@@ -30,7 +33,7 @@ def recent_rows(count: int, shape: Any, rng: np.random.Generator) -> Integers:
     return np.asarray(count * rng.random(shape) ** (1 / SETTINGS.recency), np.int64)
 
 
-class Model:
+class Networks(World):
     """The ensemble in torch.
 
     Attributes:
@@ -38,7 +41,6 @@ class Model:
         tables: The other parameters of the `form`.
     """
 
-    spec: Spec
     form: Ensemble
     tables: dict[str, Array]
 
@@ -49,12 +51,7 @@ class Model:
             self._stack.parameters(), weight_decay=SETTINGS.decay, fused=True
         )
 
-    def tensor(self, rows: Array) -> Tensor:
-        """Rows (B, ·), or one vector, as columns."""
-        return torch.tensor(np.atleast_2d(rows).T.copy(), dtype=torch.float32, device=self.device)
-
     def take(self, data: Trajectories) -> None:
-        """Make these the steps to learn from."""
         (before, actions, after), states = data.transitions(), np.concatenate(data.states)
         rewards, ended = np.concatenate(data.rewards or []), np.concatenate(data.terminations or [])
         (walls, walled), n = geometry.walls(after, ended), before.shape[1]
@@ -131,13 +128,31 @@ class Model:
         self._values["tolerance"][:] = tolerance = max(factor * usual, least)
         self.tables["tolerance"] = np.array([tolerance])
 
-    def step(
-        self, x: Tensor, u: Tensor, draws: Tensor | None = None, shares: Tensor | None = None
-    ) -> Tensor:
-        """The outputs, with noise, and with the members in these `shares` (members, 1, B)."""
-        found = self.mean(torch.cat([x, u]))
-        chosen = None if shares is None else (found * shares).sum(0)
+    def step(self, x: Tensor, u: Tensor, draws: Tensor | None = None) -> Tensor:
+        """With `draws`, the rows follow the members in turn."""
+        found, rows = self.mean(torch.cat([x, u])), torch.arange(x.shape[1])
+        chosen = None if draws is None else found[rows % len(found), :, rows].T
         return self.form.combined(Tensors(), self._values, x, found.unbind(), draws, chosen)
+
+    def body(self, unseen: Trajectories) -> Ensemble:
+        """The members' own spread is that of the steps that they were fitted to, and too small."""
+        (before, actions, after), n = unseen.transitions(), self.spec.states
+        x, u, noise = self.tensor(before), self.tensor(actions), self.tables["noise"].copy()
+        found, ones = (
+            self.mean(torch.cat([x, u])).unbind(),
+            self.tensor(np.ones((len(after), n + REWARDS + 1))),
+        )
+        mean, drawn = (
+            to_array(self.form.combined(Tensors(), self._values, x, found, draws)[:n]).T
+            for draws in (None, _NUDGE * ones)
+        )
+        errors, spreads = (np.sqrt(np.square(mean - each).mean(axis=0)) for each in (after, drawn))
+        noise[:n] *= np.divide(_NUDGE * errors, spreads, out=np.ones(n), where=spreads > 0).clip(
+            *_FACTORS
+        )
+        return self.form.with_members(self.mean.networks()).changed(
+            **self.tables | {"noise": noise}
+        )
 
 
 def new_members(data: Trajectories, rng: np.random.Generator) -> list[Perceptron]:

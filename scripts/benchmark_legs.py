@@ -18,8 +18,9 @@ import neuroenvs
 from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.sources import Live
 from neuroenvs.identification.splits import lasting_split
-from neuroenvs.identification.walkers.momentum import flight
 from neuroenvs.identification.walkers.observations import paired
+from neuroenvs.identification.walkers.planar import Identification
+from neuroenvs.identification.walkers.search import flights
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from tests.creatures import creature, has_tree
 from tests.quadrupeds import DT, Quadruped
@@ -123,7 +124,9 @@ def _tree(_: argparse.Namespace, seed: int) -> dict[str, Any]:
     )
     live.survey(round(SETTINGS.survey_share * STEPS) - first, int)
     data = lasting_split(live.known().data)[0]
-    found = flight(data, paired(data), np.random.default_rng(seed))
+    tied = flights(data, paired(data), rng := np.random.default_rng(seed))
+    fit = Identification(rng, int)
+    found = fit.in_flight(tied, data)[1] if tied[1:] else next(iter(tied), None)
     right = bool(found) and has_tree(found.arrangement, found.parents, env)
     return {"joints": len(env.unwrapped.parents), "the right tree": right}
 

@@ -14,9 +14,9 @@ from neuroenvs.cloning.settings import SETTINGS
 from neuroenvs.cloning.world import World
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.job import NoFitError
-from neuroenvs.identification.walkers.momentum import flight
 from neuroenvs.identification.walkers.observations import clipping, paired
 from neuroenvs.identification.walkers.planar import Identification
+from neuroenvs.identification.walkers.search import flights
 from neuroenvs.identification.walkers.steps import Steps
 from neuroenvs.models.bodies.ensemble import REWARDS
 from neuroenvs.models.bodies.observed import Arrangement, Observed, reward_terms
@@ -70,12 +70,11 @@ class Physics(World):
             raise NoFitError(
                 "the observation is not the positions and velocities of a planar walker"
             )
-        if not (flown := flight(data, pairs, rng)):
+        if not (flown := flights(data, pairs, rng)):
             raise NoFitError("no planar tree of links explains a free flight in its steps")
-        walker = Identification(rng, report).first(
-            flown, Steps.of(data, flown.arrangement), data.dt
-        )
-        world = cls(walker, flown.arrangement, original, device, report)
+        walker, flight = (fit := Identification(rng, report)).in_flight(flown, data)
+        walker = fit.on_ground(walker, Steps.of(data, flight.arrangement))
+        world = cls(walker, flight.arrangement, original, device, report)
         world.take(data)
         world._fitted = data.steps
         if objection := world._objection():

@@ -45,7 +45,10 @@ class Settings:
 
     # Physics.
     survey_share: float = 0.25  # Of the budget, before the first round, if it may be a walker.
-    survey_seconds: float = 0.4  # Of an episode then. Most begin with a short fall.
+    survey_seconds: tuple[float, float] = (
+        0.03,
+        0.5,
+    )  # Of an episode then. Most begin with a short fall.
     explained: float = 0.1  # Of a usual change, which a walker may miss in half the steps.
     growth: float = 1.3  # The factor on the data, after which it is fitted again,
     surprise: float = 10.0  # or on the usual miss, in the steps since the last fit.

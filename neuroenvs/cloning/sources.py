@@ -153,10 +153,12 @@ class Live:
 
         def act(observations: NDArray[Any], starting: NDArray[np.bool_]) -> Any:
             sizes[starting] = self._rng.uniform(0.1, 1, starting.sum()) ** 2
+            if starting.any():
+                seconds = np.exp(self._rng.uniform(*np.log(SETTINGS.survey_seconds)))
+                recorder.longest = max(_SHORTEST_EPISODE, seconds / data.dt)
             return middle + ((recorder.explore(observations, starting) - middle).T * sizes).T
 
         recorder.restart()
-        recorder.longest = max(_SHORTEST_EPISODE, SETTINGS.survey_seconds / data.dt)
         recorder.run(steps, act, count)
 
     def trial(self, steps: int, policy: Policy, count: Callable[[int], Any]) -> Trajectories:

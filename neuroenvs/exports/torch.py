@@ -39,10 +39,7 @@ class _Step(nn.Module):
         self.names, self.smooth, self.dense = list[str](), False, False
         self._use(model)
         if isinstance(model, SymbolicDynamics):
-            self.names, self.smooth = (
-                list(model.values),
-                model.equation.dense or not model.spec.pairs,
-            )
+            self.names, self.smooth = list(model.values), model.equation.smooth
             self.dense = model.equation.dense
             for k, value in enumerate(model.current_values.values()):
                 self.register_buffer(f"value{k}", as_column(torch.tensor(value)))

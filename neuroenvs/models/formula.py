@@ -39,6 +39,8 @@ class Formula(Equation):
     def dense(self) -> bool:
         return self.body.dense
 
+    smooth = dense
+
     def advance(self, code: Generator, x: Variable, u: Variable, p: Parameters) -> None:
         x.value = self.body.step(code, self.spec, p, x[: self.spec.states], u.value)
 

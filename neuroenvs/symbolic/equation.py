@@ -32,6 +32,11 @@ class Equation(ABC):
         return False
 
     @property
+    def smooth(self) -> bool:
+        """Whether the step can be `unrolled`."""
+        return not self.spec.pairs
+
+    @property
     def branches(self) -> bool:
         """Whether the step needs true branches, so that all lanes must hold the same state."""
         return False

@@ -6,8 +6,8 @@ import pytest
 
 import neuroenvs
 from neuroenvs.cloning.sources import Live
-from neuroenvs.identification.walkers.momentum import flight
 from neuroenvs.identification.walkers.observations import paired
+from neuroenvs.identification.walkers.search import flights
 from tests.cases import fit
 from tests.creatures import creature, has_tree
 from tests.quadrupeds import Quadruped
@@ -36,7 +36,7 @@ def test_flight_gives_a_creatures_tree_and_gravity(seed):
     live.run(300, None, 100, int)
     live.survey(1200, int)
     data = live.known().data
-    found = flight(data, paired(data), np.random.default_rng(0))
+    found = flights(data, paired(data), np.random.default_rng(0))[0]
     assert has_tree(found.arrangement, found.parents, env)
     assert found.gravity == pytest.approx(9.81, rel=0.03)
 

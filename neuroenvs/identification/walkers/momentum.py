@@ -5,25 +5,25 @@ the angle of link k. In flight it falls freely, whatever the joints do. That is 
 a tree is scored by one regression, and needs no simulation.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import combinations, permutations
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import combinations
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from neuroenvs.arrays import Array, Flags, Integers, thinned
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.data.trajectories import Trajectories
-from neuroenvs.identification.walkers.observations import Pairs, clipping
-from neuroenvs.models.bodies.observed import Arrangement
+from neuroenvs.data.windows import Windows
+from neuroenvs.identification.walkers.observations import clipping
 
-_ROWS, _FEWEST_ROWS = 600, 60
-_HIGH = 0.3  # The share of the steps, with the highest base, among which flight is sought.
-_FLYING = 0.3  # The share of those that is taken to fly.
-_TRIMMINGS, _RESTARTS = 4, 8
-_EXPLAINED = 0.15  # Of the base's changes of velocity, which flight may leave.
-_GRAVITIES = 0.5, 50.0  # In m/s².
-_MOST_BASES = 30  # Choices of the base's entries that are tried.
+FLYING = 0.3
+"""The share of the steps that is taken to be in flight, at least."""
+_REWEIGHTINGS = 15
+
+Path: TypeAlias = tuple[tuple[int, int], ...]
+"""The joints from the base to a link, each with its sign."""
 
 
 class Joints(NamedTuple):
@@ -32,10 +32,16 @@ class Joints(NamedTuple):
     parents: tuple[int, ...]
     signs: tuple[int, ...]
 
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> Self:
+        """From the path to each link."""
+        ends = sorted((path[-1], path[-2][0] if path[1:] else -1) for path in paths if path)
+        return cls(tuple(parent for _, parent in ends), tuple(sign for (_, sign), _ in ends))
+
     def path(self, joint: int) -> tuple[int, ...]:
-        """The joints from the base to this one. It is longer than the tree if there is a loop."""
+        """The joints from the base to this one."""
         path = list[int]()
-        while joint >= 0 and len(path) <= len(self.parents):
+        while joint >= 0:
             path, joint = [joint, *path], self.parents[joint]
         return tuple(path)
 
@@ -52,120 +58,113 @@ class Joints(NamedTuple):
             yield Joints(tuple(other[parents[other[k]]] for k in range(n)), signs)
 
 
-class Flight(NamedTuple):
-    """What flight tells. `moments` has the cₖ, and `flying` flags the steps that they explain."""
-
-    arrangement: Arrangement
-    parents: tuple[int, ...]
-    moments: Any
-    gravity: float
-    flying: Flags
-    unexplained: float
-
-
 @dataclass(frozen=True)
-class _Steps:
-    """Pitches and joints (2, R, 1 + n) before and after, their rates, and the base's Δv."""
+class Equations:
+    """R balances of momentum, each over up to three instants of one episode.
+
+    A row says change = Re Σₖ cₖ Σₜ (places[t] + speeds[t] φ̇ₖ) exp(−i φₖ) − falls g.
+
+    Attributes:
+        angles: The pitch and the joints (R, 3, 1 + n), with their `rates`.
+        steps: The step that each begins with, which has a height and an age in its episode.
+    """
 
     angles: Array
     rates: Array
-    changes: Any
+    places: Any
+    speeds: Any
+    falls: Array
+    changes: Array
+    heights: Array
+    ages: Integers
+    steps: Integers
 
-    def __getitem__(self, rows: Integers) -> "_Steps":
-        return _Steps(self.angles[:, rows], self.rates[:, rows], self.changes[rows])
+    @classmethod
+    def of(cls, data: Trajectories, positions: Integers, velocities: Integers, mirror: int) -> Self:
+        """Those of each step's velocities, or of three heights where one is clipped."""
+        lengths, bounds = [len(u) for u in data.actions], clipping(data, [*velocities])
+        episodes = np.repeat(np.arange(len(lengths)), lengths)
+        windows = Windows.at(data, episodes, ages := np.concatenate([*map(np.arange, lengths)]), 2)
+        x, dt = windows.states, data.dt
+        whole = ((bounds[0] < x) & (x < bounds[1]))[:, :2].all(axis=(1, 2))
+        q, v, still = x[..., positions], x[..., velocities], np.zeros(3)
+        step, bend = np.array([-1, 1, 0]), np.array([1, -2, 1]) / dt
+        kinds = [
+            (whole, still, 1j * step, 0, mirror * v[..., 0] @ step),
+            (whole, still, step, dt, v[..., 1] @ step),
+            (~whole & windows.valid[:, 2], 1j * bend, still, dt, q[..., 1] @ bend),
+        ]
+        parts = []
+        for used, places, speeds, fall, changes in kinds:
+            factors = (
+                np.tile(places, (len(x), 1)),
+                np.tile(speeds, (len(x), 1)),
+                np.full(len(x), fall),
+            )
+            own = q[..., 2:], v[..., 2:], *factors, changes
+            parts.append(
+                [each[used] for each in (*own, q[:, :2, 1].min(axis=1), ages, np.arange(len(x)))]
+            )
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def columns(self, joints: Joints, known: dict[Any, Any]) -> Any:
-        """The regressors (R, ·): one for each link, and a last one for gravity."""
-        paths = [joints.path(i) for i in range(-1, len(joints.parents))]
-        keys = [frozenset((i, joints.signs[i]) for i in path) for path in paths]
-        for key in set(keys) - known.keys():
-            signs = np.r_[1, [dict(key).get(i, 0) for i in range(len(joints.parents))]]
-            before, after = 1j * (self.rates @ signs) * np.exp(-1j * (self.angles @ signs))
-            known[key] = after - before
-        return np.array([*(known[key] for key in keys), np.full(len(self.changes), -1j)]).T
+    def __getitem__(self, rows: Integers) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def fitted(self, joints: Joints, known: dict[Any, Any]) -> tuple[float, Any]:
-        """The squared residual, and the coefficients."""
-        columns = self.columns(joints, known)
-        gram = columns.conj().T @ columns
-        found = np.linalg.solve(
-            gram + 1e-12 * np.diag(gram.diagonal() + 1), columns.conj().T @ self.changes
+    def lagged(self, lag: float) -> Self:
+        """Euler's rule keeps the momentum that the velocities have at the pose a substep earlier."""
+        return replace(
+            self, angles=self.angles - lag * self.rates * self.speeds.any(axis=1)[:, None, None]
         )
-        return float(np.linalg.norm(columns @ found - self.changes) ** 2), found
 
-    def residuals(self, joints: Joints, found: Any) -> Array:
-        return np.asarray(np.abs(self.columns(joints, {}) @ found - self.changes))
+    @functools.cached_property
+    def _known(self) -> dict[Any, Array]:
+        return {}
+
+    def link(self, path: Path) -> Array:
+        """The regressors (2, R) of the real and the imaginary part of the c at a path's end."""
+        if (key := frozenset(path)) not in self._known:
+            signs = np.r_[1, [dict(path).get(i, 0) for i in range(self.angles.shape[2] - 1)]]
+            terms = (self.places + self.speeds * (self.rates @ signs)) * np.exp(
+                -1j * (self.angles @ signs)
+            )
+            self._known[key] = np.array([terms.real.sum(axis=1), -terms.imag.sum(axis=1)])
+        return self._known[key]
+
+    def columns(self, joints: Joints) -> Array:
+        """Those of all the links, and then that of g."""
+        paths = map(joints.path, range(-1, len(joints.parents)))
+        return np.vstack(
+            [*(self.link(tuple((i, joints.signs[i]) for i in path)) for path in paths), -self.falls]
+        )
+
+    def linear(self) -> Array:
+        """What those come to for small angles, whatever the tree."""
+        terms = (
+            self.speeds[..., None] * self.rates - 1j * self.places[..., None] * self.angles
+        ).sum(axis=1)
+        return np.vstack([terms.real.T, terms.imag.T])
+
+    def fitted(self, joints: Joints, weights: Array) -> tuple[Array, Array]:
+        """The coefficients by weighted least squares, and the squared residuals."""
+        columns = self.columns(joints)
+        weighted = columns * weights
+        found = solved(weighted @ columns.T, weighted @ self.changes)
+        return found, np.square(found @ columns - self.changes)
+
+    def robust(self, joints: Joints, weights: Array) -> tuple[float, Array]:
+        """The mean logarithm of the steps' squared residuals, and the weights that minimise it.
+
+        So a tree gains by each step that it explains, and loses little by one with a contact.
+        """
+        for _ in range(_REWEIGHTINGS):
+            squares = np.bincount(self.steps, self.fitted(joints, weights)[1])[self.steps]
+            usual = np.partition(squares, k := int(FLYING * len(squares)))[k]
+            weights = 1 / (squares + usual + 1e-30)
+        return float(np.log(squares + 1e-30).mean()), weights
 
 
-def flight(data: Trajectories, pairs: Pairs, rng: np.random.Generator) -> Flight | None:
-    """The first choice of the base's entries with which some tree explains flight."""
-    places = range(len(pairs.positions))
-    bases = (
-        [(-1, *own) for own in permutations(places, 2)] if pairs.others else permutations(places, 3)
+def solved(gram: Array, effects: Array) -> Array:
+    """The solution of normal equations, which may be singular."""
+    return np.linalg.solve(
+        gram + 1e-13 * np.diag(gram.diagonal()) + 1e-100 * np.eye(len(gram)), effects
     )
-    for base in sorted(bases, key=lambda base: (max(base), base))[:_MOST_BASES]:
-        tried = [found for mirror in (1, -1) if (found := _flight(data, pairs, base, mirror, rng))]
-        best = min(tried, key=lambda found: found.unexplained, default=None)
-        if best and best.unexplained < _EXPLAINED:
-            return best
-    return None
-
-
-def _flight(
-    data: Trajectories, pairs: Pairs, base: tuple[int, ...], mirror: int, rng: np.random.Generator
-) -> Flight | None:
-    order = [*base, *(k for k in range(len(pairs.positions)) if k not in base)]
-    positions = np.array([*pairs.positions, -1])[order]
-    velocities = np.array([*pairs.velocities, *pairs.others])[order]
-    x, bounds = np.array(data.transitions()[::2]), clipping(data, [*velocities])
-    v, heights = x[..., velocities], x[..., positions[1]].min(axis=0)
-    every = _Steps(x[..., positions[2:]], v[..., 2:], (v[1] - v[0])[:, :2] @ [mirror, 1j])
-    usable = ((bounds[0] < x) & (x < bounds[1])).all(axis=(0, 2))
-    rows = np.flatnonzero(usable)
-    if len(order) < 4 or _HIGH * len(rows) < _FEWEST_ROWS:
-        return None
-    high = every[thinned(rows[np.argsort(-heights[rows])[: int(_HIGH * len(rows))]], _ROWS)]
-    n, kept = len(order) - 3, int(_FLYING * len(high.changes))
-    starts = [Joints((-1,) * n, (1,) * n), Joints((*range(-1, n - 1),), (1,) * n)]
-    steps, best = high[np.arange(kept)], starts[0]
-    for _ in range(_TRIMMINGS):
-        known: dict[Any, Any] = {}
-        ends = [_descended(steps, start, known) for start in (best, *starts)]
-        best = min(ends, key=lambda joints: steps.fitted(joints, known)[0])
-        for _ in range(_TRIMMINGS):
-            steps = high[np.argsort(high.residuals(best, steps.fitted(best, {})[1]))[:kept]]
-        starts = [_random(n, rng) for _ in range(_RESTARTS)]
-    squares, found = steps.fitted(best, {})
-    gravity, misses = found[-1].real / data.dt, every.residuals(best, found)
-    if not _GRAVITIES[0] < gravity < _GRAVITIES[1] or abs(found[-1].imag) > found[-1].real / 4:
-        return None
-    joints = sorted(range(n), key=best.path)
-    parents = tuple(joints.index(best.parents[i]) if best.parents[i] >= 0 else -1 for i in joints)
-    own, signs = (
-        [0, 1, 2, *(3 + i for i in joints)],
-        [mirror, 1, 1, *(best.signs[i] for i in joints)],
-    )
-    arrangement = Arrangement(
-        (*positions[own].tolist(), *velocities[own].tolist()), (*signs, *signs)
-    )
-    flying = usable & (misses < 3 * steps.residuals(best, found).max())
-    share = np.sqrt(squares) / np.linalg.norm(steps.changes + 1j * found[-1])
-    return Flight(
-        arrangement, parents, found[[0, *(1 + i for i in joints)]], gravity, flying, share
-    )
-
-
-def _random(n: int, rng: np.random.Generator) -> Joints:
-    order, parents = [-1, *rng.permutation(n).tolist()], [-1] * n
-    for k in range(n):
-        parents[order[k + 1]] = order[rng.integers(k + 1)]
-    return Joints(tuple(parents), tuple(rng.choice([1, -1], n).tolist()))
-
-
-def _descended(steps: _Steps, joints: Joints, known: dict[Any, Any]) -> Joints:
-    """The nearest tree that no neighbour beats."""
-    while True:
-        best = min([joints, *joints.neighbours()], key=lambda tree: steps.fitted(tree, known)[0])
-        if best == joints:
-            return best
-        joints = best

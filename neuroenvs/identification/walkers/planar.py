@@ -11,10 +11,11 @@ from itertools import product
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from neuroenvs.arrays import Array, spread, thinned
+from neuroenvs.arrays import Array, Integers, spread, thinned
+from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.walkers import shape
 from neuroenvs.identification.walkers.gauges import stretched
-from neuroenvs.identification.walkers.momentum import Flight
+from neuroenvs.identification.walkers.search import Flight
 from neuroenvs.identification.walkers.steps import Steps
 from neuroenvs.identification.walkers.unknowns import WalkerShooting
 from neuroenvs.models.bodies.walker import Walker
@@ -51,8 +52,7 @@ def _guessed(flight: Flight, steps: Steps, dt: float) -> Twin[Walker]:
     """Even rods of a total mass of 1 that have the flight's moments, and motors that suit them."""
     parents, n = np.array(flight.parents), len(flight.parents)
     masses = np.r_[_BASE_MASS, np.ones(n)] / (_BASE_MASS + n)
-    carried, moments = masses.copy(), np.outer(flight.moments.real, [1, 0, 0])
-    moments[:, 2] = flight.moments.imag
+    carried, moments = masses.copy(), np.insert(flight.moments, 1, 0, axis=1)
     for i in reversed(range(n)):
         carried[parents[i] + 1] += carried[i + 1]
     rods = moments / (carried - masses / 2)[:, None]
@@ -130,12 +130,20 @@ class Identification:
     def __init__(self, rng: np.random.Generator, report: Callable[[float], object]) -> None:
         self._rng, self._report = rng, report
 
-    def first(self, flight: Flight, steps: Steps, dt: float) -> Twin[Walker]:
-        """From nothing but the tree."""
-        flying = steps[thinned(np.flatnonzero(flight.flying), _FLIGHT_ROWS)]
-        twin = self._in_flight(_guessed(flight, flying, dt), flying, steps)
+    def in_flight(self, flights: list[Flight], data: Trajectories) -> tuple[Twin[Walker], Flight]:
+        """The walker that flies as the data does. Of trees that tie, a first fit picks one."""
+        rows, tried = thinned(flights[0].flying, _FLIGHT_ROWS), []
+        for flight in flights:
+            steps = Steps.of(data, flight.arrangement)
+            twin = self._flown(_guessed(flight, steps[rows], data.dt), steps, rows, _ROUGH[:2])
+            tried.append((np.median(steps[rows].checked(twin)[0]), twin, steps, flight))
+        _, twin, steps, flight = min(tried, key=lambda each: each[0])
+        return self._flown(twin, steps, rows, _ROUGH[2:]), flight
+
+    def on_ground(self, twin: Twin[Walker], steps: Steps) -> Twin[Walker]:
+        """The same walker with its shape, its ground and its contacts."""
         few, many = (steps[thinned(np.arange(len(steps.starts)), rows)] for rows in _ROWS)
-        chain = flight.parents == (*range(-1, len(flight.parents) - 1),)
+        chain = all(parent == i - 1 for i, parent in enumerate(twin.body.parents))
         walkers = [stretched(twin.body, each) for each in _STRETCHES] if chain else [twin.body]
         tried = [self._grounded(replace(twin, body=walker), few) for walker in walkers]
         twin = min(tried, key=lambda twin: few.checked(twin)[0].mean())
@@ -181,9 +189,11 @@ class Identification:
             twin = self.further(twin, steps, _ROUGH[0])
         return twin
 
-    def _in_flight(self, twin: Twin[Walker], flying: Steps, every: Steps) -> Twin[Walker]:
-        positions = every.starts[:, 3 : twin.spec.coordinates]
-        for rough in _ROUGH:
+    def _flown(
+        self, twin: Twin[Walker], every: Steps, rows: Integers, errors: tuple[float, ...]
+    ) -> Twin[Walker]:
+        flying, positions = every[rows], every.starts[:, 3 : twin.spec.coordinates]
+        for rough in errors:
             shooting = flying.shooting(twin, rough, False).descended(_ITERATIONS, self._report)
             shooting = flying.shooting(_with_stops(shooting, positions).twin, rough / 3, False)
             shooting = shooting.descended(_ITERATIONS, self._report)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.models.bodies.observed import Arrangement
 from neuroenvs.models.bodies.walker import Walker
 from neuroenvs.render.camera import FLOOR, Camera, circle
-from neuroenvs.render.scene import ACTION, BODY, FRAME, LIGHT, PREDICTION, Frame, faded
+from neuroenvs.render.scene import ACTION, BODY, FRAME, LIGHT, PREDICTION, TARGET, Frame, faded
 from neuroenvs.render.solids import Solid, draw_shadows, draw_solids
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _VIEW = 1.3  # Sizes of the walker to each side.
 _MARKS = 0.2  # Seconds between the marks that the base leaves on the ground.
 _APART, _ROD = 0.12, 0.03  # Of its size: the limbs of an upright one, and the thinnest rod.
+_BOX = 7  # A base with this many spheres is drawn as their hull.
 _TOUCHING = 0.01  # Of its size.
 
 
@@ -46,7 +47,17 @@ class WalkerScene:
         draw_shadows(canvas, camera, solids)
         near = np.linalg.norm(path[:, :2], axis=1) < camera.extent
         canvas.trail(camera.pixels(path[near[::-1].cumprod()[::-1] > 0]), 3, BODY)
-        draw_solids(canvas, camera, solids)
+        rotation, origin = (each[0] for each in self.walker.poses(states[-1]))
+        behind = [camera.nearness(solid.ends).mean() < camera.nearness(origin) for solid in solids]
+        draw_solids(canvas, camera, compress(solids, behind))
+        if len(corners := self.walker.shape[0][:, :3]) >= _BOX:
+            canvas.hull(camera.pixels(origin + corners @ rotation.T), faded(BODY, 0.5))
+        draw_solids(canvas, camera, compress(solids, np.logical_not(behind)))
+        if frame.target.size:
+            goal = np.append(frame.target[:2] - frame.history[-1, :2], camera.ground[2])
+            canvas.line(
+                camera.pixels(circle(goal, camera.up, 3 * _ROD * self.walker.size)), 2, TARGET
+            )
         if frame.prediction is not None:
             later = self._followed(
                 np.vstack([frame.history[-1], frame.prediction[:, : frame.history.shape[1]]]), 0
@@ -84,7 +95,10 @@ class WalkerScene:
         return np.outer(sides, [0, 1, 0])
 
     def _solids(self, state: Array, action: Array) -> Iterator[Solid]:
-        """Rods from each joint to its spheres and to the next joints. Contacts glow."""
+        """The shortest rods that join each link's spheres and joints. Contacts glow."""
+        from scipy.sparse.csgraph import minimum_spanning_tree  # Slow to import.
+        from scipy.spatial.distance import cdist
+
         walker, size = self.walker, self.walker.size
         rotations, origins = walker.poses(state)
         for i, (spheres, gaps) in enumerate(zip(walker.shape, walker.gaps(state), strict=True)):
@@ -96,8 +110,10 @@ class WalkerScene:
             radius = (
                 max(spheres[:, 3].min(initial=size), _ROD * size) if len(spheres) else _ROD * size
             )
-            for end in (*spheres[:, :3], *own):
-                yield Solid(np.array([origin, origin + rotations[i] @ end]), radius, colour)
+            points = np.vstack([np.zeros(3), spheres[:, :3], own])
+            rods = minimum_spanning_tree(cdist(points, points) + 1e-9).nonzero()
+            for ends in zip(*rods, strict=True) if i or len(spheres) < _BOX else ():
+                yield Solid(origin + points[list(ends)] @ rotations[i].T, radius, colour)
             for (*centre, own_radius), gap in zip(spheres, gaps, strict=True):
                 if gap < _TOUCHING * size:
                     place = origin + rotations[i] @ centre

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -26,7 +27,8 @@ _ROUNDS = ((0.1, 240, 4), (0.03, 400, 4), (0.01, 1200, 3))
 """The error to expect, as a share of the motion, the steps, and the most iterations."""
 _WEIGHT = 0.2  # Of an error, beside the prior.
 _POSES = 3000
-_BEARING = 0.1  # The share of the poses in which the lowest sphere is taken to be in the ground.
+_PAST_STOP = 0.1  # The share of the poses that may lie past a stop, or else the file is wrong.
+_REACHES = np.geomspace(1, 4, 25)
 _SAGS = np.geomspace(0.03, 3, 9)  # In rad, by which a servo may give under the weight at its reach.
 _DAMPINGS = (0.01, 0.025, 0.06)  # Seconds, over a servo's stiffness.
 
@@ -34,19 +36,19 @@ _DAMPINGS = (0.01, 0.025, 0.06)  # Seconds, over a servo's stiffness.
 def fit_walker(job: Job) -> Draft:
     """It has too few values to need data held out for any choice."""
     states = thinned(np.concatenate(job.data.states), _POSES)
-    twin, found = (job.start, {}) if job.start else _guessed(job, states)
-    twin = replace(twin, card=Card())
+    twin = replace(job.start, card=Card()) if job.start else _guessed(job, states)
+    given = job.start.body if job.start else job.walker
+    assert given
     for k, (rough, steps, iterations) in list(enumerate(_ROUNDS))[bool(job.start) :]:
         job.progress.stage(f"fitting the walker to {steps} steps")
         windows = Windows.of(job.data, SHORTEST_WINDOW // (1 if k else 2)).at_most(steps)
         if not k:
             rows = Windows.of(job.data, windows.length).at_most(_POSES // 3)
             first = WalkerShooting(twin, rows, rows.states[:, 0], job.measured, finest=rough)
-            for candidates in (_drives, _delays, _drives):
+            for candidates in (_drives, _delays, partial(_feet, states)) * 2:
                 first = first.best_of(candidates(job, first.twin.body))
             twin = first.twin
-        given = job.start.body if job.start else job.walker
-        prior = normal_prior(twin, _beliefs(twin, given or twin.body, found))
+        prior = normal_prior(twin, _beliefs(twin, given))
         shooting = WalkerShooting.of(
             twin, windows, job.measured, prior=prior, finest=rough, weight=_WEIGHT
         )
@@ -55,29 +57,27 @@ def fit_walker(job: Job) -> Draft:
     return Draft(replace(twin, card=Card(noise=shooting.deviation)))
 
 
-def _guessed(job: Job, states: Array) -> tuple[Twin[Walker], dict[int, int]]:
-    """The file's walker on the ground, and the place of each sphere that the data had to give."""
+def _guessed(job: Job, states: Array) -> Twin[Walker]:
+    """The file's walker on the ground."""
     assert job.walker
     walker, dt, m = job.walker, job.spec.dt, job.spec.actions
     memory = min(int(np.ceil(_LONGEST_DELAY / dt - 1e-9)), MEMORY) * bool(m)
-    walker, found = shape.completed(walker, job.data)
+    walker = shape.grounded(shape.completed(walker, 2.0), states)
     if max(walker.motors) < 0:
         joints = {t.entry - QUATERNION.stop: t.action for t in targets(job.data, job.spec, True)}
         walker = replace(
             walker, motors=tuple(joints.get(i, -1) for i in range(len(walker.parents)))
         )
-    lowest = np.concatenate(walker.gaps(states), axis=1).min(axis=1)
     q, inertias = states[:, QUATERNION.stop :][:, : len(walker.parents)], 1 / walker.mobilities()[0]
     walker = walker.changed(
-        ground=walker["ground"] + np.quantile(lowest, _BEARING),
-        lower=np.minimum(walker["lower"], np.quantile(q, _BEARING, axis=0)),
-        upper=np.maximum(walker["upper"], np.quantile(q, 1 - _BEARING, axis=0)),
+        lower=np.minimum(walker["lower"], np.quantile(q, _PAST_STOP, axis=0)),
+        upper=np.maximum(walker["upper"], np.quantile(q, 1 - _PAST_STOP, axis=0)),
         rotor=np.where(walker["rotor"], walker["rotor"], inertias.mean() / 2),
         dry=np.maximum(walker["dry"], _weight_torque(walker) / 1000),
         compliance=walker.usual_compliance(),
         substeps=np.ceil(dt / _LONGEST_SUBSTEP - 1e-9),
     )
-    return Twin(walker.spec(dt, m, memory), walker), found
+    return Twin(walker.spec(dt, m, memory), walker)
 
 
 def _weight_torque(walker: Walker) -> float:
@@ -104,22 +104,27 @@ def _drives(job: Job, walker: Walker) -> Iterator[Walker]:
         )
 
 
+def _feet(states: Array, job: Job, walker: Walker) -> Iterator[Walker]:
+    """With legs of many lengths, if the file has no feet."""
+    assert job.walker
+    for reach in _REACHES if shape.footless(job.walker) else ():
+        yield shape.grounded(walker.shaped(shape.completed(job.walker, reach).shape), states)
+
+
 def _delays(job: Job, walker: Walker) -> Iterator[Walker]:
     """None is at a whole step, where there is no slope to one side."""
     longest = min(_LONGEST_DELAY, MEMORY * job.spec.dt)
     return (walker.changed(delay=delay) for delay in np.linspace(0.03, 0.93, 9) * longest)
 
 
-def _beliefs(
-    twin: Twin[Walker], given: Walker, found: dict[int, int]
-) -> dict[str, tuple[Any, Any]]:
+def _beliefs(twin: Twin[Walker], given: Walker) -> dict[str, tuple[Any, Any]]:
     """The inertias are near those that were `given`, and the rest near the present values."""
     walker, torque = twin.body, _weight_torque(twin.body)
     points, driven = (
         np.zeros((len(walker["counts"]), MOST_SPHERES, 3)),
         np.array(walker.motors) >= 0,
     )
-    points[[*found], [*found.values()]] = 0.1 * walker.size
+    points[shape.footless(given), 0] = 0.1 * walker.size
     spreads = {
         "rotor": 1 / walker.mobilities()[0],
         "dry": torque / 30 * (walker["dry"] > 0),

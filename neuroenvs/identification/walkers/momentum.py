@@ -111,7 +111,7 @@ class Equations:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def lagged(self, lag: float) -> Self:
-        """Euler's rule keeps the momentum that the velocities have at the pose a substep earlier."""
+        """Euler's rule keeps the momentum of the velocities at the pose a substep earlier."""
         return replace(
             self, angles=self.angles - lag * self.rates * self.speeds.any(axis=1)[:, None, None]
         )
@@ -163,7 +163,7 @@ class Equations:
         return float(np.log(squares + 1e-30).mean()), weights
 
 
-def solved(gram: Array, effects: Array) -> Array:
+def solved(gram: Array, effects: Array) -> Any:
     """The solution of normal equations, which may be singular."""
     return np.linalg.solve(
         gram + 1e-13 * np.diag(gram.diagonal()) + 1e-100 * np.eye(len(gram)), effects

@@ -32,7 +32,7 @@ _MOST_BASES = 30  # Choices of the base's entries that are tried.
 
 
 class Flight(NamedTuple):
-    """What flight tells. `moments` has the cₖ as rows of x and z, and they explain the `flying` steps.
+    """What flight tells. The `moments` cₖ, as rows of x and z, explain the `flying` steps.
 
     A lower `score` is better. It is `plausible` if little is left, and gravity is that of a planet.
     """

@@ -9,16 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuroenvs.arrays import Array, thinned
-from neuroenvs.data.trajectories import Trajectories
+from neuroenvs.arrays import Array
 from neuroenvs.models.bodies.walker import MOST_SPHERES, Walker
 from neuroenvs.models.inertia import about_centre
 
 RADIUS = 0.05
 """The usual one of a limb, over the walker's size."""
 _ENDS = 2  # Spheres that are not at a joint, on the base and on each last link.
-_STANCE = 0.06  # Seconds for which a foot is taken to stand still.
-_PAIRS, _TRIMMINGS = 4000, 20
+_BEARING = 0.3  # The share of the poses in which a robot is taken to be on the ground, at least.
 _SUNK = (0.002, 0.02, 0.1)  # The shares of the poses in which a sphere may be in the ground.
 
 
@@ -47,40 +45,29 @@ def solid(walker: Walker) -> Walker:
     return walker.shaped(shape)
 
 
-def completed(walker: Walker, data: Trajectories) -> tuple[Walker, dict[int, int]]:
-    """With spheres on the links that a robot file gave none, and the place of each new foot.
+def completed(walker: Walker, reach: float) -> Walker:
+    """With spheres on the links that a robot file gave none: at their joints, or else a foot.
 
-    A foot is the point of a last link that most often stands still.
+    A foot is `reach` times as far from its joint as the link's centre of mass.
     """
-    shape, usual, feet = walker.shape, solid(walker).shape, {}
-    lag, radius = max(1, round(_STANCE / data.dt)), RADIUS * walker.size
-    pairs = np.concatenate(
-        [np.stack([x[:-lag], x[lag:]], 1) for x in data.states if len(x) > lag]
-        or [np.stack(data.transitions()[::2], 1)]
-    )
-    turns, moves = (np.diff(each, axis=1)[:, 0] for each in walker.poses(thinned(pairs, _PAIRS)))
+    shape, usual = walker.shape, solid(walker).shape
     for link in (link for link, own in enumerate(shape) if not len(own)):
         shape[link] = usual[link][_ENDS * (link == 0) :]
-        if link and link - 1 not in walker.parents:
-            foot = _still_point(
-                turns[:, link], moves[:, link], 2 * about_centre(walker["inertias"][link])[1]
-            )
-            shape[link], feet[link] = (
-                np.array([[*foot * (1 - radius / np.linalg.norm(foot)), radius]]),
-                0,
-            )
-    return walker.shaped(shape), feet
+    for link in footless(walker):
+        centre = about_centre(walker["inertias"][link])[1]
+        shape[link] = np.append(reach * centre, RADIUS * walker.size)[None]
+    return walker.shaped(shape)
 
 
-def _still_point(turns: Array, moves: Array, point: Array) -> Array:
-    """By trimmed least squares, on the changes of a link's rotation and origin in some spans."""
-    sizes = np.linalg.norm(turns, axis=(1, 2))
-    turns, moves = (each[sizes >= np.median(sizes)] for each in (turns, moves))
-    for _ in range(_TRIMMINGS):
-        rows = np.argsort(np.linalg.norm(turns @ point + moves, axis=1))[: max(3, len(moves) // 5)]
-        misses = np.concatenate(turns[rows] @ point + moves[rows])
-        point = point - np.linalg.lstsq(np.concatenate(turns[rows]), misses, rcond=0.05)[0]
-    return point
+def footless(walker: Walker) -> list[int]:
+    """The last links that have no sphere."""
+    return [link for link, k in ends(walker) if link and not k and not walker["counts"][link]]
+
+
+def grounded(walker: Walker, states: Array) -> Walker:
+    """With the ground at the height that its lowest sphere has in the states, but for a few."""
+    lowest = np.concatenate(walker.gaps(states), axis=1).min(axis=1)
+    return walker.changed(ground=walker["ground"] + np.quantile(lowest, _BEARING))
 
 
 def reaches(walker: Walker, poses: tuple[Array, Array], link: int, k: int, ways: Array) -> Array:

@@ -74,7 +74,7 @@ class Networks(World):
         self.tables = {"scales": scales, "noise": (sizes > 0).astype(float), "walls": walls}
         for a, b in projection.choices:
             self.tables["noise"][a:b] *= np.sqrt(2)  # One entry's gain is another's loss.
-        self.tables |= geometry.extent(states) | {"tolerance": np.ones(1)}
+        self.tables |= geometry.extent(states, SETTINGS.margin) | {"tolerance": np.ones(1)}
         self.tables |= dict(zip(("low", "high"), self.observations.limits, strict=True))
         self._set_tolerance()
 

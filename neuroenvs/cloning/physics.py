@@ -21,7 +21,7 @@ from neuroenvs.identification.walkers.steps import Steps
 from neuroenvs.models.bodies.ensemble import REWARDS
 from neuroenvs.models.bodies.observed import Arrangement, Observed, reward_terms
 from neuroenvs.models.bodies.walker import FAR, Walker
-from neuroenvs.spaces import REWARD, TERMINATION
+from neuroenvs.spaces import REWARD
 from neuroenvs.symbolic.tensors import to_array
 from neuroenvs.trust.limits import LIMITS
 from neuroenvs.twins.card import Original
@@ -125,7 +125,9 @@ class Physics(World):
         self._misses, speeds = self._steps.checked(self._walker)
         terms = reward_terms(lambda *parts: np.vstack(parts), speeds, after.T, actions.T, np.abs).T
         weights = sparse_fit(terms[~ended], rewards[~ended])
-        tables = geometry.extent(states) | {"walls": geometry.walls(after, ended)[0]}
+        tables = geometry.extent(states, SETTINGS.unseen_endings) | {
+            "walls": geometry.walls(after, ended)[0]
+        }
         # Physics holds outside the data. But an ending may lie there, at a height or a pitch.
         tables["reach"][np.setdiff1d(range(n), entries[1:3] * bool(ended.any()))] = FAR
         tables |= dict(zip(("low", "high"), bounds.clip(*self._limits), strict=True))
@@ -154,6 +156,9 @@ class Physics(World):
             return f"the best walker that was found misses {usual:.0%} of a usual step"
         if not missed <= LIMITS.good_reward * rewards.std() + 1e-9:
             return "the reward is no sum of a walker's plain terms (reward= gives another)"
-        if np.sum(ended != (out[:, TERMINATION] > 0)) > ended.sum() / 2 + LIMITS.wrong_endings[0]:
+        if (
+            np.sum(ended != geometry.walls(data.transitions()[2], ended)[1])
+            > ended.sum() / 2 + LIMITS.wrong_endings[0]
+        ):
             return "no bounds on a walker's state explain the endings (terminated= gives others)"
         return ""

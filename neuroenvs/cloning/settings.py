@@ -54,6 +54,7 @@ class Settings:
     surprise: float = 10.0  # or on the usual miss, in the steps since the last fit.
     fitted_rows: int = 1200  # Drawn for a fit,
     worst_rows: int = 200  # beside those that it misses most.
+    unseen_endings: float = 0.03  # Of the range of heights or pitches, past which one may lie.
     deviation: float = 1.48  # Of normal noise, over its median size.
 
     # The ensemble.

@@ -122,7 +122,8 @@ def endings(evidence: Evidence) -> Iterator[Finding]:
     data = evidence.data.stretches(evidence.spans)
     if data.terminations:
         real, own = np.concatenate(data.terminations), _outputs(evidence, data)[:, TERMINATION] > 0
-        wrong, either = np.sum(real != own), np.sum(real | own)
+        whole = _whole(evidence, data.transitions()[0])
+        wrong, either = np.sum((real != own) & whole), np.sum((real | own) & whole)
         if wrong > max(LIMITS.wrong_endings[0], LIMITS.wrong_endings[1] * either):
             text = f"It is wrong about {wrong} of {either} steps that end an episode."
             yield Finding(DOUBTFUL, f"{text} Clone with more steps.")

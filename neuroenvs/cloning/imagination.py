@@ -137,6 +137,23 @@ class Imagination:
                 for batch in rows[order].split(SETTINGS.minibatch):
                     self._descend(self._loss(_Rollouts(*batch.T.split(sizes))), rate)
 
+    @torch.no_grad()
+    def score(self) -> float:
+        """Its mean return over two lifetimes from where its rollouts start, with no noise."""
+        x, total, going = (
+            self._fresh(),
+            0.0,
+            torch.ones(SETTINGS.envs, dtype=torch.bool, device=self._model.device),
+        )
+        for _ in range(round(2 * self._lifetime)):
+            commands = self._actor(x[: len(self._real)])[0]
+            out = self._model.step(
+                x, self._policy.control.action(Tensors(), self._bounds, commands)
+            )
+            total += out[REWARD, going].sum().item()
+            x, going = out[: len(x)], going & (out[TERMINATION] <= 0)
+        return total / SETTINGS.envs
+
     def _has_aim(self) -> bool:
         """Whether any state seems better than another, as none does before a sparse reward."""
         if self._ends:

@@ -71,7 +71,9 @@ class Learner:
         policy = start.policy if start and start.policy else new_policy(training, original, rng)
         self._imagination = Imagination(policy, self._world, rng)
         self._take(known)
-        if not start:
+        if not (
+            start or self._world.lasts
+        ):  # Wild first actions would teach it to live with a fall.
             self._imagination.imitate(training)
 
     @property
@@ -106,6 +108,13 @@ class Learner:
             fresh.train(part, 1.0)
             tick()
         return fresh.policy
+
+    def adopt(self, policy: Policy, known: Experience) -> None:
+        """Go on from another policy if the world can be trusted, and that one does better in it."""
+        other = Imagination(policy, self._world, self._rng)
+        other.take(lasting_split(known.data)[0], known.starts, known.original.episode_steps)
+        if self._world.lasts and other.score() > self._imagination.score():
+            self._imagination = other
 
     def twin(self, known: Experience, unspent: int, trials: dict[str, Tried]) -> Twin[Cloned]:
         """The clone as it is now, with its verdict on the held-out steps and on any `trials`.

@@ -178,7 +178,10 @@ class _Run:
         )
         policy, fresh = self._start.policy if self._start else None, None
         for k, (end, progress) in enumerate(zip(ends, shares, strict=True)):
-            fresh = (fresh or self._challenger(whole)) if k in challenged else None
+            if k not in challenged:
+                fresh = None
+            elif self._learner and not fresh:
+                self._learner.adopt(fresh := self._challenger(whole), live.known())
             run_to(end, fresh or policy, 1.0 if fresh else progress)
             known, outermost = live.known(), end == budget or not self.trained
             self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")

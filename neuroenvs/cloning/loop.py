@@ -4,6 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -70,7 +71,7 @@ def clone(
     steps, seed = arrays.count("steps", steps, _FEWEST_STEPS), arrays.count("seed", seed, 0)
     saved = None if checkpoint is None else Checkpoint(files.check_writable(checkpoint, "twin"))
     task = OwnTask(reward, terminated)
-    run = _Run(_earlier(start), seed, device, saved, progress)
+    run = _Run(_earlier(start, task), seed, device, saved, progress)
     try:
         with interruptible() as interruption:
             if isinstance(env, gym.Env | str):
@@ -96,10 +97,12 @@ def clone(
     return twin
 
 
-def _earlier(start: Any) -> Twin[Cloned] | None:
+def _earlier(start: Any, task: OwnTask) -> Twin[Cloned] | None:
     twin = load(start) if isinstance(start, str | os.PathLike) else start
-    if twin is None or twin.policy:
-        return twin
+    if twin is None:
+        return None
+    if twin.policy and twin.data:
+        return replace(twin, data=task.relabelled(twin.data))
     raise ValueError(
         "start must be a clone that holds its data, which one of format version 1 or a twin from "
         f"fit does not, got {twin!r:.80}"

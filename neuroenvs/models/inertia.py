@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.models.parameters import RIDGE
+from neuroenvs.models.parameters import RIDGE, Variation
 
 GRAVITY = 9.81
 _ROWS, _COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
@@ -68,3 +68,9 @@ def change_covariance(inertia: Array, share: float) -> Array:
     root = np.linalg.cholesky(pseudo + axes * (RIDGE * spectrum[-1] - spectrum).clip(0) @ axes.T)
     changes = share * inertia_entries(root @ _SYMMETRIC @ root.T)
     return changes.T @ changes
+
+
+def real_bodies(covariance: Array) -> Variation:
+    """A change of some links' numbers, after which each is still a body that could be built."""
+    units = np.eye(len(covariance)).reshape(len(covariance), -1, 10)
+    return Variation(covariance, (np.moveaxis(pseudo_inertia(units), 0, -1),))

@@ -110,6 +110,10 @@ class Equations:
     def __getitem__(self, rows: Integers) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def trusted(self) -> tuple[Array, Array]:
+        """Two first guesses at the weights: for the steps that begin an episode, and high ones."""
+        return (1.0 + self.ages) ** -4, np.argsort(np.argsort(self.heights)) ** 4.0
+
     def lagged(self, lag: float) -> Self:
         """Euler's rule keeps the momentum of the velocities at the pose a substep earlier."""
         return replace(

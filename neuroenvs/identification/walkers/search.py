@@ -83,11 +83,20 @@ def _flights(
         return
     lowest = np.sort(every.heights[np.unique(every.steps, return_index=True)[1]])[-count:][0]
     rows = np.flatnonzero(every.heights >= lowest)
+    if base != (*range(base[0], base[0] + 3),) and not _falls(every[rows], n):
+        return  # Only the usual order of the entries is searched whatever a first look shows.
     for trees, lag, weights in _trees(every[rows], n, data.dt, rng):
         lagged = every.lagged(lag)
         yield [
             _flight(tree, lagged, rows, weights, positions, velocities, mirror) for tree in trees
         ]
+
+
+def _falls(rows: Equations, n: int) -> bool:
+    """Whether the base seems to fall, if all the links are taken to hang from it."""
+    star = Joints((-1,) * n, (1,) * n)
+    gravities = (rows.fitted(star, rows.robust(star, first)[1])[0][-1] for first in rows.trusted())
+    return any(_GRAVITIES[0] < gravity < _GRAVITIES[1] for gravity in gravities)
 
 
 def _flight(
@@ -127,7 +136,7 @@ def _trees(
     The first rounds trust the steps that begin an episode, and then the highest ones. Later ones
     trust a random few, which may all be in flight.
     """
-    young, high = (1.0 + recorded.ages) ** -4, np.argsort(np.argsort(recorded.heights)) ** 4.0
+    young, high = recorded.trusted()
     firsts, rows, lag = [high, young], recorded, 0.0
     best, weights = Joints((-1,) * n, (1,) * n), young
     while True:

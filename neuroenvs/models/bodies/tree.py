@@ -18,6 +18,7 @@ from neuroenvs.models.inertia import (
     inertia_entries,
     nearest_real,
     pseudo_inertia,
+    real_bodies,
 )
 from neuroenvs.models.parameters import (
     NARROW,
@@ -206,10 +207,7 @@ class Tree(RigidTree):
         return self if inertias is self["inertias"] else self.changed(inertias=inertias)
 
     def variations(self, model: SymbolicDynamics) -> dict[str, Variation]:
-        """Each link stays a body that could be built."""
-        units = np.eye(10 * len(self)).reshape(-1, len(self), 10)
-        bodies = np.moveaxis(pseudo_inertia(units), 0, -1)
-        return {"inertias": Variation(self._covariance(), (bodies,))} | {
+        return {"inertias": real_bodies(self._covariance())} | {
             name: Variation(NARROW * self[name], (entries(self[name]),))
             for name in ("rotor", "viscous", "dry")
         }

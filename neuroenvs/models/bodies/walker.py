@@ -16,7 +16,13 @@ from neuroenvs.models.bodies.floating import IN_PLANE, UPRIGHT
 from neuroenvs.models.bodies.free_body import MOST_SUBSTEPS
 from neuroenvs.models.bodies.legs import Legs
 from neuroenvs.models.bodies.tree import MOST_JOINTS, Tree
-from neuroenvs.models.inertia import GRAVITY, about_centre, change_covariance, nearest_real
+from neuroenvs.models.inertia import (
+    GRAVITY,
+    about_centre,
+    change_covariance,
+    nearest_real,
+    real_bodies,
+)
 from neuroenvs.models.parameters import (
     NARROW,
     WIDE,
@@ -209,10 +215,15 @@ class Walker(Body):
             yield places, change_covariance(inertia, WIDE)
 
     def variations(self, model: SymbolicDynamics) -> dict[str, Variation]:
-        return {
+        found = {
             name: Variation(share * self[name], (entries(self[name]),))
             for name, share in {"friction": WIDE, "viscous": NARROW, "dry": NARROW}.items()
         }
+        if not self.upright:
+            own = np.array([covariance for _, covariance in self.correlated(model)])
+            blocks = np.einsum("ij,iab->iajb", np.eye(len(own)), own)
+            found["inertias"] = real_bodies(blocks.reshape(10 * len(own), -1))
+        return found
 
     def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:
         """The geometry is taken as given."""

@@ -45,6 +45,7 @@ class Physics(World):
     ) -> None:
         self._walker, self._arrangement, self._report = walker, arrangement, report
         self._limits, self.device, self._fitted = original.observations.limits, device, 0
+        self._polished = False
 
     @classmethod
     def of(cls, clone: Twin[Observed], device: str, report: Report) -> Self:
@@ -88,15 +89,17 @@ class Physics(World):
     @np.errstate(all="ignore")
     def train(self, rates: Array, rng: np.random.Generator) -> None:
         """A fit is due once the data has grown, or sooner if it misses the new steps badly."""
-        misses, count = self._misses, len(self._misses)
-        if count == self._fitted:
-            return
-        worse = misses[self._fitted :].mean() > SETTINGS.surprise * np.median(misses)
-        if worse or count > SETTINGS.growth * self._fitted or rates[-1] < 1:
+        misses, count, last = self._misses, len(self._misses), rates[-1] < 1 and not self._polished
+        worse = count > self._fitted and misses[
+            self._fitted :
+        ].mean() > SETTINGS.surprise * np.median(misses)
+        if worse or last or count > SETTINGS.growth * self._fitted:
             worst = np.argsort(-misses)[: SETTINGS.worst_rows]
-            rows = np.union1d(worst, recent_rows(count, SETTINGS.fitted_rows, rng))
+            steps = self._steps[np.union1d(worst, recent_rows(count, SETTINGS.fitted_rows, rng))]
             fit = Identification(rng, self._report)
-            self._walker, self._fitted = fit.further(self._walker, self._steps[rows]), count
+            walker = fit.further(self._walker, steps) if count > self._fitted else self._walker
+            self._walker = fit.polished(walker, steps) if last else walker
+            self._fitted, self._polished = count, self._polished or last
             self._refresh()
 
     def step(self, x: Tensor, u: Tensor, draws: Tensor | None = None) -> Tensor:

@@ -75,7 +75,9 @@ class SoftGround(Ground):
             active, rubs, last = 2 * gap < self._travel(speed), p["dry"][i] > 0, self._pushes[j]
             self._stops[j, 0], self._pushes[j] = 0, 0
             with code.when(active + rubs):
-                gain, kept, push = self._constraint(p["stop"], gap, speed, own, own)
+                gain, kept, push = self._constraint(
+                    p["stop"], gap, speed, p["stop_compliance"][i], own
+                )
                 gain = where(active, gain / (1 + gain * own), 0)
                 self._stops[j] = column(gain, side, kept * speed + push)
                 self._pushes[j] = where(active, last, 0)

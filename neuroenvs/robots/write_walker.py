@@ -28,7 +28,9 @@ def walker_mjcf(twin: Twin[Any]) -> tuple[Element, list[str]]:
     signs, names = signs or (1,) * (3 + n), unique([*_UPRIGHT, *walker.joint_names])[3:]
     root = Element("mujoco", model="twin")
     add(root, "compiler", angle="radian", inertiafromgeom="false")
-    integrator = "RK4" if walker["lead"] else "implicitfast" if walker["damping"].any() else "Euler"
+    integrator = (
+        "RK4" if walker["order"] > 1 else "implicitfast" if walker["damping"].any() else "Euler"
+    )
     step = twin.dt / walker["substeps"]
     add(root, "option", gravity=walker["gravity"], timestep=step, integrator=integrator)
     world = add(root, "worldbody")

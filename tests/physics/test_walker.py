@@ -23,7 +23,7 @@ URDF = """<robot name="r"><link name="base">{inertia}
 
 
 def twin_of(walker, dt=DT, memory=0):
-    walker = walker.changed(compliance=walker.usual_compliance())
+    walker = walker.changed(compliance=walker.usual_compliance()).with_usual_stops()
     return Twin(walker.spec(dt, max(walker.motors) + 1, memory), walker)
 
 
@@ -57,9 +57,12 @@ def misses(twin, model, start, actions):
     return np.sqrt(np.square(errors).mean(axis=1)), twin.spec.contacts(out)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_an_upright_one_lands_and_meets_its_stops_as_its_export_does(seed):
-    twin, actions = twin_of(hopper(seed)), np.random.default_rng(seed).uniform(-1, 1, (300, 3))
+@pytest.mark.parametrize(("seed", "order"), [(0, 1), (1, 1), (2, 4), (3, 4)])
+def test_an_upright_one_lands_and_meets_its_stops_as_its_export_does(seed, order):
+    twin, actions = (
+        twin_of(hopper(seed).changed(order=order)),
+        np.random.default_rng(seed).uniform(-1, 1, (300, 3)),
+    )
     model = mujoco.MjModel.from_xml_string(robot_file(twin, ".xml")[0])
     errors, touched = misses(twin, model, 1.2 * np.eye(12)[1], actions)
     assert touched.any(axis=1).mean() > 0.5

@@ -77,7 +77,7 @@ def _guessed(job: Job, states: Array) -> Twin[Walker]:
         compliance=walker.usual_compliance(),
         substeps=np.ceil(dt / _LONGEST_SUBSTEP - 1e-9),
     )
-    return Twin(walker.spec(dt, m, memory), walker)
+    return Twin(walker.spec(dt, m, memory), walker.with_usual_stops())
 
 
 def _weight_torque(walker: Walker) -> float:

@@ -110,7 +110,7 @@ class Equations:
     def __getitem__(self, rows: Integers) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def trusted(self) -> tuple[Array, Array]:
+    def trusted(self) -> tuple[Any, Any]:
         """Two first guesses at the weights: for the steps that begin an episode, and high ones."""
         return (1.0 + self.ages) ** -4, np.argsort(np.argsort(self.heights)) ** 4.0
 

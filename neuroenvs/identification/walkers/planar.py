@@ -81,7 +81,7 @@ def _guessed(flight: Flight, steps: Steps, dt: float) -> Twin[Walker]:
         gravity=[0, 0, -flight.gravity],
         rotor=_ROTOR * own,
         substeps=_fine_substeps(dt),
-        lead=0.5,
+        order=2,
     )
     inertia = 1 / walker.mobilities()[0]
     gains = inertia * effects[range(n), motors] * (motors >= 0)
@@ -95,9 +95,9 @@ def _fine_substeps(dt: float) -> int:
 
 def _integrators(walker: Walker, dt: float) -> Iterator[Walker]:
     """As a simulator with an accurate rule would step, or one with Euler's and some substeps."""
-    yield walker.changed(lead=0.5, substeps=_fine_substeps(dt))
+    yield walker.changed(order=2, substeps=_fine_substeps(dt))
     for count in range(1, _MOST_SUBSTEPS + 1):
-        yield walker.changed(lead=0, substeps=count)
+        yield walker.changed(order=1, substeps=count)
 
 
 def _laws(walker: Walker) -> Iterator[Walker]:
@@ -162,6 +162,19 @@ class Identification:
             shooting = self._with_sphere(shooting, link, k)
         shooting = shooting.best_of(_laws(shooting.twin.body))
         return steps.shooting(shooting.twin, rough / 3).descended(_ITERATIONS, self._report).twin
+
+    def polished(self, twin: Twin[Walker], steps: Steps) -> Twin[Walker]:
+        """With Runge-Kutta's rule in place of the midpoint's, if the original steps more like that.
+
+        It costs four times as much, so it comes last. A policy can lean on the difference.
+        """
+        if twin.body["order"] != 2:
+            return twin
+        before, counts = steps.shooting(twin, _ROUGH[-1]), range(1, int(twin.body["substeps"]) + 1)
+        others = (before.twin.body.changed(order=4, substeps=k, onset=0.5) for k in counts)
+        best = min(map(before.with_walker, others), key=before.misfit).twin
+        after = steps.shooting(best, _ROUGH[-1] / 2).descended(_ITERATIONS, self._report)
+        return min(before, after, key=after.misfit).twin
 
     def _with_sphere(self, shooting: WalkerShooting, link: int, k: int) -> WalkerShooting:
         """It goes back to where `solid` has it, unless another place is clearly better."""

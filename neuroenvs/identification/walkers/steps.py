@@ -50,7 +50,7 @@ class Steps:
 
     def shooting(self, twin: Twin[Walker], finest: float, contact: bool = True) -> WalkerShooting:
         """The estimator on these steps, once it has found the clipped starts."""
-        twin = replace(twin, body=with_likely_masses(twin.body))
+        twin = replace(twin, body=with_likely_masses(twin.body).with_usual_stops())
         prior = normal_prior(twin, _beliefs(twin.body, twin.dt, contact))
         found = WalkerShooting(
             twin,
@@ -119,5 +119,5 @@ def _beliefs(walker: Walker, dt: float, contact: bool) -> dict[str, tuple[Any, A
         "friction": (friction, friction / 2),
         "compliance": (compliance, compliance),
         "contact": law,
-        "onset": (walker["onset"], 0.5 * (not walker["lead"])),
+        "onset": (walker["onset"], 0.5 * (walker["order"] != 2)),
     }

@@ -1,8 +1,10 @@
 """The step of a `Walker`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import casadi
+import numpy as np
 
 from neuroenvs.compiled.ground import Ground
 from neuroenvs.compiled.linalg import factorised, solution
@@ -12,6 +14,9 @@ from neuroenvs.symbolic.code import Generator
 from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number, clip, column
 from neuroenvs.symbolic.variables import Variable
+
+_RUNGE_KUTTA = np.array([[1 / 6, 0.5, 0], [1 / 3, 0.5, 0], [1 / 3, 1, 0], [1 / 6, 0, 1]])
+"""A stage's share of the total, and how much of its own change and of the total moves the state."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,9 @@ class Legs(Floating):
         flags.value = 0
         for k in code.range(code.index(count)):
             acting = code.array(spec.actions, value=self._acting(held, code.number(k) * h, h, p))
-            touched = self.substep(ground, q, acting.value, self._lead(p))
-            flags.value = casadi.fmax(flags.value, touched)
+            for _ in self._stages(ground, q):
+                touched = self.substep(ground, q, acting.value, self._lead(p))
+                flags.value = casadi.fmax(flags.value, touched)
         self.leave(x, q, nu)
 
     def balance(self, q: Number, nu: Number, u: Number, p: Parameters) -> tuple[Number, Number]:
@@ -48,14 +54,31 @@ class Legs(Floating):
     def damp(self, ground: Ground, mass: Number, before: Number) -> None:
         """Under Euler's rule, damping acts at the end of the substep, and so is always stable."""
         code, p, nu = ground.code, ground.p, ground.nu
-        with code.when(share := 1 - 2 * self._lead(p)):
-            late = self._padded(share * ground.h * (p["viscous"].value + p["damping"].value))
+        with code.when(self.spec.free_base or p["order"].value == 1):
+            late = self._padded(ground.h * (p["viscous"].value + p["damping"].value))
             factors = factorised(code, mass + casadi.diag(late))
             nu.value -= solution(factors, late * (nu.value - before))
 
     def _lead(self, p: Parameters) -> Number:
         """A robot's servos are stiff, so a free base always steps by Euler's rule."""
-        return 0 if self.spec.free_base else p["lead"].value
+        return 0 if self.spec.free_base else 0.5 * (p["order"].value == 2)
+
+    def _stages(self, ground: Ground, q: Variable) -> Iterator[None]:
+        """One turn, or four that the classical Runge-Kutta rule joins into one substep."""
+        if self.spec.free_base:
+            yield
+            return
+        code, nu, h, n = ground.code, ground.nu, ground.h, self.spec.coordinates
+        staged, rule = code.plain(ground.p["order"].value == 4), code.constant(_RUNGE_KUTTA)
+        start, total = column(q.value, nu.value), code.array(2 * n, value=0)
+        for stage in code.range(code.index(1 + 3 * staged)):
+            before = nu.value
+            yield
+            with code.when(staged):
+                change = column(h * before, nu.value - before)
+                total.value += rule[stage, 0] * change
+                after = start + rule[stage, 1] * change + rule[stage, 2] * total.value
+                q.value, nu.value = after[:n], after[n:]
 
     def _padded(self, joints: Number) -> Number:
         return column(casadi.SX.zeros(self.spec.coordinates - len(self.parents)), joints)

@@ -48,7 +48,7 @@ USUAL_LAW = (2770.0, 105.0, 0.9, 0.95, 0.001)
 _PER_JOINT = dict.fromkeys(("rotor", "viscous", "dry", "stiffness", "damping", "bias"), 0.0)
 _PER_JOINT |= {"gains": 1.0, "efforts": FAR, "lower": -FAR, "upper": FAR}
 _SHARED = {"gravity": (0, 0, -GRAVITY), "ground": 0, "contact": USUAL_LAW, "stop": USUAL_LAW}
-_SHARED |= {"delay": 0, "substeps": 4, "lead": 0, "onset": 1, "tolerance": 1e-2}
+_SHARED |= {"delay": 0, "substeps": 4, "order": 1, "onset": 1, "tolerance": 1e-2}
 _LAW = {"stiffness": "1/s^2", "damping": "1/s", "first_impedance": "", "impedance": "", "width": ""}
 _KINDS = {"gains": "gain", "efforts": "effort"}
 _IMPEDANCES = 1e-4, 0.999
@@ -65,12 +65,13 @@ class Walker(Body):
         parents: With `slides` and `motors`, as in a `Tree`.
         upright: Whether it moves in the plane of x and z, and all its joints turn about y.
         values: "gravity", "axes", "offsets" and "inertias" as in a `Tree`, with the base's inertia
-            first. Those of the joints' forces, the "lower" and "upper" stops, and the "delay" of
-            the actions in seconds. The "points" (links, `MOST_SPHERES`, 3) and "radii" of spheres,
+            first. Those of the joints' forces, the "lower" and "upper" stops with their
+            "stop_compliance", and the "delay" of the actions
+            in seconds. The "points" (links, `MOST_SPHERES`, 3) and "radii" of spheres,
             the "counts" of those in use, and each link's "friction" and "compliance". The height
             of the "ground". The laws of "contact" and of a "stop", and their "onset", as
-            `compiled.soft` has them. The "substeps", an upright one's "lead", and the solver's
-            "tolerance".
+            `compiled.soft` has them. The "substeps", the solver's "tolerance", and the "order"
+            of an upright one's rule: 1 for Euler's, 2 for the midpoint's and 4 for Runge-Kutta's.
         names: The joints' names, if they have any.
     """
 
@@ -96,6 +97,7 @@ class Walker(Body):
             "friction": np.ones(n + 1),
             "compliance": np.ones(n + 1),
         }
+        usual["stop_compliance"] = np.ones(n)
         usual |= {name: np.full(n, value) for name, value in _PER_JOINT.items()}
         usual |= {name: np.array(value, float) for name, value in _SHARED.items()}
         form = tuple(map(int, parents)), tuple(map(bool, slides)), tuple(map(int, motors))
@@ -174,6 +176,10 @@ class Walker(Body):
             jacobian = casadi.evalf(surface.jacobian(arm)).full()
             links.append(np.trace(jacobian @ inverse @ jacobian.T) / 3)
         return inverse.diagonal()[-n:], np.array(links)
+
+    def with_usual_stops(self) -> Self:
+        """With the compliance that gives each stop its impedance at q = 0."""
+        return self.changed(stop_compliance=np.abs(self.mobilities()[0]))
 
     def usual_compliance(self) -> Array:
         """That which gives a link's contact its impedance, whatever the friction."""

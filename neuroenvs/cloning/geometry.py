@@ -22,7 +22,7 @@ def circles(states: Array) -> tuple[tuple[int, int], ...]:
     )
 
 
-def extent(states: Array, margin: float) -> dict[str, Array]:
+def extent(states: Array, margin: float | Array) -> dict[str, Array]:
     """The "middle" of the states, and the "reach" from there past which one has left them."""
     low, high = states.min(axis=0), states.max(axis=0)
     reach = (0.5 + margin) * (high - low) + _ROUNDING * (1 + np.abs(high))

@@ -128,11 +128,11 @@ class Physics(World):
         self._misses, speeds = self._steps.checked(self._walker)
         terms = reward_terms(lambda *parts: np.vstack(parts), speeds, after.T, actions.T, np.abs).T
         weights = sparse_fit(terms[~ended], rewards[~ended])
-        tables = geometry.extent(states, SETTINGS.unseen_endings) | {
-            "walls": geometry.walls(after, ended)[0]
-        }
-        # Physics holds outside the data. But an ending may lie there, at a height or a pitch.
-        tables["reach"][np.setdiff1d(range(n), entries[1:3] * bool(ended.any()))] = FAR
+        # Physics holds outside the data. But a stop may lie there, or an ending.
+        margins = np.full(n, FAR)
+        margins[[*entries[3 : len(entries) // 2]]] = SETTINGS.unseen_stops
+        margins[[*entries[1:3]]] = SETTINGS.unseen_endings if ended.any() else FAR
+        tables = geometry.extent(states, margins) | {"walls": geometry.walls(after, ended)[0]}
         tables |= dict(zip(("low", "high"), bounds.clip(*self._limits), strict=True))
         tables |= {
             "scales": spread(np.c_[after - before, rewards, rewards]),

@@ -27,19 +27,8 @@ _INTEGRATORS = 4  # That are given an iteration each, to show which is best.
 _FINEST_SUBSTEP, _MOST_SUBSTEPS = 0.0025, 10  # Seconds, under the midpoint rule.
 _ROTOR = 3.0  # A first guess, over the inertia of the joint's own link.
 _BASE_MASS = 2.0  # A first guess, over that of any other link.
-_STOPS = (
-    1.0,
-    0.998,
-    0.99,
-    0.97,
-    0.9,
-    0.8,
-    0.65,
-    0.5,
-)  # Quantiles of a joint's positions, for a stop,
-_UNREACHED = np.array(
-    [0.25, 0.1, 0.03]
-)  # and shares of their range past them. The first is for none.
+# A stop is tried at some quantiles of a joint's positions, and past them by shares of their range.
+_STOPS, _UNREACHED = (1.0, 0.998, 0.99, 0.97, 0.9, 0.8, 0.65, 0.5), np.array([0.1, 0.03])
 _WIDTHS = (0.001, 0.003, 0.01, 0.03)  # Of the size, over which a contact's impedance may rise.
 _WAYS = 16  # Directions in which a sphere is tried at a time.
 _ROUGH = (0.1, 0.1, 0.03, 0.01)  # Of an entry's motion: the error to expect in each round.
@@ -109,12 +98,12 @@ def _laws(walker: Walker) -> Iterator[Walker]:
 
 
 def _with_stops(shooting: WalkerShooting, positions: Array) -> WalkerShooting:
-    """Each stop in turn at the best of several places. A stop that nothing reaches has no slope."""
+    """Each stop in turn at the best of several places. One that no step needs is taken away."""
     for name, side in (("lower", -1), ("upper", 1)):
         for i, q in enumerate(side * positions.T):
             walker, own = (
                 shooting.twin.body,
-                np.r_[q.max() + np.ptp(q) * _UNREACHED, np.quantile(q, _STOPS)],
+                np.r_[FAR, q.max() + np.ptp(q) * _UNREACHED, np.quantile(q, _STOPS)],
             )
             places = np.tile(walker[name], (len(own), 1))
             places[:, i] = side * own

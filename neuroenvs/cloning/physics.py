@@ -90,12 +90,17 @@ class Physics(World):
     def train(self, rates: Array, rng: np.random.Generator) -> None:
         """A fit is due once the data has grown, or sooner if it misses the new steps badly."""
         misses, count, last = self._misses, len(self._misses), rates[-1] < 1 and not self._polished
-        worse = count > self._fitted and misses[
-            self._fitted :
-        ].mean() > SETTINGS.surprise * np.median(misses)
+        new = misses[self._fitted :]
+        worse = new.sum() > SETTINGS.surprise * np.median(misses) * len(new)
         if worse or last or count > SETTINGS.growth * self._fitted:
-            worst = np.argsort(-misses)[: SETTINGS.worst_rows]
-            steps = self._steps[np.union1d(worst, recent_rows(count, SETTINGS.fitted_rows, rng))]
+            # A stop or a sphere that few steps show would be lost if none of those were drawn.
+            rows = (
+                np.argsort(-misses)[: SETTINGS.worst_rows],
+                self._steps.extremes(self._walker.body),
+            )
+            steps = self._steps[
+                np.union1d(np.hstack(rows), recent_rows(count, SETTINGS.fitted_rows, rng))
+            ]
             fit = Identification(rng, self._report)
             walker = fit.further(self._walker, steps) if count > self._fitted else self._walker
             self._walker = fit.polished(walker, steps) if last else walker
@@ -159,9 +164,7 @@ class Physics(World):
             return f"the best walker that was found misses {usual:.0%} of a usual step"
         if not missed <= LIMITS.good_reward * rewards.std() + 1e-9:
             return "the reward is no sum of a walker's plain terms (reward= gives another)"
-        if (
-            np.sum(ended != geometry.walls(data.transitions()[2], ended)[1])
-            > ended.sum() / 2 + LIMITS.wrong_endings[0]
-        ):
+        unexplained = np.sum(ended != geometry.walls(data.transitions()[2], ended)[1])
+        if unexplained > ended.sum() / 2 + LIMITS.wrong_endings[0]:
             return "no bounds on a walker's state explain the endings (terminated= gives others)"
         return ""

@@ -18,7 +18,7 @@ from neuroenvs.identification.walkers.gauges import stretched
 from neuroenvs.identification.walkers.search import Flight
 from neuroenvs.identification.walkers.steps import Steps
 from neuroenvs.identification.walkers.unknowns import WalkerShooting
-from neuroenvs.models.bodies.walker import Walker
+from neuroenvs.models.bodies.walker import FAR, Walker
 from neuroenvs.models.inertia import body
 from neuroenvs.twins.twin import Twin
 
@@ -101,10 +101,8 @@ def _with_stops(shooting: WalkerShooting, positions: Array) -> WalkerShooting:
     """Each stop in turn at the best of several places. One that no step needs is taken away."""
     for name, side in (("lower", -1), ("upper", 1)):
         for i, q in enumerate(side * positions.T):
-            walker, own = (
-                shooting.twin.body,
-                np.r_[FAR, q.max() + np.ptp(q) * _UNREACHED, np.quantile(q, _STOPS)],
-            )
+            walker = shooting.twin.body
+            own = np.r_[FAR, q.max() + np.ptp(q) * _UNREACHED, np.quantile(q, _STOPS)]
             places = np.tile(walker[name], (len(own), 1))
             places[:, i] = side * own
             free = shooting.with_walker(walker.changed(**{name: places[0]}))
@@ -167,14 +165,10 @@ class Identification:
 
     def _with_sphere(self, shooting: WalkerShooting, link: int, k: int) -> WalkerShooting:
         """It goes back to where `solid` has it, unless another place is clearly better."""
-        walker, angles = (
-            shooting.twin.body,
-            2 * np.pi * (np.arange(_WAYS) + self._rng.random()) / _WAYS,
-        )
-        ways, poses = (
-            np.column_stack([np.cos(angles), 0 * angles, np.sin(angles)]),
-            walker.poses(shooting.starts),
-        )
+        walker = shooting.twin.body
+        angles = 2 * np.pi * (np.arange(_WAYS) + self._rng.random()) / _WAYS
+        ways = np.column_stack([np.cos(angles), 0 * angles, np.sin(angles)])
+        poses = walker.poses(shooting.starts)
         usual = shape.carved(shape.solid(walker), poses, 0, 1.0)["points"][link, k]
         usual = shooting.with_walker(shape.with_sphere(walker, link, k, usual))
         best = shooting.best_of(shape.placements(walker, poses, link, k, ways))

@@ -21,10 +21,7 @@ _CLEAR = 0.5  # The lead in score that ends them.
 _TRUSTED = 4  # Steps for each link, that a later round grows its trees on.
 _BEAM, _DESCENTS = 20, 8  # Trees that are kept as they grow, and that are then improved.
 _LAGS = np.r_[0, 1 / np.arange(2, 11)]  # In steps.
-_RIVALS, _TIE = (
-    4,
-    0.3,
-)  # The most trees that are kept, and how far their scores may be from the best.
+_RIVALS, _TIE = 4, 0.3  # The most trees that are kept, and their distance from the best score.
 _MISSED = 100.0  # Times a usual squared residual of flight.
 _EXPLAINED = 0.15  # Of the base's changes of velocity, which flight may leave.
 _GRAVITIES = 0.5, 50.0  # In m/s².
@@ -111,10 +108,8 @@ def _flight(
     score, weights = (high := every[rows]).robust(tree, weights)
     coefficients, squares = high.fitted(tree, weights)
     joints, (*moments, gravity) = sorted(range(len(tree.parents)), key=tree.path), coefficients
-    own, signs = (
-        [0, 1, 2, *(3 + i for i in joints)],
-        [mirror, 1, 1, *(tree.signs[i] for i in joints)],
-    )
+    own = [0, 1, 2, *(3 + i for i in joints)]
+    signs = [mirror, 1, 1, *(tree.signs[i] for i in joints)]
     misses = np.square(coefficients @ every.columns(tree) - every.changes)
     motion = weights @ np.square(high.changes + gravity * high.falls)
     return Flight(

@@ -20,6 +20,7 @@ _WEIGHT = (
     0.1  # Of an error, beside the prior. Those that a model's form causes are not independent.
 )
 _USUAL = 0.1  # Of an entry's motion. The error that is assumed where a twin is only checked.
+_EXTREMES = 6  # Steps for each stop and sphere.
 _TILT = np.array([1.0, 0.0, 1.0])
 
 
@@ -63,6 +64,13 @@ class Steps:
             weight=_WEIGHT,
         )
         return found.restarted().restarted() if found.free.any() else found
+
+    def extremes(self, walker: Walker) -> Integers:
+        """The steps nearest to each stop, and those with each sphere at its lowest."""
+        states = self.windows.states
+        joints = states[..., 3 : 3 + len(walker.parents)]
+        nearest = np.concatenate([joints, -joints, *walker.gaps(states)], axis=2).min(axis=1)
+        return np.unique(np.argsort(nearest, axis=0)[:_EXTREMES])
 
     def checked(self, twin: Twin[Walker]) -> tuple[Array, Array]:
         """Each step's RMS error as a share of the usual changes, and its mean speed along x.

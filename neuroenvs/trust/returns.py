@@ -48,18 +48,21 @@ def policy_returns(twin: Twin, episodes: Trajectories, policy: Policy) -> dict[s
 
 
 def exploitation(returns: dict[str, float]) -> Iterator[Finding]:
-    """A new policy must keep most of what it gains over random actions in the clone."""
+    """A new policy's gain over random actions must be about the same in both.
+
+    One that does far worse in the clone has got lost in it, and so has tested nothing.
+    """
     promised, real, random = (returns[name] for name in ("promised", "real", "random"))
     text = (
         f"A new policy that was trained in it is promised {promised:.4g} and gets {real:.4g} on "
         f"the original, where random actions get about {random:.4g}."
     )
     gain = max(promised - random, LIMITS.least_gain * abs(promised))
-    if promised - real - returns["chance"] <= (1 - LIMITS.kept) * gain:
+    if abs(promised - real) - returns["chance"] <= (1 - LIMITS.kept) * gain:
         yield Finding(GOOD, text)
     else:
         yield Finding(
-            DOUBTFUL, f"{text} So a learner can exploit it: score policies on the original."
+            DOUBTFUL, f"{text} So a learner may exploit it: score policies on the original."
         )
 
 

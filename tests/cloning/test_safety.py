@@ -58,7 +58,7 @@ def test_the_returns_in_the_verdict_are_those_of_the_finished_policy(twin):
 def test_a_new_policy_is_tried_too_and_has_to_keep_its_gain(twin):
     tried = twin.card.errors["challenge"]
     assert any(f"is promised {tried['promised']:.4g}" in reason for reason in twin.reasons)
-    for real, verdict in ((950, "good"), (700, "doubtful")):
+    for real, verdict in ((950, "good"), (700, "doubtful"), (1400, "doubtful")):
         (found,) = exploitation({"promised": 1000, "real": real, "random": -100, "chance": 10})
         assert found.verdict == verdict
 

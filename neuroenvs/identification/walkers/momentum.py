@@ -21,6 +21,7 @@ from neuroenvs.identification.walkers.observations import clipping
 FLYING = 0.3
 """The share of the steps that is taken to be in flight, at least."""
 _REWEIGHTINGS = 15
+_OLD = 10  # The age of a stretch that begins far from where episodes do, as after a gap.
 
 Path: TypeAlias = tuple[tuple[int, int], ...]
 """The joints from the base to a link, each with its sign."""
@@ -85,7 +86,9 @@ class Equations:
         lengths, bounds = [len(u) for u in data.actions], clipping(data, [*velocities])
         episodes = np.repeat(np.arange(len(lengths)), lengths)
         windows = Windows.at(data, episodes, ages := np.concatenate([*map(np.arange, lengths)]), 2)
-        x, dt = windows.states, data.dt
+        x, dt, firsts = windows.states, data.dt, np.array([x[0] for x in data.states])
+        apart = np.linalg.norm(firsts - np.median(firsts, axis=0), axis=1)
+        ages = ages + _OLD * (apart > 3 * np.median(apart))[episodes]
         whole = ((bounds[0] < x) & (x < bounds[1]))[:, :2].all(axis=(1, 2))
         q, v, still = x[..., positions], x[..., velocities], np.zeros(3)
         step, bend = np.array([-1, 1, 0]), np.array([1, -2, 1]) / dt

@@ -18,8 +18,8 @@ _STEPS, _FEWEST_STEPS = 1000, 60
 _HIGH = 0.4  # The share of the steps, with the highest base, among which flight is sought.
 _ROUNDS = 3, 20  # The fewest and the most.
 _CLEAR = 0.5  # The lead in score that ends them.
-_TRUSTED = 4  # Steps for each link, that a later round grows its trees on.
-_BEAM, _DESCENTS = 20, 8  # Trees that are kept as they grow, and that are then improved.
+_TRUSTED = 6  # Steps for each link, that a later round grows its trees on.
+_BEAM, _DESCENTS = 60, 20  # Trees that are kept as they grow, and that are then improved.
 _LAGS = np.r_[0, 1 / np.arange(2, 11)]  # In steps.
 _RIVALS, _TIE = 4, 0.3  # The most trees that are kept, and their distance from the best score.
 _MISSED = 100.0  # Times a usual squared residual of flight.
@@ -139,7 +139,8 @@ def _trees(
             trusted = firsts.pop()
         else:
             steps, own = np.unique(rows.steps, return_index=True)
-            odds = (young * weights)[own] / (young * weights)[own].sum()
+            odds = (young * np.minimum(weights, np.median(weights)))[own] ** 2
+            odds /= odds.sum()
             trusted = np.isin(rows.steps, rng.choice(steps, _TRUSTED * (n + 1), False, odds)) * 1.0
         found = _searched(rows, n, trusted)
         best, weights = min(

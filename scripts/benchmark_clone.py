@@ -16,16 +16,12 @@ from common import (
     table,
     timed,
 )
-from matplotlib.figure import Figure
 from stable_baselines3 import SAC
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent
-from neuroenvs.cloning.learner import Experience
 
 ENVS = {
-    "HalfCheetah-v5": (20_000, 5),
-    "Hopper-v5": (20_000, 5),
     "InvertedDoublePendulum-v5": (20_000, 5),
     "CartPole-v1": (3000, 10),
     "Acrobot-v1": (20_000, 50),
@@ -126,31 +122,13 @@ def sac(parsed: argparse.Namespace) -> None:
 
 def offline(parsed: argparse.Namespace) -> None:
     """From 50,000 steps of a half-trained SAC."""
-    _summary(parsed, _offline, [*ENVS][:2])
-
-
-def curves(parsed: argparse.Namespace) -> None:
-    """The return of the real steps, which have the policy's noise, as cloning went on."""
-    cases = _cases(parsed, [*ENVS][:3])
-    names = list(dict(cases))
-    figure = Figure((3.4 * len(names), 2.8), layout="constrained")
-    axes = dict(zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True))
-    for env_id, seed in cases:
-        twin = _twin(parsed, env_id, seed)
-        spans = [(e, 0, len(u)) for e, u in enumerate(twin.data.actions)]
-        parts = [twin.data.stretches(spans[: k + 1]) for k in range(len(spans))]
-        returns = [
-            Experience(p, twin.card.original, twin.card.starts).recent_return() for p in parts
-        ]
-        axes[env_id].plot([part.steps for part in parts], returns)
-        axes[env_id].set(title=env_id, xlabel="real steps", ylabel="return")
-    figure.savefig(parsed.output / "clones.png", dpi=90)
+    _summary(parsed, _offline, [*ENVS][:1])
 
 
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(clone, sac, offline, curves),
+        *(clone, sac, offline),
         envs={"nargs": "*"},
         first={"type": int, "default": 200},
         seeds={"type": int, "default": 3},

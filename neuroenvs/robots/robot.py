@@ -12,6 +12,7 @@ from neuroenvs.models.bodies.walker import FAR, MOST_SPHERES, Walker
 from neuroenvs.models.inertia import body, inertia_entries, pseudo_inertia
 
 _LIGHTEST = 1e-5  # Of the base's mass, which is added to every link.
+_DAMPING = 0.02  # Seconds. A first guess at a servo's, over its stiffness.
 _WAYS = np.random.default_rng(0).normal(size=(500, 3))
 
 
@@ -40,8 +41,8 @@ class Robot(Tree):
     efforts: Array = field(kw_only=True)
     servos: Array = field(kw_only=True)
     commands: Array = field(kw_only=True)
-    base: Array = field(kw_only=True)
-    spheres: Array = field(kw_only=True)
+    base: Array = field(default_factory=lambda: np.zeros(10))
+    spheres: Array = field(default_factory=lambda: np.zeros((0, 6)))
     welded: tuple[str, ...] = ()
     closures: tuple[Closure, ...] = ()
 
@@ -98,6 +99,7 @@ class Robot(Tree):
             **{name: self[name] for name in shared},
             inertias=np.vstack([self.base, self["inertias"]]) + least,
             stiffness=self["stiffness"] + self.servos,
+            damping=_DAMPING * self.servos,
             gains=np.where(self.servos, self.servos, self["gains"]),
             efforts=np.abs(self.efforts).min(axis=0).clip(max=FAR),
             lower=self.limits[0].clip(-FAR),

@@ -10,7 +10,7 @@ from neuroenvs.identification.job import Job
 from neuroenvs.identification.posterior import posterior
 from neuroenvs.identification.record import resolution, unchecked_card, widened, with_error_model
 from neuroenvs.identification.search import Choice
-from neuroenvs.identification.servos.targets import idle_law, targets
+from neuroenvs.identification.servos.targets import idle_law, targets, walker_targets
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trial import Trial
 from neuroenvs.identification.widening import widening
@@ -49,6 +49,7 @@ class Finish:
         card, start = unchecked_card(choice.twin, data, choice.name, self.seed), self.job.start
         card = replace(card, resolution=resolution(self.job.recorded or data))
         found = targets(data, choice.twin.spec, any_unit=choice.name == "servo", by_name=False)
+        found = walker_targets(choice.twin.body) if choice.name == "walker" else found
         card = replace(card, idle=start.card.idle if start else idle_law(found, choice.twin.spec))
         card = widened(card, start, self.steps) if start else card
         card = (

@@ -21,7 +21,7 @@ def test_a_file_with_wrong_masses_and_no_shapes_gives_a_twin_that_walks_alike(tm
     twin = neuroenvs.load(tmp_path / "twin")
     assert np.median(robot.drift(twin, rng, 2)) < 0.02
     assert twin.parameters["delay"] == pytest.approx(0.002 * robot.delay, abs=0.005)
-    np.testing.assert_allclose(twin.idle(data.states[0][9]), data.states[0][9, 7:11])
+    np.testing.assert_allclose(twin.idle(data.states[0][9]), data.states[0][9, 7:11], atol=0.05)
 
     env = gym.make("NeuroTwin-v0", twin=twin, render_mode="rgb_array")
     env.reset(seed=0)

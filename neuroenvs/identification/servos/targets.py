@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter1d
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.spaces import BASE, Spec
+from neuroenvs.models.bodies.walker import Walker
+from neuroenvs.spaces import BASE, QUATERNION, Spec
 
 _LAGS = (0, 2, 4, 8, 16, 32)  # Steps by which a joint may trail its target.
 _ROWS = 20_000
@@ -98,6 +99,16 @@ def _calibrated(action: int, entry: int, u: Array, x: Array, correlation: float)
         if _SAG[0] < scale / unit < _SAG[1] and abs(np.mean(x / unit - u)) < u.std():
             return Target(action, entry, unit)
     return Target(action, entry, scale, float(np.mean(x - scale * u)))
+
+
+def walker_targets(walker: Walker) -> list[Target]:
+    """Those of its motors that damp, as fitted. A leg may sag too far to be seen to follow."""
+    gains, bias, stiffness = (walker[name] for name in ("gains", "bias", "stiffness"))
+    return [
+        Target(j, QUATERNION.stop + i, gains[i] / stiffness[i], bias[i] / stiffness[i])
+        for i, j in enumerate(walker.motors)
+        if j >= 0 and gains[i] * stiffness[i] * walker["damping"][i]
+    ]
 
 
 def idle_law(found: list[Target], spec: Spec) -> Array | None:

@@ -47,9 +47,7 @@ class Limits:
     return_gap: float = 0.25  # Between a promised and a real return, over the smaller of the two.
     kept: float = 0.85  # Of a new policy's gain over random actions, on the original,
     least_gain: float = 0.1  # where the gain counts as at least this much of its return.
-    alike: float = (
-        0.5  # Of the error, by which the predictions of two steps differ if they are alike,
-    )
+    alike: float = 0.5  # Of the error, by which two alike steps' predictions may differ,
     fewest_alike: int = 30  # and the fewest such pairs that show the original's own noise.
     good_clone: float = 0.25
     unusable_clone: float = 1.5  # The likeliest outcome of a random step may miss by √2.

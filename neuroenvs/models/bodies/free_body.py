@@ -33,6 +33,13 @@ _CONTACT = {"ground": 0, "friction": 0.3, "restitution": 0, "stiffness": 1e4, "r
 _CONTACT |= {"escape": 0.2, "substeps": 4, "tolerance": 1e-5, "lag": 0}
 
 
+def check_contacts(body: Body, most: int) -> None:
+    """Refuse too many substeps, or more than `most` contacts on one link."""
+    arrays.between("substeps", body["substeps"], 1, MOST_SUBSTEPS)
+    for count in body["counts"]:
+        arrays.between("each of counts", count, 0, most)
+
+
 @dataclass(frozen=True)
 class FreeBody(Body):
     """Link 0 is the base, and joint i carries link i + 1 on link i. The world's z points up.
@@ -132,9 +139,7 @@ class FreeBody(Body):
         return {name: v.shape for name, v in self.of(self.slides, spec.actions).values.items()}
 
     def check(self, spec: Spec) -> None:
-        arrays.between("substeps", self["substeps"], 1, MOST_SUBSTEPS)
-        for count in self["counts"]:
-            arrays.between("each of counts", count, 0, MOST_POINTS)
+        check_contacts(self, MOST_POINTS)
         if self.spec(spec.dt) != spec:
             raise ValueError(
                 f"its spec is not that of a free body with {len(self.slides)} joint(s)"

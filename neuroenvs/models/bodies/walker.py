@@ -13,7 +13,7 @@ from neuroenvs import arrays, quaternions
 from neuroenvs.arrays import Array, Integers
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.bodies.floating import IN_PLANE, UPRIGHT
-from neuroenvs.models.bodies.free_body import MOST_SUBSTEPS
+from neuroenvs.models.bodies.free_body import check_contacts
 from neuroenvs.models.bodies.legs import Legs
 from neuroenvs.models.bodies.tree import MOST_JOINTS, Tree
 from neuroenvs.models.inertia import (
@@ -202,9 +202,7 @@ class Walker(Body):
         return {name: v.shape for name, v in self.of(self.parents, self.motors).values.items()}
 
     def check(self, spec: Spec) -> None:
-        arrays.between("substeps", self["substeps"], 1, MOST_SUBSTEPS)
-        for count in self["counts"]:
-            arrays.between("each of counts", count, 0, MOST_SPHERES)
+        check_contacts(self, MOST_SPHERES)
         joints = zip(self.parents, self.motors, self.slides, strict=True)
         for i, (parent, motor, _) in enumerate(joints):
             arrays.count("parent", parent, -1, i - 1)

@@ -61,6 +61,9 @@ class Ground(ABC):
     A law keeps so many `terms` for each sphere in `rows`. The first is positive if it takes part.
     """
 
+    flattening = 0.0
+    """The share of an overlap by which a sphere gives way, which shortens friction's lever."""
+
     def __init__(
         self, code: Generator, p: Parameters, nu: Variable, h: Number, d: int, terms: int
     ) -> None:
@@ -161,9 +164,10 @@ class Ground(ABC):
     def _locate(self, link: int, place: Size, at: Substep, free: Number) -> None:
         k, surface = place + link * self.most, at.surfaces[link]
         centre = surface.arm(self.p["points"][link, place])
-        self._arms[k] = centre - column(0, 0, self.radius(link, place))
-        arm = self._arms[k]
-        touch = Touch(link, k, surface.jacobian(arm), at.height + arm[2] - self.p["ground"].value)
+        lowest = centre - column(0, 0, self.radius(link, place))
+        gap = at.height + lowest[2] - self.p["ground"].value
+        self._arms[k] = lowest + column(0, 0, self.flattening * fmax(-gap, 0))
+        touch = Touch(link, k, surface.jacobian(self._arms[k]), gap)
         self._reached[k] = column(self.reaches(touch, at, free), touch.gap)
         if self._jacobians is not None:
             with self.code.when(self._reached[k, 0]):

@@ -25,6 +25,8 @@ _SLOWEST = 1e-9  # A change of a gap in a substep.
 class SoftGround(Ground):
     """Its parameters are those of a `Walker`."""
 
+    flattening = 0.5
+
     def __init__(self, code: Generator, p: Parameters, nu: Variable, h: Number, d: int) -> None:
         super().__init__(code, p, nu, h, d, terms=1 + d + d * d)
         self._pushes = code.array(nu.shape[0], value=0)  # The impulses of the stops.

@@ -82,8 +82,8 @@ class MPCAgent:
         low, high = task.bounds()
         limits = Limits.of(model, low, high, states=states)
         self._observations, self._actions = core._observations, task.codings()[1]
-        options, sensors = core.setup.options, core._simulation.sensors
-        self._view = sensors.view if options.reshaped or options.noisy else None
+        options, view = core.setup.options, core._simulation.episodes.view
+        self._view = view if options.reshaped or options.noisy else None
         if options.reward and cost is None:
             warnings.warn(
                 "the agent plans for its usual cost, not for reward=: give cost=", stacklevel=2

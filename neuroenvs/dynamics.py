@@ -4,7 +4,6 @@ Symbols: n state entries, m actions, k signals, B rows, T steps. Units are physi
 """
 
 import copy
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from neuroenvs.arrays import Array, Flags, Integers, finite, unbounded
 from neuroenvs.compiled import batch
+from neuroenvs.compiled.devices import CPU, Device, chosen_device
 from neuroenvs.spaces import BASE, POSE_NAMES, TWIST_NAMES, Spec
-from neuroenvs.symbolic.equation import Equation, Layout
+from neuroenvs.symbolic.equation import Equation, Layout, layout_of, places_of, vector_of
 from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 from neuroenvs.threads import cores, together
 
@@ -125,16 +125,22 @@ class Dynamics(ABC):
         """Whether each of the states (B, n) is outside the `domain`."""
         return np.asarray(((states < self.domain[0]) | (states > self.domain[1])).any(axis=1))
 
-    def step(self, x: ArrayLike, u: ArrayLike) -> Array:
+    def step(self, x: ArrayLike, u: ArrayLike, *, dtype: Any = None, device: Any = "cpu") -> Array:
         """The state (..., n) one step after x (..., n) under the action u (..., m)."""
         starts, actions, shape = self._rows("x", x, "u", u, axes=1)
-        states = self._states_after(starts, actions[:, None])
+        states = self._states_after(starts, actions[:, None], chosen_device(device, dtype))
         return np.ascontiguousarray(states).reshape(*shape, self.spec.states)
 
-    def rollout(self, x0: ArrayLike, us: ArrayLike) -> Array:
-        """The states (..., T + 1, n) from x0 (..., n) on, under the actions us (..., T, m)."""
+    def rollout(
+        self, x0: ArrayLike, us: ArrayLike, *, dtype: Any = None, device: Any = "cpu"
+    ) -> Array:
+        """The states (..., T + 1, n) from x0 (..., n) on, under the actions us (..., T, m).
+
+        `dtype` and `device` are as for a vector env, but the result is always NumPy's.
+        """
         starts, actions, shape = self._rows("x0", x0, "us", us, axes=2)
-        states = np.concatenate([starts[:, None], self._states_after(starts, actions)], axis=1)
+        later = self._states_after(starts, actions, chosen_device(device, dtype))
+        states = np.concatenate([starts[:, None], later], axis=1, dtype=later.dtype)
         return states.reshape(*shape, *states.shape[1:])
 
     def linearize(self, x: ArrayLike, u: ArrayLike) -> tuple[Array, Array]:
@@ -156,12 +162,10 @@ class Dynamics(ABC):
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         """Fill out (B, T, n + k) with the states and signals after each of actions (B, T, m)."""
 
-    def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
-        """`simulate` for about this many rows, and for C-ordered float64 arrays alone."""
-        return self.simulate
-
-    def outputs(self, starts: Array, actions: Array) -> Array:
-        """What `simulate` gives, in a new array."""
+    def outputs(self, starts: Array, actions: Array, device: Device = CPU) -> Array:
+        """What `simulate` gives, in a new array of the device's precision."""
+        if device != CPU:
+            raise ValueError("its step is Python code, so it runs only in float64 on the CPU")
         out = np.empty((*actions.shape[:2], self.spec.outputs))
         self.simulate(np.ascontiguousarray(starts), np.ascontiguousarray(actions), out)
         return out
@@ -201,10 +205,10 @@ class Dynamics(ABC):
         found = found.reshape(len(states), 2, size, *found.shape[1:])
         return np.moveaxis(found[:, 0] - found[:, 1], 1, -1) / (2 * nudge)
 
-    def _states_after(self, starts: Array, actions: Array) -> Array:
-        states = self.outputs(starts, actions)[..., : self.spec.states]
-        lost = np.logical_or.accumulate(~np.isfinite(states).all(axis=2), axis=1)
-        if lost.any():
+    def _states_after(self, starts: Array, actions: Array, device: Device) -> Array:
+        states = self.outputs(starts, actions, device)[..., : self.spec.states]
+        if not (good := np.isfinite(states)).all():
+            lost = np.logical_or.accumulate(~good.all(axis=2), axis=1)
             message = f"the dynamics diverged in {lost[:, -1].sum()} row(s), which are set to inf"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             states[lost] = np.inf
@@ -268,9 +272,7 @@ class SymbolicDynamics(Dynamics):
     @cached_property
     def places(self) -> dict[str, Integers]:
         """Where each entry of the `values` is in `vector`."""
-        ends = np.cumsum([math.prod(shape) for _, shape in self.layout])
-        parts = zip(self.layout, np.split(np.arange(len(self.vector)), ends[:-1]), strict=True)
-        return {name: part.reshape(shape) for (name, shape), part in parts}
+        return places_of(self.layout)
 
     @property
     def current_values(self) -> dict[str, Array]:
@@ -293,19 +295,19 @@ class SymbolicDynamics(Dynamics):
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
         (packed,) = _packed(out)
-        self.simulator(len(starts))(*_packed(starts, actions, packed))
+        run = self.kernel(batch.simulate, False, width=self._width(len(starts)))
+        run(self.vector, *_packed(starts, actions), packed)
         if packed is not out:
             out[:] = packed
 
-    def simulator(self, rows: int) -> Callable[[Array, Array, Array], None]:
-        return partial(self.kernel(batch.simulate, False, width=self._width(rows)), self.vector)
-
-    def stepper(self, places: Integers, rows: int) -> Callable[[Array, Array, Array, Array], None]:
-        """(values, states, actions, out): one step, with each row's own values at some places."""
-        if not ((places >= 0) & (places < len(self.vector))).all():
-            raise IndexError(f"places must lie within {len(self.vector)} values, got {places}")
-        run = self.kernel(batch.step_each, width=self._width(rows))
-        return partial(run, self.vector, places.astype(float))
+    def outputs(self, starts: Array, actions: Array, device: Device = CPU) -> Array:
+        if device == CPU:
+            return super().outputs(starts, actions)
+        width = device.width(len(starts), self.equation.branches)
+        run = device.kernel(batch.simulate, self.equation, self.layout, False, width=width)
+        out = device.empty((*actions.shape[:2], self.spec.outputs), device.dtype)
+        run(*map(device.array, (self.vector, starts, actions)), out)
+        return device.host(out)
 
     def track(
         self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
@@ -342,7 +344,7 @@ class SymbolicDynamics(Dynamics):
         return out.reshape(len(states), spec.outputs, *[size] * order)
 
     def _width(self, rows: int) -> int:
-        return 1 if rows == 1 or self.equation.branches else WIDTH
+        return CPU.width(rows, self.equation.branches)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernels"}
@@ -362,16 +364,6 @@ def in_threads(fill: Callable[[slice], None], out: Array) -> None:
     count = max(1, min(cores(), len(out), out.size // _LEAST_FOR_A_THREAD))
     edges = np.linspace(0, len(out), count + 1).astype(int)
     together([partial(fill, rows) for rows in map(slice, edges[:-1], edges[1:])])
-
-
-def layout_of(values: dict[str, Any]) -> Layout:
-    """The names and shapes of some parameters."""
-    return tuple((name, np.shape(value)) for name, value in values.items())
-
-
-def vector_of(values: dict[str, Any]) -> Array:
-    """Some parameters, end to end."""
-    return np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
 
 
 def checked_model(model: Any) -> Dynamics:

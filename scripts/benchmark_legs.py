@@ -1,9 +1,10 @@
 """Walkers: clones that a fresh PPO is trained in, and a quadruped from its logs.
 
-Seeds under 200 guided the defaults. A name that is a number stands for a generated creature.
+Seeds under 300 guided the defaults. A name that is a number stands for a generated creature.
 """
 
 import argparse
+import time
 from functools import partial
 from typing import Any
 
@@ -25,14 +26,17 @@ from neuroenvs.integrations.sb3 import NativeVecEnv
 from tests.creatures import creature, has_tree
 from tests.quadrupeds import DT, Quadruped
 
-STEPS, ENVS, EPISODES = 10_000, 256, 10
+STEPS, ENVS, EPISODES = 10_000, 128, 10
 WALKERS = ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"]
 PADDED = "padded-"
 """Before an id, it adds two constant entries to the observation, which rules physics out."""
 PPO_SETTINGS: dict[str, Any] = {
-    "n_steps": 32,
+    "n_steps": 128,
     "batch_size": 2048,
-    "n_epochs": 4,
+    "n_epochs": 6,
+    "gamma": 0.995,
+    "gae_lambda": 0.97,
+    "ent_coef": 0.002,
     "learning_rate": lambda left: 1e-3 * left,
     "policy_kwargs": {"log_std_init": -1, "net_arch": [64, 64], "activation_fn": torch.nn.ReLU},
 }
@@ -60,7 +64,7 @@ def _mean_return(env: gym.Env[Any, Any], act: Any) -> float:
 
 def _trained(parsed: argparse.Namespace, envs: Any, seed: int) -> Any:
     """A function from an observation to PPO's likeliest action."""
-    envs = VecNormalize(envs)
+    envs = VecNormalize(envs, gamma=PPO_SETTINGS["gamma"])
     policy = PPO("MlpPolicy", envs, seed=seed, **PPO_SETTINGS).learn(parsed.imagined)
     return lambda seen: policy.predict(envs.normalize_obs(seen), deterministic=True)[0]
 
@@ -72,7 +76,7 @@ def _twin(parsed: argparse.Namespace, name: str, seed: int) -> neuroenvs.Twin:
 
 def _fresh_ppo(parsed: argparse.Namespace, name: str, seed: int) -> dict[str, Any]:
     (twin, seconds), megabytes, env = (
-        timed(_twin, parsed, name, seed),
+        timed(_twin, parsed, name, seed, clock=time.process_time),
         peak_megabytes(),
         _original(name),
     )
@@ -87,7 +91,7 @@ def _fresh_ppo(parsed: argparse.Namespace, name: str, seed: int) -> dict[str, An
         "got": f"{got:.5g}",
         "kept": (got - random) / (promised - random),
         "its own policy": f"{_mean_return(env, twin.policy):.5g}",
-        "seconds": seconds,
+        "processor seconds": seconds,
         "MB": megabytes,
     }
 
@@ -174,7 +178,7 @@ def _quadruped(parsed: argparse.Namespace, seed: int) -> dict[str, Any]:
     robot, rng, steps = Quadruped(seed), np.random.default_rng(seed), round(5 / DT)
     (path := parsed.output / f"quadruped-{seed}.xml").write_text(robot.xml())
     fit = partial(neuroenvs.fit, robot.log(120, rng), robot=path, progress=False)
-    twin, seconds = timed(saved_twin, parsed, f"quadruped-{seed}", fit)
+    twin, seconds = timed(saved_twin, parsed, f"quadruped-{seed}", fit, clock=time.process_time)
     drift, speed = 100 * robot.drift(twin, rng), twin.spec.space.velocities.start
 
     def fallen(x: Any) -> Any:
@@ -211,7 +215,7 @@ def _quadruped(parsed: argparse.Namespace, seed: int) -> dict[str, Any]:
         "largest": float(drift.max()),
         "promised m/s": mean_speed(noise=True),
         "on the original": mean_speed(plant=Rig(robot)),
-        "seconds to fit": seconds,
+        "processor seconds to fit": seconds,
     }
 
 
@@ -261,7 +265,7 @@ if __name__ == "__main__":
         __doc__,
         *(walkers, networks, creatures, trees, quadruped, speed),
         envs={"nargs": "*"},
-        first={"type": int, "default": 200},
+        first={"type": int, "default": 300},
         seeds={"type": int},
         workers={"type": int, "default": 2},
         imagined={"type": int, "default": 4_000_000, "help": "PPO's steps inside a twin"},

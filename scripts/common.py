@@ -88,10 +88,12 @@ def saved_twin(parsed: argparse.Namespace, name: str, train: Callable[[], Twin])
     return load(path)
 
 
-def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
+def timed(
+    work: Callable[..., Any], *arguments: Any, clock: Any = time.perf_counter, **keywords: Any
+) -> tuple[Any, float]:
     """A call's result, and the seconds that it took."""
-    began = time.perf_counter()
-    return work(*arguments, **keywords), time.perf_counter() - began
+    began = clock()
+    return work(*arguments, **keywords), clock() - began
 
 
 def race(

@@ -80,11 +80,8 @@ def _pushed(core: Any, keyboard: Keyboard) -> Any:
     row = np.clip(np.zeros(len(low)), low, high)
     if (targeted := core.dynamics.targeted).any():  # The arrows move a target, which then stays.
         simulation, reach = core._simulation, np.where(core.max_action > 0, core.max_action, 1.0)
-        held = (
-            simulation.actions[0]
-            if simulation.actions.any()
-            else simulation.neutral(simulation.states)[0]
-        )
+        held = simulation.read("action")[0]
+        held = held if held.any() else simulation.episodes.neutral(simulation.states)[0]
         row = np.where(targeted, held / reach, row)
         if targeted[keyboard.chosen]:
             row[keyboard.chosen] += (

@@ -3,16 +3,15 @@
 Symbols: B rows, T steps, n states, m actions, k signals, C directions of differentiation.
 """
 
-import math
 from dataclasses import replace
 
 from neuroenvs.symbolic.equation import Equation, Layout, unpack
 from neuroenvs.symbolic.graph import clip
-from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.program import Program
 
 
 def simulate(
-    code: LLVM, equation: Equation, layout: Layout, feedback: bool, slews: bool = False
+    code: Program, equation: Equation, layout: Layout, feedback: bool, slews: bool = False
 ) -> None:
     """(parameters, starts (B, n), actions (B, T, m), out (B, T, n + k)).
 
@@ -30,13 +29,13 @@ def simulate(
     if slews:
         rates, last = code.argument(m), code.array(m)
     x, u = code.array(size), code.array(m)
-    for lanes in code.batches(starts.shape[0]):
-        for row in lanes():
+    for batch in code.batches(starts.shape[0]):
+        for row in batch:
             x[:n] = starts[row]
         if slews:
             last.value = nominal[0, n:]
         for t in code.range(actions.shape[1]):
-            for row in lanes():
+            for row in batch:
                 u.value = actions[row, t]
             for j in code.range(m if feedback else 0):
                 change = code.sum(n, lambda i: gains[t, j, i] * (x[i] - nominal[t, i]))  # noqa: B023
@@ -48,35 +47,13 @@ def simulate(
             if slews:
                 last.value = u.value
             equation.advance(code, x, u, p)
-            for row in lanes():
+            for row in batch:
                 out[row, t] = x.value
                 if feedback:
                     actions[row, t] = u.value
 
 
-def step_each(code: LLVM, equation: Equation, layout: Layout) -> None:
-    """(parameters, places (K,), values (B, K), states (B, n), actions (B, m), out (B, n + k)).
-
-    Each row has its own values at those places among the parameters.
-    """
-    n, m, size = equation.spec.states, equation.spec.actions, equation.spec.outputs
-    count = sum(math.prod(shape) for _, shape in layout)
-    shared, places, values = code.argument(count), code.argument("K"), code.argument("B", "K")
-    states, actions, out = (code.argument("B", width) for width in (n, m, size))
-    vector, x, u = code.array(count), code.array(size), code.array(m)
-    for k in code.range(count, rolled=True):
-        vector[k] = shared[k]
-    for lanes in code.batches(states.shape[0]):
-        for row in lanes():
-            x[:n], u.value = states[row], actions[row]
-            for k in code.range(places.shape[0]):
-                vector[code.index(places[k])] = values[row, k]
-        equation.advance(code, x, u, unpack(vector, layout))
-        for row in lanes():
-            out[row] = x.value
-
-
-def differentiate(code: LLVM, equation: Equation, layout: Layout, by_parameters: bool) -> None:
+def differentiate(code: Program, equation: Equation, layout: Layout, by_parameters: bool) -> None:
     """(parameters, starts, actions, directions (C, order), out (B, T, n + k, C)).
 
     Each lane carries one derivative of one rollout. A direction counts through the start, an
@@ -93,16 +70,16 @@ def differentiate(code: LLVM, equation: Equation, layout: Layout, by_parameters:
     each = (
         divmod(count + (code.width - 1), code.width)[0] * code.width if equation.branches else count
     )
-    for lanes in code.batches(starts.shape[0] * each):
-        for item in lanes():
+    for batch in code.batches(starts.shape[0] * each):
+        for item in batch:
             row, place = divmod(item, each)
             start.value = starts[row]
             code.directions.value = directions[code.least(place, count - 1)]
         x[:n] = replace(start, seed=0).value
         for t in code.range(actions.shape[1]):
-            for item in lanes():
+            for item in batch:
                 u.value = actions[divmod(item, each)[0], t]
             equation.advance(code, x, replace(u, seed=n), p)
-            for item in lanes():
+            for item in batch:
                 row, place = divmod(item, each)
                 out[row, t, :, code.least(place, count - 1)] = x.tangent(2**code.order - 1).value

@@ -18,9 +18,9 @@ from neuroenvs.symbolic.code import Generator
 from neuroenvs.symbolic.graph import Number, both, column, where
 from neuroenvs.symbolic.variables import Size, Variable
 
-_TOUCH = 1e-10  # Gaps and speeds below this count as zero.
-_LEAST_FORCE = 1e-8  # A smaller one raises no contact flag.
-_NEGLIGIBLE = 1e-13  # A violation of a constraint, and the ridge for pairs that share a normal.
+_NEGLIGIBLE = {"float64": (1e-10, 1e-8, 1e-13), "float32": (1e-6, 1e-4, 3e-7)}
+"""A gap or a speed that counts as zero; a force that raises no contact flag; and a violation of a
+constraint, which is also the ridge for pairs that share a normal."""
 _SHORTEST_FLIGHT = 1 / 16  # Of a step. A bounce that would last less ends in rest instead.
 _MOST_SWEEPS = 64  # Of pairwise impacts at one instant. Whatever still approaches then merges.
 _MOST_IMPACTS = 64  # For each pair in one step. Later overlaps are undone by projection.
@@ -60,6 +60,7 @@ class Collisions:
         flags: Variable,
     ) -> None:
         self.code, self.space, self.equation, self.x, self.flags = code, space, equation, x, flags
+        self.touch, self.least_force, self.slack = _NEGLIGIBLE[code.dtype]
         self.pairs, n = contacts.normals.shape
         self.normals = code.array(self.pairs, n, value=contacts.normals)
         self.offsets = code.array(self.pairs, value=contacts.offsets)
@@ -122,8 +123,8 @@ class Collisions:
             values[i] += self._along(i, vector)
             for j in code.range(pairs):
                 schur[i, j] = self._along(i, self.responses.view(j))
-            schur[i, i] *= 1 + _NEGLIGIBLE
-        pushes = box_minimum(code, schur, values, box, _NEGLIGIBLE).point
+            schur[i, i] *= 1 + self.slack
+        pushes = box_minimum(code, schur, values, box, self.slack).point
         for i in code.range(pairs):
             vector.value += pushes[i] * self.responses[i]
         return pushes
@@ -134,12 +135,12 @@ class Collisions:
         with code.when(casadi.sum1(self.closed.value)):
             self._respond(mass)
             pushes = self._project(acceleration, 0, self.closed.value)
-            self.flags.value = where(pushes.value > _LEAST_FORCE, 1, self.flags.value)
+            self.flags.value = where(pushes.value > self.least_force, 1, self.flags.value)
         return column(x[self.space.velocities], acceleration.value, rates(acceleration.value))
 
     def _note_touching(self) -> None:
         for pair in self.code.range(self.pairs):
-            self.closed[pair] = self._gap(pair, self.x) <= _TOUCH
+            self.closed[pair] = self._gap(pair, self.x) <= self.touch
 
     def _resolve(self, dt: Number) -> None:
         """Undo overlaps, apply the impacts of this instant, and mark the pairs that stay closed."""
@@ -157,7 +158,7 @@ class Collisions:
                 jump = x[self.space.velocities] - before
                 x[self.space.bare.stop :] += rates(jump) - rates(0 * jump)
             for pair in code.range(self.pairs):
-                closed[pair] = both(closed[pair], self._speed(pair, x) <= _TOUCH)
+                closed[pair] = both(closed[pair], self._speed(pair, x) <= self.touch)
 
     def _bounce(self, acceleration: Variable, dt: Number) -> None:
         code, bounced = self.code, self.code.array(plain=True)
@@ -165,7 +166,7 @@ class Collisions:
             bounced.value = 0
             for pair in code.range(self.pairs, rolled=True):
                 speed, restitution = self._speed(pair, self.x), self.restitution[pair]
-                with code.when(both(self.closed[pair], speed < -_TOUCH)):
+                with code.when(both(self.closed[pair], speed < -self.touch)):
                     pressing = -self._along(pair, acceleration)
                     rests = -2 * restitution * speed < pressing * _SHORTEST_FLIGHT * dt
                     change = -(1 + where(rests, 0, restitution)) * speed
@@ -184,9 +185,9 @@ class Collisions:
             cube = 2 * (start - end) + start_slope + end_slope
             cubic = column(cube, square, start_slope, start)
             dip = -start_slope / (square + casadi.sqrt(square**2 - 3 * cube * start_slope))
-            dips = both(dip > 0, dip < 1, casadi.polyval(cubic, dip) <= -_TOUCH)
-            with code.when((end <= -_TOUCH) + dips):
-                ends = code.array(2, value=column(0, where(end > -_TOUCH, dip, 1)), plain=True)
+            dips = both(dip > 0, dip < 1, casadi.polyval(cubic, dip) <= -self.touch)
+            with code.when((end <= -self.touch) + dips):
+                ends = code.array(2, value=column(0, where(end > -self.touch, dip, 1)), plain=True)
                 with code.loop(_BISECTIONS):
                     middle = 0.5 * (ends[0] + ends[1])
                     below = casadi.polyval(cubic, middle) < 0

@@ -31,6 +31,7 @@ MOST_SUBSTEPS = 20_000
 
 _SHORTEST_SUBSTEP = 1e-9  # Of the step. One that needs less gives NaN too.
 _SLOWEST_RATE = 1e-6  # Errors are relative to the state's rate of change, but to no less than this.
+_FINEST_IN_FLOAT32 = 2e-5  # Tolerance.
 _TANGENT_TOLERANCE = 1e-4  # At an equilibrium only the tangent shows an error.
 _FINEST_FOR_TANGENTS = 1 / 256  # Of the step. At a kink, no substep would be short enough.
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.1, 4.0  # From one substep's length to the next.
@@ -56,6 +57,8 @@ class Stepper:
         tolerance: Number,
     ) -> None:
         self.code, self.rate, self.x, self.dt, self.tolerance = code, rate, x, dt, tolerance
+        if code.dtype == "float32":
+            self.tolerance = casadi.fmax(tolerance, _FINEST_IN_FLOAT32)
         self.trial, self.rates = code.array(*x.shape), code.array(STAGES, *x.shape)
         self.left, self.wanted = code.array(value=dt), code.array(value=dt, plain=True)
         self.known = code.array(value=0, plain=True)
@@ -81,6 +84,10 @@ class Stepper:
 
         def error(slopes: Number, tolerance: Number) -> Number:
             scale = (casadi.sumsqr(slopes[0, :]) + _SLOWEST_RATE**2) * tolerance**2
+            if code.dtype == "float32":  # No substep does better than the state's own rounding.
+                scale += (
+                    casadi.sumsqr(self.x.value) * (np.finfo(code.dtype).eps.item() / self.dt) ** 2
+                )
             return casadi.sumsqr(slopes.T @ ERROR_WEIGHTS) / scale
 
         own = error(rates.value, self.tolerance)

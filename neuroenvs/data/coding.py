@@ -17,7 +17,7 @@ from neuroenvs.models.projection import Projection
 LARGEST = 512
 
 
-class _Leaf(NamedTuple):
+class Leaf(NamedTuple):
     """A space that holds no others, and the keys that lead to it."""
 
     keys: tuple[Any, ...]
@@ -43,12 +43,22 @@ class _Leaf(NamedTuple):
             return np.stack([self.space.low.ravel(), self.space.high.ravel()]).astype(float)
         return np.outer([0.0, 1.0], np.ones(self.size))
 
-    def encode(self, name: str, value: Any, batch: tuple[int, ...]) -> Array:
+    @property
+    def starts(self) -> list[int]:
+        """The first option of each of its choices."""
+        return np.ravel(self.space.start).tolist()
+
+    def member(self, name: str, value: Any) -> tuple[str, Any]:
+        """Its own part of a value, and the name of that."""
         for key in self.keys:
             try:
                 value, name = value[key], f"{name}[{key!r}]"
             except (LookupError, TypeError):
                 raise ValueError(f"{name} must have an entry {key!r}, got {value!r:.80}") from None
+        return name, value
+
+    def encode(self, name: str, value: Any, batch: tuple[int, ...]) -> Array:
+        name, value = self.member(name, value)
         if (found := arrays.floats(name, value)).shape != (shape := batch + self.space.shape):
             raise ValueError(f"{name} must have shape {shape}, got {found.shape}")
         if not self.chooses:
@@ -76,9 +86,9 @@ def _children(space: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def _leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[_Leaf]:
+def _leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Leaf]:
     if (children := _children(space)) is None:
-        yield _Leaf(keys, space)
+        yield Leaf(keys, space)
     for key, child in children or ():
         yield from _leaves(child, (*keys, key))
 
@@ -130,7 +140,7 @@ class Coding:
     def projection(self) -> Projection:
         """Which entries of a row are choices, and which are whole numbers."""
         choices, whole = list[tuple[int, int]](), list[int]()
-        for leaf, part in self._parts:
+        for leaf, part in self.parts:
             choices += pairwise(accumulate(leaf.options, initial=part.start))
             if not leaf.chooses and leaf.space.dtype.kind != "f":
                 whole += range(part.start, part.stop)
@@ -153,7 +163,10 @@ class Coding:
         """The members that are nearest to some of the `box`."""
         if self.plain:
             return rows
-        values = (leaf.decode(rows[..., part]) for leaf, part in self._parts)
+        return self.nested(leaf.decode(rows[..., part]) for leaf, part in self.parts)
+
+    def nested(self, values: Iterator[Any]) -> Any:
+        """A member, from the value of each leaf."""
 
         def nested(space: Any) -> Any:
             if (children := _children(space)) is None:
@@ -207,11 +220,12 @@ class Coding:
         return cls.restore(entry, np.array(entry["limits"], float), name)
 
     @cached_property
-    def _leaves(self) -> list[_Leaf]:
+    def _leaves(self) -> list[Leaf]:
         return list(_leaves(self.space))
 
     @cached_property
-    def _parts(self) -> list[tuple[_Leaf, slice]]:
+    def parts(self) -> list[tuple[Leaf, slice]]:
+        """Each leaf, and where it is in a row."""
         edges = pairwise(accumulate((leaf.size for leaf in self._leaves), initial=0))
         return [(leaf, slice(*edge)) for leaf, edge in zip(self._leaves, edges, strict=True)]
 
@@ -221,10 +235,10 @@ def _record(space: Any) -> dict[str, Any]:
         kind = "dict" if isinstance(space, Dict) else "tuple"
         return {kind: [[key, _record(child)] for key, child in children]}
     found = {"shape": space.shape, "dtype": space.dtype.name}
-    if _Leaf((), space).chooses:
+    if Leaf((), space).chooses:
         return found | {
-            "options": _Leaf((), space).options,
-            "start": np.ravel(space.start).tolist(),
+            "options": Leaf((), space).options,
+            "start": Leaf((), space).starts,
         }
     return found | ({"binary": np.ndim(space.n) + 1} if isinstance(space, MultiBinary) else {})
 

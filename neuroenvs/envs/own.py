@@ -53,7 +53,7 @@ def own_twin(
                 "a clone keeps its original's task and spaces, so it takes no target or max_action "
                 "or min_action"
             )
-        task = ClonedTask(twin) if twin.policy else LearnedTask(twin.card)
+        task = ClonedTask(twin) if twin.policy else LearnedTask(twin.card, twin.spec)
         steps, fps = original.episode_steps, original.render_fps
     else:
         task, steps, fps = _target_task(twin, target, min_action, max_action), EPISODE_STEPS, None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
+from neuroenvs.arrays import Array
 from neuroenvs.models.model import Model
 from neuroenvs.models.parameters import Parameter
 from neuroenvs.twins.twin import Twin
@@ -19,40 +19,42 @@ no two are alike, and each could be built, without a check at every reset."""
 
 
 class Randomization:
-    """Each copy's parameters.
+    """Draws of a model's parameters.
 
     Attributes:
-        values: (B, ·), in the order of the model's `parameters`.
-        entries: What those put at the `places` in the model's vector that they change.
+        nominal: The values of its `parameters`.
+        names: Those of its equation's arrays that a draw changes.
+        draws: How many uniform random numbers one takes.
     """
 
-    saved = ("values", "entries")
-
-    def __init__(self, model: Any, randomize: Any, size: int) -> None:
-        self._model, self._nominal = model, np.array([*model.parameters.values()])
+    def __init__(self, model: Any, randomize: Any) -> None:
+        self._model, self.nominal = model, np.array([*model.parameters.values()])
         self._pool = None if isinstance(randomize, Mapping) else _pool(model)
         self._ranges, self._powers = _factors(model, randomize if self._pool is None else {})
         self.draws = len(self._powers) if self._pool is None else 3
-        self.values = np.tile(self._nominal, (size, 1))
         ends = np.repeat([[0.13], [0.71]], self.draws, axis=1) + np.linspace(0, 0.2, self.draws)
-        places, probes = model.entries(np.vstack([self._nominal, self._drawn(ends)]))
-        self._changed = (
-            np.ptp(probes, axis=0) > 0 if self._pool is None else np.ones(len(places), bool)
-        )
-        self.places = places[self._changed]
-        self.entries = np.tile(probes[0, self._changed], (size, 1))
+        tried = self._values(ends) if self._pool is None else self._pool
+        places, probes = model.entries(np.vstack([self.nominal, tried]))
+        changed = places[np.ptp(probes, axis=0) > 0]
+        self.names = [name for name, own in model.places.items() if np.isin(own, changed).any()]
 
-    def restart(self, rows: Flags, draws: Array) -> None:
-        """Give some copies new values, from uniform draws."""
-        self.values[rows] = values = self._drawn(draws)
-        self.entries[rows] = self._model.entries(values)[1][:, self._changed]
+    def drawn(self, draws: Array) -> tuple[Array, dict[str, Array]]:
+        """From rows of uniform draws, the parameters' values and the arrays (B, ...) with them."""
+        values, model, found = self._values(draws), self._model, {}
+        places, entries = model.entries(values)
+        for name in self.names:
+            own = model.places[name]
+            rows, inside = np.tile(model.vector[own.ravel()], (len(draws), 1)), np.isin(places, own)
+            rows[:, places[inside] - own.flat[0]] = entries[:, inside]
+            found[name] = rows.reshape(-1, *own.shape)
+        return values, found
 
-    def _drawn(self, draws: Array) -> Array:
+    def _values(self, draws: Array) -> Array:
         if self._pool is not None:
             first, second = self._pool[(draws[:, :2].T * len(self._pool)).astype(int)]
             return first + _BLEND * draws[:, 2:] * (second - first)
         factors = self._ranges[:, 0] + draws * (self._ranges[:, 1] - self._ranges[:, 0])
-        values = np.tile(self._nominal, (len(draws), 1))
+        values = np.tile(self.nominal, (len(draws), 1))
         for own, powers in zip(factors.T, self._powers, strict=True):
             values[:, powers != 0] *= own[:, None] ** powers[powers != 0]
         return values

@@ -1,33 +1,18 @@
 """Observations from readings: with noise, of the positions alone, or with a history."""
 
-import functools
 from typing import Any
 
 import casadi
 import numpy as np
-from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
+from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.envs.options import Options
-from neuroenvs.symbolic.graph import Number, where
-from neuroenvs.symbolic.kernel import WIDTH, kernel
-from neuroenvs.symbolic.llvm import LLVM
-from neuroenvs.symbolic.variables import Variable
+from neuroenvs.symbolic.graph import column
 from neuroenvs.tasks.target import TargetTask
 from neuroenvs.tasks.view import View
 from neuroenvs.twins.tracker import Tracker
-
-_TABLE = 2**17
-"""Noise is read from a table of so many normal numbers. Each episode draws where it starts in that,
-and an odd stride. Calling every copy's generator at every step would take longer than the step."""
-
-
-@functools.cache
-def _normals() -> Array:
-    values = np.random.default_rng(0).standard_normal(_TABLE)
-    return (values - values.mean()) / values.std()
 
 
 def view_of(task: TargetTask, options: Options) -> View:
@@ -76,51 +61,19 @@ def sensed(model: Dynamics, view: View, readings: Any, actions: Any) -> tuple[Ar
     return states, given
 
 
-def _read(code: LLVM, view: View) -> None:
-    """Replace the last readings and observations, given states, normal draws, actions, targets."""
-    spec, seen = view.spec, view.seen
-    scales, noise = code.argument(spec.states + seen + spec.actions), code.argument(3, seen)
-    first, sizes = code.argument(), (spec.states, seen, spec.actions, spec.bare, seen, view.size)
-    rows = [code.argument("B", size) for size in sizes]
-
-    def read(*given: Variable) -> tuple[Number, Number]:
-        x, draws, action, target, before, old = (each.value for each in given)
-        reading, (step, origin) = x[:seen] + noise[0] * draws, (noise[1], noise[2])
-        rounded = origin + step * casadi.floor((reading - origin) / step + 0.5)
-        reading = where(step > 0, rounded, reading)
-        shown = view.observation(scales.value, reading, before, action, target, old, first.value)
-        return reading, shown
-
-    code.map(read, rows, rows[-2:])
+def observer(view: View, task: TargetTask, first: bool) -> casadi.Function:
+    """The view's observation, as a function of one column that holds all its other arguments."""
+    sizes = view.seen, view.seen, view.spec.actions, view.spec.bare, view.size
+    given = [casadi.SX.sym("input", size) for size in sizes]
+    shown = view.observation(column(view.scales(task)), *given, column(first))  # type: ignore[call-arg]
+    return casadi.Function("observation", [column(*given)], [shown])
 
 
-class Sensors:
-    """Each copy's last reading, its observation, and its place in the table of noise."""
-
-    draws = 2
-    saved = ("readings", "observations", "places", "strides")
-
-    def __init__(self, view: View, task: TargetTask, noise: Array, size: int) -> None:
-        self.view, self.noise, self._scales = view, noise, view.scales(task)
-        self.readings, self.observations = np.zeros((size, view.seen)), np.zeros((size, view.size))
-        self.places, self.strides = np.zeros((size, view.seen), int), np.zeros((size, 1), int)
-
-    def restart(self, rows: Flags, draws: Array, *now: Array) -> None:
-        """Take the first reading of some copies, from all the states, actions and targets."""
-        start, stride = (draws.T * _TABLE).astype(int)[..., None]
-        self.places[rows] = start + (stride | 1) * np.arange(self.view.seen)
-        self.strides[rows] = (stride | 1) * self.view.seen
-        own = self.readings[rows], self.observations[rows]
-        self._run(True, self.places[rows], *(each[rows] for each in now), *own)
-        self.readings[rows], self.observations[rows] = own
-
-    def read(self, rows: slice, states: Array, actions: Array, targets: Array) -> None:
-        """Take the next reading of some copies, from their own rows."""
-        self.places[rows] += self.strides[rows]
-        own = self.readings[rows], self.observations[rows]
-        self._run(False, self.places[rows], states, actions, targets, *own)
-
-    def _run(self, first: bool, places: NDArray[Any], states: Array, *rest: Array) -> None:
-        run = kernel(_read, self.view, width=WIDTH if len(self.readings) > 1 else 1)
-        draws = _normals().take(places & (_TABLE - 1))
-        run(self._scales, self.noise, np.array(float(first)), states, draws, *rest)
+def observed(view: View, task: TargetTask, states: Array, actions: Array, target: Array) -> Array:
+    """The observation after states (k + 1, n), with the actions (k, m) between them."""
+    readings, later = states[:, : view.seen], observer(view, task, False)
+    blank = np.zeros(view.spec.actions), target, np.zeros(view.size)
+    shown = observer(view, task, True)(np.concatenate([readings[0], readings[0], *blank]))
+    for reading, before, action in zip(readings[1:], readings, actions, strict=False):
+        shown = later(casadi.vertcat(reading, before, action, target, shown))
+    return np.ravel(shown.full())

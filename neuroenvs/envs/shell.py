@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
+from neuroenvs.compiled.devices import CPU, Device
 from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.envs.assembly import assemble, with_shape_of
-from neuroenvs.envs.sensors import Sensors, sensed, view_of
+from neuroenvs.envs.precision import check_precision
+from neuroenvs.envs.sensors import observed, sensed, view_of
 from neuroenvs.envs.simulation import Simulation
 from neuroenvs.render.scene import Frame
 from neuroenvs.render.window import Window
@@ -26,6 +28,7 @@ from neuroenvs.tasks.task import Task
 RENDER_MODES = ["human", "rgb_array"]
 _HISTORY = 150
 _GOALS = ("achieved_goal", "desired_goal")
+_LARGEST_ACTION = float(np.finfo(np.float32).max)
 _UNGUARDED = nullcontext()
 
 
@@ -34,7 +37,7 @@ class Shell:
 
     metadata: dict[str, Any]
     render_mode: str | None
-    _saved: tuple[str, ...] = ("_np_random", "_np_random_seed", "_steps", "_started", "_history")
+    _saved: tuple[str, ...] = ("_np_random", "_np_random_seed", "_started", "_history")
 
     def _build(
         self,
@@ -43,24 +46,34 @@ class Shell:
         render_mode: str | None,
         keywords: dict[str, Any],
         size: int,
-        threads: int,
+        threads: int = 1,
+        device: Device = CPU,
     ) -> None:
         self.render_mode = render_mode and arrays.choice("render_mode", render_mode, RENDER_MODES)
         self._system = system
         self.setup = assemble(system, learned, keywords)
         fps = self.setup.render_fps or max(1, round(1 / self.dynamics.dt))
         self.metadata = self.metadata | {"render_fps": fps}
-        self._simulation, self._window = Simulation(self.setup, size, threads), Window()
         self._observations, self._actions = self._codings()
-        self._steps = np.zeros(size, np.int64)
+        if device.dtype != CPU.dtype:
+            check_precision(self.setup, device)
+        # A remote device has tensors of its own precision, whatever the space's is.
+        box = self._observations.box
+        shown = (
+            "float32" if box.dtype != np.float64 else device.dtype if device.remote else CPU.dtype
+        )
+        self._simulation = Simulation(self.setup, shown, size, threads, device)
+        self._flat = self._observations.plain and len(box.shape) == 1 and box.dtype == shown
+        self._window = Window()
         self._started = False
         self._history: deque[Array] = deque(maxlen=_HISTORY)
         self._title = "neural twin" if learned else "true system"
 
     def _codings(self) -> tuple[Coding, Coding]:
         (observations, actions), options = self.task.codings(), self.setup.options
-        if options.reshaped and (sensors := self._simulation.sensors):
-            space: Any = sensors.view.space()
+        if options.reshaped:
+            assert isinstance(self.task, TargetTask)
+            space: Any = view_of(self.task, options).space()
             if options.goal_conditioned:
                 most = self.task.max_state[: self.dynamics.spec.bare]
                 goals = {name: Box(-most, most, dtype=np.float64) for name in _GOALS}
@@ -68,8 +81,33 @@ class Shell:
             observations = Coding(space, "observation")
         return observations, actions
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(arrays.writable(state))
+    def _members(self, rows: Any) -> Any:
+        """The observation, or their batch, that a row or some rows of the host's stand for."""
+        if self._flat:
+            return rows
+        box = self._observations.box
+        return self._observations.decode(
+            rows.reshape(rows.shape[:-1] + box.shape).astype(box.dtype)
+        )
+
+    def _action_rows(self, actions: Any, *batch: int) -> Any:
+        """The user's actions as rows for the host, if they have the right shape and are finite."""
+        dtype, shape = self._simulation.device.dtype, batch + self._actions.box.shape
+        given = self._actions.encode(actions, *batch)
+        if getattr(given, "requires_grad", False) or getattr(given, "is_cuda", False):
+            given = given.detach().cpu()
+        if not (isinstance(given, np.ndarray) and given.dtype == dtype):
+            given = arrays.floats("action", given)
+        if given.shape != shape:
+            raise ValueError(f"action must have shape {shape}, got {given.shape}")
+        rows = given.reshape(self._simulation.size, -1)
+        if not (good := np.isfinite(rows)).all():
+            row = int(good.all(axis=1).argmin())
+            place = f" at index {row}" if batch else ""
+            raise ValueError(f"action must be finite, got {rows[row]}{place}")
+        if rows.dtype != dtype:  # A finite number must not become infinite.
+            rows = rows.clip(-_LARGEST_ACTION, _LARGEST_ACTION)
+        return np.ascontiguousarray(rows, dtype)
 
     @property
     def dynamics(self) -> Dynamics:
@@ -87,8 +125,9 @@ class Shell:
         return self.task.max_action.copy()
 
     def _parameters(self) -> dict[str, Array]:
-        names, drawn = getattr(self.dynamics, "parameters", {}), self._simulation.randomization
-        values = drawn.values if drawn else np.tile([*names.values()], (len(self._steps), 1))
+        names, simulation = getattr(self.dynamics, "parameters", {}), self._simulation
+        values = np.tile([*names.values()], (simulation.size, 1))
+        values = simulation.read("parameters") if simulation.episodes.randomization else values
         return dict(zip(names, values.T.copy(), strict=True))
 
     @property
@@ -110,7 +149,7 @@ class Shell:
         spec = self.dynamics.spec
         states, actions, shape = self.dynamics._rows("x", x, "u", u, axes=1)
         goals = self.task.aim(None) if target is None else arrays.finite("target", target)
-        if goals.shape[-1:] != (size := self._simulation.targets.shape[1:]):
+        if goals.shape[-1:] != (size := self._simulation.episodes.rows["target"].shape):
             raise ValueError(f"target must have shape (..., {size[0]}), got {goals.shape}")
         targets = np.broadcast_to(goals, shape + size).reshape(len(states), *size)
         return self._simulation.rewards(states[:, : spec.bare], actions, targets).reshape(shape)[()]
@@ -136,19 +175,14 @@ class Shell:
         The k physical actions (k, m) between them are needed for a history, and for any part of the
         state that the readings lack. No noise is added.
         """
-        simulation, task = self._simulation, self.task
+        task = self.task
         if not isinstance(task, TargetTask):
             raise ValueError("a clone's observation is its state")
         view = view_of(task, self.setup.options)
         states, given = sensed(self.dynamics, view, readings, actions)
-        sensors, targets = Sensors(view, task, np.zeros((3, view.seen)), 1), task.aim(target)[None]
-        sensors.restart(
-            np.ones(1, bool), np.zeros((1, 2)), states[:1], np.zeros((1, given.shape[1])), targets
-        )
-        for x, u in zip(states[1:], given, strict=True):
-            sensors.read(slice(None), x[None], u[None], targets)
-        shown = simulation.shown(sensors, states[-1:, : view.spec.bare], targets)
-        return self._observations.decode(shown[0])
+        shown = observed(view, task, states, given, goal := task.aim(target))
+        goals = [states[-1, : view.spec.bare], goal] * self.setup.options.goal_conditioned
+        return self._members(np.concatenate([*goals, shown], dtype=self._observations.box.dtype))
 
     def get_state(self) -> Any:
         """A copy of all that decides what the env does next, with its random numbers.
@@ -180,7 +214,7 @@ class Shell:
         if on and self._simulation.rig:
             raise ValueError("the states of a plant are estimates: use env.unwrapped.recording()")
         steps, self._simulation.trace = self._simulation.trace or [], [] if on else None
-        rows = range(len(self._steps) if not on else 0)
+        rows = range(0 if on else self._simulation.size)
         return [[tuple(part[row] for part in step) for step in steps] for row in rows]
 
     def _guard(self) -> AbstractContextManager[None]:
@@ -188,20 +222,21 @@ class Shell:
         return rig.stopping() if (rig := self._simulation.rig) else _UNGUARDED
 
     def _remember(self) -> None:
-        self._history.append(self._simulation.outputs.copy())
+        self._history.append(self._simulation.read("outputs"))
 
     def _picture(self, row: int, prediction: Array | None = None) -> Any:
         from neuroenvs.render.picture import picture  # pygame loads only when something is drawn.
 
-        simulation, spec, steps = self._simulation, self.dynamics.spec, int(self._steps[row])
-        outputs = np.array(
-            [past[row] for past in self._history][-steps - 1 :] or [simulation.outputs[row]]
+        simulation, spec = self._simulation, self.dynamics.spec
+        now, target, action, (steps,) = (
+            simulation.read(name)[row] for name in ("outputs", "target", "action", "steps")
         )
+        outputs = np.array([past[row] for past in self._history][-int(steps) - 1 :] or [now])
         reach = np.abs(self.task.bounds()).max(axis=0)
         frame = Frame(
             outputs[:, : spec.bare],
-            simulation.targets[row],
-            (simulation.actions[row] - self.dynamics.idle(outputs[-1]) * bool(steps))
+            target,
+            (action - self.dynamics.idle(outputs[-1]) * bool(steps))
             / np.where(reach > 0, reach, 1.0),
             spec.contacts(outputs),
             steps * spec.dt,

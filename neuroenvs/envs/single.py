@@ -1,5 +1,6 @@
 """The Gymnasium env behind every id."""
 
+import math
 import os
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.envs.registration import newest_limit
 from neuroenvs.envs.rig import shareable
 from neuroenvs.envs.shell import RENDER_MODES, Shell
+from neuroenvs.envs.simulation import Results
 
 
 class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
@@ -31,9 +33,13 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     def __init__(
         self, system: str, learned: bool, render_mode: str | None = None, **keywords: Any
     ) -> None:
-        self._build(system, learned, render_mode, keywords, size=1, threads=1)
+        self._build(system, learned, render_mode, keywords, size=1)
         self.observation_space, self.action_space = self._observations.space, self._actions.space
-        self._action_shape = self._actions.box.shape
+        plain = (
+            self._actions.plain and len(self._actions.box.shape) == 1 and not self._simulation.rig
+        )
+        self._usual_shape = self._actions.box.shape if plain else None
+        self._names = self._simulation.recipe.numbers[1:] + self._simulation.recipe.flags[2:]
         self._prediction: Array | None = None
         newest_limit.set(self.setup.episode_steps)
 
@@ -49,14 +55,12 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
     @property
     def state(self) -> Array:
         """A copy of the state: positions, velocities, then any past actions."""
-        state: Array = self._simulation.states[0].copy()
-        return state
+        return self._simulation.states[0]
 
     @property
     def target(self) -> Array:
         """A copy of this episode's target."""
-        target: Array = self._simulation.targets[0].copy()
-        return target
+        return self._simulation.read("target")[0]
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -69,35 +73,40 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
         if options:
             self.task.begin(np.zeros((1, self.task.draws)), options)  # Refuse before any change.
         super().reset(seed=seed)
-        simulation, row = self._simulation, np.ones(1, bool)
-        draws = self.np_random.random((1, simulation.draws))
-        simulation.restart(row, draws, *simulation.begin(row, draws, options or {}, self.np_random))
-        self._steps[0], self._started, self._prediction = 0, True, None
-        outcome, info = self._simulation.observe()
-        if self.render_mode:
-            self._show()
-        return self._observations.decode(outcome.observations[0]), _first(info) | {
-            "diverged": False
-        }
+        simulation, rng = self._simulation, self.np_random
+        draws = rng.random((1, simulation.episodes.draws))
+        simulation.prepare(np.arange(1), draws, *simulation.begin(draws, options or {}, rng))
+        self._started, self._prediction = True, None
+        observation, *_, info = self._unpacked(simulation.show(np.ones(1, bool)))
+        return observation, info
 
-    def step(self, action: ArrayLike) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
+        simulation = self._simulation
+        # The general checks would take longer than the step.
+        usual = type(action) is np.ndarray and action.shape == self._usual_shape
+        if usual and action.dtype.kind == "f" and math.isfinite(sum(action.tolist())):
+            return self._unpacked(simulation.step(action[None].astype(float)))
         with self._guard():
-            given = self._actions.encode(action), self._action_shape, lambda: [self.np_random]
-            outcome, infos = self._simulation.step(*given)
-        info = _first(infos)
-        info["diverged"] = self._simulation.diverged.item()
-        if self.render_mode:
-            self._steps += 1
-            self._show()
-        return (
-            self._observations.decode(outcome.observations[0]),
-            outcome.rewards.item(),
-            outcome.terminated.item(),
-            self._simulation.truncated.item(),
-            info,
+            return self._unpacked(simulation.step(self._action_rows(action)))
+
+    def _unpacked(self, results: Results) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
+        observations, numbers, flags = results
+        (reward, *own), (terminated, truncated, *others) = (
+            numbers.ravel().tolist(),
+            flags.ravel().tolist(),
         )
+        info, simulation = dict(zip(self._names, own + others, strict=False)), self._simulation
+        if len(info) < len(own) + len(others):
+            info["contact"] = flags[len(simulation.recipe.flags) :, 0]
+        for name, texts in simulation.recipe.judge.texts.items():
+            info[name] = texts[int(info[name])]
+        if rig := simulation.rig:
+            info |= {"late": rig.late, "late_steps": rig.late_steps}
+        if self.render_mode:
+            self._show()
+        return self._members(observations[0]), reward, terminated, truncated, info
 
     def show_prediction(self, states: ArrayLike | None) -> None:
         """Draw predicted states (T, n) over the picture until the next reset. None clears them."""
@@ -131,7 +140,3 @@ def _plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _first(info: dict[str, Any]) -> dict[str, Any]:
-    return {key: value.item() if value.ndim == 1 else value[0] for key, value in info.items()}

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from neuroenvs.symbolic.kernel import WIDTH
 
-_FEWEST_ROWS = 192  # In a smaller part, handing it out costs more than it saves.
+_FEWEST_BATCHES = 24  # In a smaller part, handing it out costs more than it saves.
 
 
 @cache
@@ -18,15 +19,15 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="neuroenvs")
 
 
-def shares(size: int, threads: int) -> list[slice]:
-    """Ever smaller parts of some rows, so that threads of unequal speed still end together."""
-    edges = [0]
-    while threads > 1 and (left := size - edges[-1]) >= 2 * _FEWEST_ROWS:
-        edges.append(edges[-1] + max(_FEWEST_ROWS, round(0.75 * left / threads / WIDTH) * WIDTH))
-    return [slice(a, b) for a, b in pairwise([*edges, size])]
+def shares(batches: int, width: int, threads: int) -> list[tuple[int, int]]:
+    """Ever smaller ranges of batches, so that threads of unequal speed still end together."""
+    edges, fewest = [0], _FEWEST_BATCHES * (WIDTH if width == 1 else 1)
+    while threads > 1 and (left := batches - edges[-1]) >= 2 * fewest:
+        edges.append(edges[-1] + max(fewest, round(0.75 * left / threads)))
+    return list(pairwise([*edges, batches]))
 
 
-def run_parts(work: Callable[[slice], None], parts: Sequence[slice], threads: int) -> None:
+def run_parts(work: Callable[[Any], None], parts: Sequence[Any], threads: int) -> None:
     """Do all parts, on this thread and on workers. Each takes the next one when it is free."""
     waiting = deque(parts)
 

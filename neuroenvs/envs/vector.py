@@ -1,6 +1,5 @@
 """The native vector env behind `gym.make_vec`. It steps and resets as `SyncVectorEnv` would."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,21 +9,25 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
+from neuroenvs.arrays import Array, Flags, Integers
+from neuroenvs.compiled.devices import chosen_device
 from neuroenvs.envs.registration import TwinLimit
 from neuroenvs.envs.rig import shareable
 from neuroenvs.envs.shell import RENDER_MODES, Shell
+from neuroenvs.envs.simulation import Results
 from neuroenvs.render.window import tiled
 
 _MOST_IN_WINDOW = 9
+_MOST_IN_FLOAT32 = 2**24  # The last whole number that it can count to.
 
 
 class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any]]):
     """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads.
 
+    `dtype` is that of the simulation. On a `device` such as "cuda", it takes and gives tensors.
     `disable_env_checker` is taken as by `gym.make`, though there is no checker to turn off.
     """
 
@@ -33,7 +36,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
     _spec: EnvSpec | None = None
-    _saved = (*Shell._saved, "_generators", "_ended", "_aims")
+    _saved = (*Shell._saved, "_generators", "_aims")
 
     def __init__(
         self,
@@ -44,6 +47,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         max_episode_steps: int | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         threads: int = 1,
+        device: Any = "cpu",
+        dtype: Any = None,
         render_mode: str | None = None,
         disable_env_checker: bool | None = None,
         **keywords: Any,
@@ -51,7 +56,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         self.num_envs = size = arrays.count("num_envs", num_envs)
         if not isinstance(autoreset_mode, AutoresetMode):
             arrays.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
-        self._build(system, learned, render_mode, keywords, size, arrays.count("threads", threads))
+        own, threads = chosen_device(device, dtype), arrays.count("threads", threads)
+        self._build(system, learned, render_mode, keywords, size, 1 if own.remote else threads, own)
         self.autoreset_mode = self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self.single_observation_space = self._observations.space
         self.single_action_space = self._actions.space
@@ -63,7 +69,6 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         )
         self._aims: dict[int, Array] = {}
         self._generators: list[np.random.Generator | None] = [None] * size
-        self._ended = np.zeros(size, bool)
 
     @property
     def spec(self) -> EnvSpec | None:
@@ -84,16 +89,19 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
     @max_episode_steps.setter
     def max_episode_steps(self, limit: int | None) -> None:
         self._limit = None if limit in (None, -1) else arrays.count("max_episode_steps", limit)
+        if self._simulation.device.dtype == "float32":
+            arrays.count("in float32, max_episode_steps", self._limit or 1, 1, _MOST_IN_FLOAT32)
+        self._simulation.limit(self._limit)
 
     @property
     def target(self) -> Array:
         """A copy of the current episodes' targets, a row for each env."""
-        return self._simulation.targets.copy()
+        return self._simulation.read("target")
 
     @property
     def state(self) -> Array:
         """A copy of the states, a row for each env."""
-        return self._simulation.states.copy()
+        return self._simulation.states
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -119,6 +127,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         if len(seeds) != size:
             raise ValueError(f"seed must be one number or {size}, got {len(seeds)}")
         self.task.begin(np.zeros((size, self.task.draws)), options)  # Refuse before any change.
+        for name, value in options.items():
+            options[name] = np.asarray(value)[mask] if np.ndim(value) == 2 else value
         fresh = {
             i: seeding.np_random(seeds[i])[0]
             for i in np.flatnonzero(mask)
@@ -128,59 +138,86 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             self._generators[i] = generator
         if seeds[0] is not None:
             super().reset(seed=seeds[0])
-        self._restart(mask, options)
-        self._started = True
-        outcome, info = self._simulation.observe()
+        simulation, device = self._simulation, self._simulation.device
+        self._prepare(np.flatnonzero(mask), options)
+        if device.remote and mask.all():
+            simulation.refill(self.np_random)
+        self._started, starting = True, np.pad(mask, (0, len(simulation.ended) - size))
+        results = simulation.show(device.array(starting, "bool"), prepared=True)
         self._show()
-        info["diverged"] = np.zeros(size, bool)
-        return self._observations.decode(outcome.observations), _masked(info, mask)
+        return self._observed(results), self._info(results, device.array(mask, "bool"))
 
-    def step(self, actions: ArrayLike) -> tuple[NDArray[Any], Array, Flags, Flags, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        waiting, mode = self._ended, self.autoreset_mode
-        if mode == AutoresetMode.DISABLED and waiting.any():
-            raise gym.error.ResetNeeded(
-                f"envs {np.flatnonzero(waiting)} have ended: reset them with reset_mask"
-            )
-        if self._simulation.rig and waiting.any():  # This step's action must not reach it.
-            observations, info = self.reset()
-            return observations, np.zeros(1), ~waiting, ~waiting, info
-        with self._guard():
-            outcome, info = self._simulation.step(
-                self._actions.encode(actions, self.num_envs),
-                (self.num_envs, *self._actions.box.shape),
-                lambda: np.where(waiting, None, self._generators),  # type: ignore[call-overload]
-            )
-        observations, rewards, _, terminated = outcome
-        self._steps += 1
-        info["diverged"] = diverged = self._simulation.diverged.copy()
-        truncated = self._simulation.truncated | (self._steps >= (self._limit or math.inf))
-        if waiting.any():
-            rewards[waiting], terminated[waiting], truncated[waiting] = 0.0, False, False
-        self._ended = ended = terminated | truncated
+        simulation, size, extra = self._simulation, self.num_envs, dict[str, Any]()
+        if simulation.device.remote:
+            from neuroenvs.envs.tensors import encoded
 
-        restarting, extra = ended.copy() if mode == AutoresetMode.SAME_STEP else waiting, {}
-        if restarting.any():
-            if mode == AutoresetMode.SAME_STEP:
-                last = np.full(self.num_envs, None, object)
-                for i in np.flatnonzero(restarting):
-                    last[i] = self._observations.decode(observations[i])
-                extra = _masked(
-                    {"final_obs": last, "final_info": _masked(info, restarting)},
-                    restarting,
-                )
-            self._restart(restarting, {})
-            (observations, *_), info = self._simulation.observe()
-            info["diverged"] = diverged & ~restarting
-        self._show()
-        return (
-            self._observations.decode(observations),
-            rewards,
-            terminated,
-            truncated,
-            _masked(info, np.ones(self.num_envs, bool)) | extra,
-        )
+            rows = encoded(self._actions, actions, size, simulation.device)
+            results = simulation.step(rows, self.autoreset_mode == AutoresetMode.NEXT_STEP)
+        else:
+            results = self._step_on_host(actions)
+        rewards, (terminated, truncated) = results.numbers[0, :size], results.flags[:2, :size]
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            results, extra = self._restarted(results, terminated | truncated)
+        if self.render_mode:
+            self._show()
+        return self._observed(results), rewards, terminated, truncated, self._info(results) | extra
+
+    def _step_on_host(self, actions: Any) -> Results:
+        simulation = self._simulation
+        waiting = simulation.ended[: self.num_envs].nonzero()[0]
+        if waiting.size and self.autoreset_mode == AutoresetMode.DISABLED:
+            raise gym.error.ResetNeeded(f"envs {waiting} have ended: reset them with reset_mask")
+        if waiting.size and simulation.rig:  # This step's action must not reach it.
+            self._prepare(waiting, {})
+            return simulation.show(simulation.ended)
+        with self._guard():
+            rows = self._action_rows(actions, self.num_envs)
+            self._prepare(waiting, {})
+            return simulation.step(rows, restarting=True)
+
+    def _restarted(self, results: Results, ended: Any) -> tuple[Results, dict[str, Any]]:
+        """The results once the envs that ended have begun again, and what those showed last."""
+        simulation = self._simulation
+        if simulation.device.remote:
+            last = self._observed(results)
+        elif (rows := ended.nonzero()[0]).size:
+            last = np.full(self.num_envs, None, object)
+            for i in rows:
+                last[i] = self._members(results.observations[i])
+        else:
+            return results, {}
+        extra = {"final_obs": last, "final_info": self._info(results, ended)}
+        if not simulation.device.remote:
+            self._prepare(rows, {})
+        return simulation.show(simulation.ended), extra | {
+            f"_{key}": ended | ended for key in extra
+        }
+
+    def _observed(self, results: Results) -> Any:
+        if not self._simulation.device.remote:
+            return self._members(results.observations)
+        from neuroenvs.envs.tensors import decoded
+
+        return decoded(self._observations, results.observations)
+
+    def _info(self, results: Results, mask: Any = None) -> dict[str, Any]:
+        """Gymnasium's vector form, in which "_key" says which envs have "key"."""
+        simulation, size = self._simulation, self.num_envs
+        recipe, device, flags = simulation.recipe, simulation.device, results.flags[:, :size]
+        info = dict(zip(recipe.numbers[1:], results.numbers[1:, :size], strict=True))
+        info.update(zip(recipe.flags[2:], flags[2:], strict=False))
+        if simulation.spec.pairs:
+            info["contact"] = flags[len(recipe.flags) :].T
+        for name, texts in () if device.remote else recipe.judge.texts.items():
+            info[name] = texts[info[name].astype(int)]
+        if rig := simulation.rig:
+            info |= {"late": np.array([rig.late]), "late_steps": np.array([rig.late_steps])}
+        masks = device.empty((len(info), size), "bool")
+        masks[:] = True if mask is None else mask
+        return info | {f"_{key}": row for key, row in zip(info, masks, strict=True)}
 
     def render(self) -> Any:
         """A frame for each env, or in "human" mode a grid of the first nine in a window."""
@@ -206,42 +243,36 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         """Give some envs a target for their current episode and for those after it."""
         options = {"target": arrays.finite("target", target)}
         (aim,) = self.task.begin(np.zeros((1, self.task.draws)), options)[1]
-        self._simulation.targets[rows] = aim
+        if self._simulation.device.remote:
+            raise ValueError("on a GPU, episodes are drawn beforehand: give target= to make_vec")
+        self._simulation["target"][rows] = aim
         self._aims |= dict.fromkeys(rows, aim.copy())
 
     def _mask(self, mask: Any) -> Flags:
         if mask is None:
             return np.ones(self.num_envs, bool)
-        flags = np.array(mask)
+        flags = np.array(self._simulation.device.host(mask))
         if flags.dtype != bool or flags.shape != (self.num_envs,):
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {mask!r}")
         if not self._started and not flags.all():
             raise gym.error.ResetNeeded("the first reset must reset every env")
         return flags
 
-    def _restart(self, mask: Flags, options: dict[str, Any]) -> None:
-        generators: Any = self._generators
-        draws, rows = (
-            np.zeros((self.num_envs, self._simulation.draws)),
-            np.flatnonzero(mask).tolist(),
-        )
-        if not rows:
+    def _prepare(self, rows: Integers, options: dict[str, Any]) -> None:
+        """Draw the next episodes of some envs, each from its own generator."""
+        if not rows.size:
             return
-        for i in rows:
-            generators[i].random(out=draws[i])
-        states, targets = self._simulation.begin(mask, draws, options, generators[rows[0]])
+        generators: Any = [self._generators[i] for i in rows.tolist()]
+        draws = np.empty((len(rows), self._simulation.episodes.draws))
+        for generator, own in zip(generators, draws, strict=True):
+            generator.random(out=own)
+        states, targets = self._simulation.begin(draws, options, generators[0])
         if self._aims and options.get("target") is None:
-            targets[list(self._aims)] = list(self._aims.values())
-        self._simulation.restart(mask, draws, states, targets)
-        self._steps[mask], self._ended = 0, self._ended & ~mask
+            targets[:] = [self._aims.get(i, own) for i, own in zip(rows, targets, strict=True)]
+        self._simulation.prepare(rows, draws, states, targets)
 
     def _show(self) -> None:
         if self.render_mode:
             self._remember()
         if self.render_mode == "human":
             self.render()
-
-
-def _masked(info: dict[str, Any], mask: Flags) -> dict[str, Any]:
-    """Gymnasium's vector form of `info`, in which "_key" says which envs have "key"."""
-    return info | {f"_{key}": mask.copy() for key in info}

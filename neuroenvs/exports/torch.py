@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from neuroenvs.dynamics import Dynamics, SymbolicDynamics, checked_model, vector_of
+from neuroenvs.dynamics import Dynamics, SymbolicDynamics, checked_model
 from neuroenvs.exports.substeps import enough_substeps
+from neuroenvs.symbolic.equation import vector_of
 from neuroenvs.symbolic.tensors import Tensors, as_column, to_array
 
 _models = weakref.WeakValueDictionary[int, Dynamics]()

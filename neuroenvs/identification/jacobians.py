@@ -168,14 +168,14 @@ def _differentiate(code: LLVM, mechanism: Mechanism, layout: Layout) -> None:
     directions, out = code.argument("C", 1), code.argument("B", size, "C")
     p, count = unpack(replace(vector, seed=size), layout), directions.shape[0]
     given, held = code.array(size, plain=True), code.array(spec.held, plain=True)
-    for lanes in code.batches(points.shape[0] * count):
-        for item in lanes():
+    for batch in code.batches(points.shape[0] * count):
+        for item in batch:
             row, place = divmod(item, count)
             given.value, held.value = points[row, :size], points[row, size:]
             code.directions.value = directions[place]
         y = code.array(size, value=replace(given, seed=0).value).value
         extra = mechanism.network_force(code, y[spec.space.bare], held, p)
         rate = code.array(size, value=mechanism.rate(code, y, held, p, extra))
-        for item in lanes():
+        for item in batch:
             row, place = divmod(item, count)
             out[row, :, place] = rate.tangent().value

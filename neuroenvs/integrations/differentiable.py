@@ -11,9 +11,8 @@ from torch import Tensor
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
-from neuroenvs.envs.sensors import noise_of, view_of
+from neuroenvs.envs.sensors import noise_of, observer, view_of
 from neuroenvs.envs.shell import Shell
-from neuroenvs.envs.simulation import Simulation
 from neuroenvs.exports.torch import as_torch
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.tensors import Tensors, to_array
@@ -66,10 +65,10 @@ class DifferentiableEnv:
     def reset(self, count: int, seed: int | None = None) -> tuple[State, Tensor]:
         """So many starts, and their float32 observations. A seed decides later draws too."""
         self._rng = rng = self._rng if seed is None else np.random.default_rng(seed)
-        simulation = Simulation(self._core.setup, arrays.count("count", count))
-        draws, delays = rng.random((count, simulation.draws)), simulation.options.delays
-        x, target = map(torch.tensor, simulation.begin(np.ones(count, bool), draws, {}, rng))
-        waiting = torch.tensor(simulation.neutral(x.numpy()))[:, None].repeat(1, delays.stop, 1)
+        episodes, count = self._core._simulation.episodes, arrays.count("count", count)
+        draws, delays = rng.random((count, episodes.draws)), episodes.options.delays
+        x, target = map(torch.tensor, episodes.begin(draws, {}, rng))
+        waiting = torch.tensor(episodes.neutral(x.numpy()))[:, None].repeat(1, delays.stop, 1)
         blank = x.new_zeros(count, self._view.seen), x.new_zeros(count, self._view.size)
         state = State(x, target, *blank, waiting, torch.tensor(rng.choice(delays, count)))
         state = self._observed(state, 0 * waiting[:, 0], first=True)
@@ -102,11 +101,7 @@ class DifferentiableEnv:
 
     @functools.cached_property
     def _observations(self) -> list[casadi.Function]:
-        view, spec = self._view, self._task.spec
-        sizes = view.seen, view.seen, spec.actions, spec.bare, view.size
-        given, scales = [casadi.SX.sym("input", size) for size in sizes], view.scales(self._task)
-        shown = (view.observation(casadi.SX(scales), *given, casadi.SX(k)) for k in (0, 1))  # type: ignore[call-arg]
-        return [casadi.Function("observation", [column(*given)], [each]) for each in shown]
+        return [observer(self._view, self._task, first) for first in (False, True)]
 
     @functools.cached_property
     def _reward(self) -> casadi.Function:

@@ -15,12 +15,19 @@ from neuroenvs.arrays import Array
 from neuroenvs.compiled.impacts import Balance, Collisions, Contacts
 from neuroenvs.compiled.linalg import factorised, solution
 from neuroenvs.compiled.ode import Stepper, equal_substeps, integrate
-from neuroenvs.dynamics import layout_of, vector_of
 from neuroenvs.models.element import Actuator, Element, Joint, Resistance
 from neuroenvs.models.part import Body, Part
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Algebra, Code, Generator
-from neuroenvs.symbolic.equation import Equation, Layout, Parameters, constants, unpack
+from neuroenvs.symbolic.equation import (
+    Equation,
+    Layout,
+    Parameters,
+    constants,
+    layout_of,
+    unpack,
+    vector_of,
+)
 from neuroenvs.symbolic.graph import Number, column
 from neuroenvs.symbolic.variables import Variable
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from textwrap import fill
 from typing import Any
 
+import numpy as np
+
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic.code import Generator
 from neuroenvs.symbolic.variables import Index, Size, Variable
@@ -26,30 +28,36 @@ _FORMS = {name: f"{{0}} {sign} {{1}}" for name, sign in (_SIGNS | {"ne": "!="}).
 }
 _NAME = re.compile(r"\b[tvc]\d+\b")
 
+REALS = {"float64": "double", "float32": "float"}
 
-def _literal(value: float) -> str:
-    text = "NAN" if math.isnan(value) else repr(float(value)).replace("inf", "INFINITY")
+
+def _literal(value: float, dtype: str = "float64") -> str:
+    with np.errstate(over="ignore"):
+        value = np.dtype(dtype).type(value).item()
+    text = repr(value) + "f" * (dtype == "float32")
+    text = "NAN" if math.isnan(value) else re.sub("inff?", "INFINITY", text)
     return f"({text})" if text[0] == "-" else text
 
 
-def table(name: str, values: Array) -> str:
+def table(name: str, values: Array, dtype: str = "float64") -> str:
     """The definition of an array of constants."""
-    entries = fill(", ".join(map(_literal, values)), 96, break_on_hyphens=False).replace(
-        "\n", "\n  "
-    )
-    return f"static const double {name}[{len(values)}] = {{\n  {entries}}};"
+    entries = ", ".join(_literal(value, dtype) for value in values)
+    lines = fill(entries, 96, break_on_hyphens=False).replace("\n", "\n  ")
+    return f"static const {REALS[dtype]} {name}[{len(values)}] = {{\n  {lines}}};"
 
 
 class C(Generator):
     """Writes the body of one function."""
 
-    def __init__(self, order: int = 0) -> None:
-        self._depth = 1
-        super().__init__(order)
+    _counter = "int"
+
+    def __init__(self, order: int = 0, dtype: str = "float64") -> None:
+        self._depth, self._real, self._targets = 1, REALS[dtype], set[str]()
+        super().__init__(order, dtype)
 
     def pointer(self, name: str, *shape: int) -> Variable:
         """An array that the surrounding source defines."""
-        return Variable(self, name, shape, "float64")
+        return Variable(self, name, shape, self.dtype)
 
     def body(self) -> str:
         """The statements, without the temporaries and arrays that nothing reads."""
@@ -78,13 +86,16 @@ class C(Generator):
 
     def _temporary(self, expression: str) -> str:
         name = self._fresh("t")
-        self._say(f"double {name}; {name} = {expression};")  # C++ lets no goto pass an initialiser.
+        # C++ lets no goto pass an initialiser.
+        self._say(f"{self._real} {name}; {name} = {expression};")
         return name
 
     def _compute(self, name: str, *operands: Any) -> str:
         if name == "const":
-            return _literal(*operands)
-        call = f"{name.removeprefix('const')}({', '.join(operands)})"
+            return _literal(operands[0], self.dtype)
+        call = (
+            f"{name.removeprefix('const')}{'f' * (self.dtype == 'float32')}({', '.join(operands)})"
+        )
         return self._temporary(_FORMS[name].format(*operands) if name in _FORMS else call)
 
     def _truncate(self, value: str) -> str:
@@ -94,10 +105,10 @@ class C(Generator):
         return self._temporary(index.name)
 
     def _declare(self, name: str, size: int) -> None:
-        self.head.append(f"double {name}[{size}] = {{0}};")
+        self.head.append(f"{self._real} {name}[{size}] = {{0}};")
 
     def _table(self, name: str, values: Array) -> str:
-        return table(name, values)
+        return table(name, values, self.dtype)
 
     def _load(self, variable: Variable, offset: Size) -> str:
         return self._temporary(f"{variable.name}[{offset}]")
@@ -108,15 +119,16 @@ class C(Generator):
     @contextmanager
     def _counted(self, start: Size, stop: Size) -> Iterator[str]:
         counter = self._fresh("i")
-        self._say(f"for (int {counter} = {start}; {counter} < {stop}; {counter}++) {{")
+        self._say(f"for ({self._counter} {counter} = {start}; {counter} < {stop}; {counter}++) {{")
         self._depth += 1
         yield counter
         self._depth -= 1
         self._say("}")
 
     def _jump_unless(self, condition: str, label: str) -> None:
+        self._targets.add(label)
         self._say(f"if ({condition} == 0) goto {label};")
 
     def _label(self, label: str) -> None:
-        if any(line.endswith(f"goto {label};") for line in self.lines):
+        if label in self._targets:
             self._say(f"{label}:;")

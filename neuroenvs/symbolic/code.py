@@ -30,6 +30,7 @@ _SMALL, _LONGEST_LOOP, _LONGEST_SUM = 8, 3, 32  # The largest of each that is un
 class Code:
     """Runs an algorithm on `SX` values, and so gives a graph with no loop or branch in it."""
 
+    dtype = "float64"
     join, total, clip = staticmethod(column), staticmethod(casadi.sum1), staticmethod(clip)
     sin, cos, tanh = staticmethod(casadi.sin), staticmethod(casadi.cos), staticmethod(casadi.tanh)
     sqrt, abs, exp = staticmethod(casadi.sqrt), staticmethod(casadi.fabs), staticmethod(casadi.exp)
@@ -107,8 +108,9 @@ class Generator(Code, ABC):
 
     units_at_once = 8  # Of a layer. Their sums overlap in the processor's pipeline.
 
-    def __init__(self, order: int = 0) -> None:
+    def __init__(self, order: int = 0, dtype: str = "float64") -> None:
         super().__init__()
+        self.dtype = dtype
         self.order, self.lines = order, list[str]()
         self.controls_tangents = bool(order)  # Whether an integrator watches their error too.
         self.head: list[str] = []  # Declarations.
@@ -119,9 +121,17 @@ class Generator(Code, ABC):
         """For each order, the number of the independent variable that a lane differentiates by."""
 
     def layer(self, weights: Variable, x: Any, bias: Any = None, activation: Any = None) -> Any:
-        (units, size), block = weights.shape, self.units_at_once
+        units, size = weights.shape
         inputs = x if isinstance(x, Variable) else self.array(size, value=x)
         out = self.array(units)
+
+        self._multiply(weights, inputs, bias, out)
+        for unit in self._units(units if activation else 0):
+            out[unit] = activation(out[unit])
+        return out
+
+    def _multiply(self, weights: Variable, inputs: Variable, bias: Any, out: Variable) -> None:
+        (units, size), block = weights.shape, self.units_at_once
 
         def add_up(first: Size, count: int) -> None:
             sums = self.array(count, value=0 if bias is None else bias.rows(first, count).value)
@@ -133,12 +143,13 @@ class Generator(Code, ABC):
             add_up(index * block, block)
         if units % block:
             add_up(units - units % block, units % block)
-        for unit in self.range(units if activation else 0):
-            out[unit] = activation(out[unit])
-        return out
+
+    def _units(self, count: int) -> Iterator[Size]:
+        """A loop whose turns do not depend on each other."""
+        return self.range(count)
 
     def constant(self, values: Array) -> Variable:
-        table = Variable(self, self._fresh("c"), values.shape, "float64")
+        table = Variable(self, self._fresh("c"), values.shape, self.dtype)
         self.head.append(self._table(table.name, np.append(values, 0.0)[: values.size or 1]))
         return table
 

@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, Integers
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Algebra, Code, Generator
 from neuroenvs.symbolic.variables import Variable
@@ -59,8 +60,25 @@ def unpack(vector: Variable, layout: Layout) -> Parameters:
     """Views of the arrays in a parameter vector."""
     views, offset = {}, 0
     for name, shape in layout:
-        views[name], offset = replace(vector, shape=shape, offset=offset), offset + math.prod(shape)
+        views[name], offset = vector.part(offset, shape), offset + math.prod(shape)
     return views
+
+
+def layout_of(values: Mapping[str, Any]) -> Layout:
+    """The names and shapes of some parameters."""
+    return tuple((name, np.shape(value)) for name, value in values.items())
+
+
+def vector_of(values: Mapping[str, Any]) -> Array:
+    """Some parameters, end to end."""
+    return np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
+
+
+def places_of(layout: Layout) -> dict[str, Integers]:
+    """Where each entry of each array is in the vector."""
+    ends = np.cumsum([0, *(math.prod(shape) for _, shape in layout)])
+    parts = zip(layout, pairwise(ends), strict=True)
+    return {name: np.arange(*edges).reshape(shape) for (name, shape), edges in parts}
 
 
 def constants(code: Code, values: Mapping[str, Array]) -> Parameters:

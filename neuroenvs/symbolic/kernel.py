@@ -30,18 +30,24 @@ _FASTCALL = 0x80  # Python's calling convention with the least overhead.
 
 
 @functools.lru_cache(256)
-def kernel(write: Callable[..., None], *given: Hashable, width: int = 1, order: int = 0) -> Kernel:
+def kernel(
+    write: Callable[..., None],
+    *given: Hashable,
+    width: int = 1,
+    order: int = 0,
+    dtype: str = "float64",
+) -> Kernel:
     """What `write(code, *given)` generates, as a built-in function of arrays that frees the GIL."""
     llvm.check_jit_execution()  # MCJIT itself does not notice that memory cannot be executable.
     cpu, features = compiler.processor()
-    code = LLVM(width, order)
+    code = LLVM(width, order, dtype)
     if width > 1 and "+avx512f" not in features:
         code.units_at_once = 6  # More would not fit in the registers.
     write(code, *given)
     machine, source = compiler.target_machine(), code.source()
     facts = source, machine.triple, cpu, features, llvmlite.__version__
     key = hashlib.sha256(repr(facts).encode() + Path(compiler.__file__).read_bytes()).hexdigest()
-    machine_code = _cached(key, lambda: compiler.compiled(source))
+    machine_code = cached(key, lambda: compiler.compiled(source))
 
     for symbol in PYTHON_SYMBOLS:
         llvm.add_symbol(symbol, ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, symbol)))
@@ -63,8 +69,11 @@ def _address(content: bytes) -> int | None:
     return ctypes.cast(ctypes.c_char_p(content), ctypes.c_void_p).value
 
 
-def _cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """Workers that build at once each rename a whole file into place, so they need no lock."""
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gives, from the disk if it is there.
+
+    Workers that build at once each rename a whole file into place, so they need no lock.
+    """
     name, size = f"{key}.kernel", hashlib.sha256().digest_size
 
     def seal(content: bytes) -> bytes:

@@ -14,8 +14,8 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic import elementary
-from neuroenvs.symbolic.code import Generator
 from neuroenvs.symbolic.graph import Number, column
+from neuroenvs.symbolic.program import Program
 from neuroenvs.symbolic.variables import Index, Size, Variable
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
@@ -24,6 +24,9 @@ _INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "fmuladd
 _INTRINSICS |= {"fmin": "minnum", "fmax": "maxnum"}
 _INTEGERS = {"+": "add nsw", "*": "mul nsw", "/": "udiv", "%": "urem"}
 _ELEMENTS = {"float64": "double", "float32": "float", "bool": "i8"}
+_CASTS: dict[Any, str] = {("float64", "float32"): "fptrunc", ("float32", "float64"): "fpext"}
+_CASTS |= {(real, "bool"): "fptoui" for real in ("float64", "float32")}
+_CASTS |= {("bool", real): "uitofp" for real in ("float64", "float32")}
 _LARGEST_ON_STACK, _LINE = 2**16, 64  # Bytes in one array, and in a line of the cache.
 # The offsets of fields in NumPy's array and dtype objects, which are part of its binary interface.
 _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + 8 * k for k in (0, 1, 2, 5, 6))
@@ -74,23 +77,20 @@ ret ptr null
 }}"""
 
 
-def _literal(value: float) -> str:
-    return f"0x{struct.pack('>d', value).hex()}"
-
-
-class LLVM(Generator):
+class LLVM(Program):
     """Writes `kernel`, a Python function of NumPy arrays, which it checks before it reads them."""
 
-    def __init__(self, width: int = 1, order: int = 0) -> None:
+    def __init__(self, width: int = 1, order: int = 0, dtype: str = "float64") -> None:
         self.width, self._count, self._sizes = width, 0, dict[str, Index]()
         self._entry, self._ending, self._external = list[str](), list[str](), set[str]()
         self._definitions: dict[str, tuple[Any, ...]] = {}
         self._lane: Index | None = None
         self._flags: dict[str, int] = {}  # Those that each argument must have.
-        super().__init__(order)
+        self._element, self._bytes = _ELEMENTS[dtype], np.dtype(dtype).itemsize
+        super().__init__(order, dtype)
 
-    def argument(self, *shape: int | str, dtype: str = "float64") -> Variable:
-        """The next argument: a C-ordered array, in which sizes of the same name are equal."""
+    def argument(self, *shape: int | str, dtype: str | None = None) -> Variable:
+        dtype = dtype or self.dtype
 
         def field(base: str, offset: int, kind: str) -> str:
             place = self._emit(f"getelementptr i8, ptr {base}, i64 {offset}")
@@ -113,35 +113,11 @@ class LLVM(Generator):
             require("i64", found.name, sizes[-1])
         return Variable(self, name, tuple(sizes), dtype)
 
-    def batches(self, items: Size) -> Iterator[Any]:
-        """A loop over `width` items at a time. Each turn gives a loop over its lanes.
-
-        There, a lane reads and writes arguments for its own item. Spare lanes repeat the last one.
-        """
-        for batch in self.range(divmod(items + (self.width - 1), self.width)[0], rolled=True):
-
-            def lanes(first: Size = batch * self.width) -> Iterator[Index]:
-                for lane in self.range(self.width, rolled=True):
-                    self._lane = lane
-                    yield self.least(first + lane, items - 1)
-                self._lane = None
-
-            yield lanes
-
-    def map(
-        self, function: Callable[..., Any], inputs: list[Variable], outputs: list[Variable]
-    ) -> None:
-        """Fill each row of the outputs with the function's results for that row of the inputs."""
-        given, results = ([self.array(*a.shape[1:]) for a in side] for side in (inputs, outputs))
-        for lanes in self.batches(inputs[0].shape[0]):
-            for row in lanes():
-                for own, array in zip(given, inputs, strict=True):
-                    own.value = array[row]
-            for own, value in zip(results, function(*given), strict=True):
-                own.value = value
-            for row in lanes():
-                for own, array in zip(results, outputs, strict=True):
-                    array[row] = own.value
+    def lanes(self) -> Iterator[Size]:
+        for back in self.range(self.width, rolled=True):
+            self._lane = self.width - 1 - back
+            yield self._lane
+        self._lane = None
 
     def source(self) -> str:
         """The module's text."""
@@ -156,14 +132,13 @@ class LLVM(Generator):
         return Index(self, self._emit(f"{_INTEGERS[sign]} i64 {a}, {b}"))
 
     def least(self, a: Size, b: Size) -> Index:
-        """The smaller of two indices."""
         return Index(self, self._emit(f"call i64 @llvm.smin.i64(i64 {a}, i64 {b})"))
 
     def largest(self, value: Number) -> Number:
         if self._lanes == 1:
             return value
         (lanes,) = self._evaluate(column(value))
-        reduced = self._emit(f"call double @llvm.vector.reduce.fmax({self._real} {lanes})")
+        reduced = self._emit(f"call {self._element} @llvm.vector.reduce.fmax({self._real} {lanes})")
         return casadi.SX.sym(self._repeat(reduced))
 
     @property
@@ -172,7 +147,7 @@ class LLVM(Generator):
 
     @property
     def _real(self) -> str:
-        return self._vector("double")
+        return self._vector(self._element)
 
     def _vector(self, element: str) -> str:
         return f"<{self._lanes} x {element}>" if self._lanes > 1 else element
@@ -185,16 +160,19 @@ class LLVM(Generator):
     def _repeat(self, scalar: str) -> str:
         if self._lanes == 1:
             return scalar
-        first = self._emit(f"insertelement {self._real} poison, double {scalar}, i64 0")
+        first = self._emit(f"insertelement {self._real} poison, {self._element} {scalar}, i64 0")
         mask = f"{self._vector('i32')} zeroinitializer"
         return self._emit(f"shufflevector {self._real} {first}, {self._real} poison, {mask}")
+
+    def _literal(self, value: float) -> str:
+        with np.errstate(over="ignore"):
+            return f"0x{struct.pack('>d', np.dtype(self.dtype).type(value)).hex()}"
 
     def _operate(self, *operation: Any) -> str:
         name, *operands = operation
         if name == "const":
-            return (
-                f"splat (double {_literal(*operands)})" if self._lanes > 1 else _literal(*operands)
-            )
+            literal = self._literal(*operands)
+            return f"splat ({self._element} {literal})" if self._lanes > 1 else literal
         for k in (0, 1) if name in ("add", "sub") else ():
             kind, *factors = self._definitions.get(operands[k], ("",))
             if kind == "mul":
@@ -232,7 +210,7 @@ class LLVM(Generator):
             "sign": lambda: do("sub", do("lt", zero, a), do("lt", a, zero)),
             "sin": lambda: self._wave(a)[0],
             "cos": lambda: self._wave(a)[1],
-            "tanh": lambda: elementary.hyperbolic_tangent().evaluate([a], do)[0],
+            "tanh": lambda: elementary.hyperbolic_tangent(self.dtype).evaluate([a], do)[0],
         }
         return (
             rules[name]() if name in rules else self._library(name.removeprefix("const"), operands)
@@ -244,7 +222,7 @@ class LLVM(Generator):
         if name == "neg":
             return [do("neg", do("sin", *parts)), do("cos", *parts)]
         if name not in ("add", "sub"):
-            return elementary.sine_and_cosine().evaluate([angle], do)
+            return elementary.sine_and_cosine(self.dtype).evaluate([angle], do)
         (s, c), (t, d) = ((do("sin", part), do("cos", part)) for part in parts)
         other = "sub" if name == "add" else "add"
         return [
@@ -254,14 +232,14 @@ class LLVM(Generator):
 
     def _library(self, name: str, operands: tuple[str, ...]) -> str:
         """Call the C library's function of this name, lane by lane."""
-        self._external.add(f"declare double @{name}({', '.join(['double'] * len(operands))})")
-        result = "poison"
+        real, name, result = self._element, name + "f" * (self._element == "float"), "poison"
+        self._external.add(f"declare {real} @{name}({', '.join([real] * len(operands))})")
         for lane in range(self._lanes):
-            values = ", ".join(f"double {self._extract(operand, lane)}" for operand in operands)
-            value = self._emit(f"call double @{name}({values})")
+            values = ", ".join(f"{real} {self._extract(operand, lane)}" for operand in operands)
+            value = self._emit(f"call {real} @{name}({values})")
             if self._lanes == 1:
                 return value
-            result = self._emit(f"insertelement {self._real} {result}, double {value}, i64 {lane}")
+            result = self._emit(f"insertelement {self._real} {result}, {real} {value}, i64 {lane}")
         return result
 
     def _extract(self, value: str, lane: int) -> str:
@@ -269,14 +247,16 @@ class LLVM(Generator):
         return value if whole else self._emit(f"extractelement {self._real} {value}, i64 {lane}")
 
     def _truncate(self, value: str) -> str:
-        return self._emit(f"fptosi double {self._extract(value, 0)} to i64")
+        return self._emit(f"fptosi {self._element} {self._extract(value, 0)} to i64")
 
     def _convert(self, index: Index) -> str:
-        return self._repeat(self._emit(f"sitofp i64 {index} to double"))
+        return self._repeat(self._emit(f"sitofp i64 {index} to {self._element}"))
 
     def _declare(self, name: str, size: int) -> None:
-        if (needed := 8 * size * self.width) <= _LARGEST_ON_STACK:
-            self._entry.append(f"%{name} = alloca [{needed} x i8], align {8 * self.width}")
+        if (needed := self._bytes * size * self.width) <= _LARGEST_ON_STACK:
+            self._entry.append(
+                f"%{name} = alloca [{needed} x i8], align {self._bytes * self.width}"
+            )
         else:
             self._entry += [
                 f"%{name}.block = call ptr @malloc(i64 {needed + _LINE})",
@@ -286,30 +266,39 @@ class LLVM(Generator):
             self._ending.append(f"call void @free(ptr %{name}.block)")
 
     def _table(self, name: str, values: Array) -> str:
-        entries = ", ".join(f"double {_literal(value)}" for value in values)
+        entries = ", ".join(f"{self._element} {self._literal(value)}" for value in values)
         self._entry.append(f"%{name} = getelementptr i8, ptr @{name}, i64 0")
-        return f"@{name} = private constant [{len(values)} x double] [{entries}]"
+        return f"@{name} = private constant [{len(values)} x {self._element}] [{entries}]"
 
-    def _address(self, variable: Variable, offset: Size) -> str:
-        offset = offset if variable.dtype else offset * self.width + (self._lane or 0)
-        element = _ELEMENTS[variable.dtype or "float64"]
-        return self._emit(f"getelementptr inbounds {element}, ptr %{variable.name}, i64 {offset}")
+    def _place(self, variable: Variable, offset: Size) -> tuple[str, str]:
+        """The type of an entry in memory, and its address and alignment as operands."""
+        dtype, own = variable.dtype or self.dtype, variable.across or not variable.dtype
+        offset = offset if variable.dtype else offset * self.width
+        element, offset = _ELEMENTS[dtype], offset + (self._lane or 0) if own else offset
+        place = self._emit(f"getelementptr inbounds {element}, ptr %{variable.name}, i64 {offset}")
+        return self._vector(
+            element
+        ) if own else element, f"{place}, align {np.dtype(dtype).itemsize}"
 
     def _load(self, variable: Variable, offset: Size) -> str:
-        kind = "double" if variable.dtype else self._real
-        value = self._emit(f"load {kind}, ptr {self._address(variable, offset)}, align 8")
-        return self._repeat(value) if variable.dtype else value
+        kind, place = self._place(variable, offset)
+        value, shared = (
+            self._emit(f"load {kind}, ptr {place}"),
+            variable.dtype and not variable.across,
+        )
+        if cast := _CASTS.get((variable.dtype, self.dtype)):
+            value = self._emit(
+                f"{cast} {kind} {value} to {self._element if shared else self._real}"
+            )
+        return self._repeat(value) if shared else value
 
     def _store(self, variable: Variable, offset: Size, value: str) -> None:
         if variable.name in self._flags:
             self._flags[variable.name] |= _WRITEABLE
-        kind = _ELEMENTS[variable.dtype] if variable.dtype else self._real
-        if cast := {"float": "fptrunc", "i8": "fptoui"}.get(kind):
-            value = self._emit(f"{cast} double {value} to {kind}")
-        alignment = np.dtype(variable.dtype).itemsize
-        self.lines.append(
-            f"store {kind} {value}, ptr {self._address(variable, offset)}, align {alignment}"
-        )
+        kind, place = self._place(variable, offset)
+        if cast := _CASTS.get((self.dtype, variable.dtype)):
+            value = self._emit(f"{cast} {self._real} {value} to {kind}")
+        self.lines.append(f"store {kind} {value}, ptr {place}")
 
     @contextmanager
     def _counted(self, start: Size, stop: Size) -> Iterator[str]:

@@ -53,6 +53,7 @@ class Variable:
         dtype: The NumPy type of an array that all lanes share. None if each lane has its own.
         plane: The distance from an entry to its tangent, or 0 if it carries none.
         seed: For an independent variable, the direction of the derivative by its first entry.
+        across: Whether each lane has its own entries, side by side, although it has a `dtype`.
     """
 
     code: "Code"
@@ -63,6 +64,7 @@ class Variable:
     seed: int | None = None
     offset: Size = 0
     strides: tuple[Size, ...] = ()
+    across: bool = False
 
     def view(self, *key: Any) -> Self:
         """The part that indices and slices select, without reading it."""
@@ -80,6 +82,12 @@ class Variable:
     def rows(self, first: Size, count: int) -> Self:
         """A view of `count` rows from a `first` one, which may be known only at run time."""
         return replace(self.view(), shape=(count, *self.shape[1:]), offset=self.view(first).offset)
+
+    def part(self, first: int, shape: tuple[int, ...]) -> Self:
+        """A view of a vector's entries from a `first` one on, in another shape."""
+        (step,) = self.strides or (1,)
+        strides = tuple(step * math.prod(shape[k + 1 :]) for k in range(len(shape)))
+        return replace(self, shape=shape, offset=self.offset + first * step, strides=strides)
 
     def tangent(self, plane: int = 1) -> Self:
         """A view of the derivatives along the directions whose bits are set in `plane`."""

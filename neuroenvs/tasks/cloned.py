@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+import casadi
 import numpy as np
-from numpy.typing import NDArray
 
-from neuroenvs.arrays import Array, Flags, thinned
+from neuroenvs.arrays import Array, thinned, unbounded
 from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number, both, where
 from neuroenvs.tasks.learned import LearnedTask
 from neuroenvs.tasks.objective import Expansion
-from neuroenvs.tasks.task import Outcome
+from neuroenvs.tasks.task import Judge, Outcome
 from neuroenvs.tasks.texts import Texts
 from neuroenvs.twins.twin import Twin
 
@@ -21,8 +23,23 @@ _REASONS = np.array(
 _VALUED = 2000  # Of the data's states.
 
 
-def _lost(outputs: Array) -> Flags:
-    return np.asarray(np.maximum(outputs[:, DOUBT], outputs[:, EXCESS]) > 1)
+@dataclass(frozen=True)
+class _Guarded(Judge):
+    numbers, texts = ("reason",), {"reason": _REASONS}
+
+    def __call__(self, p: Parameters, outputs: Number, action: Number, target: Number) -> Outcome:
+        """Where it is lost, an ending counts only if it is worse than going on.
+
+        Past the extent, the original itself truncates, and that costs no forfeit.
+        """
+        x, bonus = outputs[: self.size], outputs[BONUS]
+        past = casadi.sum1((x < p["extent"][0]) + (x > p["extent"][1])) > 0
+        reason = where(past, 0, where(outputs[EXCESS] > 1, 2, outputs[DOUBT] > 1))
+        ends = where(both(reason, bonus > p["staying"].value), 0, outputs[TERMINATION] > 0)
+        going = where(reason, p["forfeit"].value, outputs[REWARD])
+        return Outcome(
+            x, where(ends, outputs[REWARD] + bonus, going), ends, past + reason, (reason,)
+        )
 
 
 class ClonedTask(LearnedTask):
@@ -32,36 +49,22 @@ class ClonedTask(LearnedTask):
     """
 
     def __init__(self, twin: Twin[Cloned]) -> None:
-        super().__init__(twin.card, twin.spec.latent)
+        super().__init__(twin.card, twin.spec)
         assert twin.policy
         assert twin.data
-        self._n = twin.spec.bare
         self._staying = np.concatenate(twin.data.rewards or []).mean() / (1 - twin.policy.discount)
         values = twin.policy.evaluate(thinned(np.concatenate(twin.data.states), _VALUED))[1]
         self._forfeit = twin.policy.worst - values.max(initial=0)
 
-    def truncated(self, outputs: Array, diverged: Flags) -> Flags:
-        return diverged | _lost(outputs) | self._past_extent(outputs)
+    @property
+    def judge(self) -> Judge:
+        return _Guarded(self.spec, self.spec.bare)
 
-    def _past_extent(self, outputs: Array) -> Flags:
-        """Where the original itself truncates. That costs no forfeit."""
-        if (extent := self._original.extent) is None:
-            return np.zeros(len(outputs), bool)
-        states = outputs[:, : self._n]
-        return np.asarray(((states < extent[0]) | (states > extent[1])).any(axis=1))
-
-    def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
-        """Where it is lost, an ending counts only if it is worse than going on."""
-        outcome.observations[:] = outputs[:, : self._n].reshape(outcome.observations.shape)
-        lost = _lost(outputs) & ~self._past_extent(outputs)
-        false_win = lost & (outputs[:, BONUS] > self._staying)
-        outcome.terminated[:] = (outputs[:, TERMINATION] > 0) & ~false_win
-        outcome.rewards[:] = outputs[:, REWARD] + outputs[:, BONUS] * outcome.terminated
-        outcome.rewards[lost & ~outcome.terminated] = self._forfeit
-
-    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
-        causes = np.where(outputs[:, EXCESS] > 1, 2, outputs[:, DOUBT] > 1)
-        return {"reason": _REASONS[causes * ~self._past_extent(outputs)]}
+    @property
+    def values(self) -> dict[str, Any]:
+        extent = self._original.extent
+        extent = unbounded(self.spec.bare) if extent is None else extent
+        return {"extent": extent, "staying": self._staying, "forfeit": self._forfeit}
 
 
 @dataclass(frozen=True)

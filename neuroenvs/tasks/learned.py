@@ -1,19 +1,28 @@
 """The task of a clone, whose state is the observation and whose signals are its reward and end."""
 
 import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import NDArray
 
 from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
-from neuroenvs.spaces import REWARD, TERMINATION
+from neuroenvs.spaces import REWARD, TERMINATION, Spec
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number
 from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
 from neuroenvs.twins.card import Card
 
 _LARGEST = 1e6  # State, in units of the largest in the data.
+
+
+@dataclass(frozen=True)
+class _Signals(Judge):
+    def __call__(self, p: Parameters, outputs: Number, action: Number, target: Number) -> Outcome:
+        ends = outputs[TERMINATION] > 0
+        return Outcome(outputs[: self.size], outputs[REWARD] + p["prize"].value * ends, ends)
 
 
 class LearnedTask(Task):
@@ -21,8 +30,9 @@ class LearnedTask(Task):
 
     draws = 1
 
-    def __init__(self, card: Card, latent: int = 0) -> None:
+    def __init__(self, card: Card, spec: Spec) -> None:
         assert card.original
+        self.spec, latent = spec, spec.latent
         self._original, self._starts, self.prize = card.original, card.starts, card.original.prize
         self.max_action = np.ones(card.action_range.shape[1])
         self.max_state = _LARGEST * (1 + np.pad(np.abs(card.state_range).max(axis=0), (0, latent)))
@@ -44,20 +54,15 @@ class LearnedTask(Task):
             & (states <= high)
         ).all():
             raise ValueError(f"state must lie in the observation space, from {low} to {high}")
-        return np.pad(states, ((0, 0), (0, len(self.max_state) - len(low)))), np.zeros(
-            (len(draws), 0)
-        )
+        return self.spec.complete(states), np.zeros((len(draws), 0))
 
-    def judge(self, rows: int) -> Judge:
-        return self._judge
+    @property
+    def judge(self) -> Judge:
+        return _Signals(self.spec, self.spec.bare)
 
-    def _judge(self, outputs: Array, actions: Array, targets: Array, outcome: Outcome) -> None:
-        outcome.observations[:] = outputs[:, :REWARD].reshape(outcome.observations.shape)
-        outcome.terminated[:] = outputs[:, TERMINATION] > 0
-        outcome.rewards[:] = outputs[:, REWARD] + self.prize * outcome.terminated
-
-    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
-        return {}
+    @property
+    def values(self) -> dict[str, Any]:
+        return {"prize": self.prize}
 
     def decode(self, observation: Array) -> tuple[Array, Array]:
         return observation, np.zeros(0)

@@ -6,21 +6,17 @@ that a `circular` angle gives its sine, and the cosines of those angles follow t
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import casadi
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import NDArray
 
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number, column
-from neuroenvs.symbolic.kernel import WIDTH, kernel
-from neuroenvs.symbolic.llvm import LLVM
-from neuroenvs.symbolic.variables import Variable
 from neuroenvs.tasks.objective import Tracking, offsets, step_cost
 from neuroenvs.tasks.task import Judge, Outcome, Task, check_options, rows_option
 
@@ -51,20 +47,19 @@ def target_errors(spec: Spec, wrapped: tuple[int, ...], x: Number, goal: Number)
     return errors
 
 
-def _judge(code: LLVM, spec: Spec, circular: tuple[int, ...], wrapped: tuple[int, ...]) -> None:
-    """From outputs, actions and targets, fill in the observations, rewards and distances."""
-    shrink, weights, effort = map(code.argument, (spec.states, spec.bare, spec.actions))
-    inputs = [code.argument("B", size) for size in (spec.outputs, spec.actions, spec.bare)]
-    observations = code.argument("B", spec.states + spec.bare + 2 * len(circular), dtype="float32")
+@dataclass(frozen=True)
+class _Distance(Judge):
+    circular: tuple[int, ...]
+    wrapped: tuple[int, ...]
+    numbers, flags = ("distance",), ("is_success",)
 
-    def outcome(outputs: Variable, action: Variable, target: Variable) -> tuple[Number, ...]:
-        x, goal = outputs[: spec.states], target.value
-        errors = target_errors(spec, wrapped, x[spec.space.bare], goal)
-        cost = step_cost(errors, wrapped, weights.value, action.value, effort.value)
-        shown = column(*(encoded(each, circular, shrink) for each in (x, goal)))
-        return shown, -cost, casadi.norm_2(errors)
-
-    code.map(outcome, inputs, [observations, code.argument("B"), code.argument("B")])
+    def __call__(self, p: Parameters, outputs: Number, action: Number, target: Number) -> Outcome:
+        x, shrink = outputs[: self.spec.states], p["shrink"].value
+        errors = target_errors(self.spec, self.wrapped, x[self.spec.space.bare], target)
+        cost = step_cost(errors, self.wrapped, p["weights"].value, action, p["effort"].value)
+        shown = column(*(encoded(each, self.circular, shrink) for each in (x, target)))
+        distance = casadi.norm_2(errors)
+        return Outcome(shown, -cost, numbers=(distance,), flags=(distance <= SUCCESS_DISTANCE,))
 
 
 @dataclass(eq=False)
@@ -137,11 +132,14 @@ class TargetTask(Task):
             self._check_gaps(states)
             spec.space.checked("state", states)
         else:
-            low, high = self.starts[(draws[:, 0] * len(self.starts)).astype(int)].swapaxes(0, 1)
+            picks = (draws[:, 0] * len(self.starts)).astype(int) if self.starts[1:].size else [0]
+            low, high = self.starts[picks].swapaxes(0, 1)
             states = low + (high - low) * draws[:, 1 : 1 + spec.bare]
         target = self.target if options.get("target") is None else options["target"]
         if target is None or (isinstance(target, str) and target == "random"):
             targets = self.targets[0] + np.diff(self.targets, axis=0) * draws[:, 1 + spec.bare :]
+        elif target is self.target:
+            targets = self.aim(None)[None].repeat(rows, axis=0)
         else:
             targets = rows_option({"target": target}, "target", rows, spec.bare, spec.states)[
                 :, : spec.bare
@@ -151,18 +149,14 @@ class TargetTask(Task):
         states = (self.complete or spec.complete)(spec.space.beside(states, states))
         return states, spec.space.beside(targets, targets)
 
-    def judge(self, rows: int) -> Judge:
-        judge = kernel(
-            _judge, self.spec, self.circular, self.wrapped, width=WIDTH if rows > 1 else 1
-        )
-        weighed = partial(judge, 1 / self.state_scales, np.array(self.weights, float), self.effort)
-        return lambda outputs, actions, targets, out: weighed(outputs, actions, targets, *out[:3])
+    @property
+    def judge(self) -> Judge:
+        size = self.spec.states + self.spec.bare + 2 * len(self.circular)
+        return _Distance(self.spec, size, self.circular, self.wrapped)
 
-    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
-        info = {"distance": outcome.distances, "is_success": outcome.distances <= SUCCESS_DISTANCE}
-        if self.spec.signals:
-            info["contact"] = self.spec.contacts(outputs)
-        return info
+    @property
+    def values(self) -> dict[str, Any]:
+        return {"shrink": 1 / self.state_scales, "weights": self.weights, "effort": self.effort}
 
     def decode(self, observation: Array) -> tuple[Array, Array]:
         middle = self.spec.states + len(self.circular)

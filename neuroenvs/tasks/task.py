@@ -1,29 +1,52 @@
 """What environments and agents need to know about a task. Methods work on B rows at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Flags
+from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
+from neuroenvs.spaces import Spec
+from neuroenvs.symbolic.equation import Parameters
+from neuroenvs.symbolic.graph import Number
 
 
 class Outcome(NamedTuple):
-    """The arrays that a `Judge` fills."""
+    """What a `Judge` makes of a step. The `numbers` and the `flags` are entries of `info`."""
 
-    observations: NDArray[Any]
-    rewards: Array
-    distances: Array
-    terminated: Flags
+    observation: Number
+    reward: Number
+    terminated: Number = 0
+    truncated: Number = 0
+    numbers: tuple[Number, ...] = ()
+    flags: tuple[Number, ...] = ()
 
 
-Judge: TypeAlias = Callable[[Array, Array, Array, Outcome], None]
-"""Fills the outcome of steps, given their outputs (B, n + k), physical actions and targets."""
+@dataclass(frozen=True)
+class Judge(ABC):
+    """The equation of a task's observations, rewards and endings. Equal ones share their kernels.
+
+    Attributes:
+        size: That of an observation.
+        numbers: With `flags`, the names of those of an `Outcome`.
+        texts: For some of the numbers, the texts that they count through.
+    """
+
+    spec: Spec
+    size: int
+    numbers: ClassVar[tuple[str, ...]] = ()
+    flags: ClassVar[tuple[str, ...]] = ()
+    texts: ClassVar[Mapping[str, NDArray[Any]]] = {}
+
+    @abstractmethod
+    def __call__(self, p: Parameters, outputs: Number, action: Number, target: Number) -> Outcome:
+        """From the task's `values`, a step's outputs, its physical action, and the target."""
 
 
 class Task(ABC):
@@ -47,13 +70,15 @@ class Task(ABC):
     def begin(self, draws: Array, options: dict[str, Any]) -> tuple[Array, Array]:
         """Start states and targets, from uniform `draws` (B, draws) and the options of `reset`."""
 
+    @property
     @abstractmethod
-    def judge(self, rows: int) -> Judge:
-        """The task's observations and rewards, in a form that suits about this many rows."""
+    def judge(self) -> Judge:
+        """The form of its observations, rewards and endings."""
 
+    @property
     @abstractmethod
-    def info(self, outputs: Array, outcome: Outcome) -> dict[str, NDArray[Any]]:
-        """The task's entries of `info`, as new arrays."""
+    def values(self) -> dict[str, Any]:
+        """The numbers in those, by name."""
 
     @abstractmethod
     def decode(self, observation: Array) -> tuple[Array, Array]:
@@ -67,10 +92,6 @@ class Task(ABC):
         """How the env's own observations and actions stand for members of the `spaces`."""
         observations, actions = self.spaces()
         return Coding(observations, "observation"), Coding(actions, "action")
-
-    def truncated(self, outputs: Array, diverged: Flags) -> Flags:
-        """Whether the steps with these outputs cut their episodes short."""
-        return diverged
 
     def unwrap(self, state: Array, near: Array) -> Array:
         """The same state, with angles that repeat moved by whole turns to be close to `near`."""

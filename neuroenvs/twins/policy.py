@@ -9,11 +9,10 @@ import numpy as np
 from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.data.coding import Coding
-from neuroenvs.dynamics import layout_of, vector_of
 from neuroenvs.models.bodies.guided import Control
 from neuroenvs.models.perceptron import Perceptron, prefixed, scoped
 from neuroenvs.storage import Tensors
-from neuroenvs.symbolic.equation import Layout, unpack
+from neuroenvs.symbolic.equation import Layout, layout_of, unpack, vector_of
 from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.twins.packing import filled, packed, unpacked

@@ -91,7 +91,7 @@ def test_a_drawn_truth_is_the_one_with_those_keywords_and_is_drawn_again_at_each
 def test_a_drawn_model_that_diverges_ends_its_own_episode_alone():
     envs = PENDULUM.make_vec(64, randomize={"damping": (1, 1e6)})
     envs.reset(seed=0)
-    envs._simulation.randomization.entries[5] = np.nan
+    envs._simulation["own damping"][5] = np.nan
     _, rewards, _, truncated, info = envs.step(np.zeros((64, 3)))
     assert truncated[5]
     assert info["diverged"][5]

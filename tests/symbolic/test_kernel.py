@@ -23,7 +23,9 @@ STEP = """
 import gymnasium as gym
 env = gym.make("neuroenvs:TrueBouncingBall-v0")
 env.reset(seed=0)
-print(env.step([1])[0].tolist())
+model = env.unwrapped.dynamics
+others = model.step([1, 0], [1]), model.step([[1, 0]] * 2, [1]), *model.linearize([1, 0], [1])
+print([each.tolist() for each in (env.step([1])[0], *others)])
 """
 
 

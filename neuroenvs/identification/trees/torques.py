@@ -19,8 +19,8 @@ def _newton_euler(code: LLVM, n: int, by_link: bool) -> None:
     motions, out = code.argument("B", n, 3), code.argument("K", "B", *[n] * (1 + by_link))
     motion, result = code.array(n, 3), code.array(*out.shape[2:])
     states, screws, forces = code.array(n + 1, 24), code.array(n, 6), code.array(n + 1, 6)
-    for lanes in code.batches(motions.shape[0]):
-        for row in lanes():
+    for batch in code.batches(motions.shape[0]):
+        for row in batch:
             motion.value = motions[row]
         for k in code.range(links.shape[0]):
             states[0], forces[0] = column(*Link.ground(gravities[k])), 0
@@ -39,7 +39,7 @@ def _newton_euler(code: LLVM, n: int, by_link: bool) -> None:
                 else:
                     result[i] = casadi.dot(screws[i], forces[i + 1])
                     forces[code.index(joints[i, 0] + 1)] += forces[i + 1]
-            for row in lanes():
+            for row in batch:
                 out[k, row] = result.value
 
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from neuroenvs.arrays import Array, Flags
-from neuroenvs.dynamics import vector_of
 from neuroenvs.identification.solver import Damping, inverse
 from neuroenvs.identification.unknowns import Normal, ParameterShooting, positive_definite
 from neuroenvs.models.bodies.walker import Walker
 from neuroenvs.models.parameters import Parameter
+from neuroenvs.symbolic.equation import vector_of
 from neuroenvs.twins.twin import Twin
 
 _DAMPING = Damping((1e-7, 1e-5, 1e-3, 1e-2, 1e-1, 1.0, 10.0), 0, 7)

@@ -1,0 +1,60 @@
+"""Where kernels run, and in which precision."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroenvs import arrays
+from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
+
+DTYPES = ("float64", "float32")
+
+
+@dataclass(frozen=True)
+class Device:
+    """The CPU, with NumPy's arrays. A subclass has arrays of its own."""
+
+    dtype: str = "float64"
+    remote: ClassVar[bool] = False
+    """Whether reading a result on the host would mean waiting for it."""
+
+    def width(self, rows: int, branches: bool = False) -> int:
+        """The lanes for so many rows. Code with true `branches` has one."""
+        return 1 if rows == 1 or branches else WIDTH * 8 // np.dtype(self.dtype).itemsize
+
+    def kernel(self, write: Callable[..., None], *given: Hashable, width: int) -> Kernel:
+        """What `write(code, *given)` generates, as a function of its arrays."""
+        return kernel(write, *given, width=width, dtype=self.dtype)
+
+    def array(self, values: Any, dtype: str | None = None) -> Any:
+        """One of its own arrays in C order, which may be the given one."""
+        return np.asarray(values, dtype or self.dtype, order="C")
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        """A new array."""
+        return np.empty(shape, dtype)
+
+    def host(self, array: Any) -> NDArray[Any]:
+        """One of its arrays as NumPy's, which may share its memory."""
+        return np.asarray(array)
+
+
+CPU = Device()
+
+
+def chosen_device(device: Any = "cpu", dtype: Any = None) -> Device:
+    """That of a user's keywords. A GPU computes in float32 unless it is told otherwise."""
+    name = str(device)
+    arrays.choice("device, apart from a number after a colon,", name.split(":")[0], ("cpu", "cuda"))
+    if dtype is None:
+        dtype = "float64" if name.startswith("cpu") else "float32"
+    dtype = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    dtype = arrays.choice("dtype", dtype, DTYPES)
+    if name.startswith("cpu"):
+        return Device(dtype)
+    from neuroenvs.compiled.gpu import Gpu
+
+    return Gpu.opened(name, dtype)

@@ -1,0 +1,65 @@
+"""Programs as CUDA kernels, with a thread for each row. The source is valid C99 too."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from neuroenvs.symbolic.c import REALS, C
+from neuroenvs.symbolic.program import Batch, Program
+from neuroenvs.symbolic.variables import Index, Size, Variable
+
+_TYPES = REALS | {"bool": "unsigned char"}
+_SOURCE = """#ifndef INFINITY /* NVRTC has no <math.h>. */
+#define INFINITY (1.0f / 0.0f)
+#define NAN (0.0f / 0.0f)
+#endif
+#ifdef __cplusplus
+extern "C"
+#endif
+__global__ void kernel({parameters}) {{
+{body}
+}}
+"""
+
+
+class CUDA(C, Program):
+    """Writes `kernel`, which takes a pointer to each argument and then each of the named sizes.
+
+    It needs a thread for each item of its `batches`, which are of the size named "B".
+    """
+
+    _counter = "long long"
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__(dtype=dtype)
+        self._arguments = list[tuple[tuple[int | str, ...], str]]()
+
+    def argument(self, *shape: int | str, dtype: str | None = None) -> Variable:
+        sizes = tuple(Index(self, size) if isinstance(size, str) else size for size in shape)
+        self._arguments.append((shape, dtype := dtype or self.dtype))
+        return Variable(self, f"a{len(self._arguments) - 1}", sizes, dtype)
+
+    def least(self, a: Size, b: Size) -> Index:
+        return Index(self, f"({a} < {b} ? {a} : {b})")
+
+    def batches(self, items: Size, share: Variable | None = None) -> Iterator[Batch]:
+        self._say("const long long row = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
+        self._say(f"if (row >= {items}) return;")
+        yield Batch(self, Index(self, "row"), items)
+
+    def source(self) -> str:
+        """The text for NVRTC."""
+        pointers = [f"{_TYPES[dtype]} *a{k}" for k, (_, dtype) in enumerate(self._arguments)]
+        names = {size: 0 for shape, _ in self._arguments for size in shape if isinstance(size, str)}
+        parameters = ", ".join([*pointers, *(f"long long {name}" for name in names)])
+        return _SOURCE.format(parameters=parameters, body="\n".join(self.head + self.lines))
+
+    def sizes(self, tensors: Sequence[Any]) -> dict[str, int]:
+        """The named sizes, in order, of tensors that the kernel can safely be given."""
+        found = dict[str, int]()
+        for tensor, (shape, dtype) in zip(tensors, self._arguments, strict=True):
+            pairs = zip(shape, tensor.shape, strict=True)
+            wanted = tuple(found.setdefault(a, b) if isinstance(a, str) else a for a, b in pairs)
+            fits = tensor.shape == wanted and str(tensor.dtype) == f"torch.{dtype}"
+            if not (fits and tensor.is_contiguous()):
+                raise ValueError("array is of the wrong shape, type or order")
+        return found

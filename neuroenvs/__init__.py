@@ -15,16 +15,19 @@ if TYPE_CHECKING:
     from neuroenvs.data.trajectories import Trajectories
     from neuroenvs.dynamics import Dynamics
     from neuroenvs.exports.casadi import as_casadi
+    from neuroenvs.exports.jax import as_jax as as_jax
     from neuroenvs.exports.torch import as_torch
     from neuroenvs.fitting import fit
     from neuroenvs.identification.errors import strict_error
     from neuroenvs.integrations.differentiable import DifferentiableEnv
+    from neuroenvs.integrations.jax import JaxEnv as JaxEnv
     from neuroenvs.spaces import Spec
     from neuroenvs.trust.evaluation import evaluate
     from neuroenvs.twins.file import load
     from neuroenvs.twins.system import Parameter, System
     from neuroenvs.twins.twin import Twin
 
+# Those that need the JAX extra are left out, so that `import *` works without it.
 __all__ = [
     "CollectionError",
     "DifferentiableEnv",
@@ -51,12 +54,14 @@ __all__ = [
 _HOMES = {
     "DifferentiableEnv": "integrations.differentiable",
     "Dynamics": "dynamics",
+    "JaxEnv": "integrations.jax",
     "Parameter": "twins.system",
     "Spec": "spaces",
     "System": "twins.system",
     "Trajectories": "data.trajectories",
     "Twin": "twins.twin",
     "as_casadi": "exports.casadi",
+    "as_jax": "exports.jax",
     "as_torch": "exports.torch",
     "collect": "data.collection",
     "evaluate": "trust.evaluation",
@@ -78,7 +83,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_HOMES]
 
 
 if (Path(__file__).parent / "agents").is_file():  # Git for Windows writes a link as a text file.

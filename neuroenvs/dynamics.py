@@ -303,7 +303,7 @@ class SymbolicDynamics(Dynamics):
     def outputs(self, starts: Array, actions: Array, device: Device = CPU) -> Array:
         if device == CPU:
             return super().outputs(starts, actions)
-        width = device.width(len(starts), self.equation.branches)
+        width = device.width(len(starts), self.equation)
         run = device.kernel(batch.simulate, self.equation, self.layout, False, width=width)
         out = device.empty((*actions.shape[:2], self.spec.outputs), device.dtype)
         run(*map(device.array, (self.vector, starts, actions)), out)
@@ -344,7 +344,7 @@ class SymbolicDynamics(Dynamics):
         return out.reshape(len(states), spec.outputs, *[size] * order)
 
     def _width(self, rows: int) -> int:
-        return CPU.width(rows, self.equation.branches)
+        return CPU.width(rows, self.equation)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_kernels"}

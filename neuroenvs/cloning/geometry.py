@@ -23,9 +23,13 @@ def circles(states: Array) -> tuple[tuple[int, int], ...]:
 
 
 def extent(states: Array, margin: float | Array) -> dict[str, Array]:
-    """The "middle" of the states, and the "reach" from there past which one has left them."""
-    low, high = states.min(axis=0), states.max(axis=0)
-    reach = (0.5 + margin) * (high - low) + _ROUNDING * (1 + np.abs(high))
+    """The "middle" of the states, and the "reach" from there past which one has left them.
+
+    The margin is a share of their range, which may differ (2, n) below and above.
+    """
+    sides = np.array([states.min(axis=0), states.max(axis=0)])
+    low, high = sides + margin * np.outer([-1, 1], sides[1] - sides[0])
+    reach = (high - low) / 2 + _ROUNDING * (1 + np.abs(sides[1]))
     return {"middle": (low + high) / 2, "reach": reach}
 
 

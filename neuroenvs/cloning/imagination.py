@@ -26,6 +26,8 @@ from neuroenvs.symbolic.tensors import Tensors, to_array
 from neuroenvs.twins.card import Original
 from neuroenvs.twins.policy import Policy
 
+_WILD = 10.0  # Times the reach of the data.
+
 
 class _Rollouts(NamedTuple):
     """Columns over all steps of all envs."""
@@ -203,6 +205,8 @@ class Imagination:
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
             out = self._model.step(x, u, None if self._outsider else SETTINGS.roughness * draws[t])
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
+            # Physics holds outside the data, and real steps will show any stop or ending there.
+            stays |= (self._model.lasts and progress < SETTINGS.bold) & (out[EXCESS] < _WILD)
             lost = self._lost(x[:n], stays) if progress < SETTINGS.bold else policy.worst
             rewards.append(torch.where(stays, self._earned(out, progress), lost))
             going.append(stays & ~ends)

@@ -98,14 +98,16 @@ class Learner:
             self._imagination.train(part, progress)
             tick()
 
-    def challenger(self, known: Experience, steps: float, tick: Callable[[], object]) -> Policy:
+    def challenger(
+        self, known: Experience, steps: float, progress: float, tick: Callable[[], object]
+    ) -> Policy:
         """A new policy that was trained in the clone alone, for the work of so many real steps."""
         training, original = lasting_split(known.data)[0], known.original
         policy = new_policy(training, original, self._rng)
         fresh = Imagination(policy, self._world, self._rng, outsider=True)
         fresh.take(training, known.starts, original.episode_steps)
         for part in _rates(SETTINGS.challenge, min(steps, SETTINGS.most_challenge), last=True):
-            fresh.train(part, 1.0)
+            fresh.train(part, progress if self._world.lasts else 1.0)
             tick()
         return fresh.policy
 

@@ -151,7 +151,7 @@ class _Run:
             self._bar.update(recorder.steps)
             policy = self._alternate(live, total - 2 * trial, spent)
             if steps := self._left() // 2 // size * size:
-                fresh = self._challenger(spent + total)
+                fresh = self._challenger(spent + total, 1.0)
                 self._trials["challenge"] = live.trial(steps, fresh, self._bar.update), fresh
             if (steps := self._left() // size * size) > 0:
                 self._trials["returns"] = live.trial(steps, policy, self._bar.update), policy
@@ -184,7 +184,7 @@ class _Run:
             if k not in challenged:
                 fresh = None
             elif self._learner and not fresh:
-                self._learner.adopt(fresh := self._challenger(whole), live.known())
+                self._learner.adopt(fresh := self._challenger(whole, progress), live.known())
             run_to(end, fresh or policy, 1.0 if fresh else progress)
             known, outermost = live.known(), end == budget or not self.trained
             self._bar.set_postfix_str(f"real return {known.recent_return():.4g}")
@@ -232,10 +232,11 @@ class _Run:
             return SETTINGS.longest_search
         return scheduled(SETTINGS.longest_episode, progress)
 
-    def _challenger(self, steps: int) -> Policy:
+    def _challenger(self, steps: int, progress: float) -> Policy:
         assert self._learner
         self._bar.set_postfix_str("training a new policy in the clone")
-        return self._learner.challenger(self._known(), max(steps, SETTINGS.least_work), self._tick)
+        work = max(steps, SETTINGS.least_work)
+        return self._learner.challenger(self._known(), work, progress, self._tick)
 
     def _tick(self, counted: bool = False) -> None:
         self.trained = True

@@ -134,9 +134,11 @@ class Physics(World):
         terms = reward_terms(lambda *parts: np.vstack(parts), speeds, after.T, actions.T, np.abs).T
         weights = sparse_fit(terms[~ended], rewards[~ended])
         # Physics holds outside the data. But a stop may lie there, or an ending.
-        margins = np.full(n, FAR)
-        margins[[*entries[3 : len(entries) // 2]]] = SETTINGS.unseen_stops
-        margins[[*entries[1:3]]] = SETTINGS.unseen_endings if ended.any() else FAR
+        margins = np.full((2, n), FAR)
+        margins[:, [*entries[3 : len(entries) // 2]]] = SETTINGS.unseen_stops
+        if ended.any():
+            margins[:, [*entries[1:3]]] = SETTINGS.unseen_endings
+            margins[1, entries[1]] = SETTINGS.unseen_ceiling
         tables = geometry.extent(states, margins) | {"walls": geometry.walls(after, ended)[0]}
         tables |= dict(zip(("low", "high"), bounds.clip(*self._limits), strict=True))
         tables |= {

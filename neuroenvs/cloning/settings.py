@@ -55,6 +55,7 @@ class Settings:
     fitted_rows: int = 1200  # Drawn for a fit,
     worst_rows: int = 200  # beside those that it misses most.
     unseen_endings: float = 0.03  # Of the range of heights or pitches, past which one may lie.
+    unseen_ceiling: float = 1.0  # The same upwards, where a gait goes and an ending seldom lies.
     unseen_stops: float = 0.15  # The same for a joint's positions, and its stop.
     deviation: float = 1.48  # Of normal noise, over its median size.
 

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroenvs import arrays
+from neuroenvs.symbolic.compiler import processor
+from neuroenvs.symbolic.equation import Equation
 from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 
 DTYPES = ("float64", "float32")
+_SMALL = 13  # Entries of a state.
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,15 @@ class Device:
     remote: ClassVar[bool] = False
     """Whether reading a result on the host would mean waiting for it."""
 
-    def width(self, rows: int, branches: bool = False) -> int:
-        """The lanes for so many rows. Code with true `branches` has one."""
-        return 1 if rows == 1 or branches else WIDTH * 8 // np.dtype(self.dtype).itemsize
+    def width(self, rows: int, equation: Equation | None = None) -> int:
+        """The lanes for so many rows. Two registers at a time hide the wait for each result.
+
+        But a large equation has enough to overlap, and would only spill the second.
+        """
+        if rows == 1 or (equation and equation.branches):
+            return 1
+        large = equation and equation.spec.states > _SMALL and "+avx512f" not in processor()[1]
+        return (4 if large else 8) * WIDTH // np.dtype(self.dtype).itemsize
 
     def kernel(self, write: Callable[..., None], *given: Hashable, width: int) -> Kernel:
         """What `write(code, *given)` generates, as a function of its arrays."""

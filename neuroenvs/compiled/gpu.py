@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from neuroenvs.compiled.devices import Device
 from neuroenvs.symbolic.cuda import CUDA
+from neuroenvs.symbolic.equation import Equation
 from neuroenvs.symbolic.kernel import Kernel, cached
 
 _BLOCK = 64  # Threads. Small blocks spread a few thousand envs over all the multiprocessors.
@@ -85,7 +86,7 @@ class Gpu(Device):
             )
         return cls(dtype, f"cuda:{torch.cuda.current_device() if index is None else index}")
 
-    def width(self, rows: int, branches: bool = False) -> int:
+    def width(self, rows: int, equation: Equation | None = None) -> int:
         return 1
 
     def kernel(self, write: Callable[..., None], *given: Hashable, width: int) -> Kernel:

@@ -31,7 +31,7 @@ MOST_SUBSTEPS = 20_000
 
 _SHORTEST_SUBSTEP = 1e-9  # Of the step. One that needs less gives NaN too.
 _SLOWEST_RATE = 1e-6  # Errors are relative to the state's rate of change, but to no less than this.
-_FINEST_IN_FLOAT32 = 2e-5  # Tolerance.
+_FINEST_IN_FLOAT32 = 1e-6  # Tolerance.
 _TANGENT_TOLERANCE = 1e-4  # At an equilibrium only the tangent shows an error.
 _FINEST_FOR_TANGENTS = 1 / 256  # Of the step. At a kink, no substep would be short enough.
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.1, 4.0  # From one substep's length to the next.

@@ -46,7 +46,7 @@ class Simulation:
         self.device, self.spec, self._threads = device, setup.dynamics.spec, threads
         self.recipe = self.episodes.recipe(shown, device.remote)
         self._seen = size, self.recipe.size
-        self._width = device.width(size, self.episodes.model.equation.branches)
+        self._width = device.width(size, self.episodes.model.equation)
         batches = math.ceil(size / self._width)
         padded = self._width * (batches + (batches * self._width % _PAGE == 0))
         self._sizes = (

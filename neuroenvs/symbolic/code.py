@@ -9,7 +9,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -56,6 +56,10 @@ class Code:
         """An array of known numbers."""
         return self.array(*values.shape, value=values)
 
+    def table(self, entries: Sequence[int]) -> Callable[[Size], Size]:
+        """A function from an index to that one of some whole numbers."""
+        return entries.__getitem__
+
     def call(self, function: casadi.Function, argument: Number) -> Number:
         """The result of a function of one column."""
         return function(argument)
@@ -75,9 +79,9 @@ class Code:
         """term(0) + … + term(count − 1), of scalars."""
         return sum(map(term, range(count)), casadi.SX(0))
 
-    def sized(self, n: int) -> "Code":
+    def sized(self, n: int, small: int = _SMALL) -> "Code":
         """The code to use for work of this size. Small work is unrolled, which drops its zeros."""
-        return Code() if n <= _SMALL else self
+        return Code() if n <= small else self
 
     def when(self, condition: Number) -> AbstractContextManager[None]:
         """A block that may be skipped if the condition holds in no lane."""
@@ -152,6 +156,10 @@ class Generator(Code, ABC):
         table = Variable(self, self._fresh("c"), values.shape, self.dtype)
         self.head.append(self._table(table.name, np.append(values, 0.0)[: values.size or 1]))
         return table
+
+    def table(self, entries: Sequence[int]) -> Callable[[Size], Size]:
+        known = self.constant(np.array(entries, float))
+        return lambda k: entries[k] if isinstance(k, int) else self.index(known[k])
 
     def range(self, *bounds: Size, rolled: bool = False) -> Iterator[Size]:
         start, stop = bounds if len(bounds) == 2 else (0, *bounds)

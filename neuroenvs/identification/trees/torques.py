@@ -5,7 +5,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, Flags, thinned
 from neuroenvs.models.bodies.tree import Tree
-from neuroenvs.models.spatial import Link
+from neuroenvs.models.spatial import LINK, Link
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.kernel import WIDTH, kernel
 from neuroenvs.symbolic.llvm import LLVM
@@ -18,18 +18,16 @@ def _newton_euler(code: LLVM, n: int, by_link: bool) -> None:
     joints, links, gravities = code.argument(n, 2), code.argument("K", n, 16), code.argument("K", 3)
     motions, out = code.argument("B", n, 3), code.argument("K", "B", *[n] * (1 + by_link))
     motion, result = code.array(n, 3), code.array(*out.shape[2:])
-    states, screws, forces = code.array(n + 1, 24), code.array(n, 6), code.array(n + 1, 6)
+    states, screws, forces = code.array(n + 1, LINK), code.array(n, 6), code.array(n + 1, 6)
     for batch in code.batches(motions.shape[0]):
         for row in batch:
             motion.value = motions[row]
         for k in code.range(links.shape[0]):
             states[0], forces[0] = column(*Link.ground(gravities[k])), 0
             for i in code.range(n, rolled=True):
-                rotation, *rest = casadi.vertsplit(
-                    states[code.index(joints[i, 0] + 1)], [0, 9, 12, 18, 24]
-                )
+                mount = Link.unpacked(states[code.index(joints[i, 0] + 1)])
                 joint = links[k, i, :3], links[k, i, 3:6], joints[i, 1], motion[i]
-                link, screws[i] = Link(rotation.reshape((3, 3)), *rest).child(*joint)
+                link, screws[i] = mount.child(*joint)
                 states[i + 1] = column(*link)
                 forces[i + 1] = link.force(link.inertia(links[k, i, 6:]))
             for back in code.range(n, rolled=True):

@@ -18,7 +18,7 @@ from neuroenvs import quaternions
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.ground import Ground, Substep, Surface
 from neuroenvs.compiled.linalg import factorised, solution
-from neuroenvs.models.spatial import Link
+from neuroenvs.models.spatial import Link, mass_and_bias
 from neuroenvs.spaces import BASE, ORIGIN, QUATERNION, TURN
 from neuroenvs.symbolic.code import Algebra, Code, Generator
 from neuroenvs.symbolic.equation import Equation, Parameters
@@ -120,23 +120,24 @@ class Floating(Equation, ABC):
         return column(q[ORIGIN] + step[ORIGIN], turned / casadi.norm_2(turned), joints)
 
     def balance(self, q: Number, nu: Number, u: Number, p: Parameters) -> tuple[Number, Number]:
-        """M and f in M ν̇ = f, by the recursive Newton-Euler algorithm."""
-        a = casadi.SX.sym("a", self.spec.coordinates)
-        links, screws = zip(*self._links(q, nu, a, p), strict=True)
-        own = self._kept(IN_PLANE, 10)
-        forces = [link.force(link.inertia(own * p["inertias"][i])) for i, link in enumerate(links)]
-        for i, parent in reversed(list(enumerate(self.parents))):
-            forces[parent + 1] += forces[i + 1]
-        base = column(*casadi.vertsplit(forces[0], 3)[::-1])[self._base]
-        needed = column(base, *map(casadi.dot, screws[1:], forces[1:]))
-        bias = casadi.substitute(needed, a, casadi.SX.zeros(a.numel()))
-        return casadi.densify(casadi.jacobian(needed, a)), self.applied(q, nu, u, p) - bias
+        """M and f in M ν̇ = f."""
+        (links, screws), own = zip(*self._links(q, nu, p), strict=True), self._kept(IN_PLANE, 10)
+        # Each of the base's velocities is a joint, and the last of those carries it.
+        code, n, first = Code(), self.spec.coordinates, len(self._base)
+        inertias, forces = code.array(n + 1, 10, value=0), code.array(n + 1, 6, value=0)
+        for i, link in enumerate(links):
+            inertias[first + i] = inertia = link.inertia(own * p["inertias"][i])
+            forces[first + i] = link.force(inertia)
+        parents = *range(-1, first - 1), *(first + parent for parent in self.parents)
+        axes = code.array(n, 6, value=casadi.horzcat(*screws).T)
+        mass, bias = mass_and_bias(code, parents, axes, inertias, forces)
+        return mass, self.applied(q, nu, u, p) - bias
 
     def surfaces(self, code: Code, q: Number, p: Parameters) -> list[Surface]:
         """Those of the links, at these positions."""
         still, flat = casadi.SX.zeros(self.spec.coordinates), self._kept((0, 2), 3)
         surfaces, screws = [], {-1: dict[int, Number]()}
-        for i, (link, screw) in enumerate(self._links(q, still, still, p), -1):
+        for i, (link, screw) in enumerate(self._links(q, still, p), -1):
             pose = _stored(code, casadi.horzcat(link.rotation, link.origin))
             if i >= 0:
                 screws[i] = screws[self.parents[i]] | {i: _stored(code, screw)}
@@ -162,20 +163,17 @@ class Floating(Equation, ABC):
         """A factor whose zeros drop from the graph what lies outside an upright base's plane."""
         return casadi.DM(np.isin(range(size), in_plane) | self.spec.free_base)
 
-    def _links(self, q: Number, nu: Number, a: Number, p: Parameters) -> list[tuple[Link, Number]]:
+    def _links(self, q: Number, nu: Number, p: Parameters) -> list[tuple[Link, Number]]:
         """Each link and its joint's screw axis, in a frame that moves with the base's origin."""
-        still, spread, flat = (
-            casadi.SX.zeros(3),
-            casadi.SX.eye(BASE)[:, self._base],
-            self._kept((0, 2), 3),
-        )
-        twist, rate = (casadi.densify(spread @ each[: len(self._base)]) for each in (nu, a))
-        acceleration = column(rate[TURN], rate[ORIGIN] - flat * p["gravity"].value)
-        found = [(Link(self.rotation(q), still, column(twist[TURN], still), acceleration), None)]
-        motions = casadi.horzcat(*map(self.joints, (q, nu, a)))
+        still, flat = casadi.SX.zeros(3), self._kept((0, 2), 3)
+        screws = casadi.SX.eye(BASE)[[3, 4, 5, 0, 1, 2], self._base]  # ν has its spin last.
+        spin = casadi.densify(screws @ nu[: len(self._base)])[:3]
+        motion = column(spin, still), column(still, -flat * p["gravity"].value)
+        found = [(Link(self.rotation(q), still, *motion), screws)]
+        motions = casadi.horzcat(self.joints(q), self.joints(nu), casadi.SX(len(self.parents), 1))
         for i, (parent, slides) in enumerate(zip(self.parents, self.slides, strict=True)):
             axis = p["axes"][i] if self.spec.free_base else column(0, 1, 0)
-            joint = axis, flat * p["offsets"][i], float(slides), motions[i, :].T
+            joint = axis, flat * p["offsets"][i], float(slides), column(motions[i, :])
             found.append(found[parent + 1][0].child(*joint))
         return found
 

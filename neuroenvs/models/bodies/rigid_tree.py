@@ -1,18 +1,20 @@
-"""The equations of a `Tree`. Its forward and inverse dynamics are both linear in the joints."""
+"""The equations of a `Tree`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import casadi
+import numpy as np
 
 from neuroenvs.models.bodies.terms import FRICTIONS
 from neuroenvs.models.mechanism import Linkage
-from neuroenvs.models.spatial import Link, symmetric
+from neuroenvs.models.spatial import LINK, Link, mass_and_bias
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.code import Code
 from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number, column
 from neuroenvs.symbolic.variables import Variable
+
+_MOST_UNROLLED = 3  # Joints. The code of more would not fit in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -37,64 +39,38 @@ class RigidTree(Linkage):
     def motion(
         self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
     ) -> tuple[Number, Number]:
-        """By the recursive Newton-Euler algorithm, whose derivative by v̇ is M."""
-        a = casadi.SX.sym("a", len(self.parents))
-        screws, _, forces = self._outward(q, v, a, p)
-        needed = self._inward(screws, forces) + p["rotor"].value * a
+        mass, bias = self._links(code, q, v, p)
+        mass += casadi.diag(p["rotor"].value)
         for k, way in enumerate(self._shafts(p["ratios"])):
-            needed += way * p["shaft_rotor"][k] * casadi.dot(way, a)
-        bias = casadi.substitute(needed, a, casadi.SX.zeros(a.numel()))
-        return casadi.densify(casadi.jacobian(needed, a)), self._applied(spec, q, v, u, p) - bias
-
-    def acceleration(
-        self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters, extra: Any
-    ) -> Number:
-        """By the articulated-body algorithm, on the accelerations beyond those of v̇ = 0."""
-        if self.couplings:  # That algorithm has no place for an inertia between two joints.
-            return super().acceleration(code, spec, q, v, u, p, extra)
-        n = len(self.parents)
-        screws, inertias, forces = self._outward(q, v, casadi.SX.zeros(n), p)
-        applied, steps = self._applied(spec, q, v, u, p) + extra, {}
-        for i, parent in reversed(list(enumerate(self.parents))):
-            momentum = inertias[i] @ screws[i]
-            mobility = 1 / (casadi.dot(screws[i], momentum) + p["rotor"][i])
-            free, share = (
-                (applied[i] - casadi.dot(screws[i], forces[i])) * mobility,
-                momentum * mobility,
-            )
-            steps[i] = free, share
-            if parent >= 0:
-                inertias[parent] = symmetric(inertias[parent] + inertias[i] - share @ momentum.T)
-                forces[parent] = forces[parent] + forces[i] + momentum * free
-        links, joints = {-1: casadi.SX.zeros(6)}, []
-        for i, parent in enumerate(self.parents):
-            joints.append(steps[i][0] - casadi.dot(steps[i][1], links[parent]))
-            links[i] = links[parent] + screws[i] * joints[i]
-        return column(*joints)
+            mass += p["shaft_rotor"][k] * way @ way.T
+        return mass, self._applied(spec, q, v, u, p) - bias
 
     def drive_and_load(
         self, code: Code, spec: Spec, q: Number, v: Number, u: Variable, p: Parameters
     ) -> tuple[Number, Number]:
-        screws, _, forces = self._outward(q, v, casadi.SX.zeros(len(self.parents)), p)
         drive = self._transmitted(self._motors(spec, u, p), p)
-        return drive, self._applied(spec, q, v, u, p) - drive - self._inward(screws, forces)
+        return drive, self.motion(code, spec, q, v, u, p)[1] - drive
 
-    def _inward(self, screws: list[Number], forces: list[Number]) -> Number:
-        """The force that each joint must give its links."""
-        for i, parent in reversed(list(enumerate(self.parents))):
-            if parent >= 0:
-                forces[parent] += forces[i]
-        return column(*map(casadi.dot, screws, forces))
-
-    def _outward(self, q: Number, v: Number, a: Number, p: Parameters) -> list[list[Any]]:
-        """Each joint's screw axis, and each link's inertia and the force that its motion takes."""
-        links, found = {-1: Link.ground(p["gravity"].value)}, []
-        for i, parent in enumerate(self.parents):
-            joint = p["axes"][i], p["offsets"][i], float(self.slides[i]), column(q[i], v[i], a[i])
-            links[i], screw = links[parent].child(*joint)
-            inertia = links[i].inertia(p["inertias"][i])
-            found.append((screw, inertia, links[i].force(inertia)))
-        return [list(part) for part in zip(*found, strict=True)]
+    def _links(self, code: Code, q: Number, v: Number, p: Parameters) -> tuple[Number, Number]:
+        """Their own M, and the forces that their motion takes at v̇ = 0."""
+        n, code = len(self.parents), code.sized(len(self.parents), _MOST_UNROLLED)
+        links, screws = code.array(n + 1, LINK), code.array(n, 6)
+        inertias, forces = code.array(n + 1, 10), code.array(n + 1, 6)
+        motions, slides = (
+            code.array(n, 2, value=casadi.horzcat(q, v)),
+            code.constant(np.array(self.slides, float)),
+        )
+        links[0], inertias[0], forces[0] = column(*Link.ground(p["gravity"].value)), 0, 0
+        mounts = code.table([parent + 1 for parent in self.parents])
+        for i in code.range(n):
+            joint = p["axes"][i], p["offsets"][i], slides[i] if any(self.slides) else 0.0
+            link, screw = Link.unpacked(links[mounts(i)]).child(*joint, column(motions[i], 0))
+            links[i + 1], screws[i] = column(*link), screw
+        for i in code.range(n):
+            link = Link.unpacked(links[i + 1])
+            inertias[i + 1] = inertia = link.inertia(p["inertias"][i])
+            forces[i + 1] = link.force(inertia)
+        return mass_and_bias(code, self.parents, screws, inertias, forces)
 
     def _motors(self, spec: Spec, held: Variable, p: Parameters) -> Number:
         m, lags = spec.actions, p["lags"]

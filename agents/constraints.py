@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.problem import Budget, Problem, Solution, Start
 from neuroenvs.agents.search import Planner
 from neuroenvs.arrays import Array
 from neuroenvs.tasks.objective import Limited
@@ -19,21 +19,18 @@ def within(planner: Planner, limits: Array) -> Planner:
         return planner
     signs, n = np.array([-1.0, 1.0])[:, None, None], limits.shape[1]
 
-    def held(
-        problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator
-    ) -> Solution:
+    def held(problem: Problem, start: Start, budget: Budget, rng: np.random.Generator) -> Solution:
         sizes = np.ones(n) if problem.model.scales is None else problem.model.scales
         margins = np.minimum(_MARGIN * sizes, (limits[1] - limits[0]) / 4)
         aims, weights = limits[:, None] - signs * margins, _FIRST_WEIGHT / sizes**2
-        shifts = np.zeros((2, len(actions), n))  # The multipliers, over the weights.
+        shifts = np.zeros((2, problem.bounds.shape[1], n))  # The multipliers, over the weights.
         for _ in range(_ROUNDS):
             penalised = Limited(problem.objective, aims - signs * shifts, weights)
-            found = planner(replace(problem, objective=penalised), actions, budget, rng)
-            actions, states = found.actions, found.outputs[:, :n]
+            found = planner(replace(problem, objective=penalised), start, budget, rng)
+            start, states = found, found.outputs[:, :n]
             excess = float((signs * (states - limits[:, None])).max(initial=0))
             if not excess:
-                cost = problem.objective.costs(found.outputs[None], actions[None])[0]
-                return replace(found, cost=float(cost))
+                return replace(found, cost=problem.solution(found).cost)
             if budget.late() or not np.isfinite(found.cost):
                 break
             shifts = np.maximum(shifts + signs * (states - aims), 0) / _GROWTH

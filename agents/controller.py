@@ -1,5 +1,6 @@
 """One episode of model-predictive control: the clock, the last plan, and the warm start from it."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,9 +11,10 @@ import numpy as np
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import follow
 from neuroenvs.agents.planning import wary
-from neuroenvs.agents.problem import NOT_FINITE, Budget, Problem, Slew, Solution
+from neuroenvs.agents.problem import NOT_FINITE, Budget, Problem, Slew, Solution, Start
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
+from neuroenvs.compiled.devices import Device
 from neuroenvs.dynamics import Dynamics
 from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost
@@ -60,6 +62,7 @@ class Settings:
     hard: Array
     adapt: bool
     delay: int
+    device: Device
 
 
 class Situation(NamedTuple):
@@ -78,6 +81,7 @@ class Controller(ABC):
         self.settings, self.rng = settings, np.random.default_rng(settings.seed)
         self.solution: Solution | None = None
         self.elapsed, self._searched_at, self._stale, self.status = 0, -_RETRY_STEPS, 0, ""
+        self._stride, self._hard = _stride(settings.model), np.isfinite(settings.hard).any()
 
     @np.errstate(all="ignore")
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
@@ -86,7 +90,8 @@ class Controller(ABC):
         last, state = self.solution, now.state
         if last:
             expected = last.outputs[0, : settings.model.spec.states]
-            state = settings.task.unwrap(np.append(state, expected[len(state) :]), expected)
+            state = np.concatenate([state, expected[len(state) :]])
+            state = settings.task.unwrap(state, expected)
         state, fresh = settings.model.completed(state), self._aim(target, observed)
         objective, steps = self._objective(now._replace(state=state))
         if settings.cautious:
@@ -94,7 +99,7 @@ class Controller(ABC):
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance
         before = now.last + now.disturbance
         slew = None if settings.limits.rate is None else Slew(settings.limits.rate, before)
-        problem = Problem(now.model, state, objective, bounds, slew, _stride(now.model))
+        problem = Problem(now.model, state, objective, bounds, slew, self._stride, settings.device)
         try:
             solution = self._solve(problem, fresh, deadline)
         except (ArithmeticError, RuntimeError, np.linalg.LinAlgError):
@@ -102,7 +107,7 @@ class Controller(ABC):
                 raise
             solution = None
         self.elapsed += 1
-        if solution and np.isfinite(solution.cost):
+        if solution and math.isfinite(solution.cost):
             self.solution, self._stale = solution, 0
             self.status = PASSES_LIMITS if solution.excess else solution.stopped
         elif last:
@@ -117,7 +122,7 @@ class Controller(ABC):
         """A new plan, unless there is no time left to improve on a recent one."""
         settings, last = self.settings, self.solution
         method = self._method() if settings.method == "auto" else settings.method
-        planner = within(PLANNERS[method], settings.hard)
+        planner = within(PLANNERS[method], settings.hard) if self._hard else PLANNERS[method]
         thorough = _FROM_SCRATCH[method].until(deadline)
         budget = thorough if fresh else _FROM_WARM_START[method].until(deadline)
         if settings.adapt and problem.stride > 1 and method == "ilqr" and not fresh:
@@ -131,7 +136,7 @@ class Controller(ABC):
             share = self._first_search_share() if fresh else _RETRY_SHARE
             restarts = round(share * usual_restarts(problem))
             solution = search(
-                planner, problem, solution.actions, thorough, self.rng, restarts, self._on_course
+                planner, problem, solution, thorough, self.rng, restarts, self._on_course
             )
             self._searched_at = self.elapsed
         return solution
@@ -150,21 +155,23 @@ class Controller(ABC):
 
     def _on_course(self, solution: Solution) -> bool:
         """Whether a search from other starts would be a waste."""
-        return bool(np.isfinite(solution.cost))
+        return math.isfinite(solution.cost)
 
     def _first_search_share(self) -> float:
         """How many times the usual restarts a new target may take."""
         return 1.0
 
-    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
+    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Start:
         """The last plan one step on, corrected by its feedback gains if it has them."""
         if last is None:
             return np.zeros(problem.bounds.shape[1:]) + problem.model.idle(problem.start)
-        plan = _continued(last, problem)
+        plan = last.later(problem.bounds.shape[1])
         if plan.gains is None:
             return plan.actions
-        nominal = problem.nominal(problem.states(plan), last.later(len(plan.actions)).actions)
-        return follow(problem, nominal, plan.gains, plan.actions[None]).actions
+        nominal = problem.nominal(problem.states(plan), plan.actions)
+        nominal[0, : len(problem.start)] = last.outputs[0, : len(problem.start)]
+        followed = follow(problem, nominal, plan.gains, plan.actions[None])
+        return followed if math.isfinite(followed.cost) else followed.actions
 
 
 def _stride(model: Dynamics) -> int:

@@ -55,5 +55,6 @@ class GuidedController(Controller):
 
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
         starts = np.zeros((2, *problem.bounds.shape[1:]))
-        starts[1, :-1] = super()._start(problem, last, deadline)[:-1]
+        usual = super()._start(problem, last, deadline)
+        starts[1, :-1] = (usual.actions if isinstance(usual, Solution) else usual)[:-1]
         return np.asarray(starts[problem.evaluate(starts)[1].argmin()])

@@ -12,7 +12,7 @@ from neuroenvs import arrays
 from neuroenvs.agents.controller import Settings
 from neuroenvs.agents.guided_controller import GuidedController
 from neuroenvs.agents.loop import Loop
-from neuroenvs.agents.search import PLANNERS
+from neuroenvs.agents.search import PLANNERS, sampling_device
 from neuroenvs.agents.target_controller import TargetController
 from neuroenvs.arrays import Array
 from neuroenvs.limits import Limits, checked_rate
@@ -44,6 +44,7 @@ class MPCAgent:
             one for each, with inf for no limit. The first action is measured from the idle one.
         delay: The steps by which an action comes late, as when it is computed during one period and
             sent at the next. Leave out any delay that the twin has learned.
+        device: Where "mppi" runs its rollouts. On "cuda" it takes more of them, in float32.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class MPCAgent:
         adapt: bool = False,
         max_rate: ArrayLike | None = None,
         delay: int = 0,
+        device: Any = "cpu",
     ) -> None:
         core = getattr(env, "unwrapped", None)
         if core is None or not isinstance(task := getattr(core, "task", None), Task):
@@ -113,6 +115,7 @@ class MPCAgent:
             limits.states if cost and cost.hard else model.stops,
             bool(adapt),
             arrays.count("delay", delay, 0),
+            sampling_device(device, method),
         )
         if cost is not None and isinstance(task, TargetTask):
             # Refuse it now.

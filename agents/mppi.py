@@ -17,23 +17,25 @@ from neuroenvs.agents.problem import (
     Budget,
     Problem,
     Solution,
+    Start,
 )
-from neuroenvs.arrays import Array
+from neuroenvs.compiled.devices import CPU
 
 SAMPLES = 128
 _ELITE = 8
-_SIZES = np.geomspace(0.05, 1.0, SAMPLES)[:, None, None]  # Fine and bold samples side by side.
+_ON_A_GPU = 8  # Times as many samples.
 
 
-def mppi(problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator) -> Solution:
-    """Improve on `actions` without derivatives. Rollouts that are not finite get no weight."""
-    best, size, stopped = problem.solution(actions), 1.0, OUT_OF_ITERATIONS
-    mean = best.actions
+def mppi(problem: Problem, start: Start, budget: Budget, rng: np.random.Generator) -> Solution:
+    """Improve on a start without derivatives. Rollouts that are not finite get no weight."""
+    best, size, stopped = problem.solution(start), 1.0, OUT_OF_ITERATIONS
+    mean, count = best.actions, SAMPLES * (_ON_A_GPU if problem.device.remote else 1)
+    sizes = np.geomspace(0.05, 1.0, count)[:, None, None]  # Fine and bold samples side by side.
     for _ in range(budget.iterations):
-        period = rng.uniform(2, max(3, len(actions) / 4))
-        samples = problem.clip(mean + size * _SIZES * problem.smooth_noise(rng, SAMPLES, period))
+        period = rng.uniform(2, max(3, len(mean) / 4))
+        samples = problem.clip(mean + size * sizes * problem.smooth_noise(rng, count, period))
         samples[0] = mean
-        outputs, costs = problem.evaluate(samples)
+        outputs, costs = problem.evaluate(samples, problem.device)
         order = np.argsort(costs)[: np.isfinite(costs).sum()]
         improved = len(order) and costs[order[0]] < best.cost
         if improved:
@@ -46,5 +48,6 @@ def mppi(problem: Problem, actions: Array, budget: Budget, rng: np.random.Genera
         if size < 1e-4 or budget.late():
             stopped = OUT_OF_TIME if budget.late() else SETTLED
             break
+    best = problem.solution(best.actions) if problem.device != CPU else best
     best = min(best, problem.solution(mean), key=lambda solution: solution.cost)
     return replace(best, stopped=stopped if np.isfinite(best.cost) else NOT_FINITE)

@@ -10,7 +10,7 @@ from neuroenvs import arrays
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback
 from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Slew, Solution
-from neuroenvs.agents.search import PLANNERS, search, usual_restarts
+from neuroenvs.agents.search import PLANNERS, sampling_device, search, usual_restarts
 from neuroenvs.agents.starts import first_start, usual_actions
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
@@ -21,6 +21,9 @@ from neuroenvs.tasks.target import SUCCESS_DISTANCE
 
 _EFFORT, _OWN_EFFORT = 1e-7, 1e-5  # In physical units, and in those of a twin's own data.
 _LEAST_MOVE = 0.02  # Of the data's range. The tolerance shrinks with a move, down to this one.
+_SETTLED = {"auto": 1e-2, "ilqr": 1e-4, "shooting": 1e-5, "mppi": 1e-5}
+"""The share of the cost at which each stops. For iLQR it is what is left to gain, and for the
+others only the last gain."""
 _WARINESS = 1000.0  # The cost of a state that is outside the domain by the domain's whole range.
 
 
@@ -56,7 +59,7 @@ def plan(
     max_action: ArrayLike | None = None,
     *,
     effort: ArrayLike | None = None,
-    method: str = "shooting",
+    method: str = "auto",
     seed: int = 0,
     min_action: ArrayLike | None = None,
     cost: Cost | None = None,
@@ -66,6 +69,7 @@ def plan(
     cautious: bool = False,
     max_rate: ArrayLike | None = None,
     last_action: ArrayLike | None = None,
+    device: Any = "cpu",
 ) -> Plan:
     """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
 
@@ -80,7 +84,8 @@ def plan(
         steps: T.
         max_action: A number, or one for each action. For a twin it defaults to its data's range.
         effort: A number, or one for each action. The default is 1e-7.
-        method: "shooting", "ilqr" or "mppi".
+        method: "shooting", "ilqr" or "mppi". For a smooth model "auto" tries iLQR first, and it
+            otherwise shoots.
         seed: For restarts and sampling.
         min_action: Defaults to −max_action, except that an action which went only one way in a
             twin's data keeps that sign, and a clone's stay in its action space.
@@ -93,6 +98,7 @@ def plan(
             inf for no limit.
         last_action: What the first change is measured from. The default is the latest past action
             in `start`, or else zero, or for a servo the target at which it is.
+        device: Where "mppi" runs its rollouts. On "cuda" it takes more of them, in float32.
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     scales = model.scales
@@ -101,7 +107,7 @@ def plan(
     model.warn_if_unusable()
     if not spec.actions:
         raise ValueError("this model has no actions, so there is nothing to plan")
-    planner = PLANNERS[arrays.choice("method", method, PLANNERS)]
+    device = sampling_device(device, arrays.choice("method", method, ("auto", *PLANNERS)))
     space = spec.space
 
     def state(name: str, value: ArrayLike) -> Array:
@@ -128,7 +134,6 @@ def plan(
     for name, x in {"start": first, "target": goal}.items():
         if x is not None and (passed := stops.outside(x)):
             raise ValueError(f"{name} has {passed}, which the robot file gives")
-    planner = within(planner, hard.states)
     units, tolerance = _nearness(scales, None if goal is None else off(first, goal), tolerance)
     bounds = limits.bounds(steps, last)
     if effort is None:
@@ -137,9 +142,7 @@ def plan(
         reach = np.abs(model.action_range).max(axis=0)
         cost = replace(cost, final_weights=scales**-2.0)
         effort = _OWN_EFFORT / np.where(reach > 0, reach, 1.0) ** 2
-    # iLQR stops on the gain that is left, and shooting only on the last one.
-    settled = 1e-4 if method == "ilqr" else 1e-5
-    budget = Budget(arrays.count("iterations", iterations), relative=settled)
+    iterations = arrays.count("iterations", iterations)
     effort = arrays.nonnegative("effort", effort, spec.actions)
     objective = cost.objective(goal, spec.bare, (), effort, steps, free_base=spec.free_base)
     usual = usual_actions(model, first, goal, cost.reference, steps)
@@ -154,6 +157,7 @@ def plan(
         wary(objective, model) if cautious else objective,
         bounds,
         slew,
+        device=device,
     )
     counted = cost.on_target(spec.bare) > 0
     goal = goal if counted.any() else None  # With no final weights, there is no end to arrive at.
@@ -167,17 +171,26 @@ def plan(
         usual_restarts(problem) if restarts is None else arrays.count("restarts", restarts, 0)
     )
     rng = np.random.default_rng(arrays.count("seed", seed, 0))
-    with np.errstate(all="ignore"):
-        # A plan that only just arrives leaves no room for the model's own error.
-        best = search(
-            planner,
-            problem,
-            usual if usual.any() else first_start(problem, goal),
-            budget,
-            rng,
-            restarts,
-            lambda s: miss(s) <= tolerance / 5 and not s.excess,
+
+    def good(solution: Solution) -> bool:
+        """A plan that only just arrives leaves no room for the model's own error."""
+        return miss(solution) <= tolerance / 5 and not solution.excess
+
+    def searched(name: str, restarts: int, settled: float) -> Solution:
+        budget = Budget(iterations, relative=settled)
+        return search(
+            within(PLANNERS[name], hard.states), problem, guess, budget, rng, restarts, good
         )
+
+    with np.errstate(all="ignore"):
+        guess = usual if usual.any() else first_start(problem, goal)
+        tried = (
+            [searched("ilqr", 0, _SETTLED["auto"])] if method == "auto" and problem.flows else []
+        )
+        if not (tried and good(tried[0]) and tried[0].stopped == SETTLED):
+            name = "shooting" if method == "auto" else method
+            tried.append(searched(name, restarts, _SETTLED[name]))
+        best = min(tried, key=lambda each: (not good(each), each.excess, each.cost))
         gains = feedback(problem, best) if slew and best.gains is not None else best.gains
     converged = (np.isfinite(best.cost) and not best.excess) and (
         best.stopped == SETTLED if goal is None else miss(best) <= tolerance

@@ -7,13 +7,17 @@ import math
 import time
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from neuroenvs.agents.linearisation import linearise
 from neuroenvs.arrays import Array, Integers
-from neuroenvs.dynamics import Dynamics
+from neuroenvs.compiled.devices import CPU, Device
+from neuroenvs.dynamics import Dynamics, SymbolicDynamics
 from neuroenvs.limits import ROUNDING
+from neuroenvs.models.mechanism import Mechanism
+from neuroenvs.symbolic.kernel import WIDTH
 from neuroenvs.tasks.objective import Objective
 
 SETTLED = "the cost stopped falling"
@@ -33,7 +37,7 @@ class Budget:
 
     def until(self, deadline: float) -> Self:
         """The same budget with another deadline."""
-        return replace(self, deadline=deadline)
+        return self if deadline == self.deadline else replace(self, deadline=deadline)
 
     def late(self) -> bool:
         """Whether the deadline has passed."""
@@ -60,9 +64,17 @@ class Solution:
 
     def later(self, steps: int) -> Self:
         """What is left of it one step on, with its last step repeated up to this length."""
-        rows = np.minimum(np.arange(1, steps + 1), len(self.actions) - 1)
-        gains = None if self.gains is None else self.gains[rows]
-        return replace(self, actions=self.actions[rows], outputs=self.outputs[rows], gains=gains)
+        rows = np.arange(1, steps + 1)
+        actions, outputs = (
+            self.actions.take(rows, 0, mode="clip"),
+            self.outputs.take(rows, 0, mode="clip"),
+        )
+        gains = None if self.gains is None else self.gains.take(rows, 0, mode="clip")
+        return type(self)(actions, outputs, self.cost, self.stopped, gains, self.excess)
+
+
+Start: TypeAlias = Array | Solution
+"""Actions (T, m) for a planner to begin with, whose rollout may already be known."""
 
 
 class Slew(NamedTuple):
@@ -98,25 +110,33 @@ class Problem:
     bounds: Array
     slew: Slew | None = None
     stride: int = 1  # Steps between the derivatives that are computed, and not interpolated.
+    device: Device = CPU  # Where a sampling planner's rollouts run.
 
     @cached_property
     def reach(self) -> Array:
         """Half the range of each action (m,), or 1 for one that cannot vary."""
         half = (self.bounds[1] - self.bounds[0]).max(axis=0) / 2
-        return np.where(half > 0, half, 1.0)
+        return half + (half == 0)
 
     def clip(self, actions: Array) -> Array:
         """Actions (..., T, m) inside the bounds and the rate limit."""
         actions = np.minimum(np.maximum(actions, self.bounds[0]), self.bounds[1])
         return self.slew.clip(actions) if self.slew else actions
 
-    def evaluate(self, actions: Array) -> tuple[Array, Array]:
+    def evaluate(self, actions: Array, device: Device = CPU) -> tuple[Array, Array]:
         """The outputs and the costs of B sequences of actions."""
-        outputs = self.model.outputs(self.start[None].repeat(len(actions), axis=0), actions)
+        starts = self.start[None].repeat(len(actions), axis=0)
+        outputs = self.model.outputs(starts, actions, device).astype(float, copy=False)
         return outputs, self.objective.costs(outputs, actions)
 
-    def solution(self, actions: Array) -> Solution:
-        """What one sequence of actions gives, once it is inside the bounds."""
+    def solution(self, actions: Start) -> Solution:
+        """What one sequence of actions gives, once it is inside the bounds.
+
+        A solution from this start and inside these bounds only has its cost found again.
+        """
+        if isinstance(actions, Solution):
+            cost = self.objective.costs(actions.outputs[None], actions.actions[None])
+            return Solution(actions.actions, actions.outputs, cost.item())
         actions = self.clip(actions)
         outputs, costs = self.evaluate(actions[None])
         return Solution(actions, outputs[0], float(costs[0]))
@@ -127,16 +147,37 @@ class Problem:
 
     def nominal(self, states: Array, actions: Array) -> Array:
         """What gains act on: each state, and under a rate limit the action before it."""
-        return np.hstack([states, np.vstack([self.slew.last, actions])]) if self.slew else states
+        if not self.slew:
+            return states
+        return np.concatenate([states, np.concatenate([self.slew.last[None], actions])], axis=1)
 
-    def jacobians(self, solution: Solution) -> Array:
-        """Each step's derivatives (T, n + k, n + m), as exact as a descent needs them."""
-        states, actions = self.states(solution)[:-1], solution.actions
+    def jacobians(self, states: Array, actions: Array, quick: bool = False) -> Array:
+        """Each step's derivatives (T, n + k, n + m), as exact as a descent needs them.
+
+        `quick` ones err by about a percent, and by more where a force changes abruptly in a step.
+        """
+        model, before, after = self.model, states[:-1], states[1:]
+        if self.stride > 1:
+            knots, blend = _interpolation(len(actions), self.stride)
+            before, after, actions = before[knots], after[knots], actions[knots]
+        if quick and isinstance(model, SymbolicDynamics) and self.flows:
+            found = np.empty(
+                (len(actions), model.spec.states, model.spec.states + actions.shape[1])
+            )
+            run = model.kernel(linearise, width=WIDTH // 2, order=1)
+            run(model.vector, before, after, np.ascontiguousarray(actions), found)
+        else:
+            found = model.differentiate(before, actions, rough=True)
         if self.stride == 1:
-            return self.model.differentiate(states, actions, rough=True)
-        knots, blend = _interpolation(len(actions), self.stride)
-        return np.tensordot(
-            blend, self.model.differentiate(states[knots], actions[knots], rough=True), 1
+            return found
+        return (blend @ found.reshape(len(found), -1)).reshape(-1, *found.shape[1:])
+
+    @property
+    def flows(self) -> bool:
+        """Whether the model is a smooth differential equation."""
+        return (
+            isinstance(getattr(self.model, "equation", None), Mechanism)
+            and not self.model.spec.signals
         )
 
     def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:

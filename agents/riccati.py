@@ -25,7 +25,7 @@ def backward_pass(
     changes, promised = np.empty((steps, m)), np.zeros(1)
     gains = np.empty((steps, m, inputs if slews else inputs - m))
     for slew in slews:
-        boxes = np.clip(slew, *boxes)
+        boxes = np.minimum(np.maximum(slew, boxes[0]), boxes[1])
     given = map(np.ascontiguousarray, (jacobians, *expansion, boxes))
     run = kernel(_recursion, inputs - m, m, outputs, bool(slews))
     run(*given, damping, changes, gains, promised, *slews)

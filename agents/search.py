@@ -2,19 +2,26 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from neuroenvs.agents.ilqr import ilqr
 from neuroenvs.agents.mppi import mppi
-from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.problem import Budget, Problem, Solution, Start
 from neuroenvs.agents.shooting import shooting
 from neuroenvs.agents.starts import random_start
-from neuroenvs.arrays import Array
+from neuroenvs.compiled.devices import Device, chosen_device
 
-Planner: TypeAlias = Callable[[Problem, Array, Budget, np.random.Generator], Solution]
+Planner: TypeAlias = Callable[[Problem, Start, Budget, np.random.Generator], Solution]
 PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi}
+
+
+def sampling_device(device: Any, method: str) -> Device:
+    """That of a user's keyword, which only a planner that samples can use."""
+    if str(device) != "cpu" and method != "mppi":
+        raise ValueError(f"device={device!r} needs method='mppi', as the others run on the CPU")
+    return chosen_device(device)
 
 
 def usual_restarts(problem: Problem) -> int:
@@ -26,14 +33,14 @@ def usual_restarts(problem: Problem) -> int:
 def search(
     planner: Planner,
     problem: Problem,
-    actions: Array,
+    start: Start,
     budget: Budget,
     rng: np.random.Generator,
     restarts: int,
     good: Callable[[Solution], bool],
 ) -> Solution:
-    """The best solution from `actions` and from random starts, stopping at one that is `good`."""
-    best = planner(problem, actions, budget, rng)
+    """The best solution from a start and from random ones, stopping at one that is `good`."""
+    best = planner(problem, start, budget, rng)
     for _ in range(restarts):
         if good(best) or budget.late():
             break

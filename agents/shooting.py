@@ -21,6 +21,7 @@ from neuroenvs.agents.problem import (
     Budget,
     Problem,
     Solution,
+    Start,
 )
 from neuroenvs.arrays import Array
 from neuroenvs.compiled.linalg import dot
@@ -52,11 +53,9 @@ def gradient(problem: Problem, solution: Solution, jacobians: Array) -> Array:
     return expansion.by_action
 
 
-def shooting(
-    problem: Problem, actions: Array, budget: Budget, rng: np.random.Generator
-) -> Solution:
-    """Descend from `actions` to a local minimum."""
-    best = problem.solution(actions)
+def shooting(problem: Problem, start: Start, budget: Budget, rng: np.random.Generator) -> Solution:
+    """Descend to a local minimum."""
+    best = problem.solution(start)
     if not np.isfinite(best.cost):
         return replace(best, stopped=NOT_FINITE)
     first, previous, stopped = best.cost, best.cost, SETTLED
@@ -67,12 +66,13 @@ def shooting(
 
     def evaluate(scaled: Array) -> tuple[float, Array]:
         nonlocal best
-        wanted = scaled.reshape(actions.shape) * problem.reach
+        wanted = scaled.reshape(best.actions.shape) * problem.reach
         solution = problem.solution(wanted := slew.last + wanted.cumsum(0) if slew else wanted)
         best = solution if solution.cost < best.cost else best
         if budget.late():
             raise TimeoutError
-        slope = gradient(problem, solution, problem.jacobians(solution)) * problem.reach
+        jacobians = problem.jacobians(problem.states(solution), solution.actions)
+        slope = gradient(problem, solution, jacobians) * problem.reach
         if not np.isfinite(solution.cost + slope.sum()):  # Make the line search step back.
             return first + 10 * abs(first) + 1, np.zeros_like(scaled)
         if not slew:

@@ -7,7 +7,7 @@ import numpy as np
 from neuroenvs.agents.balance import Balance, balance
 from neuroenvs.agents.controller import Controller, Settings, Situation
 from neuroenvs.agents.mppi import mppi
-from neuroenvs.agents.problem import Budget, Problem, Solution
+from neuroenvs.agents.problem import Budget, Problem, Solution, Start
 from neuroenvs.arrays import Array
 from neuroenvs.tasks.cost import SERVO_EFFORT, Cost, with_servos
 from neuroenvs.tasks.objective import Objective, Tracking, centred
@@ -30,6 +30,7 @@ class TargetController(Controller):
         self._task, self._target, self._balance = settings.task, np.zeros(0), Balance()
         spec = settings.model.spec
         self._usual = np.zeros(spec.actions)  # The actions from which the effort is measured.
+        self._servos = settings.model.targeted.any()
         # A bounce pays off only late, and friction stops a body soon.
         seconds = 0.6 if spec.lands else 1.5 if spec.signals else 1.0
         self._usual_steps = min(max(round(seconds / settings.model.dt), 20), 100)
@@ -41,6 +42,8 @@ class TargetController(Controller):
 
     def _aim(self, target: Array, observed: bool) -> bool:
         if self._target.size:
+            if (target == self._target).all():
+                return False
             change = self._task.difference(target, self._target)
             if np.abs(change).max() <= _NEW_TARGET:
                 space, share = self._task.spec.space, 0.1 if observed else 1.0
@@ -60,8 +63,9 @@ class TargetController(Controller):
 
     def _objective(self, now: Situation) -> tuple[Objective, int]:
         objective, steps = self._from_zero()
-        if now.model.targeted.any():
-            self._usual = self._servo_targets(now, steps)
+        if not self._servos:
+            return objective, steps
+        self._usual = self._servo_targets(now, steps)
         return centred(objective, self._usual), steps
 
     @property
@@ -103,26 +107,28 @@ class TargetController(Controller):
             weights[left - 1 :] = 1 / (steps - left + 1) / np.square(task.units)
             usual = Tracking(np.tile(target, (steps, 1)), weights, task.wrapped, effort, free_base)
         else:
-            effort = self._effort(effort, task.weights)
-            usual = replace(task.objective(target, steps), effort=effort)
+            usual = task.objective(target, steps)
+            if self._servos:
+                usual = replace(usual, effort=self._effort(effort, task.weights))
         if cost is None:
             return usual, steps
         usual.weights[:] *= cost.on_target(len(target))
         return cost.added_to(usual, self.elapsed), steps
 
-    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Array:
+    def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Start:
         """No slope shows what frees a joint or a body from friction.
 
         For a servo, its goals as targets do. For a body, sampling finds a push.
         """
-        actions = super()._start(problem, last, deadline)
-        if problem.model.targeted.any():
+        start = super()._start(problem, last, deadline)
+        if self._servos:
+            actions = start.actions if isinstance(start, Solution) else start
             direct = np.where(problem.model.targeted, self._usual, actions)
             tried = problem.clip(np.array([actions, direct]))
             return tried[problem.evaluate(tried)[1].argmin()]
         if self._task.spec.lands and not (last and self._on_course(last)):
-            return mppi(problem, actions, _UNSTICKING.until(deadline), self.rng).actions
-        return actions
+            return mppi(problem, start, _UNSTICKING.until(deadline), self.rng)
+        return start
 
     def _on_course(self, solution: Solution) -> bool:
         cost = self.settings.cost

@@ -7,7 +7,7 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -171,10 +171,18 @@ class Dynamics(ABC):
         return out
 
     def track(
-        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
+        self,
+        start: Array,
+        nominal: Array,
+        gains: Array,
+        bounds: Array,
+        actions: Array,
+        out: Array,
+        *rates: Array,
     ) -> None:
         """Simulate under linear feedback, as `neuroenvs.compiled.batch.simulate` describes."""
-        x, n = np.tile(nominal[0], (len(actions), 1)), self.spec.states
+        n = self.spec.states
+        x = np.tile(np.append(start, nominal[0, n:]), (len(actions), 1))
         for t, gain in enumerate(gains):
             wanted = actions[:, t] + (x - nominal[t]) @ gain.T
             for rate in rates:
@@ -243,6 +251,11 @@ def _flatten(array: Array, shape: tuple[int, ...], axes: int) -> Array:
     return array.reshape(int(np.prod(shape)), *trailing)
 
 
+@cache
+def _directions(size: int, order: int) -> Array:
+    return np.indices((size,) * order, float).reshape(order, -1).T.copy()
+
+
 def _packed(*arrays: Array) -> list[Array]:
     return [np.ascontiguousarray(array, float) for array in arrays]
 
@@ -294,15 +307,14 @@ class SymbolicDynamics(Dynamics):
         return self._kernels[key]
 
     def simulate(self, starts: Array, actions: Array, out: Array) -> None:
-        (packed,) = _packed(out)
-        run = self.kernel(batch.simulate, False, width=self._width(len(starts)))
-        run(self.vector, *_packed(starts, actions), packed)
-        if packed is not out:
-            out[:] = packed
+        out[:] = self.outputs(starts, actions)
 
     def outputs(self, starts: Array, actions: Array, device: Device = CPU) -> Array:
-        if device == CPU:
-            return super().outputs(starts, actions)
+        if device is CPU or device == CPU:
+            out = np.empty((*actions.shape[:2], self.spec.outputs))
+            run = self.kernel(batch.simulate, False, width=self._width(len(starts)))
+            run(self.vector, *_packed(starts, actions), out)
+            return out
         width = device.width(len(starts), self.equation)
         run = device.kernel(batch.simulate, self.equation, self.layout, False, width=width)
         out = device.empty((*actions.shape[:2], self.spec.outputs), device.dtype)
@@ -310,10 +322,17 @@ class SymbolicDynamics(Dynamics):
         return device.host(out)
 
     def track(
-        self, nominal: Array, gains: Array, bounds: Array, actions: Array, out: Array, *rates: Array
+        self,
+        start: Array,
+        nominal: Array,
+        gains: Array,
+        bounds: Array,
+        actions: Array,
+        out: Array,
+        *rates: Array,
     ) -> None:
         run = self.kernel(batch.simulate, True, bool(rates), width=self._width(len(actions)))
-        starts = nominal[:1, : self.spec.states].repeat(len(actions), axis=0)
+        starts = start[None].repeat(len(actions), axis=0)
         run(self.vector, starts, actions, out, *_packed(nominal[:-1], gains, bounds, *rates))
 
     def differentiate(self, states: Array, actions: Array, rough: bool = False) -> Array:
@@ -338,7 +357,7 @@ class SymbolicDynamics(Dynamics):
     def _by_inputs(self, parameters: Array, states: Array, actions: Array, order: int) -> Array:
         spec, run = self.spec, self.kernel(batch.differentiate, False, order=order)
         size = spec.states + spec.actions
-        directions = np.indices((size,) * order, float).reshape(order, -1).T
+        directions = _directions(size, order)
         out = np.empty((len(states), 1, spec.outputs, len(directions)))
         run(parameters, *_packed(states, actions[:, None], directions), out)
         return out.reshape(len(states), spec.outputs, *[size] * order)

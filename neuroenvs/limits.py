@@ -68,7 +68,9 @@ class Limits:
         if self.rate is None:
             return bounds
         reach = np.arange(1, steps + 1)[:, None] * self.rate
-        return np.stack([np.minimum(bounds[0], last + reach), np.maximum(bounds[1], last - reach)])
+        np.minimum(bounds[0], last + reach, out=bounds[0])
+        np.maximum(bounds[1], last - reach, out=bounds[1])
+        return bounds
 
     @cached_property
     def angles(self) -> list[int]:

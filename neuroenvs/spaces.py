@@ -105,6 +105,8 @@ class StateSpace:
 
     def with_past(self, x: Array, past: Array) -> Array:
         """Full states, from bare ones or the `unknown` entries, and from enough past actions."""
+        if not self.past and x.shape[-1] == self.size:
+            return x.astype(float)
         full = np.zeros((*x.shape[:-1], self.size))
         full[..., self.unknown[: x.shape[-1]]] = x
         full[..., self.past_actions] = past[..., : self.past]
@@ -113,7 +115,8 @@ class StateSpace:
     def difference(self, x: Array, origin: Array, wrapped: Sequence[int] = ()) -> Array:
         """The step from `origin` to x. For the `wrapped` angles, it goes the shorter way round."""
         step = x - origin
-        step[..., list(wrapped)] = wrap(step[..., list(wrapped)])
+        if len(wrapped) and not np.abs(step).max(initial=0) < np.pi:
+            step[..., list(wrapped)] = wrap(step[..., list(wrapped)])
         if not self.free_base:
             return step
         turn = quaternions.turn(origin[..., QUATERNION], x[..., QUATERNION])

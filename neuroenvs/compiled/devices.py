@@ -32,7 +32,7 @@ class Device:
         if rows == 1 or (equation and equation.branches):
             return 1
         large = equation and equation.spec.states > _SMALL and "+avx512f" not in processor()[1]
-        return (4 if large else 8) * WIDTH // np.dtype(self.dtype).itemsize
+        return (4 if large or rows <= WIDTH // 2 else 8) * WIDTH // np.dtype(self.dtype).itemsize
 
     def kernel(self, write: Callable[..., None], *given: Hashable, width: int) -> Kernel:
         """What `write(code, *given)` generates, as a function of its arrays."""

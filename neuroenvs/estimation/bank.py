@@ -8,6 +8,7 @@ One more filter, the *monitor*, never takes the lead. It trusts the twin as far 
 did, and Page's cumulative sum of its surprises raises the alarm.
 """
 
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,7 +91,7 @@ class Bank(Kalman):
 
         The `held` entries keep their values and their covariance, as in Schmidt's filter.
         """
-        seen = np.flatnonzero(np.isfinite(innovation))
+        seen = np.isfinite(innovation).nonzero()[0]
         if not (k := len(seen)):
             return 0 * self.offsets[0]
         innovations = innovation[seen] - self.offsets[:, seen]
@@ -137,7 +138,7 @@ class Bank(Kalman):
                 np.square(changes[known]).sum() / median
             )
             self._samples += 1
-            usual = np.median(self._jitters[: self._samples]) / self._roughness
+            usual = statistics.median(self._jitters[: self._samples].tolist()) / self._roughness
             self.scale = max(float(usual), self._floor)
 
     def _weigh(self, sizes: Array, volumes: Array, k: int) -> None:
@@ -151,7 +152,8 @@ class Bank(Kalman):
         self._scores[MONITOR] = 0.0
         behind = self._scores > 2 * SETTINGS.switch
         behind[LOOSEST] = False  # It gauges the noise.
-        self._restart(behind)
+        if behind.any():
+            self._restart(behind)
         self._scores[self._scores > 2 * SETTINGS.switch] = SETTINGS.switch
 
     def _restart(self, filters: Flags) -> None:

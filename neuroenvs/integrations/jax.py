@@ -57,7 +57,7 @@ class _Differentiable(Equation):
 
         code.apply(step, x, x.view(slice(self.spec.states)), u, *p.values())
 
-    def unrolled(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def unrolled(self, *arguments: Any) -> Any:
         return self.inner.unrolled(*arguments)
 
 

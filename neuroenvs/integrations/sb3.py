@@ -22,6 +22,8 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
     """
 
     def __init__(self, env_id: str, num_envs: int = 1, **keywords: Any) -> None:
+        if str(keywords.get("device", "cpu")) != "cpu":
+            raise ValueError("Stable-Baselines3 takes NumPy's arrays, so leave out device")
         self.env: Any = gym.make_vec(
             env_id,
             num_envs,
@@ -29,8 +31,6 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             autoreset_mode=AutoresetMode.SAME_STEP,
             **keywords,
         )
-        if self.env.unwrapped._simulation.device.remote:
-            raise ValueError("Stable-Baselines3 takes NumPy's arrays, so leave out device")
         self._notes: dict[str, dict[int, Any]] = {}
         super().__init__(num_envs, self.env.single_observation_space, self.env.single_action_space)
         self.metadata = self.env.metadata

@@ -11,7 +11,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.spaces import QUATERNION
 from neuroenvs.symbolic.graph import Number, column, where
 from neuroenvs.symbolic.kernel import kernel
-from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.program import Program
 
 
 class Expansion(NamedTuple):
@@ -53,22 +53,34 @@ def step_cost(
     return casadi.dot(weights, column(*distances) ** 2) + casadi.dot(effort, u**2)
 
 
-def _tracking(
-    code: LLVM, size: int, n: int, m: int, wrapped: tuple[int, ...], free_base: bool
+def tracking(
+    code: Program, form: tuple[int, int, int, tuple[int, ...], bool], expands: bool
 ) -> None:
-    """Fill in the cost of each rollout, and the slopes of the last one by its outputs."""
-    outputs, actions = code.argument("B", "T", size), code.argument("B", "T", m)
+    """(goals, weights, effort, outputs (B, T, ·), actions (B, T, m)), and then the costs (B,).
+
+    If it `expands`, the arrays of the first rollout's `Expansion` take the place of those.
+    """
+    size, n, m, wrapped, free_base = form
     goals, weights, effort = code.argument("T", n), code.argument("T", n), code.argument(m)
-    costs, slopes, total = code.argument("B"), code.argument("T", size), code.array()
-    for row in code.range(costs.shape[0]):
+    outputs, actions = code.argument("B", "T", size), code.argument("B", "T", m)
+    results = (
+        [code.argument("T", k) for k in (size, size, m, m)] if expands else [code.argument("B")]
+    )
+    total, rest = code.array(), np.zeros(size - n)
+    for row in code.range(1 if expands else outputs.shape[0]):
         total.value = 0
         for t in code.range(goals.shape[0]):
-            x = outputs[row, t, :n]
-            errors = offsets(x, goals[t], free_base)
-            cost = step_cost(errors, wrapped, weights[t], actions[row, t], effort.value)
+            x, u, curvatures = outputs[row, t, :n], actions[row, t], 2 * weights[t]
+            cost = step_cost(offsets(x, goals[t], free_base), wrapped, weights[t], u, effort.value)
             total.value += cost
-            slopes[t, :n] = casadi.gradient(cost, x)
-        costs[row] = where(total.value < np.inf, total.value, np.inf)
+            if free_base:  # A turn is twice the change of its quaternion.
+                curvatures[QUATERNION] = 4 * casadi.mmax(curvatures[QUATERNION])
+            by_output = column(casadi.gradient(cost, x), rest), column(curvatures, rest)
+            terms = *by_output, 2 * effort.value * u, 2 * effort.value
+            for result, term in zip(results, terms, strict=True) if expands else ():
+                result[t] = term
+        if not expands:
+            results[0][row] = where(total.value < np.inf, total.value, np.inf)
 
 
 @dataclass(frozen=True)
@@ -82,22 +94,18 @@ class Tracking:
     free_base: bool = False
 
     def costs(self, outputs: Array, actions: Array) -> Array:
-        return self._evaluate(outputs, actions)[0]
+        self._run(False, outputs, actions, costs := np.empty(len(outputs)))
+        return costs
 
     def expand(self, outputs: Array, actions: Array) -> Expansion:
-        curvatures = np.zeros_like(outputs)
-        curvatures[:, : self.goals.shape[1]] = 2 * self.weights
-        if self.free_base:  # A turn is twice the change of its quaternion.
-            curvatures[:, QUATERNION] = 4 * curvatures[:, QUATERNION].max(axis=1, keepdims=True)
-        slopes, by_action = self._evaluate(outputs[None], actions[None])[1], 2 * self.effort
-        return Expansion(slopes, curvatures, by_action * actions, by_action * np.ones_like(actions))
+        found = Expansion(*np.empty((2, *outputs.shape)), *np.empty((2, *actions.shape)))
+        self._run(True, outputs[None], actions[None], *found)
+        return found
 
-    def _evaluate(self, outputs: Array, actions: Array) -> tuple[Array, Array]:
-        costs, slopes = np.empty(len(outputs)), np.zeros(outputs.shape[1:])
-        sizes = outputs.shape[2], self.goals.shape[1], len(self.effort)
-        given = map(np.ascontiguousarray, (outputs, actions, self.goals, self.weights, self.effort))
-        kernel(_tracking, *sizes, self.wrapped, self.free_base)(*given, costs, slopes)
-        return costs, slopes
+    def _run(self, expands: bool, outputs: Array, actions: Array, *results: Array) -> None:
+        form = outputs.shape[2], self.goals.shape[1], len(self.effort), self.wrapped, self.free_base
+        given = map(np.ascontiguousarray, (self.goals, self.weights, self.effort, outputs, actions))
+        kernel(tracking, form, expands)(*given, *results)
 
 
 @dataclass(frozen=True)

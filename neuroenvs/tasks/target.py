@@ -178,13 +178,15 @@ class TargetTask(Task):
         return self.target[: self.spec.bare]
 
     def unwrap(self, state: Array, near: Array) -> Array:
+        if not self.spec.free_base and np.abs(state - near).max() < np.pi:
+            return state
         free = [i for i in self.circular if i in self.wrapped]
         return self.spec.space.retract(near, self.spec.space.difference(state, near, free))
 
     def objective(self, target: Array, steps: int) -> Tracking:
-        weights = np.tile(self.weights, (steps, 1))
+        weights = self.weights[None].repeat(steps, axis=0)
         weights[-1] *= _FINAL_STEPS
-        goals = np.tile(target, (steps, 1))
+        goals = target[None].repeat(steps, axis=0)
         return Tracking(goals, weights, self.wrapped, self.effort, self.spec.free_base)
 
     def difference(self, state: Array, target: Array) -> Array:

@@ -41,12 +41,13 @@ class Tracker:
     """
 
     def __init__(self, model: Any, adapt: bool = False, delay: int = 0) -> None:
-        spec, card = model.spec, getattr(model, "card", Card())
+        spec, card = model.spec, getattr(model, "card", None) or Card()
         self.model, self.mismatch, self._adapts = model, False, bool(adapt)
         self._adaptable = Adaptable(
             model, model.variations() if adapt and hasattr(model, "card") else {}
         )
         self._seen = _measured(model)
+        self._action_columns = np.delete(np.arange(spec.states + spec.actions), spec.space.unknown)
         self._noises = Noises.of(model, card.noise, spec.forces)
         self._known_noise = float(card.noise is not None and not spec.lands)
         self._usual_error = usual_error(model, card, self._seen)
@@ -113,7 +114,7 @@ class Tracker:
         if last_action is not None or (self._bank and spec.actions):
             if last_action is None:
                 raise ValueError("last_action must be given with every reading but the first")
-            action = arrays.vector("last_action", np.ravel(np.array(last_action)), spec.actions)
+            action = arrays.vector("last_action", np.ravel(last_action), spec.actions)
             self._given[1:] = self._given[:-1] if self._bank else action
             self._given[0] = action
         else:
@@ -171,7 +172,9 @@ class Tracker:
         out = model.outputs(x, u[None])[0, 0]
         after, touched = out[: spec.states], bool(spec.contacts(out).any())
         change = space.difference(after[space.unknown], x[0, space.unknown])
-        self._moved = (1 - 1 / self._hold) * self._moved + np.nan_to_num(change[: self._seen])
+        if not np.isfinite(after).all():
+            return False
+        self._moved = (1 - 1 / self._hold) * self._moved + change[: self._seen]
         moves = np.abs(self._moved) / self._noises.sensor[: self._seen]
         learns = self._since_alarm < SETTINGS.learning * self._hold or not bank.readings
         learns = bool(learns or moves.max() > SETTINGS.still * bank.scale**0.5)
@@ -179,7 +182,7 @@ class Tracker:
         process = self._process(bank, np.abs(change), np.abs(pushes), np.abs(held[0]), learns)
         if touched or self._touched:
             process += SETTINGS.impact**2 * self._noises.process
-        if not (np.isfinite(after).all() and bank.advance(jacobian, process)):
+        if not bank.advance(jacobian, process):
             return False
 
         innovation = space.difference(row, after[space.bare], spec.angles)[: self._seen]
@@ -203,7 +206,7 @@ class Tracker:
         model: Any = self.model
         spec, space, places = model.spec, model.spec.space, self._adaptable.places
         jacobian = model.differentiate(x, u, rough=True)[0, space.unknown]
-        by_actions = np.delete(jacobian, space.unknown, axis=1)
+        by_actions = jacobian[:, self._action_columns]
         pushes = by_actions.reshape(len(jacobian), -1, spec.actions or 1).sum(axis=1)
         columns = [jacobian[:, space.unknown], pushes := pushes[:, : spec.actions]]
         if self._adapts:
@@ -213,23 +216,26 @@ class Tracker:
                 by_parameters = found[0, 0, space.unknown]
             later, earlier = self._given[int(min(self.delay, self._delays[1] - 0.5)) :][:2]
             columns += [by_parameters, learns * pushes @ (earlier - later)[:, None], pushes]
-        own = space.in_tangents(
-            np.hstack(columns)[None], x[:, space.unknown], after[None, space.unknown]
-        )
-        own, end = np.nan_to_num(own[0]), own.shape[1] + spec.actions
-        return np.delete(own, slice(len(own), end), axis=1), own[:, len(own) : end]
+        own = np.concatenate(columns, axis=1)
+        if spec.free_base:
+            (own,) = space.in_tangents(own[None], x[:, space.unknown], after[None, space.unknown])
+        own, n = own if np.isfinite(own).all() else np.nan_to_num(own), len(own)
+        others = own[:, :n], own[:, n + spec.actions :]
+        return np.concatenate(others, axis=1), own[:, n : n + spec.actions]
 
     def _process(self, bank: Bank, change: Array, pushes: Array, u: Array, learns: bool) -> Array:
         """Each filter's covariance of a step's error. The extras' random walk is added at once."""
         shape, n = self._noises.process, len(change)
         allowed = SETTINGS.least_ratio**2 + SETTINGS.margin**2 * self._usual_error / bank.scale
-        ratios = np.append(RATIOS**2, allowed)[:, None, None]
+        ratios = np.concatenate([RATIOS**2, [[[allowed]]]])
         process = ratios * shape
         driven = np.arange(self.model.spec.coordinates, n)
         forces = SETTINGS.force_error * (change + pushes @ u)[driven]
         process[MONITOR, driven, driven] += forces**2 / bank.scale
         if self._adapts and bank.readings > SETTINGS.settling:
-            usual = np.mean(((change + pushes @ self._reach) ** 2 / shape.diagonal())[driven])
+            usual = ((change + pushes @ self._reach) ** 2 / shape.diagonal())[driven].sum() / len(
+                driven
+            )
             shares = (ratios / (usual + bank.scale * ratios) / SETTINGS.walk)[:LOOSEST]
             p = (self._count + 1) * (not learns)
             bank.covariances[:LOOSEST, n + p :, n + p :] += shares * self._walk[p:, p:]
@@ -241,7 +247,7 @@ class Tracker:
         if moves := shift[n : n + p].any():
             shift[:] = self._adaptable.step(self._extras[:p], shift, covariance, slice(n, n + p))
         self._extras = self._extras + shift[n:]
-        self._extras[p] = np.clip(self._extras[p], *self._delays)
+        self._extras[p] = min(max(self._extras[p], self._delays[0]), self._delays[1])
         self.model = self._adaptable.running(self._extras[:p]) if moves else self.model
         bank.offsets[LOOSEST:, n:] = 0.0
 
@@ -253,8 +259,8 @@ def reading(name: str, value: ArrayLike, model: Dynamics) -> Array:
     if row.ndim != 1 or len(row) not in sizes:
         wanted = " or ".join(f"({size},)" for size in sizes)
         raise ValueError(f"{name} must have shape {wanted}, got {row.shape}")
-    x = np.full(max(spec.bare, len(row)), np.nan)
-    x[: len(row)] = np.where(np.isfinite(row), row, np.nan)
+    row[np.isinf(row)] = np.nan
+    x = np.concatenate([row, [np.nan] * (spec.bare - len(row))]) if len(row) < spec.bare else row
     if spec.free_base and (np.isnan(x[QUATERNION]).any() or far_from_unit(x[QUATERNION])):
         x[QUATERNION] = np.nan
         return x
@@ -263,7 +269,7 @@ def reading(name: str, value: ArrayLike, model: Dynamics) -> Array:
 
 def _measured(model: Dynamics) -> int:
     """How many entries of a state its filters read. Velocities count only where they add to it."""
-    spec, card = model.spec, getattr(model, "card", Card())
+    spec, card = model.spec, getattr(model, "card", None) or Card()
     speeds = spec.pairs or (card.noise is not None and not card.origin.derived_velocities)
     return spec.coordinates if spec.coordinates and not speeds else spec.bare - spec.free_base
 

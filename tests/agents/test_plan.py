@@ -34,7 +34,9 @@ def test_adjoint_gradient_matches_autograd():
     solution = problem.solution(actions)
     exact = twin.differentiate(problem.states(solution)[:-1], actions)
     np.testing.assert_allclose(gradient(problem, solution, exact), us.grad, atol=1e-5)
-    rough = gradient(problem, solution, problem.jacobians(solution))
+    rough = gradient(
+        problem, solution, problem.jacobians(problem.states(solution), solution.actions)
+    )
     assert np.linalg.norm(rough - us.grad.numpy()) < 0.02 * us.grad.norm()
 
 

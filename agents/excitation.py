@@ -152,7 +152,7 @@ class _Designer:
             track = partial(self.followed, states[-1], actions[-1], rng)
             slopes = SLOPES if left > _STRETCH or steps < 2 * _STRETCH else SLOPES[:0]
             found = [s for s in (track(self.goals(rng, x)) for x in slopes) if not s.excess]
-            found = found or [track(np.tile(self.rest, (_PLANNED, 1)))]
+            found = found or [track(np.tile(self.rest, (_PLANNED, 1)), stops=True)]
             if found[0].excess:
                 raise ValueError(
                     "the twin cannot be kept between lower and upper and under max_speed: raise "
@@ -177,12 +177,16 @@ class _Designer:
         return goals
 
     @np.errstate(all="ignore")
-    def followed(self, x: Array, last: Array, rng: np.random.Generator, goals: Array) -> Solution:
+    def followed(
+        self, x: Array, last: Array, rng: np.random.Generator, goals: Array, stops: bool = False
+    ) -> Solution:
         """The plan that tracks some goals, with its excess over the whole limits."""
         spec, effort = self.twin.spec, _EFFORT / (np.abs(self.bounds).max(axis=0) ** 2 + 1e-12)
-        objective = Tracking(
-            goals, np.tile(self.weights, (_PLANNED, 1)), (), effort, spec.free_base
-        )
+        weights = np.tile(self.weights, (_PLANNED, 1))
+        if stops:  # Under a rate limit, a plan that hurries to its rest chatters about it.
+            weights[:, spec.space.velocities] /= _SPEED_WEIGHT
+            effort = effort / _SPEED_WEIGHT
+        objective = Tracking(goals, weights, (), effort, spec.free_base)
         slew = self.slew and self.slew._replace(last=last)
         allowed = Limits(self.twin, self.bounds, self.limits(1.0), self.slew and self.slew.rate)
         problem = Problem(self.twin, x, objective, allowed.bounds(_PLANNED, last), slew)

@@ -8,6 +8,7 @@ stiff systems too. Going through the integrator would differentiate the rate sev
 import casadi
 import numpy as np
 
+from neuroenvs.dynamics import Dynamics
 from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.equation import Layout, unpack
 from neuroenvs.symbolic.graph import Number, column, where
@@ -16,6 +17,11 @@ from neuroenvs.symbolic.variables import Variable
 
 _LARGEST = 0.35  # Eigenvalue, at which three terms of the series err by 0.2%.
 _MOST_HALVINGS = 24
+
+
+def flows(model: Dynamics) -> bool:
+    """Whether it is a smooth differential equation, as `linearise` needs."""
+    return isinstance(getattr(model, "equation", None), Mechanism) and not model.spec.signals
 
 
 def linearise(code: Program, mechanism: Mechanism, layout: Layout) -> None:

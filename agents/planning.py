@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from neuroenvs import arrays
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import feedback
+from neuroenvs.agents.linearisation import flows
 from neuroenvs.agents.problem import NOT_FINITE, SETTLED, Budget, Problem, Slew, Solution
 from neuroenvs.agents.search import PLANNERS, sampling_device, search, usual_restarts
 from neuroenvs.agents.starts import first_start, usual_actions
@@ -184,9 +185,7 @@ def plan(
 
     with np.errstate(all="ignore"):
         guess = usual if usual.any() else first_start(problem, goal)
-        tried = (
-            [searched("ilqr", 0, _SETTLED["auto"])] if method == "auto" and problem.flows else []
-        )
+        tried = [searched("ilqr", 0, _SETTLED["auto"])] if method == "auto" and flows(model) else []
         if not (tried and good(tried[0]) and tried[0].stopped == SETTLED):
             name = "shooting" if method == "auto" else method
             tried.append(searched(name, restarts, _SETTLED[name]))

@@ -11,12 +11,11 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from neuroenvs.agents.linearisation import linearise
+from neuroenvs.agents.linearisation import flows, linearise
 from neuroenvs.arrays import Array, Integers
 from neuroenvs.compiled.devices import CPU, Device
 from neuroenvs.dynamics import Dynamics, SymbolicDynamics
 from neuroenvs.limits import ROUNDING
-from neuroenvs.models.mechanism import Mechanism
 from neuroenvs.symbolic.kernel import WIDTH
 from neuroenvs.tasks.objective import Objective
 
@@ -160,7 +159,7 @@ class Problem:
         if self.stride > 1:
             knots, blend = _interpolation(len(actions), self.stride)
             before, after, actions = before[knots], after[knots], actions[knots]
-        if quick and isinstance(model, SymbolicDynamics) and self.flows:
+        if quick and isinstance(model, SymbolicDynamics) and flows(model):
             found = np.empty(
                 (len(actions), model.spec.states, model.spec.states + actions.shape[1])
             )
@@ -171,14 +170,6 @@ class Problem:
         if self.stride == 1:
             return found
         return (blend @ found.reshape(len(found), -1)).reshape(-1, *found.shape[1:])
-
-    @property
-    def flows(self) -> bool:
-        """Whether the model is a smooth differential equation."""
-        return (
-            isinstance(getattr(self.model, "equation", None), Mechanism)
-            and not self.model.spec.signals
-        )
 
     def smooth_noise(self, rng: np.random.Generator, count: int, period: float) -> Array:
         """Sequences (count, T, m) of about one `reach` in size, that change over `period` steps."""

@@ -31,12 +31,19 @@ class Regulator(NamedTuple):
     max_rate: Array
 
 
+def tolerated(model: Dynamics) -> Array:
+    """The error in each entry of a bare state that costs as much as the largest action."""
+    spec, space = model.spec, model.spec.space
+    sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
+    sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)
+    return sizes
+
+
 def regulator(limits: Limits, states: Array, actions: Array) -> Regulator:
     """The law that follows T actions through bare states (T + 1, ·), and holds the last."""
     model, bounds, max_rate = limits.model, limits.actions, limits.rate
-    spec, space, m = model.spec, model.spec.space, model.spec.actions
-    sizes = _ERROR * (np.ones(spec.bare) if model.scales is None else model.scales)
-    sizes[space.velocities] = sizes[space.positions] / max(_SETTLING, 3 * spec.dt)
+    spec, m = model.spec, model.spec.actions
+    sizes = tolerated(model)
     end, steady, holdable = equilibrium(model, states[-1], bounds, sizes / _ERROR)
     if not holdable:
         raise ValueError(

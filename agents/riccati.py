@@ -10,7 +10,7 @@ from neuroenvs.arrays import Array
 from neuroenvs.compiled.linalg import box_minimum, dot, solve
 from neuroenvs.symbolic.graph import where
 from neuroenvs.symbolic.kernel import kernel
-from neuroenvs.symbolic.llvm import LLVM
+from neuroenvs.symbolic.program import Program
 from neuroenvs.tasks.objective import Expansion
 
 
@@ -19,25 +19,26 @@ def backward_pass(
 ) -> tuple[Array, Array, float]:
     """The changes of action (T, m) in boxes (2, T, m), the gains (T, m, n), and the fall due.
 
-    With the boxes of a rate limit as `slews`, the gains have m more columns, for p.
+    With the boxes of a rate limit as `slews`, which the others lie in, the gains have m more
+    columns, for p.
     """
     (steps, outputs, inputs), m = jacobians.shape, len(damping)
-    changes, promised = np.empty((steps, m)), np.zeros(1)
+    changes, promised = np.empty((steps, m)), np.empty(1)
     gains = np.empty((steps, m, inputs if slews else inputs - m))
-    for slew in slews:
-        boxes = np.minimum(np.maximum(slew, boxes[0]), boxes[1])
     given = map(np.ascontiguousarray, (jacobians, *expansion, boxes))
-    run = kernel(_recursion, inputs - m, m, outputs, bool(slews))
+    run = kernel(recursion, inputs - m, m, outputs, bool(slews))
     run(*given, damping, changes, gains, promised, *slews)
     return changes, gains, promised.item()
 
 
-def _recursion(code: LLVM, n: int, m: int, outputs: int, slewed: bool) -> None:
+def recursion(code: Program, n: int, m: int, outputs: int, slewed: bool) -> None:
+    """The program behind `backward_pass`."""
     jacobians = code.argument("T", outputs, n + m)
     by_output, by_output_twice = code.argument("T", outputs), code.argument("T", outputs)
     by_action, by_action_twice = code.argument("T", m), code.argument("T", m)
     boxes, damping, changes = code.argument(2, "T", m), code.argument(m), code.argument("T", m)
     gains, promised = code.argument("T", m, n + slewed * m), code.argument(1)
+    promised[0] = 0
     if slewed:
         slews, tied = code.argument(2, "T", m), code.array(m)
         v_p, v_px, v_pp = (

@@ -14,7 +14,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from common import each, run_parts, saved_twin, spread, table, timed
-from peers import FatropAgent
 from recordings import RIG_COLUMNS
 
 import neuroenvs
@@ -27,11 +26,6 @@ from tests.robots import DT, robot
 
 SECONDS, CHANGE, RATE = 8.0, 3.0, 0.1  # Of an episode, its change, and the share of a limit a step.
 DITHER = 0.2  # The share of a multisine's actions that is added to a servo's.
-PEERS = {
-    "Pendulum": [(6, 2, 1e-2), (10, 1, 1e-3), (10, 2, 1e-3), (20, 2, 1e-3)],
-    "Arm": [(12, 1, 1e-3), (25, 1, 1e-3)],
-}
-"""Fatrop's horizons, the stages of its integrator, and its tolerances."""
 
 
 def _seeds(parsed: argparse.Namespace) -> range:
@@ -49,7 +43,7 @@ def _twin(parsed: argparse.Namespace, system: str) -> neuroenvs.Twin:
     return _fitted(parsed, f"rig-{system}", lambda: Rig(system).log(60, rng))
 
 
-def _agent(parsed: argparse.Namespace, system: str, fitted: bool, adapt: bool) -> MPCAgent:
+def rig_agent(parsed: argparse.Namespace, system: str, fitted: bool, adapt: bool) -> MPCAgent:
     env, rate = (
         Rig(system).env(_twin(parsed, system) if fitted else None),
         RATE * np.array(TORQUES[system]),
@@ -57,7 +51,7 @@ def _agent(parsed: argparse.Namespace, system: str, fitted: bool, adapt: bool) -
     return MPCAgent(env, adapt=adapt, max_rate=rate, delay=int(not fitted))
 
 
-def _episode(system: str, agent: Any, seed: int, changed: bool) -> tuple[Run, Array, int]:
+def rig_episode(system: str, agent: Any, seed: int, changed: bool) -> tuple[Run, Array, int]:
     """On odd seeds the last mass is raised from the start."""
     rig, rng = Rig(system), np.random.default_rng(seed)
     target, extra, dt = rig.target(rng), rng.uniform(0.2, 1) * changed, rig.truth().dt
@@ -69,20 +63,22 @@ def _episode(system: str, agent: Any, seed: int, changed: bool) -> tuple[Run, Ar
     return run, target, at
 
 
-def _cost(system: str, run: Run, target: Array) -> float:
+def rig_cost(system: str, run: Run, target: Array) -> float:
     objective = Rig(system).env().unwrapped.task.objective(target, len(run.states) - 1)
     return float(objective.costs(run.states[None, 1:], run.actions[None, :-1])[0])
 
 
 def _adapting(parsed: argparse.Namespace, system: str, fitted: bool) -> list[dict[str, float]]:
     agents, dt, rows = (
-        [_agent(parsed, system, fitted, adapt) for adapt in (False, True)],
+        [rig_agent(parsed, system, fitted, adapt) for adapt in (False, True)],
         Rig(system).truth().dt,
         [],
     )
     for seed in _seeds(parsed):
-        (fixed, target, at), (run, *_) = (_episode(system, agent, seed, True) for agent in agents)
-        calm = [_episode(system, agent, seed, False)[0] for agent in agents]
+        (fixed, target, at), (run, *_) = (
+            rig_episode(system, agent, seed, True) for agent in agents
+        )
+        calm = [rig_episode(system, agent, seed, False)[0] for agent in agents]
         misses = (
             np.linalg.norm(r.states[-round(1 / dt) :] - target, axis=1).max() for r in (fixed, run)
         )
@@ -90,7 +86,7 @@ def _adapting(parsed: argparse.Namespace, system: str, fitted: bool) -> list[dic
         rows.append(
             dict(zip(("fixed", "miss"), misses, strict=True))
             | {"rate": changes.max() / RATE, "flag": dt * np.append(run.flags[at:], True).argmax()}
-            | {"cost": _cost(system, calm[1], target) / _cost(system, calm[0], target)}
+            | {"cost": rig_cost(system, calm[1], target) / rig_cost(system, calm[0], target)}
         )
     return rows
 
@@ -237,31 +233,17 @@ def refit(parsed: argparse.Namespace) -> None:
 
 def latency(parsed: argparse.Namespace) -> None:
     """Steps on the arm with a changed mass, beside fatrop on the true equations and state."""
-    agent, seeds = _agent(parsed, "Arm", False, True), _seeds(parsed)
-    _episode("Arm", agent, 0, True)
-    times = np.concatenate([_episode("Arm", agent, seed, True)[0].seconds for seed in seeds])
+    agent, seeds = rig_agent(parsed, "Arm", False, True), _seeds(parsed)
+    rig_episode("Arm", agent, 0, True)
+    times = np.concatenate([rig_episode("Arm", agent, seed, True)[0].seconds for seed in seeds])
     tracemalloc.start()
     held = [
-        (_episode("Arm", agent, 0, True) and tracemalloc.get_traced_memory()[0]) for _ in range(3)
+        (rig_episode("Arm", agent, 0, True) and tracemalloc.get_traced_memory()[0])
+        for _ in range(3)
     ]
     tracemalloc.stop()
     rows = [[*1e3 * np.percentile(times, [50, 99]), (held[2] - held[1]) / 1e3]]
     table(["median, ms", "99%, ms", "kB more after an episode"], rows)
-
-
-def peer(parsed: argparse.Namespace) -> None:
-    """Nothing changes. Fatrop gets our tracker's estimates, whose time is left out for it."""
-    for system in TORQUES:
-        env, rate, rows = Rig(system).env(), RATE * np.array(TORQUES[system]), []
-        agents = {"MPCAgent": _agent(parsed, system, False, True)}
-        agents |= {f"fatrop {each}": FatropAgent(env, rate, *each) for each in PEERS[system]}
-        for name, agent in agents.items():
-            _episode(system, agent, 0, False)
-            runs = [_episode(system, agent, seed, False) for seed in _seeds(parsed)]
-            seconds = getattr(agent, "seconds", None) or [run.seconds for run, *_ in runs]
-            costs = [_cost(system, run, target) for run, target, _ in runs]
-            rows.append([name, 1e3 * np.mean(seconds), f"{np.mean(costs):.5g}"])
-        table([system, "ms a step", "cost"], rows)
 
 
 def _replayed(parsed: argparse.Namespace, half: int) -> list[list[Any]]:
@@ -295,7 +277,7 @@ def replay(parsed: argparse.Namespace) -> None:
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(adaptation, lasting, swing_up, experiments, refit, latency, peer, replay),
+        *(adaptation, lasting, swing_up, experiments, refit, latency, replay),
         first={"type": int, "default": 100},
         seeds={"type": int, "default": 20},
         workers={"type": int, "default": 2},

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import each, peak_megabytes, race, run_parts, saved_twin, stepper, table, timed
+from common import each, peak_megabytes, run_parts, saved_twin, table, timed
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 
@@ -69,14 +69,14 @@ def _trained(parsed: argparse.Namespace, envs: Any, seed: int) -> Any:
     return lambda seen: policy.predict(envs.normalize_obs(seen), deterministic=True)[0]
 
 
-def _twin(parsed: argparse.Namespace, name: str, seed: int) -> neuroenvs.Twin:
+def clone_of(parsed: argparse.Namespace, name: str, seed: int) -> neuroenvs.Twin:
     train = partial(neuroenvs.clone, _original(name), STEPS, seed, progress=False)
     return saved_twin(parsed, f"{name}-{seed}", train)
 
 
 def _fresh_ppo(parsed: argparse.Namespace, name: str, seed: int) -> dict[str, Any]:
     (twin, seconds), megabytes, env = (
-        timed(_twin, parsed, name, seed, clock=time.process_time),
+        timed(clone_of, parsed, name, seed, clock=time.process_time),
         peak_megabytes(),
         _original(name),
     )
@@ -224,46 +224,10 @@ def quadruped(parsed: argparse.Namespace) -> None:
     _report(parsed, _quadruped, [(seed,) for seed in _seeds(parsed, 3)])
 
 
-def speed(parsed: argparse.Namespace) -> None:
-    """4,096 clones on one thread, beside the original's env and MuJoCo's own loop."""
-    from mujoco import MjData, mj_getState, mjtState, rollout
-
-    rows, kind, steps = [], mjtState.mjSTATE_FULLPHYSICS, 100
-    for name in parsed.envs or WALKERS:
-        twin, core = (
-            _twin(argparse.Namespace(**vars(parsed) | {"resume": True}), name, parsed.first),
-            gym.make(name).unwrapped,
-        )
-        core.reset(seed=0)
-        mj_getState(
-            core.model, core.data, start := np.zeros(1 + core.model.nq + core.model.nv), kind
-        )
-        actions = np.random.default_rng(0).uniform(-1, 1, (8, steps, core.model.nu))
-        bare = partial(
-            rollout.rollout,
-            core.model,
-            MjData(core.model),
-            start,
-            actions.repeat(core.frame_skip, axis=1),
-        )
-        envs = {
-            "clone": gym.make_vec("NeuroTwin-v0", 4096, twin=twin),
-            "env": gym.make_vec(name, 8, "sync"),
-        }
-        seconds = race(
-            {key: stepper(env, steps) for key, env in envs.items()} | {"rollout": bare}, 3
-        )
-        ours = seconds["clone"] / 4096
-        rows.append(
-            [name, 1e6 * ours / steps, seconds["env"] / 8 / ours, seconds["rollout"] / 8 / ours]
-        )
-    table(["", "µs a step", "speed over the env", "over MuJoCo's rollout"], rows)
-
-
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(walkers, networks, creatures, trees, quadruped, speed),
+        *(walkers, networks, creatures, trees, quadruped),
         envs={"nargs": "*"},
         first={"type": int, "default": 310},
         seeds={"type": int},

@@ -1,7 +1,6 @@
 """Planners, always through the twin and scored on the true system, and beside their peers."""
 
 import argparse
-import contextlib
 import time
 import tracemalloc
 from functools import partial
@@ -12,7 +11,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 from common import race, run_parts, saved, table, timed
-from peers import autograd_plan, casadi_planner
 from pytorch_mppi import MPPI
 
 import neuroenvs
@@ -115,35 +113,6 @@ def gap(_: argparse.Namespace) -> None:
     }
     rows = [(method, a, b, 100 * (a / b - 1)) for method, (a, b) in costs.items()]
     table(["method", "cost through the twin", "through the truth", "difference, %"], rows)
-
-
-def solvers(parsed: argparse.Namespace) -> None:
-    twin, truth = (dynamics(f"{k}Pendulum-v0", preset="nonuniform") for k in ("Neuro", "True"))
-
-    def ours(method: str) -> Array:
-        return plan(twin, np.zeros(6), PAPER_TARGET, 150, 10, method=method).actions
-
-    def true_cost(u: Array) -> float:
-        return 1e-7 * np.sum(u**2) + np.sum((truth.rollout(np.zeros(6), u)[-1] - PAPER_TARGET) ** 2)
-
-    work = {method: partial(ours, method) for method in ("shooting", "ilqr")}
-    goal = true_cost(ours("shooting"))
-    for solver, jit in product(("fatrop", "ipopt", "ipopt-single"), (True, False)):
-        # The loosest tolerance at which it does as well as we do, with one substep of RK4.
-        for tolerance in (1e-3, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6):
-            if (
-                true_cost(casadi_planner(truth, PAPER_TARGET, solver, 1, tolerance, False)())
-                <= goal
-            ):
-                break
-        with contextlib.chdir(parsed.output):
-            name = f"{solver}, tolerance {tolerance:g}" + ", compiled" * jit
-            work[name] = casadi_planner(truth, PAPER_TARGET, solver, 1, tolerance, jit)
-    seconds = race(work, 5)
-    rows = [(k, 1e3 * s, s / seconds["shooting"], true_cost(work[k]())) for k, s in seconds.items()]
-    actions, spent = timed(autograd_plan, neuroenvs.as_torch(twin), PAPER_TARGET)
-    rows.append(("torch's L-BFGS", 1e3 * spent, spent / seconds["shooting"], true_cost(actions)))
-    table(["paper's nonuniform task", "ms", "time over shooting's", "true cost"], rows)
 
 
 class PeerAgent:
@@ -276,7 +245,6 @@ if __name__ == "__main__":
         __doc__,
         tasks,
         gap,
-        solvers,
         steps,
         horizon,
         neural,

@@ -12,7 +12,7 @@ import mujoco
 import mujoco.rollout
 import numpy as np
 import pinocchio
-from common import each, peak_megabytes, race, run_parts, saved_twin, table, timed
+from common import each, peak_megabytes, run_parts, table, timed
 from mujoco import sysid
 
 import neuroenvs
@@ -159,36 +159,6 @@ def wrong_file(parsed: argparse.Namespace) -> None:
     table(["", "drift %", "seconds"], rows)
 
 
-def speed(parsed: argparse.Namespace) -> None:
-    """A step of 4,096 7-joint arms, beside MuJoCo's integrators."""
-    truth = robot("arm", parsed.first, 7, dry=False)
-    twin = saved_twin(parsed, "arm7", lambda: fit(truth.log()))
-    x, _, u = (rows[:4096] for rows in truth.run(41, seed=1))
-    exact = np.array(
-        [truth.rollout(start, [action])[-1] for start, action in zip(x, u, strict=True)]
-    )
-    calls = {"twin": lambda: twin.step(x, u)}
-    for integrator, substeps in (("Euler", 1), ("Euler", 5), ("implicitfast", 5), ("RK4", 1)):
-        model = mujoco.MjModel.from_xml_string(truth.xml.replace("RK4", integrator))
-        model.opt.timestep = DT / substeps
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
-        inputs = model, mujoco.MjData(model), np.c_[0 * x[:, 0], x], u[:, None].repeat(substeps, 1)
-        calls[f"{integrator} × {substeps}"] = lambda inputs=inputs: mujoco.rollout.rollout(*inputs)[
-            0
-        ][:, -1, 1:]
-    seconds, change = race(calls), np.linalg.norm(exact - x)
-    rows = (
-        [
-            name,
-            100 * np.linalg.norm(call() - exact) / change,
-            1e6 * seconds[name] / len(x),
-            seconds[name] / seconds["twin"],
-        ]
-        for name, call in calls.items()
-    )
-    table(["", "strict error %", "µs a row", "over the twin's"], rows)
-
-
 def growth(parsed: argparse.Namespace) -> None:
     """A 7-joint fit from one minute and from ten."""
     truth = robot("arm", parsed.first, 7, dry=False)
@@ -199,7 +169,7 @@ def growth(parsed: argparse.Namespace) -> None:
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        *(mechanisms, kuka, wrong_file, speed, growth),
+        *(mechanisms, kuka, wrong_file, growth),
         first={"type": int, "default": 100},
         seeds={"type": int, "default": 4},
         workers={"type": int, "default": 2},

@@ -1,10 +1,6 @@
 """Steps through the public interface, beside peers in the same run. Run nothing else meanwhile."""
 
 import argparse
-import os
-import tempfile
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,7 +14,7 @@ from peers import scipy_step, usual_mlp
 
 import neuroenvs
 from neuroenvs.envs.survey import survey
-from tests.cases import dynamics, python
+from tests.cases import dynamics
 from tests.reference import MujocoChain
 
 BATCH, EPISODE = 4096, 151  # An episode and its reset.
@@ -36,47 +32,6 @@ ENVS = [
 
 def label(env_id: str, keywords: dict[str, Any]) -> str:
     return " ".join([env_id, *(f"{key}={value}" for key, value in keywords.items())])
-
-
-def single(_: argparse.Namespace) -> None:
-    def episodes(env: gym.Env[Any, Any]) -> Callable[[], None]:
-        env.action_space.seed(0)
-        actions = [env.action_space.sample() for _ in range(1500)]
-
-        def work() -> None:
-            for t, action in enumerate(actions):
-                if t % 150 == 0:
-                    env.reset(seed=0 if t == 0 else None)
-                env.step(action)
-
-        return work
-
-    seconds = race(
-        {label(i, k): episodes(gym.make(i, **k)) for i, k in [("Pendulum-v1", {}), *ENVS]}, 41
-    )
-    rows = [(name, 1e6 * s / 1500, s / seconds["Pendulum-v1"]) for name, s in seconds.items()]
-    table(["through gym.make", "µs a step", "time over Pendulum-v1's"], rows)
-
-
-def startup(_: argparse.Namespace) -> None:
-    first_step = (
-        "import gymnasium as gym; env = gym.make('neuroenvs:NeuroPendulum-v0');"
-        "env.reset(); env.step([0, 0, 0])"
-    )
-
-    def with_no_cache() -> None:
-        with tempfile.TemporaryDirectory() as cache:
-            python(first_step, env=os.environ | {"NEUROENVS_CACHE": cache})
-
-    seconds = race(
-        {
-            "import torch": partial(python, "import torch"),
-            "first step, with no cached kernel": with_no_cache,
-            "first step": partial(python, first_step),
-        },
-        5,
-    )
-    table(["new process", "s"], seconds.items())
 
 
 def peers(_: argparse.Namespace) -> None:
@@ -154,19 +109,5 @@ def links(parsed: argparse.Namespace) -> None:
     )
 
 
-def memory(_: argparse.Namespace) -> None:
-    def row(size: int, steps: int) -> list[Any]:
-        tracemalloc.start()
-        env = gym.make_vec("NeuroPendulum-v0", size)
-        stepper(env, steps)()
-        peak = tracemalloc.get_traced_memory()[1] / 2**20
-        tracemalloc.stop()
-        return [size, steps, peak]
-
-    row(1, 1)  # Loads the kernels.
-    cases = [(1, 1000), (1, 1_000_000), (256, 16), (BATCH, 16), (65_536, 16)]
-    table(["envs", "steps", "peak MB allocated"], (row(*case) for case in cases))
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, single, startup, peers, threads, batches, links, memory)
+    run_parts(__doc__, peers, threads, batches, links)

@@ -20,6 +20,11 @@ _KINDS = {".c": "C source", ".h": "C header", ".xml": "robot file", ".urdf": "ro
 @options.keywords
 @click.option("--target", callback=options.numbers, help="Add a controller that holds this state.")
 @click.option("--plan", type=options.FILE, help="Add one that follows a CSV from `neuroenvs plan`.")
+@click.option(
+    "--horizon",
+    type=click.IntRange(2, 200),
+    help="Make it replan over so many steps, by the agent's iLQR.",
+)
 @options.action_limits
 @options.state_limits
 @options.force
@@ -68,6 +73,7 @@ def _controller(
     prefix: str,
     target: Any,
     plan: Path | None,
+    horizon: int | None,
     lower: Any,
     upper: Any,
     force: bool,
@@ -77,6 +83,7 @@ def _controller(
     import numpy as np
 
     from neuroenvs import arrays
+    from neuroenvs.agents.embedded import iteration
     from neuroenvs.agents.regulator import regulator
     from neuroenvs.cli.tables import read_plan
     from neuroenvs.exports.controller import controller
@@ -87,7 +94,7 @@ def _controller(
     options.check_usable(twin, force)
     if twin.card.original or spec.free_base or not spec.actions:
         raise ValueError(
-            "a linear feedback law needs actions and a fixed base. A clone has twin_policy instead"
+            "a controller needs actions and a fixed base. A clone has twin_policy instead"
         )
     limits = Limits.of(twin, states=Cost(lower=lower, upper=upper).limits(spec.bare), **given)
     states, actions = np.zeros((1, spec.bare)), np.zeros((0, spec.actions))
@@ -100,4 +107,7 @@ def _controller(
         states[-1] = limits.inside(arrays.vector("--target", target, spec.bare), twin.periodic)
     if passed := limits.outside(states):
         raise ValueError(f"{'the plan or its target' if plan else '--target'} has {passed}")
-    return controller(twin, limits, regulator(limits, states, actions)._asdict(), prefix)
+    law = regulator(limits, states, actions)._asdict()
+    return controller(
+        twin, limits, law, prefix, iteration(twin, limits, horizon, prefix) if horizon else None
+    )

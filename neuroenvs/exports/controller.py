@@ -7,6 +7,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.estimation.bank import SETTINGS
 from neuroenvs.estimation.kalman import SPIKE, Noises
+from neuroenvs.exports import laws
 from neuroenvs.exports.c import Section
 from neuroenvs.limits import OVERSHOOT, Limits
 from neuroenvs.symbolic.c import table
@@ -15,13 +16,14 @@ from neuroenvs.twins.twin import Twin
 
 _NOISE = 1e-3  # Of the first entry's size, for a twin that does not know its sensors.
 _LEAST_RATIO = 0.3  # Of a step's error over the sensor's.
+_FIRST_ITERATIONS = 10  # Of a new plan.
 _WALK = 2e-3  # Of the actions' reach, by which the disturbance may change in a step.
 
 _DECLARATIONS = """
 /* A controller. Call ${p}_reset once, and then ${p}_control every ${P}_DT seconds with the first
    ${P}_READINGS entries of the state, in which NaN is missing. An extended Kalman filter estimates
-   the state and a steady disturbance. Linear feedback follows the plan for ${P}_PLAN steps, and
-   then holds its end. */
+   the state and a steady disturbance. It follows the plan for ${P}_PLAN steps, and then holds its
+   end. */
 
 #define ${P}_READINGS $seen
 #define ${P}_PLAN $steps
@@ -29,7 +31,7 @@ _DECLARATIONS = """
 typedef struct {
   double z[$nz], P[$nz][$nz]; /* The state and the disturbance, and their covariance. */
   double last[$nu]; /* The last action. Set it after ${p}_reset if it was not idle. */
-  int step, started, acted, read[${P}_READINGS], doubted[${P}_READINGS];
+  int step, started, acted, read[${P}_READINGS], doubted[${P}_READINGS];$plan
 } ${p}_controller;
 
 void ${p}_reset(${p}_controller *c);
@@ -122,9 +124,10 @@ static void ${p}_correct(${p}_controller *c, const double *reading) {
   }
 }
 
+$law
 int ${p}_control(${p}_controller *c, const double *reading, double *u) {
   enum { NX = ${P}_STATES, NU = ${P}_ACTIONS, NZ = NX + NU };
-  double error[NZ], sum = 0;
+  double changes[NU], sum = 0;
   if (c->started) {
     ${p}_predict(c);
     ${p}_correct(c, reading);
@@ -133,14 +136,9 @@ int ${p}_control(${p}_controller *c, const double *reading, double *u) {
   if (!c->started || !isfinite(sum)) ${p}_begin(c, reading);
   for (int j = 0; j < NU; j++) u[j] = c->last[j];
   if (!c->started) return 0;
-  for (int i = 0; i < NZ; i++) {
-    double now = i < NX ? c->z[i] : c->last[i - NX] + c->z[i];
-    error[i] = ${p}_apart(now, ${p}_nominal[c->step * NZ + i], ${p}_periodic[i]);
-  }
+  ${p}_law(c, changes);
   for (int j = 0; j < NU; j++) {
-    double change = ${p}_changes[c->step * NU + j], most = ${p}_max_rate[j];
-    for (int i = 0; i < NZ; i++) change += ${p}_gains[(c->step * NU + j) * NZ + i] * error[i];
-    change = isfinite(change) ? change : 0;
+    double change = isfinite(changes[j]) ? changes[j] : 0, most = ${p}_max_rate[j];
     u[j] = fmax(${p}_bounds[j], fmin(c->last[j] + change, ${p}_bounds[NU + j]));
     u[j] = c->last[j] = fmax(c->last[j] - most, fmin(u[j], c->last[j] + most));
   }
@@ -170,14 +168,31 @@ int main(void) {
 """
 
 
-def controller(twin: Twin, limits: Limits, law: Mapping[str, Array], prefix: str) -> Section:
-    """What `c_files` adds for the fields of a `Regulator`."""
+def controller(
+    twin: Twin,
+    limits: Limits,
+    law: Mapping[str, Array],
+    prefix: str,
+    iteration: tuple[str, Mapping[str, Array]] | None = None,
+) -> Section:
+    """What `c_files` adds for the fields of a `Regulator`.
+
+    With the functions and the tables of an `iteration`, it replans in place of those gains.
+    """
     spec, seen = twin.spec, twin.spec.coordinates or twin.spec.bare
     size = spec.states + spec.actions
     tables = {**law, **_covariances(twin, limits, seen), **_turns(twin, limits, seen)}
     idle = twin.idle(np.eye(seen + 1, spec.bare) * (np.arange(spec.bare) < seen))
     tables["idle"] = np.vstack([idle[:-1] - idle[-1], idle[-1]])
+    programs, own = iteration or ("", {})
+    tables = {k: v for k, v in tables.items() if not own or k not in ("gains", "periodic")} | {
+        **own
+    }
     fields = {
+        "programs": programs,
+        "horizon": len(own.get("weights", ())),
+        "tries": np.size(own.get("fractions", ())),
+        "first": _FIRST_ITERATIONS,
         "bare": spec.bare,
         "past": spec.space.past,
         "targets": int(twin.targeted.any()),
@@ -189,7 +204,9 @@ def controller(twin: Twin, limits: Limits, law: Mapping[str, Array], prefix: str
         "spike": SPIKE,
         "spikes": SETTINGS.spikes,
     }
-    return Section(_DECLARATIONS, _DEFINITIONS, fields)
+    declarations = _DECLARATIONS.replace("$plan", laws.PLAN * bool(own))
+    text = laws.PREDICTIVE if own else laws.FEEDBACK
+    return Section(declarations, _DEFINITIONS.replace("\n$law", text), fields)
 
 
 def _covariances(twin: Twin, limits: Limits, seen: int) -> dict[str, Array]:

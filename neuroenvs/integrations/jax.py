@@ -6,6 +6,8 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from neuroenvs.compiled.devices import Device
+from neuroenvs.envs.precision import check_precision
 from neuroenvs.envs.shell import Shell
 from neuroenvs.envs.transition import normals, transition
 from neuroenvs.exports.jax import derivatives  # It names the extra if JAX is absent.
@@ -83,6 +85,8 @@ class JaxEnv:
             raise TypeError(f"env must be a neuroenvs env or its id, got {env!r}")
         if core.setup.options.plant is not None:
             raise ValueError("a plant is a machine, and no function: leave out plant")
+        if jnp.result_type(float) == jnp.float32:
+            check_precision(core.setup, Device("float32"))
         self._episodes = episodes = core._simulation.episodes
         recipe, model = episodes.recipe("float32", pooled=False), episodes.model
         self._recipe = replace(

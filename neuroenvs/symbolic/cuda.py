@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from neuroenvs.symbolic.c import REALS, C
-from neuroenvs.symbolic.program import Batch, Program
+from neuroenvs.symbolic.program import Batch
+from neuroenvs.symbolic.routine import Routine
 from neuroenvs.symbolic.variables import Index, Size, Variable
 
-_TYPES = REALS | {"bool": "unsigned char"}
 _SOURCE = """#ifndef INFINITY /* NVRTC has no <math.h>. */
 #define INFINITY (1.0f / 0.0f)
 #define NAN (0.0f / 0.0f)
@@ -21,7 +20,7 @@ __global__ void kernel({parameters}) {{
 """
 
 
-class CUDA(C, Program):
+class CUDA(Routine):
     """Writes `kernel`, which takes a pointer to each argument and then each of the named sizes.
 
     It needs a thread for each item of its `batches`, which are of the size named "B".
@@ -30,16 +29,7 @@ class CUDA(C, Program):
     _counter = "long long"
 
     def __init__(self, dtype: str) -> None:
-        super().__init__(dtype=dtype)
-        self._arguments = list[tuple[tuple[int | str, ...], str]]()
-
-    def argument(self, *shape: int | str, dtype: str | None = None) -> Variable:
-        sizes = tuple(Index(self, size) if isinstance(size, str) else size for size in shape)
-        self._arguments.append((shape, dtype := dtype or self.dtype))
-        return Variable(self, f"a{len(self._arguments) - 1}", sizes, dtype)
-
-    def least(self, a: Size, b: Size) -> Index:
-        return Index(self, f"({a} < {b} ? {a} : {b})")
+        super().__init__({}, dtype=dtype)
 
     def batches(self, items: Size, share: Variable | None = None) -> Iterator[Batch]:
         self._say("const long long row = (long long)blockIdx.x * blockDim.x + threadIdx.x;")
@@ -48,9 +38,8 @@ class CUDA(C, Program):
 
     def source(self) -> str:
         """The text for NVRTC."""
-        pointers = [f"{_TYPES[dtype]} *a{k}" for k, (_, dtype) in enumerate(self._arguments)]
         names = {size: 0 for shape, _ in self._arguments for size in shape if isinstance(size, str)}
-        parameters = ", ".join([*pointers, *(f"long long {name}" for name in names)])
+        parameters = ", ".join([*self._pointers(), *(f"long long {name}" for name in names)])
         return _SOURCE.format(parameters=parameters, body="\n".join(self.head + self.lines))
 
     def sizes(self, tensors: Sequence[Any]) -> dict[str, int]:

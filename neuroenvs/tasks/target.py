@@ -26,7 +26,7 @@ EFFORT = 1e-3
 
 LARGEST = 1e4
 """Of an observation, in units of its scale."""
-_FINAL_STEPS = 10.0  # The last state of a horizon counts as this many, for the time after it.
+FINAL_STEPS = 10.0  # The last state of a horizon counts as this many, for the time after it.
 _LARGEST_ANGLE = 1e9  # Of one that is observed as a sine and a cosine.
 _OVERLAP = 1e-6  # Allowed in a start, which may come from a twin or a float32 observation.
 
@@ -185,7 +185,7 @@ class TargetTask(Task):
 
     def objective(self, target: Array, steps: int) -> Tracking:
         weights = self.weights[None].repeat(steps, axis=0)
-        weights[-1] *= _FINAL_STEPS
+        weights[-1] *= FINAL_STEPS
         goals = target[None].repeat(steps, axis=0)
         return Tracking(goals, weights, self.wrapped, self.effort, self.spec.free_base)
 

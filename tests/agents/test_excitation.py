@@ -49,8 +49,10 @@ def test_other_kinds_stay_in_the_range_of_their_data(kind):
     assert low <= states.min() < states.max() - 0.05 * (high - low) < high
 
 
-def test_any_length_ends_at_rest_and_the_first_action_is_near_zero():
-    ending = neuroenvs.excite(dynamics("NeuroPendulum-v0"), 10.05, start=[0, 0.3, 0], **LIMITS)
+@pytest.mark.parametrize("seed", [0, 8])
+def test_any_length_ends_at_rest_and_the_first_action_is_near_zero(seed):
+    twin = dynamics("NeuroPendulum-v0")
+    ending = neuroenvs.excite(twin, 10.05, start=[0, 0.3, 0], seed=seed, **LIMITS)
     np.testing.assert_allclose(ending.states[-1, :3], [0, 0.3, 0], atol=0.005)
     assert np.abs(ending.states[-1, 3:]).max() < 0.02 * LIMITS["max_speed"]
     tanks = neuroenvs.load(FORMATS / "2" / "state-space.safetensors")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import casadi
+import jax
 import numpy as np
 import pytest
 import torch
@@ -14,6 +15,7 @@ import torch
 from neuroenvs.symbolic import compiler
 from neuroenvs.symbolic.c import C
 from neuroenvs.symbolic.graph import OPERATIONS, Graph, column, where
+from neuroenvs.symbolic.jax import JAX
 from neuroenvs.symbolic.kernel import kernel
 from neuroenvs.symbolic.llvm import LLVM
 from neuroenvs.symbolic.tensors import Tensors
@@ -118,6 +120,11 @@ def test_every_generator_has_every_operation(tmp_path):
 
     kernel(write, width=8)(inputs, found := np.empty(expected.shape))
     np.testing.assert_allclose(found, expected, atol=1e-12)
+    kernel(write, width=16, dtype="float32")(inputs.astype("f"), single := found.astype("f"))
+    np.testing.assert_allclose(single, expected, rtol=1e-4, atol=1e-5)
+    with jax.enable_x64():
+        write(code := JAX([(1, 2), (1, found.shape[1])], "float64"))
+        np.testing.assert_allclose(code(inputs[:1], 0 * found[:1])[1], expected[:1], atol=1e-12)
     np.testing.assert_allclose(
         Tensors().call(function, torch.tensor(inputs.T)).T, expected, atol=1e-12
     )

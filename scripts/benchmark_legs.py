@@ -1,6 +1,6 @@
 """Walkers: clones that a fresh PPO is trained in, and a quadruped from its logs.
 
-Seeds under 310 guided the defaults. A name that is a number stands for a generated creature.
+Seeds under 320 guided the defaults. A name that is a number stands for a generated creature.
 """
 
 import argparse
@@ -229,7 +229,7 @@ if __name__ == "__main__":
         __doc__,
         *(walkers, networks, creatures, trees, quadruped),
         envs={"nargs": "*"},
-        first={"type": int, "default": 310},
+        first={"type": int, "default": 320},
         seeds={"type": int},
         workers={"type": int, "default": 2},
         imagined={"type": int, "default": 4_000_000, "help": "PPO's steps inside a twin"},

@@ -305,7 +305,7 @@ def control(parsed: argparse.Namespace) -> None:
 
 
 class _Clocked:
-    """An agent whose warm steps add the seconds of its controller, without the tracker, to a list."""
+    """An agent whose warm steps add the seconds of its controller alone to a list."""
 
     def __init__(self, agent: Any, seconds: list[float]) -> None:
         self._agent, self._seconds, self.control = agent, seconds, agent.control
@@ -382,6 +382,6 @@ if __name__ == "__main__":
     run_parts(
         __doc__,
         *(pendulum, released, arm, clones, single, plans, control, policies, memory, gpu),
-        first={"type": int, "default": 310},
+        first={"type": int, "default": 320},
         seeds={"type": int, "default": 6},
     )

@@ -23,7 +23,8 @@ from neuroenvs.models.inertia import body
 from neuroenvs.twins.twin import Twin
 
 _FLIGHT_ROWS, _ROWS = 300, (600, 1500)
-_INTEGRATORS = 4  # That are given an iteration each, to show which is best.
+_INTEGRATORS = 4
+"""That are fitted further, to show which is best. Until then the present one has the advantage."""
 _FINEST_SUBSTEP, _MOST_SUBSTEPS = 0.0025, 10  # Seconds, under the midpoint rule.
 _ROTOR = 3.0  # A first guess, over the inertia of the joint's own link.
 _BASE_MASS = 2.0  # A first guess, over that of any other link.
@@ -194,6 +195,7 @@ class Identification:
             shooting = flying.shooting(_with_stops(shooting, positions).twin, rough / 3, False)
             shooting = shooting.descended(_ITERATIONS, self._report)
             others = map(shooting.with_walker, _integrators(shooting.twin.body, twin.dt))
-            likely = sorted(others, key=shooting.misfit)[:_INTEGRATORS]
-            twin = min((each.stepped() for each in likely), key=shooting.misfit).twin
+            likely = sorted((each.stepped() for each in others), key=shooting.misfit)[:_INTEGRATORS]
+            raced = (each.descended(_ITERATIONS // 2, self._report) for each in likely)
+            twin = min(raced, key=shooting.misfit).twin
         return twin

@@ -317,7 +317,7 @@ class SymbolicDynamics(Dynamics):
             return out
         width = device.width(len(starts), self.equation)
         run = device.kernel(batch.simulate, self.equation, self.layout, False, width=width)
-        out = device.empty((*actions.shape[:2], self.spec.outputs), device.dtype)
+        out = device.allocator((*actions.shape[:2], self.spec.outputs))()
         run(*map(device.array, (self.vector, starts, actions)), out)
         return device.host(out)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from neuroenvs.symbolic.kernel import WIDTH, Kernel, kernel
 
 DTYPES = ("float64", "float32")
 _SMALL = 13  # Entries of a state.
+_REGISTER = 32  # Bytes.
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Device:
         if rows == 1 or (equation and equation.branches):
             return 1
         large = equation and equation.spec.states > _SMALL and "+avx512f" not in processor()[1]
-        return (4 if large or rows <= WIDTH // 2 else 8) * WIDTH // np.dtype(self.dtype).itemsize
+        registers = 1 if large or rows <= WIDTH // 2 else 2
+        return registers * _REGISTER // np.dtype(self.dtype).itemsize
 
     def kernel(self, write: Callable[..., None], *given: Hashable, width: int) -> Kernel:
         """What `write(code, *given)` generates, as a function of its arrays."""
@@ -42,9 +45,9 @@ class Device:
         """One of its own arrays in C order, which may be the given one."""
         return np.asarray(values, dtype or self.dtype, order="C")
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """A new array."""
-        return np.empty(shape, dtype)
+    def allocator(self, shape: tuple[int, ...], dtype: str | None = None) -> Callable[[], Any]:
+        """A quick function that gives a new array."""
+        return partial(np.empty, shape, np.dtype(dtype or self.dtype))
 
     def host(self, array: Any) -> NDArray[Any]:
         """One of its arrays as NumPy's, which may share its memory."""

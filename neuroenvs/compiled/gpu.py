@@ -99,9 +99,10 @@ class Gpu(Device):
         own = torch.as_tensor(values, dtype=getattr(torch, dtype or self.dtype), device=self.name)
         return own.detach().contiguous()
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+    def allocator(self, shape: tuple[int, ...], dtype: str | None = None) -> Callable[[], Any]:
         torch = _module("torch")
-        return torch.empty(shape, dtype=getattr(torch, str(dtype)), device=self.name)
+        own = getattr(torch, dtype or self.dtype)
+        return functools.partial(torch.empty, shape, dtype=own, device=self.name)
 
     def host(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.cpu().numpy() if hasattr(array, "cpu") else array)

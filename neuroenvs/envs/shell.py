@@ -94,14 +94,14 @@ class Shell:
         """The user's actions as rows for the host, if they have the right shape and are finite."""
         dtype, shape = self._simulation.device.dtype, batch + self._actions.box.shape
         given = self._actions.encode(actions, *batch)
-        if getattr(given, "requires_grad", False) or getattr(given, "is_cuda", False):
-            given = given.detach().cpu()
         if not (isinstance(given, np.ndarray) and given.dtype == dtype):
-            given = arrays.floats("action", given)
+            given = arrays.floats(
+                "action", given.detach().cpu() if hasattr(given, "detach") else given
+            )
         if given.shape != shape:
             raise ValueError(f"action must have shape {shape}, got {given.shape}")
         rows = given.reshape(self._simulation.size, -1)
-        if not (good := np.isfinite(rows)).all():
+        if np.count_nonzero(good := np.isfinite(rows)) < rows.size:
             row = int(good.all(axis=1).argmin())
             place = f" at index {row}" if batch else ""
             raise ValueError(f"action must be finite, got {rows[row]}{place}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +22,8 @@ from neuroenvs.tasks.target import TargetTask
 _PAGE = 1024  # Entries. Rows that lie whole pages apart would all share a few lines of the cache.
 
 
-class Results(NamedTuple):
-    """New arrays: the observations (B, ·), and the rows (·, P) that the `Recipe` names."""
-
-    observations: Any
-    numbers: Any
-    flags: Any
+Results: TypeAlias = tuple[Any, Any, Any]
+"""New arrays: the observations (B, ·), and the numbers and flags (·, P) that the `Recipe` names."""
 
 
 class Simulation:
@@ -45,13 +41,13 @@ class Simulation:
         self.episodes, self.options, self.size = Episodes(setup), setup.options, size
         self.device, self.spec, self._threads = device, setup.dynamics.spec, threads
         self.recipe = self.episodes.recipe(shown, device.remote)
-        self._seen = size, self.recipe.size
         self._width = device.width(size, self.episodes.model.equation)
         batches = math.ceil(size / self._width)
         padded = self._width * (batches + (batches * self._width % _PAGE == 0))
-        self._sizes = (
-            (len(self.recipe.numbers), padded),
-            (len(self.recipe.flags) + self.spec.pairs, padded),
+        self._allocators = (
+            device.allocator((size, self.recipe.size), shown),
+            device.allocator((len(self.recipe.numbers), padded)),
+            device.allocator((len(self.recipe.flags) + self.spec.pairs, padded), "bool"),
         )
         draws = np.zeros((1, self.episodes.draws))
         blank = self.episodes.memory(draws, *setup.task.begin(draws[:, : setup.task.draws], {}))
@@ -68,6 +64,7 @@ class Simulation:
             for rows in (blank.T.repeat(pooled(size), axis=0), np.zeros((2, padded)))
         ] if device.remote else []  # fmt: skip
         self.trace: list[tuple[NDArray[Any], ...]] | None = None
+        self._fused = self.options.plant is self.options.reward is self.options.terminated is None
         self.rig = None
         if self.options.plant is not None:
             if size > 1:
@@ -80,7 +77,9 @@ class Simulation:
             self.rig = Rig(self.options.plant, setup.dynamics, neutral, self.options.real_time)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kernel"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_kernel", "_run")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(arrays.writable(state))
@@ -153,35 +152,32 @@ class Simulation:
     def step(self, actions: Any, restarting: bool = False) -> Results:
         """Step by the device's actions (B, m), but if `restarting`, restart any that ended."""
         results, starting = self._blank(), self.ended if restarting else self._none
-        if not (
-            self.rig or self.trace is not None or self.options.reward or self.options.terminated
-        ):
-            self._run(starting, actions, results)
+        if self._fused and self.trace is None:
+            self._run(starting, actions, *results)
             return results
         before, live = None if self.trace is None else self.states, ~starting[: self.size]
         if self.rig:
             task = self.episodes.task
             state = self.rig.step(actions[0].clip(*task.limits()) * task.max_action)
             self._sense(self.rig, state)
-        self._run(starting, actions, results)
+        self._run(starting, actions, *results)
         if before is not None and self.trace is not None:
-            diverged = self.device.host(results.flags[self.recipe.flags.index("diverged")]).copy()
+            diverged = self.device.host(results[2][self.recipe.flags.index("diverged")]).copy()
             self.trace.append((before, self.read("acting"), self.read("outputs"), diverged))
         self._apply_functions(results, live)
         return results
 
-    def _run(self, starting: Any, actions: Any, results: Results) -> None:
+    @cached_property
+    def _run(self) -> Callable[..., None]:
+        """(starting, actions, *results): a step of all the copies, on the threads."""
         run, parts = self._kernel, self._stepping
         if len(parts) == 1:
-            run(parts[0], starting, actions, *results)
-        else:
-            run_parts(lambda part: run(part, starting, actions, *results), parts, self._threads)
+            return partial(run, parts[0])
+        return lambda *given: run_parts(lambda part: run(part, *given), parts, self._threads)
 
     def _blank(self) -> Results:
-        empty, recipe, (numbers, flags) = self.device.empty, self.recipe, self._sizes
-        return Results(
-            empty(self._seen, recipe.shown), empty(numbers, self.device.dtype), empty(flags, "bool")
-        )
+        observations, numbers, flags = self._allocators
+        return observations(), numbers(), flags()
 
     def _sense(self, rig: Rig, state: Array) -> None:
         """A plant's reading takes the place of what was estimated from it."""
@@ -191,7 +187,7 @@ class Simulation:
     def _apply_functions(self, results: Results, live: Any) -> None:
         """On a remote device, a reward that is not finite is 0 and truncates its episode."""
         options, size, x = self.options, self.size, self["outputs"][:, : self.spec.bare]
-        rewards, flags = results.numbers[0, :size], results.flags[:, :size]
+        rewards, flags = results[1][0, :size], results[2][:, :size]
         call = called_on_tensors if self.device.remote else called
         if options.reward:
             u = self["action"] * (not options.goal_conditioned)
@@ -227,9 +223,7 @@ class Simulation:
         run = device.kernel(
             judged, recipe.judge, recipe.settings, targets, width=device.width(rows)
         )
-        results = [
-            device.empty(shape, device.dtype) for shape in ((rows, recipe.judge.size), (rows,))
-        ]
+        results = [device.allocator(shape)() for shape in ((rows, recipe.judge.size), (rows,))]
         settings = self._settings if device == self.device else self.episodes.limited(None)
         run(*map(device.array, (settings, *given)), *results)
         return results

@@ -39,7 +39,9 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
             self._actions.plain and len(self._actions.box.shape) == 1 and not self._simulation.rig
         )
         self._usual_shape = self._actions.box.shape if plain else None
-        self._names = self._simulation.recipe.numbers[1:] + self._simulation.recipe.flags[2:]
+        recipe = self._simulation.recipe
+        self._numbers = [(name, k) for k, name in enumerate(recipe.numbers)][1:]
+        self._flags = [(name, k) for k, name in enumerate(recipe.flags)][2:]
         self._prediction: Array | None = None
         newest_limit.set(self.setup.episode_steps)
 
@@ -93,12 +95,13 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
 
     def _unpacked(self, results: Results) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
         observations, numbers, flags = results
-        (reward, *own), (terminated, truncated, *others) = (
-            numbers.ravel().tolist(),
-            flags.ravel().tolist(),
-        )
-        info, simulation = dict(zip(self._names, own + others, strict=False)), self._simulation
-        if len(info) < len(own) + len(others):
+        simulation, own = self._simulation, flags.tobytes()
+        info: dict[str, Any] = {}
+        for name, k in self._numbers:
+            info[name] = numbers.item(k)
+        for name, k in self._flags:
+            info[name] = own[k] == 1
+        if len(own) > 2 + len(self._flags):
             info["contact"] = flags[len(simulation.recipe.flags) :, 0]
         for name, texts in simulation.recipe.judge.texts.items():
             info[name] = texts[int(info[name])]
@@ -106,7 +109,8 @@ class DynamicsEnv(Shell, gym.Env[NDArray[Any], NDArray[Any]]):
             info |= {"late": rig.late, "late_steps": rig.late_steps}
         if self.render_mode:
             self._show()
-        return self._members(observations[0]), reward, terminated, truncated, info
+        observation = observations[0] if self._flat else self._members(observations[0])
+        return observation, numbers.item(0), own[0] == 1, own[1] == 1, info
 
     def show_prediction(self, states: ArrayLike | None) -> None:
         """Draw predicted states (T, n) over the picture until the next reset. None clears them."""

@@ -72,12 +72,12 @@ class Recipe:
         own = self.view.size if self.view else self.judge.size
         return own + 2 * self.judge.spec.bare * self.goals
 
-    @property
+    @functools.cached_property
     def numbers(self) -> tuple[str, ...]:
         """The names of the rows of that result."""
         return "reward", *self.judge.numbers
 
-    @property
+    @functools.cached_property
     def flags(self) -> tuple[str, ...]:
         """The same. A row for each contact pair follows."""
         own = "out_of_distribution", "diverged", *["not_finite"] * self.pooled

@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -18,9 +17,11 @@ from neuroenvs.envs.registration import TwinLimit
 from neuroenvs.envs.rig import shareable
 from neuroenvs.envs.shell import RENDER_MODES, Shell
 from neuroenvs.envs.simulation import Results
+from neuroenvs.envs.streams import Streams
 from neuroenvs.render.window import tiled
 
 _MOST_IN_WINDOW = 9
+_AHEAD = 8  # Episodes.
 _MOST_IN_FLOAT32 = 2**24  # The last whole number that it can count to.
 
 
@@ -36,7 +37,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
     _spec: EnvSpec | None = None
-    _saved = (*Shell._saved, "_generators", "_aims")
+    _saved = (*Shell._saved, "_streams", "_aims")
 
     def __init__(
         self,
@@ -68,7 +69,10 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             self.setup.episode_steps if self._usual_limit else max_episode_steps
         )
         self._aims: dict[int, Array] = {}
-        self._generators: list[np.random.Generator | None] = [None] * size
+        # A user's `starts` draws from the same generators, in between.
+        ahead = 1 if self.setup.options.starts or own.remote else _AHEAD
+        self._all = own.array(np.ones(size), "bool")
+        self._streams = Streams(size, self._simulation.episodes.draws, ahead)
 
     @property
     def spec(self) -> EnvSpec | None:
@@ -129,13 +133,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         self.task.begin(np.zeros((size, self.task.draws)), options)  # Refuse before any change.
         for name, value in options.items():
             options[name] = np.asarray(value)[mask] if np.ndim(value) == 2 else value
-        fresh = {
-            i: seeding.np_random(seeds[i])[0]
-            for i in np.flatnonzero(mask)
-            if seeds[i] is not None or not self._generators[i]
-        }
-        for i, generator in fresh.items():
-            self._generators[i] = generator
+        self._streams.seed({i: seeds[i] for i in np.flatnonzero(mask).tolist()})
         if seeds[0] is not None:
             super().reset(seed=seeds[0])
         simulation, device = self._simulation, self._simulation.device
@@ -150,7 +148,7 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if not self._started:
             raise gym.error.ResetNeeded("call reset before step")
-        simulation, size, extra = self._simulation, self.num_envs, dict[str, Any]()
+        simulation, size = self._simulation, self.num_envs
         if simulation.device.remote:
             from neuroenvs.envs.tensors import encoded
 
@@ -158,12 +156,15 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             results = simulation.step(rows, self.autoreset_mode == AutoresetMode.NEXT_STEP)
         else:
             results = self._step_on_host(actions)
-        rewards, (terminated, truncated) = results.numbers[0, :size], results.flags[:2, :size]
-        if self.autoreset_mode == AutoresetMode.SAME_STEP:
-            results, extra = self._restarted(results, terminated | truncated)
+        _, numbers, flags = results
+        rewards, terminated, truncated = numbers[0, :size], flags[0, :size], flags[1, :size]
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            results, info = self._restarted(results, terminated | truncated)
+        else:
+            info = self._info(results)
         if self.render_mode:
             self._show()
-        return self._observed(results), rewards, terminated, truncated, self._info(results) | extra
+        return self._observed(results), rewards, terminated, truncated, info
 
     def _step_on_host(self, actions: Any) -> Results:
         simulation = self._simulation
@@ -175,49 +176,53 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
             return simulation.show(simulation.ended)
         with self._guard():
             rows = self._action_rows(actions, self.num_envs)
-            self._prepare(waiting, {})
+            if waiting.size:
+                self._prepare(waiting, {})
             return simulation.step(rows, restarting=True)
 
     def _restarted(self, results: Results, ended: Any) -> tuple[Results, dict[str, Any]]:
-        """The results once the envs that ended have begun again, and what those showed last."""
+        """The results once the envs that ended have begun again, and an `info` with their last."""
         simulation = self._simulation
         if simulation.device.remote:
             last = self._observed(results)
         elif (rows := ended.nonzero()[0]).size:
             last = np.full(self.num_envs, None, object)
             for i in rows:
-                last[i] = self._members(results.observations[i])
+                last[i] = self._members(results[0][i])
         else:
-            return results, {}
+            return results, self._info(results)
         extra = {"final_obs": last, "final_info": self._info(results, ended)}
         if not simulation.device.remote:
             self._prepare(rows, {})
-        return simulation.show(simulation.ended), extra | {
-            f"_{key}": ended | ended for key in extra
-        }
+        results, masks = simulation.show(simulation.ended), {f"_{k}": ended | ended for k in extra}
+        return results, self._info(results) | extra | masks
 
     def _observed(self, results: Results) -> Any:
         if not self._simulation.device.remote:
-            return self._members(results.observations)
+            return self._members(results[0])
         from neuroenvs.envs.tensors import decoded
 
-        return decoded(self._observations, results.observations)
+        return decoded(self._observations, results[0])
 
     def _info(self, results: Results, mask: Any = None) -> dict[str, Any]:
         """Gymnasium's vector form, in which "_key" says which envs have "key"."""
-        simulation, size = self._simulation, self.num_envs
-        recipe, device, flags = simulation.recipe, simulation.device, results.flags[:, :size]
-        info = dict(zip(recipe.numbers[1:], results.numbers[1:, :size], strict=True))
-        info.update(zip(recipe.flags[2:], flags[2:], strict=False))
+        simulation, size, (_, numbers, flags) = self._simulation, self.num_envs, results
+        recipe, info = simulation.recipe, {}
+        for k, name in enumerate(recipe.numbers[1:], 1):
+            info[name] = numbers[k, :size]
+        for k, name in enumerate(recipe.flags[2:], 2):
+            info[name] = flags[k, :size]
         if simulation.spec.pairs:
-            info["contact"] = flags[len(recipe.flags) :].T
-        for name, texts in () if device.remote else recipe.judge.texts.items():
+            info["contact"] = flags[len(recipe.flags) :, :size].T
+        for name, texts in () if simulation.device.remote else recipe.judge.texts.items():
             info[name] = texts[info[name].astype(int)]
         if rig := simulation.rig:
             info |= {"late": np.array([rig.late]), "late_steps": np.array([rig.late_steps])}
-        masks = device.empty((len(info), size), "bool")
-        masks[:] = True if mask is None else mask
-        return info | {f"_{key}": row for key, row in zip(info, masks, strict=True)}
+        mask = self._all if mask is None else mask
+        copied = mask.clone if simulation.device.remote else mask.copy
+        for key in [*info]:
+            info["_" + key] = copied()
+        return info
 
     def render(self) -> Any:
         """A frame for each env, or in "human" mode a grid of the first nine in a window."""
@@ -262,11 +267,8 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         """Draw the next episodes of some envs, each from its own generator."""
         if not rows.size:
             return
-        generators: Any = [self._generators[i] for i in rows.tolist()]
-        draws = np.empty((len(rows), self._simulation.episodes.draws))
-        for generator, own in zip(generators, draws, strict=True):
-            generator.random(out=own)
-        states, targets = self._simulation.begin(draws, options, generators[0])
+        draws, generator = self._streams.take(rows), self._streams.generators[rows[0]]
+        states, targets = self._simulation.begin(draws, options, generator)
         if self._aims and options.get("target") is None:
             targets[:] = [self._aims.get(i, own) for i, own in zip(rows, targets, strict=True)]
         self._simulation.prepare(rows, draws, states, targets)

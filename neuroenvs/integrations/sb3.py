@@ -94,7 +94,7 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
         if notes and all(row in notes for row in rows):
             return [notes[row] for row in rows]
         if attr_name == "np_random" and self.env._started:
-            return [self.env._generators[row] for row in rows]
+            return [self.env._streams.generators[row] for row in rows]
         if attr_name == "parameters":
             return [{k: v[row] for k, v in self.env.parameters.items()} for row in rows]
         spaces = ("observation_space", "action_space")

@@ -132,8 +132,8 @@ class TargetTask(Task):
             self._check_gaps(states)
             spec.space.checked("state", states)
         else:
-            picks = (draws[:, 0] * len(self.starts)).astype(int) if self.starts[1:].size else [0]
-            low, high = self.starts[picks].swapaxes(0, 1)
+            boxes = self.starts.take((draws[:, 0] * len(self.starts)).astype(int), axis=0)
+            low, high = boxes[:, 0], boxes[:, 1]
             states = low + (high - low) * draws[:, 1 : 1 + spec.bare]
         target = self.target if options.get("target") is None else options["target"]
         if target is None or (isinstance(target, str) and target == "random"):

@@ -65,7 +65,7 @@ def test_attributes_and_methods_match_dummy_vec_env():
         lambda env: env.get_attr("target"),
         lambda env: env.get_attr("state", [2, 0]),
         lambda env: env.get_attr("max_action", -1),
-        lambda env: [generator.random() for generator in env.get_attr("np_random")],
+        lambda env: [own.bit_generator.seed_seq.entropy for own in env.get_attr("np_random")],
         lambda env: [env.has_attr(name) for name in ("target", "dynamics", "nothing")],
         lambda env: env.env_method("reset", seed=5, indices=1),
         lambda env: env.env_method("get_wrapper_attr", "state"),

@@ -173,8 +173,6 @@ class LLVM(Program):
         if name == "const":
             literal = self._literal(*operands)
             return f"splat ({self._element} {literal})" if self._lanes > 1 else literal
-        if name == "add" and (choice := self._choice(*operands)):
-            return self._operate("select", *choice)
         for k in (0, 1) if name in ("add", "sub") else ():
             kind, *factors = self._definitions.get(operands[k], ("",))
             if kind == "mul":
@@ -186,22 +184,13 @@ class LLVM(Program):
         self._definitions.setdefault(result := super()._operate(*operation), operation)
         return result
 
-    def _choice(self, a: str, b: str) -> tuple[str, str, str] | None:
-        """The condition and the two values, if a + b is how CasADi writes a choice."""
-        sides = [self._definitions.get(side, ("",)) for side in (a, b)]
-        if all(side[0] == "if_else_zero" for side in sides):
-            for (_, condition, yes), (_, opposite, no) in (sides, sides[::-1]):
-                if self._definitions.get(opposite) == ("not", condition):
-                    return condition, yes, no
-        return None
-
     def _compute(self, name: str, *operands: Any) -> str:
         do, real, a, b = self._operate, self._real, operands[0], operands[-1]
         zero, one = do("const", 0.0), do("const", 1.0)
 
-        def choose(test: str, x: str, y: str, yes: str = one, no: str = zero) -> str:
+        def choose(test: str, x: str, y: str, yes: str = one) -> str:
             holds = self._emit(f"fcmp {test} {real} {x}, {y}")
-            return self._emit(f"select {self._vector('i1')} {holds}, {real} {yes}, {real} {no}")
+            return self._emit(f"select {self._vector('i1')} {holds}, {real} {yes}, {real} {zero}")
 
         if name in _ARITHMETIC:
             return self._emit(f"{_ARITHMETIC[name]} {real} {', '.join(operands)}")
@@ -218,7 +207,6 @@ class LLVM(Program):
             "and": lambda: choose("une", a, zero, do("ne", b, zero)),
             "or": lambda: do("not", do("and", do("not", a), do("not", b))),
             "if_else_zero": lambda: choose("une", a, zero, b),
-            "select": lambda: choose("une", a, zero, operands[1], b),
             "sign": lambda: do("sub", do("lt", zero, a), do("lt", a, zero)),
             "sin": lambda: self._wave(a)[0],
             "cos": lambda: self._wave(a)[1],

@@ -205,8 +205,8 @@ class Imagination:
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
             out = self._model.step(x, u, None if self._outsider else SETTINGS.roughness * draws[t])
             stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
-            # Physics holds outside the data, and real steps will show any stop or ending there.
-            stays |= (self._model.lasts and progress < SETTINGS.bold) & (out[EXCESS] < _WILD)
+            if self._model.lasts and progress < SETTINGS.bold:
+                stays = out[EXCESS] < _WILD  # Real steps will show any stop or ending out there.
             lost = self._lost(x[:n], stays) if progress < SETTINGS.bold else policy.worst
             rewards.append(torch.where(stays, self._earned(out, progress), lost))
             going.append(stays & ~ends)

@@ -55,14 +55,14 @@ class Shell:
         fps = self.setup.render_fps or max(1, round(1 / self.dynamics.dt))
         self.metadata = self.metadata | {"render_fps": fps}
         self._observations, self._actions = self._codings()
-        if device.dtype != CPU.dtype:
-            check_precision(self.setup, device)
         # A remote device has tensors of its own precision, whatever the space's is.
         box = self._observations.box
         shown = (
             "float32" if box.dtype != np.float64 else device.dtype if device.remote else CPU.dtype
         )
         self._simulation = Simulation(self.setup, shown, size, threads, device)
+        if device.dtype != CPU.dtype:
+            check_precision(self.setup, shown, device)
         self._flat = self._observations.plain and len(box.shape) == 1 and box.dtype == shown
         self._window = Window()
         self._started = False
@@ -96,7 +96,7 @@ class Shell:
         given = self._actions.encode(actions, *batch)
         if not (isinstance(given, np.ndarray) and given.dtype == dtype):
             given = arrays.floats(
-                "action", given.detach().cpu() if hasattr(given, "detach") else given
+                "action", given.detach().cpu().double() if _real_tensor(given) else given
             )
         if given.shape != shape:
             raise ValueError(f"action must have shape {shape}, got {given.shape}")
@@ -251,3 +251,7 @@ class Shell:
         if self._simulation.rig:
             self._simulation.rig.stop()
         self._window.close()
+
+
+def _real_tensor(value: Any) -> bool:
+    return hasattr(value, "detach") and not value.is_complex()

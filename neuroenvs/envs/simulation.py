@@ -157,15 +157,20 @@ class Simulation:
             return results
         before, live = None if self.trace is None else self.states, ~starting[: self.size]
         if self.rig:
-            task = self.episodes.task
-            state = self.rig.step(actions[0].clip(*task.limits()) * task.max_action)
-            self._sense(self.rig, state)
+            self._sense(self.rig, self.rig.step(self._physical(actions[0])))
         self._run(starting, actions, *results)
         if before is not None and self.trace is not None:
-            diverged = self.device.host(results[2][self.recipe.flags.index("diverged")]).copy()
-            self.trace.append((before, self.read("acting"), self.read("outputs"), diverged))
-        self._apply_functions(results, live)
+            now = self.read("acting"), self.read("outputs"), self.diverged(results)
+            self.trace.append((before, *now))
+        self._apply_functions(results, actions, live)
         return results
+
+    def diverged(self, results: Results) -> NDArray[np.bool_]:
+        """That flag of each copy, on the host."""
+        return self.device.host(results[2][self.recipe.flags.index("diverged"), : self.size]).copy()
+
+    def _physical(self, actions: Array) -> Array:
+        return actions.clip(*self.episodes.task.limits()) * self.episodes.task.max_action
 
     @cached_property
     def _run(self) -> Callable[..., None]:
@@ -184,20 +189,25 @@ class Simulation:
         self["estimate"][0, : len(state)] = state
         self["sensed"][0] = np.append(rig.reading, state[len(rig.reading) :])
 
-    def _apply_functions(self, results: Results, live: Any) -> None:
+    def _apply_functions(self, results: Results, actions: Any, live: Any) -> None:
         """On a remote device, a reward that is not finite is 0 and truncates its episode."""
         options, size, x = self.options, self.size, self["outputs"][:, : self.spec.bare]
         rewards, flags = results[1][0, :size], results[2][:, :size]
         call = called_on_tensors if self.device.remote else called
         if options.reward:
-            u = self["action"] * (not options.goal_conditioned)
-            rewards[:] = call("reward", options.reward, [(size,)], x, u, self["target"])
+            # A copy that has just restarted has taken no action, and its reward is not used.
+            u = self["action"] if self.device.remote else self._physical(actions).astype(x.dtype)
+            given = x, u * (not options.goal_conditioned), self["target"]
+            found = call("reward", options.reward, [(size,)], *given)
             if self.device.remote:
+                rewards[:] = found * live
                 bad = ~rewards.isfinite() & live
                 flags[1] |= bad
                 flags[self.recipe.flags.index("not_finite")] |= bad
                 rewards.nan_to_num_(0.0, 0.0, 0.0)
-            rewards *= live
+            else:
+                most = np.finfo(rewards.dtype).max
+                rewards[:] = found.clip(-most, most) * live
         if options.terminated:
             flags[0] = (call("terminated", options.terminated, [(size,)], x) != 0) & live
         self.ended[:size] = flags[0] | flags[1]

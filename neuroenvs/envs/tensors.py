@@ -15,6 +15,8 @@ def encoded(coding: Coding, actions: Any, size: int, device: Device) -> Tensor:
     def rows(leaf: Leaf) -> Tensor:
         name, value = leaf.member(coding.name, actions)
         try:
+            if torch.is_tensor(value) and value.is_complex():
+                raise TypeError
             own = device.array(value)
         except (TypeError, ValueError):
             raise ValueError(

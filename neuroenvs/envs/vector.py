@@ -191,11 +191,12 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
                 last[i] = self._members(results[0][i])
         else:
             return results, self._info(results)
-        extra = {"final_obs": last, "final_info": self._info(results, ended)}
+        extra = {"final_obs": last, "final_info": (info := self._info(results, ended))}
         if not simulation.device.remote:
             self._prepare(rows, {})
         results, masks = simulation.show(simulation.ended), {f"_{k}": ended | ended for k in extra}
-        return results, self._info(results) | extra | masks
+        flag = {key: info[key] for key in ("not_finite",) if key in info}  # It is of the step.
+        return results, self._info(results) | extra | masks | flag
 
     def _observed(self, results: Results) -> Any:
         if not self._simulation.device.remote:

@@ -8,6 +8,7 @@ import numpy as np
 
 from neuroenvs.compiled.devices import Device
 from neuroenvs.envs.precision import check_precision
+from neuroenvs.envs.registration import EPISODE_STEPS, SYSTEMS
 from neuroenvs.envs.shell import Shell
 from neuroenvs.envs.transition import normals, transition
 from neuroenvs.exports.jax import derivatives  # It names the extra if JAX is absent.
@@ -19,6 +20,7 @@ import jax.numpy as jnp
 from neuroenvs.symbolic.equation import Equation, Layout, Parameters
 from neuroenvs.symbolic.jax import JAX
 from neuroenvs.symbolic.variables import Variable
+from neuroenvs.tasks.functions import check_shape
 
 
 @jax.tree_util.register_dataclass
@@ -86,13 +88,15 @@ class JaxEnv:
         if core.setup.options.plant is not None:
             raise ValueError("a plant is a machine, and no function: leave out plant")
         if jnp.result_type(float) == jnp.float32:
-            check_precision(core.setup, Device("float32"))
+            check_precision(core.setup, "float32", Device("float32"))
         self._episodes = episodes = core._simulation.episodes
         recipe, model = episodes.recipe("float32", pooled=False), episodes.model
         self._recipe = replace(
             recipe, equation=_Differentiable(model.spec, model.equation, model.layout)
         )
-        limit = getattr(core, "max_episode_steps", env.spec and env.spec.max_episode_steps)
+        usual = core.setup.episode_steps or EPISODE_STEPS * (core._system in SYSTEMS)
+        limit = usual if env is core else env.spec and env.spec.max_episode_steps
+        limit = getattr(core, "max_episode_steps", limit)
         self._settings, self._autoreset = episodes.limited(limit), autoreset
         self._pool = episodes.pool(1, np.random.default_rng(seed))
         self._transition = jax.jit(self._traced, static_argnums=2)
@@ -156,4 +160,6 @@ class JaxEnv:
             found["reward"] = options.reward(x, u, memory[:, rows["target"]])
         if options.terminated:
             found["terminated"] = options.terminated(x)
+        for name, own in found.items():
+            check_shape(name, getattr(options, name), jnp.shape(own), [(1,)])
         return {name: jnp.reshape(own, ()).astype(x.dtype) for name, own in found.items()}

@@ -17,16 +17,24 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
 
     The group "policy" is the env's observation. "privileged" is for a critic: the exact observation
     of the whole state, then each parameter's change from its usual value, over that value.
-    With `device="cuda"`, the envs step on that GPU.
+    Tensors are on `device`. If that is a CUDA one the envs step there, unless `sim_device="cpu"`.
     """
 
     def __init__(
-        self, env_id: str, num_envs: int = 1, *, seed: int = 0, device: str = "cpu", **keywords: Any
+        self,
+        env_id: str,
+        num_envs: int = 1,
+        *,
+        seed: int = 0,
+        device: str = "cpu",
+        sim_device: str | None = None,
+        **keywords: Any,
     ) -> None:
         mode = AutoresetMode.SAME_STEP
+        own = sim_device or (device if torch.device(device).type == "cuda" else "cpu")
         make: Any = gym.make_vec
         self.env = make(
-            env_id, num_envs, "vector_entry_point", autoreset_mode=mode, device=device, **keywords
+            env_id, num_envs, "vector_entry_point", autoreset_mode=mode, device=own, **keywords
         )
         if not isinstance(self.env.single_action_space, gym.spaces.Box):
             raise ValueError(f"rsl_rl needs actions in a Box, got {self.env.single_action_space}")
@@ -56,12 +64,16 @@ class RslRlVecEnv(VecEnv):  # type: ignore[misc]
         before, done = self._latest, self._tensor(terminated | truncated).bool()
         self._latest = self._groups(observations)
         extras: dict[str, Any] = {"time_outs": self._tensor(truncated & ~terminated).bool()}
+        if "not_finite" in info:
+            extras["log"] = {"not_finite": self._tensor(info["not_finite"])}
         if "final_obs" in info:  # The privileged group is that of one step earlier.
             last = extras["final_obs"] = before.clone()
             if self._remote:
                 last["policy"] = last["policy"].where(~done[:, None], self._rows(info["final_obs"]))
             else:
-                rows = [self.env._observations.encode(o) for o in info["final_obs"][done.numpy()]]
+                rows = [
+                    self.env._observations.encode(o) for o in info["final_obs"][done.cpu().numpy()]
+                ]
                 last["policy"][done] = self._tensor(np.reshape(rows, (len(rows), -1)))
         return self._latest, self._tensor(rewards), done, extras
 

@@ -31,6 +31,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, f"logical_{name}") for name in ("and", "or", "not")},
     **{"sq": lax.square, "twice": lambda a: a + a, "inv": lax.reciprocal, "constpow": jnp.pow},
     "if_else_zero": lambda condition, a: jnp.where(condition != 0, a, 0),
+    # Its infinite slope at 0 would spoil even a gradient that does not depend on it.
+    "sqrt": lambda a: jnp.where(a == 0, 0, jnp.sqrt(jnp.where(a == 0, 1, a))),
     "remainder": lambda a, b: a - b * jnp.round(a / b),
 }
 """These differ from the function of the same name in `jax.numpy`, or are quicker to trace."""

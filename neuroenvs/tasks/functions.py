@@ -16,7 +16,7 @@ def called(
     name = _name(role, function)
     found = function(*(each.copy() if isinstance(each, np.ndarray) else each for each in given))
     values = arrays.floats(f"the result of {name}", found + 0 if _flags(found) else found)
-    _check_shape(name, values.shape, shapes)
+    check_shape(role, function, values.shape, shapes)
     if len(bad := np.argwhere(~np.isfinite(values))):
         state = f" for the state {given[0][bad[0, 0]]}" if isinstance(given[0], np.ndarray) else ""
         raise ValueError(f"{name} returned {values[tuple(bad[0])]}{state}")
@@ -33,7 +33,7 @@ def called_on_tensors(
             f"{name} must return a tensor on {given[0].device}, like those that it is given, got "
             f"{type(found).__name__} on {getattr(found, 'device', 'the host')}"
         )
-    _check_shape(name, tuple(found.shape), shapes)
+    check_shape(role, function, tuple(found.shape), shapes)
     return found.detach()
 
 
@@ -41,9 +41,12 @@ def _name(role: str, function: Callable[..., Any]) -> str:
     return f"the {role} function {getattr(function, '__name__', type(function).__name__)!r}"
 
 
-def _check_shape(name: str, shape: tuple[int, ...], shapes: list[tuple[int, ...]]) -> None:
+def check_shape(
+    role: str, function: Callable[..., Any], shape: tuple[int, ...], shapes: list[tuple[int, ...]]
+) -> None:
+    """Raise a ValueError that names the function, unless its result has one of the shapes."""
     if shape not in shapes:
-        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+        name, wanted = _name(role, function), " or ".join(map(str, dict.fromkeys(shapes)))
         raise ValueError(f"{name} must return shape {wanted}, a row for each env, got {shape}")
 
 

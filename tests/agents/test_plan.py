@@ -154,3 +154,20 @@ def test_states_of_a_cost_may_hold_past_actions_and_a_missed_waypoint_is_named()
     assert "waypoints are missed by up to" in plan(twin, reference[0], None, 10, cost=cost).message
     with pytest.raises(TypeError, match="cost must be"):
         plan(twin, reference[0], None, cost={"reference": reference})
+
+
+def test_the_default_takes_ilqr_where_that_arrives_and_costs_no_more_than_shooting():
+    task = dynamics("NeuroPendulum-v0", preset="nonuniform"), np.zeros(6), PAPER_TARGET, 150, 10
+    found = plan(*task)
+    assert found.gains is not None
+    assert found.cost <= plan(*task, method="shooting").cost
+
+
+@pytest.mark.parametrize("keywords", [{}, {"damping": 300}, {"mass": [1] * 5}], ids=str)
+def test_quick_jacobians_are_near_the_exact_ones_also_when_stiff(keywords):
+    model, rng = dynamics("TruePendulum-v0", **keywords), np.random.default_rng(0)
+    actions = rng.normal(0, 3, (21, model.spec.actions))
+    states = model.rollout(rng.normal(0, 0.3, model.spec.states), actions)[1:]
+    found = Problem(model, states[0], None, None).jacobians(states, actions[1:], quick=True)
+    exact = model.differentiate(states[:-1], actions[1:])
+    assert 0 < np.abs(found - exact).max() < 0.03 * np.abs(exact - np.eye(*exact.shape[1:])).max()

@@ -237,3 +237,10 @@ def test_two_envs_share_the_window_side_by_side():
 def test_bad_keywords_are_named(keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         run(PENDULUM.make_vec(2, **keywords))
+
+
+def test_a_reward_never_gets_an_action_that_was_not_given():
+    envs = PENDULUM.make_vec(2, max_episode_steps=1, reward=lambda x, u, goal: 1 / u[:, 0])
+    envs.reset(seed=0)
+    found = [envs.step(np.ones((2, 3)))[1][0] for _ in range(3)]
+    np.testing.assert_allclose(found, np.array([1, 0, 1]) / envs.max_action[0])

@@ -99,13 +99,14 @@ def test_episodes_restart_from_the_pool_with_no_wait(mode):
 
 
 @gpu
-def test_an_action_or_a_reward_that_is_not_finite_truncates_its_env_alone():
-    envs = BALL.make_vec(4, device="cuda", **TASK)
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_an_action_or_a_reward_that_is_not_finite_truncates_its_env_alone(mode):
+    envs = BALL.make_vec(4, device="cuda", autoreset_mode=mode, **TASK)
     before = envs.reset(seed=0)[0]
     after, rewards, _, truncated, info = envs.step([[1.0], [np.nan], [0.0], [1.0]])
     assert truncated.tolist() == info["not_finite"].tolist() == [False, True, True, False]
     assert rewards.isfinite().all()
-    assert (after == before).all(1).tolist() == [False, True, False, False]
+    assert (info.get("final_obs", after) == before).all(1).tolist() == [False, True, False, False]
     assert not envs.step(torch.ones(4, 1, dtype=torch.int64))[4]["not_finite"].any()
 
 

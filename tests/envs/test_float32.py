@@ -44,6 +44,7 @@ def test_a_rollout_is_in_float32_too():
     ("keywords", "message"),
     [
         ({"mass": [1e-5, 1e-5, 1], "damping": 0}, "too stiff .* Use dtype='float64'"),
+        ({"mass": [1], "randomize": {"mass": (1e-5, 1.1e-5)}}, "too stiff"),
         ({"dtype": "float16"}, "dtype must be"),
         ({"device": "tpu"}, "device.* must be"),
         ({"max_episode_steps": 2**25}, "in float32, max_episode_steps"),

@@ -100,6 +100,12 @@ def test_a_whole_training_loop_compiles_and_learns_through_the_dynamics():
     assert np.flatnonzero(done[0, 0]).tolist() == [7, 15]
 
 
+def test_a_gradient_at_the_target_is_finite():
+    env = neuroenvs.JaxEnv(BALL.id, target=[0, 0], starts=lambda rng, n: np.zeros((n, 2)))
+    state = env.reset(jax.random.key(0))
+    assert jax.grad(lambda push: env.step(state, push).reward)(jnp.zeros(1)) == 0
+
+
 def test_bad_input_is_named():
     env = neuroenvs.JaxEnv(BALL.id)
     state = env.step(first := env.reset(jax.random.key(0)), jnp.array([np.nan]))

@@ -37,9 +37,10 @@ from tests.rigs import TORQUES, Rig
 from tests.robots import DT, robot
 
 RELEASED = "23dbbb9"
+_MJX_ROWS = 128  # On a CPU, more would take minutes.
 PEERS = {
-    "Pendulum": [(6, 2, 1e-2), (10, 1, 1e-3), (10, 2, 1e-3), (20, 2, 1e-3)],
-    "Arm": [(12, 1, 1e-3), (25, 1, 1e-3)],
+    "Pendulum": [(6, 2, 1e-2), (10, 2, 1e-3), (20, 2, 1e-3)],
+    "Arm": [(25, 1, 1e-3)],
 }
 """Fatrop's horizons, the stages of its integrator, and its tolerances."""
 _EPISODES = """
@@ -193,13 +194,14 @@ def arm(parsed: argparse.Namespace) -> None:
         given = model, mujoco.MjData(model), np.c_[0 * x[:, 0], x], u[:, None].repeat(substeps, 1)
         name = f"MuJoCo's rollout, {integrator} × {substeps}"
         calls[name] = lambda given=given: mujoco.rollout.rollout(*given)[0][:, -1, 1:]
-    if mjx := _mjx(_arm_model(truth, "RK4", 1), x, u):
-        calls["MJX, RK4 × 1"] = mjx
     errors = {
         k: np.linalg.norm(run() - exact) / np.linalg.norm(exact - x) for k, run in calls.items()
     }
     table(["", "strict error, %"], ([name, 100 * float(error)] for name, error in errors.items()))
-    _ratios("4,096 arms", {name: (call, len(x)) for name, call in calls.items()}, 15)
+    work = {name: (call, len(x)) for name, call in calls.items()}
+    if mjx := _mjx(_arm_model(truth, "RK4", 1), x[:_MJX_ROWS], u[:_MJX_ROWS]):
+        work[f"MJX, RK4 × 1, {_MJX_ROWS} rows"] = mjx, _MJX_ROWS
+    _ratios("4,096 arms", work, 15)
 
 
 def clones(parsed: argparse.Namespace) -> None:

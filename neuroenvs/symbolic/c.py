@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from textwrap import fill
 from typing import Any
 
-import numpy as np
-
 from neuroenvs.arrays import Array
-from neuroenvs.symbolic.code import Generator
+from neuroenvs.symbolic.code import Generator, rounded
 from neuroenvs.symbolic.variables import Index, Size, Variable
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", "eq": "=="}
@@ -32,8 +30,7 @@ REALS = {"float64": "double", "float32": "float"}
 
 
 def _literal(value: float, dtype: str = "float64") -> str:
-    with np.errstate(over="ignore"):
-        value = np.dtype(dtype).type(value).item()
+    value = rounded(value, dtype)
     text = repr(value) + "f" * (dtype == "float32")
     text = "NAN" if math.isnan(value) else re.sub("inff?", "INFINITY", text)
     return f"({text})" if text[0] == "-" else text

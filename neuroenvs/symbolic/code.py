@@ -5,6 +5,7 @@ spot, which unrolls it into one `SX` graph. A `Generator` writes it down as sour
 can add the tangent of every assignment: that is forward-mode differentiation of the whole program.
 """
 
+import ctypes
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -25,6 +26,11 @@ Algebra: TypeAlias = Any
 """A `Code`, or the `Tensors` of torch, which has its methods from `join` to `call`."""
 
 _SMALL, _LONGEST_LOOP, _LONGEST_SUM = 8, 3, 32  # The largest of each that is unrolled.
+
+
+def rounded(value: float, dtype: str) -> float:
+    """The nearest number of that type, which may be infinite."""
+    return ctypes.c_float(value).value if dtype == "float32" else float(value)
 
 
 class Code:

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from neuroenvs.symbolic.code import rounded
 from neuroenvs.symbolic.program import Batch, Program
 from neuroenvs.symbolic.variables import Index, Size, Variable
 
@@ -128,8 +129,7 @@ class JAX(Program):
 
     def _compute(self, name: str, *operands: Any) -> str:
         if name == "const":
-            with np.errstate(over="ignore"):
-                return self._say(np.asarray, np.asarray(*operands).astype(self.dtype))
+            return self._say(np.array, rounded(operands[0], self.dtype), np.dtype(self.dtype))
         function = _FUNCTIONS.get(name) or getattr(jnp, name)
         return self._say(lambda *own: function(*own).astype(self.dtype), *operands)
 

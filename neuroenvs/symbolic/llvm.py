@@ -14,6 +14,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array
 from neuroenvs.symbolic import elementary
+from neuroenvs.symbolic.code import rounded
 from neuroenvs.symbolic.graph import Number, column
 from neuroenvs.symbolic.program import Program
 from neuroenvs.symbolic.variables import Index, Size, Variable
@@ -165,8 +166,7 @@ class LLVM(Program):
         return self._emit(f"shufflevector {self._real} {first}, {self._real} poison, {mask}")
 
     def _literal(self, value: float) -> str:
-        with np.errstate(over="ignore"):
-            return f"0x{struct.pack('>d', np.dtype(self.dtype).type(value)).hex()}"
+        return f"0x{struct.pack('>d', rounded(value, self.dtype)).hex()}"
 
     def _operate(self, *operation: Any) -> str:
         name, *operands = operation

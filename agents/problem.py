@@ -153,7 +153,7 @@ class Problem:
     def jacobians(self, states: Array, actions: Array, quick: bool = False) -> Array:
         """Each step's derivatives (T, n + k, n + m), as exact as a descent needs them.
 
-        `quick` ones err by about a percent, and by more where a force changes abruptly in a step.
+        `quick` ones err by a few percent, and by more where a force changes abruptly in a step.
         """
         model, before, after = self.model, states[:-1], states[1:]
         if self.stride > 1:

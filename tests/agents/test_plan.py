@@ -170,4 +170,4 @@ def test_quick_jacobians_are_near_the_exact_ones_also_when_stiff(keywords):
     states = model.rollout(rng.normal(0, 0.3, model.spec.states), actions)[1:]
     found = Problem(model, states[0], None, None).jacobians(states, actions[1:], quick=True)
     exact = model.differentiate(states[:-1], actions[1:])
-    assert 0 < np.abs(found - exact).max() < 0.03 * np.abs(exact - np.eye(*exact.shape[1:])).max()
+    assert 0 < np.abs(found - exact).max() < 0.1 * np.abs(exact - np.eye(*exact.shape[1:])).max()

@@ -99,7 +99,9 @@ class Controller(ABC):
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance
         before = now.last + now.disturbance
         slew = None if settings.limits.rate is None else Slew(settings.limits.rate, before)
-        problem = Problem(now.model, state, objective, bounds, slew, self._stride, settings.device)
+        problem = Problem(
+            now.model, state, objective, bounds, slew, self._stride, settings.device, self._receding
+        )
         try:
             solution = self._solve(problem, fresh, deadline)
         except (ArithmeticError, RuntimeError, np.linalg.LinAlgError):
@@ -148,6 +150,11 @@ class Controller(ABC):
     @abstractmethod
     def _method(self) -> str:
         """The planner that "auto" stands for now."""
+
+    @property
+    def _receding(self) -> bool:
+        """Whether the horizon moves on with each step, which forgives small errors in a plan."""
+        return True
 
     def _aim(self, target: Array, observed: bool) -> bool:
         """Take note of the target. Returns whether to plan from scratch for it."""

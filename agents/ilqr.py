@@ -12,7 +12,6 @@ from operator import attrgetter
 import casadi
 import numpy as np
 
-from neuroenvs.agents.linearisation import flows
 from neuroenvs.agents.problem import (
     NOT_FINITE,
     OUT_OF_ITERATIONS,
@@ -92,7 +91,7 @@ def feedback(problem: Problem, solution: Solution) -> Array:
 def ilqr(problem: Problem, start: Start, budget: Budget, rng: np.random.Generator) -> Solution:
     """Descend to a local minimum, and return it with its feedback gains.
 
-    It uses quick Jacobians until they have twice led nowhere.
+    It gives up any quick Jacobians once they have twice led nowhere.
     """
     best, damping, jacobians, failures = problem.solution(start), 0.0, None, 0
     if not math.isfinite(best.cost):
@@ -100,7 +99,7 @@ def ilqr(problem: Problem, start: Start, budget: Budget, rng: np.random.Generato
     for _ in range(budget.iterations):
         if jacobians is None:
             states, nominal, *boxes = _around(problem, best)
-            jacobians = problem.jacobians(states, best.actions, quick=failures < 2)
+            jacobians = problem.jacobians(states, best.actions, problem.quick and failures < 2)
             expansion = problem.objective.expand(best.outputs, best.actions)
         penalty = (damping + LEAST_DAMPING) / problem.reach**2
         changes, gains, promised = backward_pass(
@@ -117,14 +116,12 @@ def ilqr(problem: Problem, start: Start, budget: Budget, rng: np.random.Generato
         gain = best.cost - trial.cost
         if gain > 0:
             best, jacobians = trial, None
-        elif (failures := failures + 1) == 2 and flows(problem.model):
+        elif (failures := failures + 1) == 2 and problem.quick:
             jacobians = None
         # Damp more when the quadratic model promised far more than it gave.
         floor = 1e-5 * abs(best.cost)
         damping = (
-            damping / 4
-            if gain > 0.25 * promised
-            else max(floor, damping * (2 if gain > _POOR * promised else 10))
+            damping / 4 if gain > 0.25 * promised else max(floor, damping * (2 if gain > 0 else 10))
         )
         if damping > 1e10 * floor > 0 or (gain > 0 and budget.negligible(promised, best.cost)):
             return replace(best, stopped=SETTLED)

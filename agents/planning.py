@@ -159,6 +159,7 @@ def plan(
         bounds,
         slew,
         device=device,
+        quick=method == "auto",
     )
     counted = cost.on_target(spec.bare) > 0
     goal = goal if counted.any() else None  # With no final weights, there is no end to arrive at.

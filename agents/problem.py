@@ -110,6 +110,7 @@ class Problem:
     slew: Slew | None = None
     stride: int = 1  # Steps between the derivatives that are computed, and not interpolated.
     device: Device = CPU  # Where a sampling planner's rollouts run.
+    quick: bool = False  # Whether iLQR may begin with quick Jacobians.
 
     @cached_property
     def reach(self) -> Array:

@@ -40,6 +40,10 @@ class TargetController(Controller):
         """Steps to the deadline, or 0 if there is none ahead."""
         return max(0, self.settings.arrive_at - self.elapsed)
 
+    @property
+    def _receding(self) -> bool:
+        return not self._left
+
     def _aim(self, target: Array, observed: bool) -> bool:
         if self._target.size:
             if (target == self._target).all():

@@ -54,7 +54,7 @@ class Episodes:
     def _memory(self, noisy: bool) -> Layout:
         spec, longest = self.dynamics.spec, self.options.delays[-1]
         target = self.task.begin(np.zeros((1, self.task.draws)), {})[1][0]
-        shapes = {"outputs": (spec.outputs,), "target": target.shape, "steps": ()}
+        shapes = {"outputs": (spec.outputs,), "target": target.shape, "steps": (), "begun": ()}
         shapes |= dict.fromkeys(("action", "acting"), (spec.actions,))
         if longest:
             shapes |= {"delay": (), "queue": (longest, spec.actions)}
@@ -112,6 +112,7 @@ class Episodes:
         """A column for each episode. Until its first action comes through, the neutral one acts."""
         memory, rows = np.zeros((self.size, len(draws))), self.rows
         memory[: states.shape[1]], memory[rows["target"]] = states.T, targets.T
+        memory[rows["begun"]] = 1
         left = draws[:, self.task.draws :].T
         if "delay" in rows:
             delays, own, left = self.options.delays, left[0], left[1:]

@@ -51,6 +51,7 @@ class Simulation:
         )
         draws = np.zeros((1, self.episodes.draws))
         blank = self.episodes.memory(draws, *setup.task.begin(draws[:, : setup.task.draws], {}))
+        blank[self.episodes.rows["begun"]] = 0  # Spare lanes stay put.
         self.memory = device.array(blank.repeat(padded, axis=1))
         self.ended, self._none = (device.array(np.zeros(padded), "bool") for _ in range(2))
         self._settings = device.array(self.episodes.limited(None))
@@ -67,14 +68,15 @@ class Simulation:
         self._fused = self.options.plant is self.options.reward is self.options.terminated is None
         self.rig = None
         if self.options.plant is not None:
-            if size > 1:
-                raise ValueError(f"a plant is one machine, so num_envs must be 1, got {size}")
-            if device != CPU:
-                raise ValueError(
-                    "a plant is read on the CPU in float64: leave out device and dtype"
-                )
-            neutral = self.episodes.neutral
-            self.rig = Rig(self.options.plant, setup.dynamics, neutral, self.options.real_time)
+            self.rig = self._attached(setup)
+
+    def _attached(self, setup: Setup) -> Rig:
+        if self.size > 1:
+            raise ValueError(f"a plant is one machine, so num_envs must be 1, got {self.size}")
+        if self.device != CPU:
+            raise ValueError("a plant is read on the CPU in float64: leave out device and dtype")
+        options = setup.options
+        return Rig(options.plant, setup.dynamics, self.episodes.neutral, options.real_time)
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -1,9 +1,11 @@
 """The uniform random numbers of a vector env's episodes."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium.utils import seeding
 
-from neuroenvs.arrays import Array, Integers
+from neuroenvs.arrays import Array, Integers, writable
 
 
 class Streams:
@@ -15,6 +17,9 @@ class Streams:
     def __init__(self, size: int, draws: int, ahead: int) -> None:
         self.generators: list[np.random.Generator] = [None] * size  # type: ignore[list-item]
         self._drawn, self._used = np.empty((size, ahead, draws)), np.full(size, ahead)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state))
 
     def seed(self, seeds: dict[int, int | None]) -> None:
         """Start the generators of some envs anew. With None, one that exists goes on."""

@@ -115,7 +115,8 @@ def transition(code: Program, recipe: Recipe) -> None:
         fresh = batch.column(starting).value
         if recipe.pooled:
             _restart(code, fresh * mode[1], batch.column(memory), pool, batch.column(cursors))
-        own, live = unpack(batch.column(memory), recipe.memory), where(fresh, 0, mode[0])
+        own = unpack(batch.column(memory), recipe.memory)
+        live = where(fresh, 0, mode[0] * own["begun"].value)
         for row in batch:
             given.value = actions[row]
         draws = _drawn(code, batch, recipe.draws, table, own, live + fresh)

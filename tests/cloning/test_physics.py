@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import neuroenvs
+from neuroenvs.cloning.learner import Experience, Learner
 from neuroenvs.cloning.rewards import sparse_fit
 from neuroenvs.robots.write import robot_file
 from tests.cloning.test_clone import clone
@@ -42,6 +43,10 @@ def test_a_creature_is_cloned_by_its_physics(tmp_path):
     assert np.ptp(envs.render()[0][100:400]) > 100
     found = neuroenvs.as_torch(twin)(torch.tensor(states[:, 0]), torch.tensor(actions[:, 0]))
     np.testing.assert_allclose(found, out[:, 0, : twin.spec.states])
+
+    # Early in a run its policies explore past the data, as online cloning has them do.
+    learner = Learner(known := Experience.of(twin), twin, 0, "cpu", int)
+    assert learner.challenger(known, 60, np.float64(0.5), int)(first) in env.action_space
 
     model = mujoco.MjModel.from_xml_string(robot_file(twin, ".xml")[0])
     data = mujoco.MjData(model)

@@ -81,7 +81,7 @@ class Controller(ABC):
         self.settings, self.rng = settings, np.random.default_rng(settings.seed)
         self.solution: Solution | None = None
         self.elapsed, self._searched_at, self._stale, self.status = 0, -_RETRY_STEPS, 0, ""
-        self._stride, self._hard = _stride(settings.model), np.isfinite(settings.hard).any()
+        self._stride = _stride(settings.model)
 
     @np.errstate(all="ignore")
     def step(self, now: Situation, target: Array, observed: bool = True) -> Array:
@@ -124,7 +124,7 @@ class Controller(ABC):
         """A new plan, unless there is no time left to improve on a recent one."""
         settings, last = self.settings, self.solution
         method = self._method() if settings.method == "auto" else settings.method
-        planner = within(PLANNERS[method], settings.hard) if self._hard else PLANNERS[method]
+        planner = within(PLANNERS[method], settings.hard)
         thorough = _FROM_SCRATCH[method].until(deadline)
         budget = thorough if fresh else _FROM_WARM_START[method].until(deadline)
         if settings.adapt and problem.stride > 1 and method == "ilqr" and not fresh:

@@ -310,7 +310,7 @@ class SymbolicDynamics(Dynamics):
         out[:] = self.outputs(starts, actions)
 
     def outputs(self, starts: Array, actions: Array, device: Device = CPU) -> Array:
-        if device is CPU or device == CPU:
+        if device == CPU:
             out = np.empty((*actions.shape[:2], self.spec.outputs))
             run = self.kernel(batch.simulate, False, width=self._width(len(starts)))
             run(self.vector, *_packed(starts, actions), out)

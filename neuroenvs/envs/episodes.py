@@ -9,7 +9,7 @@ from neuroenvs.envs.randomization import Randomization
 from neuroenvs.envs.sensors import noise_of, view_of
 from neuroenvs.envs.setup import Setup
 from neuroenvs.envs.transition import NORMALS, OWN, Recipe
-from neuroenvs.symbolic.equation import Layout, layout_of, places_of, vector_of
+from neuroenvs.symbolic.equation import Layout, layout_of, places_of, size_of, vector_of
 from neuroenvs.tasks.functions import called
 from neuroenvs.tasks.target import TargetTask
 
@@ -47,7 +47,7 @@ class Episodes:
             self.randomization = Randomization(self.model, options.randomize)
         self._layout = self._memory(bool(setup.noisy) or options.noisy)
         self.rows = places_of(self._layout)
-        self.size = sum(rows.size for rows in self.rows.values())
+        self.size = size_of(self._layout)
         self.draws = task.draws + ("delay" in self.rows) + 2 * ("noise" in self.rows)
         self.draws += self.randomization.draws if self.randomization else 0
 

@@ -5,14 +5,13 @@ batches, so that all the lanes load and store a row at once.
 """
 
 import functools
-import math
 from dataclasses import dataclass
 
 import casadi
 import numpy as np
 
 from neuroenvs.arrays import Array
-from neuroenvs.symbolic.equation import Equation, Layout, Parameters, unpack
+from neuroenvs.symbolic.equation import Equation, Layout, Parameters, size_of, unpack
 from neuroenvs.symbolic.graph import Number, both, clip, column, where
 from neuroenvs.symbolic.program import Batch, Program
 from neuroenvs.symbolic.variables import Variable
@@ -84,10 +83,6 @@ class Recipe:
         return "terminated", "truncated", *self.judge.flags, *own
 
 
-def _length(layout: Layout) -> int:
-    return sum(math.prod(shape) for _, shape in layout)
-
-
 def transition(code: Program, recipe: Recipe) -> None:
     """Restart the copies that are `starting`, step the others, and show them all.
 
@@ -95,9 +90,9 @@ def transition(code: Program, recipe: Recipe) -> None:
     batches. `ended` (P,) is set for each copy that steps, and cleared for each that restarts. It
     may be `starting` itself.
     """
-    spec, rows = recipe.judge.spec, _length(recipe.memory)
+    spec, rows = recipe.judge.spec, size_of(recipe.memory)
     p, settings = (
-        unpack(code.argument(_length(layout)), layout)
+        unpack(code.argument(size_of(layout)), layout)
         for layout in (recipe.parameters, recipe.settings)
     )
     memory, ended = code.argument(rows, "P"), code.argument("P", dtype="bool")
@@ -245,7 +240,7 @@ def _sensed(
 
 def judged(code: Program, judge: Judge, layout: Layout, targets: int) -> None:
     """(settings, outputs, actions, targets, observations, rewards), with a row for each step."""
-    settings = unpack(code.argument(_length(layout)), layout)
+    settings = unpack(code.argument(size_of(layout)), layout)
     given = [code.argument("B", size) for size in (judge.spec.outputs, judge.spec.actions, targets)]
     results = [code.argument("B", judge.size), code.argument("B")]
     code.map(lambda *own: judge(settings, *(each.value for each in own))[:2], given, results)

@@ -1,7 +1,6 @@
 """The step of any body in continuous time, with delays, elements, networks and contacts."""
 
 import functools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from neuroenvs.symbolic.equation import (
     Parameters,
     constants,
     layout_of,
+    size_of,
     unpack,
     vector_of,
 )
@@ -331,7 +331,7 @@ def mass_matrices(model: Any, states: Array) -> Array | None:
 
 @functools.lru_cache(64)
 def _mass_graph(body: Linkage, spec: Spec, layout: Layout) -> casadi.Function:
-    size, n, code = sum(math.prod(shape) for _, shape in layout), spec.coordinates, Code()
+    size, n, code = size_of(layout), spec.coordinates, Code()
     x, numbers = casadi.SX.sym("x", spec.bare), casadi.SX.sym("p", size)
     p, held = unpack(code.array(size, value=numbers), layout), code.array(spec.held, value=0)
     mass = body.motion(code, spec, x[spec.space.positions], x[spec.space.velocities], held, p)[0]

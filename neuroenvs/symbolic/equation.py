@@ -74,6 +74,11 @@ def vector_of(values: Mapping[str, Any]) -> Array:
     return np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
 
 
+def size_of(layout: Layout) -> int:
+    """The length of the vector."""
+    return sum(math.prod(shape) for _, shape in layout)
+
+
 def places_of(layout: Layout) -> dict[str, Integers]:
     """Where each entry of each array is in the vector."""
     ends = np.cumsum([0, *(math.prod(shape) for _, shape in layout)])

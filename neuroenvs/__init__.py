@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neuroenvs import extras
 from neuroenvs.envs.registration import register
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from neuroenvs.twins.system import Parameter, System
     from neuroenvs.twins.twin import Twin
 
-# Those that need the JAX extra are left out, so that `import *` works without it.
+# Those that need JAX are left out, so that `import *` does not start it.
 __all__ = [
     "CollectionError",
     "DifferentiableEnv",
@@ -74,11 +75,19 @@ _HOMES = {
     "sample": "data.sampling",
     "strict_error": "identification.errors",
 }
+_NEEDS = dict.fromkeys(["DifferentiableEnv", "as_torch", "clone"], "torch")
+_NEEDS |= dict.fromkeys(["JaxEnv", "as_jax"], "jax")
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'neuroenvs' has no attribute {name!r}")
+    if name in _NEEDS and not extras.available(_NEEDS[name]):
+
+        def absent(*args: Any, **kwargs: Any) -> Any:  # Only a call fails, so `import *` works.
+            raise extras.missing(_NEEDS[name], f"`{name}`")
+
+        return absent
     return getattr(import_module(f"neuroenvs.{_HOMES[name]}"), name)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroenvs import arrays
+from neuroenvs import arrays, extras
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.files import PathLike
 from neuroenvs.identification.graphs.fit import spec_for
@@ -121,10 +121,7 @@ def fit(
     validation = arrays.between("validation", validation, 0.01, 0.5)
     optimizer = optimizer and arrays.choice("optimizer", optimizer, OPTIMISERS)
     epochs = epochs if epochs is None else arrays.count("epochs", epochs)
-    if str(device) != "cpu":
-        from neuroenvs.identification.networks.training import check_device  # It imports torch.
-
-        check_device(device)
+    _check_torch(start.card.model if start else model, optimizer, str(device))
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
     if stated and model == "auto":
@@ -157,6 +154,18 @@ def fit(
     return finish.twin
 
 
+def _check_torch(model: str, optimizer: str | None, device: str) -> None:
+    """Refuse at once any argument that needs torch if that is absent, and an unusable device."""
+    if model in MODELS and MODELS[model].torch:
+        extras.require("torch", f"the model {model!r}")
+    if optimizer:
+        extras.require("torch", f"optimizer={optimizer!r}")
+    if device != "cpu":
+        with extras.needed_for(f"device={device!r}"):
+            from neuroenvs.identification.networks.training import check_device
+        check_device(device)
+
+
 def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, end: float) -> None:
     """Search and check, and keep time for the checks if all is to end at a monotonic time."""
     job, status, choice = finish.job, finish.job.progress.status, None
@@ -179,6 +188,8 @@ def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, en
         with interruptible(max(_CHECKING_SECONDS, end - time.monotonic() if timed_out else 0)):
             finish.check(choice)
         finish.cut_short(seconds if timed_out else None)
+    if status.lacked_torch:
+        finish.without_torch()
 
 
 def _best_so_far(job: Job) -> Choice:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from neuroenvs import extras
 from neuroenvs.cli import options
 from neuroenvs.cli.fit import save
 from neuroenvs.files import unused
@@ -28,7 +29,8 @@ def clone(env_id: str, output: Path, minari: bool, strict: bool, **settings: Any
     data set with rewards. The work so far is saved beside the output. After Ctrl-C or a crash, the
     same command goes on where it stopped.
     """
-    from neuroenvs.cloning import loop
+    with extras.needed_for("`neuroenvs clone`"):
+        from neuroenvs.cloning import loop
     from neuroenvs.cloning.checkpoint import Checkpoint
     from neuroenvs.data.collection import CollectionError
 
@@ -55,7 +57,5 @@ def _source(name: str, minari: bool) -> Any:
     from neuroenvs.data.trajectories import Trajectories
 
     if minari:
-        from minari import load_dataset
-
-        return load_dataset(name)
+        return extras.require("minari", "--minari").load_dataset(name)
     return Trajectories.load(name) if name.endswith(".safetensors") else name

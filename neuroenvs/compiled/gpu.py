@@ -6,26 +6,22 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from neuroenvs import extras
 from neuroenvs.compiled.devices import Device
 from neuroenvs.symbolic.cuda import CUDA
 from neuroenvs.symbolic.equation import Equation
 from neuroenvs.symbolic.kernel import Kernel, cached
 
 _BLOCK = 64  # Threads. Small blocks spread a few thousand envs over all the multiprocessors.
-_EXTRA = "install the extra, with `pip install '.[cuda]'` in a clone"
 
 
 def _module(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise ImportError(f"device='cuda' needs {error.name}: {_EXTRA}") from None
+    return extras.require(name, "device='cuda'")
 
 
 def _result(returned: tuple[Any, ...]) -> Any:
@@ -42,7 +38,8 @@ def compiled(source: str, capability: tuple[int, int]) -> bytes:
     try:
         version = _result(nvrtc.nvrtcVersion())
     except RuntimeError as error:
-        raise ImportError(f"device='cuda' needs the NVRTC library: {_EXTRA}") from error
+        remedy = extras.remedy("cuda")
+        raise ImportError(f"device='cuda' needs the NVRTC library: {remedy}") from error
     options = ["--gpu-architecture=sm_{}{}".format(*capability).encode(), b"--disable-warnings"]
 
     def build() -> bytes:

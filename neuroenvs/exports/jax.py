@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-try:
+from neuroenvs import extras
+
+with extras.needed_for("a model in JAX"):
     import jax
     import jax.numpy as jnp
-except ImportError as error:
-    raise ImportError(
-        "JAX is an extra: install it with `pip install '.[jax]'` in a clone"
-    ) from error
 
 from neuroenvs.compiled import batch
 from neuroenvs.dynamics import Dynamics, symbolic

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from neuroenvs import extras
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.progress import Progress
@@ -51,6 +52,12 @@ class Job:
     def optional(self) -> bool:
         """Whether another model can be tried, so that this one may give up."""
         return len(self.models) > 1
+
+    def finds_torch(self) -> bool:
+        """Import torch for a network. If it is not installed, note that for the twin's reasons."""
+        if not (found := extras.available("torch")):
+            self.progress.status.lacked_torch = True
+        return found
 
     def apart(self) -> "Job":
         """The job with random numbers of its own, for work that runs beside other work."""

@@ -34,6 +34,7 @@ class Model(NamedTuple):
     contacts: bool = False
     restitution: bool = False
     onward: str = ""
+    torch: bool = False
 
 
 class Candidate(NamedTuple):
@@ -61,7 +62,7 @@ MODELS = {
     "lagrangian": Model("neuroenvs.identification.terms.fit:fit_mechanism", onward=_REFIT),
     "tree": Model("neuroenvs.identification.trees.fit:fit_tree", onward=_REFIT),
     "servo": Model("neuroenvs.identification.servos.fit:fit_servos", onward=_REFIT),
-    "neural": Model("neuroenvs.identification.neural.fit:fit_neural"),
+    "neural": Model("neuroenvs.identification.neural.fit:fit_neural", torch=True),
     "contact": Model(
         "neuroenvs.identification.terms.fit:fit_mechanism", contacts=True, onward=_REFIT
     ),
@@ -78,14 +79,18 @@ MODELS = {
         "neuroenvs.identification.state_space.fit:fit_state_space", mechanical=False
     ),
     "linear": Model("neuroenvs.identification.state_space.fit:fit_linear", mechanical=False),
-    "mlp": Model("neuroenvs.identification.networks.direct:fit_mlp", mechanical=False),
-    "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False),
-    "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False),
-    "cd-lagrange": Model(f"{_STEPWISE}fit_cd_lagrange", contacts=True, restitution=True),
-    "cd-lagrange-no-touch": Model(f"{_STEPWISE}fit_no_touch", contacts=True, restitution=True),
-    "resnet": Model(f"{_STEPWISE}fit_resnet"),
-    "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True),
-    "vin": Model(f"{_STEPWISE}fit_vin"),
+    "mlp": Model("neuroenvs.identification.networks.direct:fit_mlp", mechanical=False, torch=True),
+    "shallow": Model("neuroenvs.baselines.networks:fit_shallow", mechanical=False, torch=True),
+    "deep": Model("neuroenvs.baselines.networks:fit_deep", mechanical=False, torch=True),
+    "cd-lagrange": Model(
+        f"{_STEPWISE}fit_cd_lagrange", contacts=True, restitution=True, torch=True
+    ),
+    "cd-lagrange-no-touch": Model(
+        f"{_STEPWISE}fit_no_touch", contacts=True, restitution=True, torch=True
+    ),
+    "resnet": Model(f"{_STEPWISE}fit_resnet", torch=True),
+    "resnet-contact": Model(f"{_STEPWISE}fit_resnet_contact", contacts=True, torch=True),
+    "vin": Model(f"{_STEPWISE}fit_vin", torch=True),
 }
 _FREE, _PLANAR = "free_base=True (--free-base)", "planar_base=True (--planar-base)"
 _NEEDS = {

@@ -25,6 +25,7 @@ class Status:
     Attributes:
         deadline: On the monotonic clock. Past it, the next report ends a trainer as Ctrl-C does.
         networks: How many were trained by an optimiser that the caller can choose.
+        lacked_torch: Whether a network was passed over because torch is not installed.
         diverged: Whether an iteration ended with an error that is no number.
         leader: The progress of the model that is ahead.
         fallback: That of a finished twin, while a second search tries to beat it.
@@ -32,6 +33,7 @@ class Status:
 
     deadline: float = math.inf
     networks: int = 0
+    lacked_torch: bool = False
     diverged: bool = False
     leader: "Progress | None" = None
     fallback: "Progress | None" = None

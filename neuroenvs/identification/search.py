@@ -156,6 +156,8 @@ def _grows(entry: _Entry, leader: _Entry, candidate: Candidate) -> bool:
 
 def _entered(job: Job, name: str) -> Draft | None:
     model = MODELS[name]
+    if model.torch and not job.finds_torch():
+        return None
     try:
         return pkgutil.resolve_name((job.start and model.onward) or model.trainer)(job)
     except NoFitError:

@@ -4,9 +4,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium.vector import AutoresetMode
-from rsl_rl.env import VecEnv
+
+from neuroenvs import extras
+
+with extras.needed_for("`RslRlVecEnv`"):
+    from rsl_rl.env import VecEnv
+
+import torch
 from tensordict import TensorDict
 
 from neuroenvs.envs.tensors import encoded

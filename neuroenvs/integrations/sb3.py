@@ -8,9 +8,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
-from stable_baselines3.common.vec_env import VecEnv
 
+from neuroenvs import extras
 from neuroenvs.envs.assembly import keywords_of
+
+with extras.needed_for("`NativeVecEnv`"):
+    from stable_baselines3.common.vec_env import VecEnv
 
 _SHARED_SETTINGS = ("max_episode_steps", "render_mode")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from neuroenvs import extras
 from neuroenvs.files import PathLike
 from neuroenvs.robots.markup import root_of
 from neuroenvs.robots.robot import Robot
@@ -21,14 +22,8 @@ def read_robot(path: PathLike, floating: bool = False) -> Robot:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"there is no robot file at {path}")
-    try:
+    with extras.needed_for(f"reading {path}"):
         from neuroenvs.robots import read_mjcf, read_urdf
-    except ModuleNotFoundError as error:
-        if error.name != "mujoco":
-            raise
-        raise ImportError(
-            f"reading {path} needs an extra: pip install 'neuroenvs[robots]'"
-        ) from None
     flaws, macro = list[str](), ""
     try:
         if path.stat().st_size > MOST_BYTES:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from neuroenvs import extras
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.angles import still_assumed
 from neuroenvs.identification.job import Job
@@ -17,6 +18,7 @@ from neuroenvs.identification.widening import widening
 from neuroenvs.robots.fitted import with_limits
 from neuroenvs.robots.robot import Robot
 from neuroenvs.trust.verdict import with_verdict
+from neuroenvs.twins.card import Card
 from neuroenvs.twins.posterior import Posterior
 from neuroenvs.twins.tracker import process_noise
 from neuroenvs.twins.twin import Twin
@@ -75,6 +77,13 @@ class Finish:
             unseen = Trial.of(self.twin, *self.judged[:2], job.horizon, self.twin.card.noise)
             self.twin.card.errors["widening"] = widening(self.twin, unseen)
 
+    def without_torch(self) -> None:
+        """Say that the search passed over networks, and how to have them tried."""
+        text = "Networks that need torch were not tried, as it is not installed. "
+        text += f"One might fit better: {extras.remedy('torch')}, and fit again."
+        warnings.warn(text, stacklevel=4)
+        self.twin = replace(self.twin, card=_with_note(self.twin.card, text))
+
     def cut_short(self, seconds: float | None) -> None:
         """Say that the fit ran out of these seconds, or else that it was interrupted."""
         cause = f"ran out of its {seconds:g} s" if seconds else "was interrupted"
@@ -93,5 +102,10 @@ def _with_posterior(twin: Twin, data: Trajectories, older: Posterior | None) -> 
     if names := card.posterior and card.posterior.unfixed(twin.physical):
         more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
         note = f"The data does not fix {', '.join(names[:_MOST_NAMED])}{more}: the prior stays."
-        card = replace(card, reasons=[*card.reasons[:1], note, *card.reasons[1:]])
+        card = _with_note(card, note)
     return replace(twin, card=card)
+
+
+def _with_note(card: Card, note: str) -> Card:
+    """Put a note after the gravest reason, since the last one says which model was chosen."""
+    return replace(card, reasons=[*card.reasons[:1], note, *card.reasons[1:]])

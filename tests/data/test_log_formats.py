@@ -178,7 +178,7 @@ def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
     (tmp_path / "log.h5").write_bytes(b"x")
     monkeypatch.delitem(sys.modules, "neuroenvs.data.logs.formats.hdf5", raising=False)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ImportError, match=r"pip install 'neuroenvs\[hdf5\]'"):
+    with pytest.raises(ImportError, match=r"pip install '.\[hdf5\]'"):
         read_log(tmp_path / "log.h5", "q")
 
 

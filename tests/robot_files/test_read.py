@@ -386,4 +386,4 @@ try:
 except ImportError as error:
     print(error)
 """
-    assert "pip install 'neuroenvs[robots]'" in python(code, file(urdf()))
+    assert "pip install '.[robots]'" in python(code, file(urdf()))

@@ -52,6 +52,8 @@ def add_forces(job: Job, shoot: Shoot, twin: Twin, length: int, large: Sequence[
         best, promising = _trained(job, shoot, twin, length, _small_round, _SMALL_ROUNDS)
         if n == 1 or not promising or not large:
             return best
+    if not job.finds_torch():
+        return best
     from neuroenvs.identification.networks.forces import LARGE  # It imports torch.
 
     for kind in large:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from neuroenvs import extras
 from neuroenvs.arrays import Array
 from neuroenvs.identification.estimator import MultipleShooting
 from neuroenvs.identification.jacobians import KernelRunner, chained
@@ -55,7 +56,8 @@ class NetworkShooting(MultipleShooting[Twin[Recurrence]]):
     def runner(self) -> KernelRunner:
         places = np.concatenate([self.twin.places[name].ravel() for name in self.twin.body.trained])
         most = _MOST_IN_FORWARD_MODE[bool(self.twin.body.units)]
-        return (_Runner if len(places) > most else KernelRunner)(self.twin, places)
+        reverse = len(places) > most and extras.available("torch")  # Forward mode is only slower.
+        return (_Runner if reverse else KernelRunner)(self.twin, places)
 
     def shifted(self, change: Array) -> Twin[Recurrence]:
         places = self.runner.places

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from neuroenvs import extras
 from neuroenvs.data.logs.channels import Channel, reading
 from neuroenvs.data.logs.formats import frames, header
 from neuroenvs.data.logs.selection import Name
@@ -22,7 +23,6 @@ _READERS = {
     **dict.fromkeys((".parquet", ".pq"), "frames:parquet"),
     **dict.fromkeys((".bag", ".mcap", ".db3"), "bags:channels"),
 }
-_EXTRAS = {"h5py": "hdf5", "rosbags": "ros"}
 
 
 def _imported(name: str) -> Any:
@@ -49,15 +49,8 @@ def channels(
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty")
     suffix = ".bag" if path.is_dir() else path.suffix.lower()
-    try:
-        with reading(path):
-            if suffix in _READERS:
-                return str(path), _imported(_READERS[suffix])(path)
-            sheets = _imported("workbook:sheets" if suffix in (".xlsx", ".xlsm") else "text:sheets")
-            return str(path), [c for s in sheets(path) for c in header.channels(s, wanted, decimal)]
-    except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get(str(error.name).partition(".")[0])) is None:
-            raise
-        raise ImportError(
-            f"reading {path} needs an extra: pip install 'neuroenvs[{extra}]'"
-        ) from None
+    with extras.needed_for(f"reading {path}"), reading(path):
+        if suffix in _READERS:
+            return str(path), _imported(_READERS[suffix])(path)
+        sheets = _imported("workbook:sheets" if suffix in (".xlsx", ".xlsm") else "text:sheets")
+        return str(path), [c for s in sheets(path) for c in header.channels(s, wanted, decimal)]

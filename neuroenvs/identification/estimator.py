@@ -1,7 +1,7 @@
 """The estimator: robust least squares on a twin's prediction error over windows.
 
-It knows no physics. A subclass only says which values are unknown, what is believed about them,
-and how they stay physical.
+It knows no physics. A subclass only says which values are unknown, what their prior is, and how
+they stay physical.
 
 A recorded state is noisy, so the start of each window is an unknown too, as in multiple shooting. A
 Schur complement eliminates the starts window by window, which keeps the work linear in the data.

@@ -120,15 +120,15 @@ def folds_agree(evidence: Evidence) -> Iterator[Finding]:
     nudged = [model.running_on(place, model.vector[place] * (1 + _NUDGE)) for place in names]
     shuffled = np.random.default_rng(0).permutation(trial.future.actions)
 
-    def slopes(actions: Array) -> Array:
+    def jacobian(actions: Array) -> Array:
         changes = np.stack([trial.predict(actions, other) for other in nudged], axis=3)
         changes -= trial.predict(actions)[..., None]
         return (changes / trial.motion[:, None] / _NUDGE)[:, :, trial.primary]
 
     errors = (trial.errors / trial.motion)[..., trial.primary]
-    halves = (np.array_split(part, 2) for part in (slopes(trial.future.actions), errors))
+    halves = (np.array_split(part, 2) for part in (jacobian(trial.future.actions), errors))
     first, second = map(_gauss_newton_step, *halves)
-    probes, apart = slopes(shuffled), (first - second) / 2
+    probes, apart = jacobian(shuffled), (first - second) / 2
     moved = (trial.predict(shuffled) - trial.future.states[:, :1, trial.measured]) / trial.motion
     sizes = np.maximum(np.median(trial.at_end(moved), axis=0), 1)[trial.primary]
     share = np.sqrt(np.max(np.median(trial.at_end(probes @ apart), axis=0) / sizes, initial=0))
@@ -156,7 +156,7 @@ def fall_is_known(evidence: Evidence) -> Iterator[Finding]:
     own, *others = (model.running_on(..., each).outputs(starts, off)[:, -1, :n] for each in vectors)
     apart = np.sqrt(np.square((others - own) / _NUDGE).mean(axis=0))
     fall = np.maximum(np.median(np.abs(own - starts[:, :n]), axis=0), trial.motion[:n])
-    if (shares := np.median(apart, axis=0) / fall).max() > LIMITS.doubt:
+    if (shares := np.median(apart, axis=0) / fall).max() > LIMITS.falls_differ:
         yield Finding(
             DOUBTFUL,
             f"The data cannot tell how {evidence.states[shares.argmax()]} would move with the "
@@ -166,9 +166,9 @@ def fall_is_known(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _gauss_newton_step(slopes: Array, errors: Array) -> Array:
+def _gauss_newton_step(jacobian: Array, errors: Array) -> Array:
     """Relative changes of the coefficients. One of 100% costs as much as one window's errors."""
-    rows = slopes.reshape(-1, slopes.shape[-1])
+    rows = jacobian.reshape(-1, jacobian.shape[-1])
     ridge = (np.square(errors).sum() / len(errors) + 1e-12) * np.eye(rows.shape[1])
     return np.linalg.solve(rows.T @ rows + ridge, rows.T @ errors.ravel())
 

@@ -25,7 +25,7 @@ class Limits:
     arx_order: int = 8
 
     # The checks.
-    doubt: float = 0.1  # The share by which the trees that the data allows may fall apart.
+    falls_differ: float = 0.1  # The share by which posterior draws of a tree may differ in a fall.
     saturated: float = 0.02  # The share of rows at an entry's very highest or lowest value,
     plateaus: int = 2  # in at least this many plateaus that begin at speed.
     independent: float = 0.1  # Of an action's spread, which nothing else may explain,

@@ -1,6 +1,6 @@
 """The last stage: the cross-entropy method on whole tosses, from their recorded first rows.
 
-A long toss is chaotic, so its slopes say little. Sampling sees the trend beneath that.
+A long toss is chaotic, so its gradients say little. Sampling sees the trend beneath that.
 """
 
 from collections.abc import Iterator

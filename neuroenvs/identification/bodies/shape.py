@@ -111,15 +111,15 @@ class Steps:
             design, errors = self._linearised(hull)
             unit = np.eye(design.shape[1])
             normal = (design.T @ design).toarray() + _DAMPING * unit
-            slope = design.T @ errors
-            if np.linalg.solve(normal, slope)[-2] > hull.radius:  # It stops at 0.
-                normal[-2], slope[-2] = unit[-2], hull.radius
-            moves, others = np.split(np.linalg.solve(normal, slope), [hull.points.size])
+            gradient = design.T @ errors
+            if np.linalg.solve(normal, gradient)[-2] > hull.radius:  # It stops at 0.
+                normal[-2], gradient[-2] = unit[-2], hull.radius
+            moves, others = np.split(np.linalg.solve(normal, gradient), [hull.points.size])
             hull = Hull(hull.points - moves.reshape(-1, 3), hull.links, *(hull[2:] - others))
         return hull
 
     def _linearised(self, hull: Hull) -> tuple[scipy.sparse.csr_array, Array]:
-        """The weighted errors' slopes by the hull's numbers, and those errors.
+        """The weighted errors' Jacobian by the hull's numbers, and those errors.
 
         A step has four: the gap of its lowest point, and the moment of its push that is left over.
         """
@@ -128,13 +128,13 @@ class Steps:
         turns, origins = (x[rows, :, hull.links[nearest]] for x in (self.rotations, self.origins))
         loads = np.maximum(self.loads, BORNE)[:, None]
         moments = np.cross(np.eye(3), (self.pushes / loads)[:, None]).swapaxes(1, 2)  # By place.
-        slopes = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
-        slopes[:, 0, :3], slopes[:, 0, 3] = turns[rows, ends, 2], -1
-        slopes[:, 1:, :3] = moments @ turns.mean(axis=1)
-        slopes[:, 1:, 4], slopes[:, 1:, 5] = -moments[..., 2], -self.torques / loads
+        jacobian = np.zeros((len(rows), 4, 6))  # By the point, level, radius and gyration.
+        jacobian[:, 0, :3], jacobian[:, 0, 3] = turns[rows, ends, 2], -1
+        jacobian[:, 1:, :3] = moments @ turns.mean(axis=1)
+        jacobian[:, 1:, 4], jacobian[:, 1:, 5] = -moments[..., 2], -self.torques / loads
         values = np.hstack([hull.points[nearest], np.tile(hull[2:], (len(rows), 1))])
         arms = origins.mean(axis=1) - self.heights[:, None] * _UP
-        twists = (slopes[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
+        twists = (jacobian[:, 1:] @ values[..., None] + moments @ arms[..., None])[..., 0]
         hard = _LEVER_WEIGHT * self.touching * (self.weights - self._gentle)
         weights = np.column_stack(
             [self._gentle * self._sides(gaps) * _robust(np.abs(gaps))]
@@ -142,7 +142,7 @@ class Steps:
         )
         owners = np.column_stack([nearest, np.full(len(rows), len(hull.links))])
         columns = (3 * owners[..., None] + np.arange(3)).repeat(4, axis=0).ravel()
-        entries = (np.sqrt(weights)[..., None] * slopes).ravel()
+        entries = (np.sqrt(weights)[..., None] * jacobian).ravel()
         design = scipy.sparse.csr_array(
             (entries, columns, 6 * np.arange(weights.size + 1)),
             shape=(weights.size, hull.points.size + 3),

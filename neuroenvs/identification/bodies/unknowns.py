@@ -97,7 +97,7 @@ class BodyShooting(MultipleShooting[Twin[FreeBody]]):
 
     @cached_property
     def _steps(self) -> Array:
-        """For each of the twin's parameters, its slope by the unknown that moves it, or 0."""
+        """For each of the twin's parameters, its derivative by the unknown that moves it, or 0."""
         parts = (
             np.ravel(
                 self._scales.get(name, 0) * (value if name in FACTORS else np.ones_like(value))

@@ -45,9 +45,10 @@ class Hidden:
 
     def linearised(self, rows: Array, actions: Array) -> tuple[Array, Array]:
         """The rates (B, n) of plain rows, and their Jacobians by those and by the parameters."""
-        rate, slopes = (each.full() for each in self._rate(rows.T, actions.T))
-        slopes = slopes.reshape(len(rate), len(rows), -1).swapaxes(0, 1)
-        return np.nan_to_num(rate.T, posinf=0, neginf=0), np.nan_to_num(slopes, posinf=0, neginf=0)
+        rate, jacobian = (each.full() for each in self._rate(rows.T, actions.T))
+        jacobian = jacobian.reshape(len(rate), len(rows), -1).swapaxes(0, 1)
+        rate, jacobian = (np.nan_to_num(each, posinf=0, neginf=0) for each in (rate.T, jacobian))
+        return rate, jacobian
 
     def at_rest(self, bare: Array, actions: Array, start: Array, levels: bool) -> Array:
         """The hidden values (B, ·) that bring all rates nearest to 0, by Gauss-Newton.
@@ -59,8 +60,8 @@ class Hidden:
         free = np.flatnonzero(~np.array(self.twin.body.steady(self.twin.spec), bool) | levels)
         counted = slice(0 if levels else n, None)
         for _ in range(_NEWTON_STEPS):
-            rate, slopes = self.linearised(np.hstack([bare, hidden]), actions)
-            steps = np.linalg.pinv(slopes[:, counted, n + free]) @ rate[:, counted, None]
+            rate, jacobian = self.linearised(np.hstack([bare, hidden]), actions)
+            steps = np.linalg.pinv(jacobian[:, counted, n + free]) @ rate[:, counted, None]
             hidden[:, free] -= steps[..., 0]
         return hidden
 
@@ -82,11 +83,11 @@ class Hidden:
 
     def scales(self, rows: Array, actions: Array) -> Array:
         """For each hidden value and each parameter, the change that alters a rate by its size."""
-        n, (rates, slopes) = self.twin.spec.bare, self.linearised(rows, actions)
+        n, (rates, jacobian) = self.twin.spec.bare, self.linearised(rows, actions)
         before, _, after = self.data.transitions()
         sizes = np.sqrt(np.square(rates).mean(axis=0))
         sizes[:n] = np.sqrt(np.square(after - before).mean(axis=0)) / self.data.dt
-        effects = np.sqrt(np.square(slopes[..., n:]).mean(axis=0))
+        effects = np.sqrt(np.square(jacobian[..., n:]).mean(axis=0))
         ratios = np.where((effects > 0) & (sizes[:, None] > 0), sizes[:, None] / effects, np.inf)
         return np.nan_to_num(ratios.min(axis=0), posinf=1.0)
 

@@ -51,8 +51,8 @@ class _Linearised(NamedTuple):
     @property
     def needed(self) -> Array:
         """The size (n,) of the forces that would explain the errors."""
-        slopes = self.by_force.reshape(*self.errors.shape, self.inputs.shape[1], -1)
-        reach = np.square(slopes).sum(axis=2).mean(axis=(0, 1))
+        by_force = self.by_force.reshape(*self.errors.shape, self.inputs.shape[1], -1)
+        reach = np.square(by_force).sum(axis=2).mean(axis=(0, 1))
         size: Array = np.sqrt(np.square(self.errors).mean() / (reach + 1e-12 * reach.max()))
         return size
 
@@ -67,12 +67,12 @@ def _linearise(shooting: MultipleShooting[Any]) -> _Linearised:
     masses: Any = mass_matrices(twin, np.concatenate(middle))
     kicks = twin.dt * np.linalg.inv(masses)
     effects = (jacobians + np.eye(size))[..., twin.spec.space.velocities] @ kicks / 2
-    slopes = np.zeros((count, steps + 1, size, steps * n))
+    by_force = np.zeros((count, steps + 1, size, steps * n))
     for t in range(steps):
-        slopes[:, t + 1] = jacobians[t::steps] @ slopes[:, t]
-        slopes[:, t + 1, :, t * n : (t + 1) * n] = effects[t::steps]
+        by_force[:, t + 1] = jacobians[t::steps] @ by_force[:, t]
+        by_force[:, t + 1, :, t * n : (t + 1) * n] = effects[t::steps]
 
-    by_force = (np.nan_to_num(slopes) * shooting.weights[..., None]).reshape(count, -1, steps * n)
+    by_force = (np.nan_to_num(by_force) * shooting.weights[..., None]).reshape(count, -1, steps * n)
     system, by_start = shooting.jacobians(table)
     system = shooting.without_starts(np.concatenate([by_force, system], axis=2), by_start)[0]
     inputs = np.concatenate([middle, windows.held[..., : twin.spec.held]], axis=2)

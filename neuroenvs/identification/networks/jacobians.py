@@ -17,7 +17,7 @@ def row_jacobians(
     names: Sequence[str],
     rows: Array,
 ) -> tuple[Array, Array]:
-    """The slopes (B, outputs, ·) of `function(weights, column)` at each row, in single precision.
+    """Give the Jacobians (B, outputs, ·) of `function(weights, column)` at each row, in float32.
 
     The first are by the entries of the row, and the second by the named weights, end to end.
     """
@@ -26,7 +26,7 @@ def row_jacobians(
     def outputs(row: Tensor, free: dict[str, Tensor]) -> Tensor:
         return function(known | free, row[:, None])[:, 0]
 
-    slopes: Any = torch.func.vmap(torch.func.jacrev(outputs, (0, 1)), (0, None))(
+    found: Any = torch.func.vmap(torch.func.jacrev(outputs, (0, 1)), (0, None))(
         torch.tensor(rows, dtype=torch.float32), {name: known[name] for name in names}
     )
-    return slopes[0].numpy(), torch.cat([s.flatten(2) for s in slopes[1].values()], 2).numpy()
+    return found[0].numpy(), torch.cat([s.flatten(2) for s in found[1].values()], 2).numpy()

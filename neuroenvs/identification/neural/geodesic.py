@@ -4,8 +4,8 @@ The loss has a penalty on the squared weights, in units of the current error. So
 network simple while the error is large, and fades as the fit becomes exact.
 
 Products of weights make curved valleys, which a straight step soon leaves. So a step is corrected
-for the part of its errors that the slopes did not foresee, as in geodesic acceleration. That costs
-a prediction each time, but no new slopes.
+for the part of its errors that the Jacobian did not predict, as in geodesic acceleration. That
+costs a prediction each time, but no new Jacobian.
 
 Symbols: W windows, n coordinates, C weights.
 """
@@ -36,10 +36,10 @@ from neuroenvs.identification.weights import with_change
 from neuroenvs.models.bodies.lagrangian_network import LagrangianNetwork
 from neuroenvs.twins.twin import Twin
 
-_PARTS = 2  # Of a single step, in each of which the network's slopes are taken.
+_PARTS = 2  # Of a single step, in each of which the network's Jacobians are taken.
 _DECAY = 1e-3  # The penalty on a squared weight, as a share of the squared errors.
 _CORRECTIONS = 3  # Of a step, for the curvature,
-_KEPT = 0.85  # until it gains this share of what the slopes promised.
+_KEPT = 0.85  # until it gains this share of what the linearisation predicts.
 _TRUST = (0.3, 0.6)  # Shares past which the damping rises and falls.
 _LEAP = 4.0  # The factor by which an iteration may raise the largest acceleration.
 _DAMPING = Damping.geometric(1e-12, 1e-2, 1e4, 3.5)._replace(relief=0)
@@ -74,7 +74,7 @@ class NeuralShooting(MultipleShooting[Twin[LagrangianNetwork]]):
         normal: Any = ssyrk(1.0, system.T)
         normal = (normal + np.triu(normal, 1).T).astype(float)
         hessian, (weights, shares) = normal[:-1, :-1], penalised(network)
-        slope = normal[:-1, -1] + self._decay * shares * weights
+        gradient = normal[:-1, -1] + self._decay * shares * weights
         hessian[np.diag_indices_from(hessian)] += self._decay * shares + curvature(
             network, normal[:-1, -1]
         )
@@ -87,8 +87,8 @@ class NeuralShooting(MultipleShooting[Twin[LagrangianNetwork]]):
         def attempt(damping: float) -> tuple[Self, float] | None:
             if not (solve := damped_solver(hessian, damping)):
                 return None
-            change = straight = -solve(slope)
-            promise, best, least = -(2 * slope + hessian @ change) @ change, self, np.inf
+            change = straight = -solve(gradient)
+            promise, best, least = -(2 * gradient + hessian @ change) @ change, self, np.inf
             for _ in range(1 + _CORRECTIONS):
                 trial = self._tried(change, shifts @ np.append(change, 1.0))
                 if trial is None or not (loss := self._loss(trial)) < least:
@@ -141,7 +141,7 @@ class NeuralShooting(MultipleShooting[Twin[LagrangianNetwork]]):
         return self.windows.length == 1
 
     def _system(self) -> tuple[Any, Array]:
-        """The weighted errors' slopes and then those errors, in single precision: (·, C + 1).
+        """The weighted errors' Jacobians and then those errors, in single precision: (·, C + 1).
 
         Also the matrices that give the shifts of the starts, as from `reduced`.
         """
@@ -162,14 +162,14 @@ class NeuralShooting(MultipleShooting[Twin[LagrangianNetwork]]):
         return system, shifts
 
     def _single_steps(self, rows: slice) -> Array:
-        """The weighted slopes of the velocities' errors, then those errors: (W, n, C + 1)."""
+        """The weighted Jacobians of the velocities' errors, then those errors: (W, n, C + 1)."""
         velocities = self.twin.spec.space.velocities
         weights, (points, effects) = self.weights[rows, 1, velocities, None], self._effects(rows)
         errors = np.asarray(weights * self.errors[rows, 1, velocities, None], np.float32)
         return np.concatenate([by_weight(self.twin, points, weights[:, None] * effects), errors], 2)
 
     def _effects(self, rows: slice) -> tuple[Array, Array]:
-        """Points in single steps, and the slopes of the final velocities by v̇ at each."""
+        """Points in single steps, and the Jacobians of the final velocities by v̇ at each."""
         steps = self._steps
         velocities = self.twin.spec.space.velocities
         return steps.points[rows], steps.by_rate[rows, :, velocities, velocities]

@@ -24,7 +24,7 @@ def accelerations(twin: Twin[LagrangianNetwork], rows: Array) -> Array:
 
 
 def by_weight(twin: Twin[LagrangianNetwork], points: Array, mixing: Array) -> Array:
-    """The slopes (B, R, C) of the sum over K of mixing (B, K, R, n) times v̇ at the points."""
+    """The Jacobians (B, R, C) of the sum over K of mixing (B, K, R, n) times v̇ at the points."""
     network, width = twin.body, points[0].size
 
     def mixed(p: Parameters, row: Tensor) -> Tensor:

@@ -102,17 +102,17 @@ def penalised(network: LagrangianNetwork) -> tuple[Array, Array]:
     return flattened(network.values, list(layers)), flattened(shares, list(layers))
 
 
-def curvature(network: LagrangianNetwork, slope: Array) -> Array:
+def curvature(network: LagrangianNetwork, gradient: Array) -> Array:
     """What Gauss-Newton misses on the Hessian's diagonal, for weights that enter as squares.
 
-    Near zero such a weight has no slope, and without this its steps would be far too long.
+    Near zero such a weight has no gradient, and without this its steps would be far too long.
     """
     names = list(network.layers())
     zeros = {name: np.zeros_like(network.values[name]) for name in names}
-    slopes = with_change(zeros, names, slope)
+    parts = with_change(zeros, names, gradient)
     for name in {"neural.viscous", "neural.dry", "neural.linear"}.intersection(names):
         rows = network.values[name].reshape(len(zeros[name]), -1)
-        outward = (rows * slopes[name].reshape(rows.shape)).sum(axis=1)
+        outward = (rows * parts[name].reshape(rows.shape)).sum(axis=1)
         sizes = np.square(rows).sum(axis=1) + np.finfo(float).tiny
         zeros[name].T[:] = np.maximum(outward, 0) / sizes
     return flattened(zeros, names)

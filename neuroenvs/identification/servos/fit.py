@@ -14,24 +14,19 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY, Windows
 from neuroenvs.identification.attachments.guesses import delayed
 from neuroenvs.identification.job import Draft, Job, NoFitError
-from neuroenvs.identification.refinement import (
-    COARSEST_TOLERANCE,
-    refine,
-    tracks,
-    with_noise,
-)
+from neuroenvs.identification.refinement import refine, tracks, with_noise
 from neuroenvs.identification.servos.targets import Response, Target, response, targets
 from neuroenvs.identification.servos.unknowns import (
     LIMITS,
-    Belief,
+    POSES,
+    ServoPrior,
     ServoShooting,
-    least_inertias,
     least_rotors,
 )
-from neuroenvs.identification.trees.fit import first_regression
+from neuroenvs.identification.trees.fit import first_regression, tree_twin
 from neuroenvs.identification.trees.prior import Prior
 from neuroenvs.identification.trees.samples import Samples, velocities_lag
-from neuroenvs.identification.trees.unknowns import tree_places
+from neuroenvs.identification.trees.unknowns import least_inertias, tree_places
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.element import Element, Site
@@ -56,40 +51,40 @@ def fit_servos(job: Job) -> Draft:
         )
     best = None
     twin, prior = _first(job, found)
-    belief = Belief.about(job, twin, found)
+    servo_prior = ServoPrior.about(job, twin, found)
     stated = np.isin(
-        tree_places(twin), [p.place for p in twin.candidates if p.name in belief.names]
+        tree_places(twin), [p.place for p in twin.candidates if p.name in servo_prior.names]
     )
     prior = prior.without(stated)
     for length, steps in _WINDOWS:
         job.progress.stage(f"fitting {length}-step predictions")
         windows = job.gapped[1].windows(length).at_most(steps)
-        current = _shoot(job, belief, prior, twin, windows)
+        current = _shoot(job, servo_prior, prior, twin, windows)
         current = refine(job, current, _ITERATIONS)
         if best and not tracks(current, best):
             break
         best = current if best else _unlimited(job, _retimed(job, current))
-        job.progress.best, belief = (twin := _gripping(job, best.twin)), best.belief
+        job.progress.best, servo_prior = (twin := _gripping(job, best.twin)), best.servo_prior
         if best.exact or windows.length < length:
             break
     assert best
-    twin, last = with_noise(job, partial(_shoot, job, belief, prior), twin), best
+    twin, last = with_noise(job, partial(_shoot, job, servo_prior, prior), twin), best
 
     def finish() -> Twin[Tree]:
         job.progress.stage("refining on all the data")
         length = last.windows.length
         windows = job.gapped[0].windows(length).at_most(len(last.windows) * length * 4 // 3)
-        shooting = _shoot(job, belief, prior, twin, windows).without(last.insignificant())
+        shooting = _shoot(job, servo_prior, prior, twin, windows).without(last.insignificant())
         return refine(job, shooting, _ITERATIONS // 2).twin  # Kinks make `precise` too slow.
 
     return Draft(twin, finish=finish)
 
 
 def _shoot(
-    job: Job, belief: Belief, prior: Prior, twin: Twin[Tree], windows: Windows
+    job: Job, servo_prior: ServoPrior, prior: Prior, twin: Twin[Tree], windows: Windows
 ) -> ServoShooting:
     return ServoShooting.of(
-        twin, windows, job.measured, prior=prior.about(twin.body), belief=belief
+        twin, windows, job.measured, prior=prior.about(twin.body), servo_prior=servo_prior
     )
 
 
@@ -118,7 +113,7 @@ def _retimed(job: Job, best: ServoShooting) -> ServoShooting:
         other = twin.with_vector(places, (lags - steps) * dt)
         if not (steps and (later := delayed(other, twin.body.channels(twin.spec)[0], steps))):
             break
-        trial = _shoot(job, best.belief, best.prior, later, best.windows)
+        trial = _shoot(job, best.servo_prior, best.prior, later, best.windows)
         if (trial := refine(job, trial, _ITERATIONS // 2)).error > best.error:
             break
         best = trial
@@ -137,19 +132,16 @@ def _first(job: Job, found: list[Target]) -> tuple[Twin[Tree], Prior]:
     regression = first_regression(replace(job, models=()), samples, tuple(motors))
     tree, prior = regression.tree, regression.prior
     delay = int(max(0, np.median([each.delay for each in responses.values()]) - 1))
-    angles = tuple(i for i in job.spec.angles if not tree.slides[i])
-    spec = replace(job.spec, states=job.spec.bare + delay * m, angles=angles)
     sizes, parts = spread(np.concatenate(job.training.states)), list[Element]()
     for target, own in responses.items():
         i = target.entry % n
-        site = Site(delay * m + target.action, np.zeros(1), spec.dt, i, 0.0, *sizes[[i, n + i]])
+        site = Site(delay * m + target.action, np.zeros(1), job.spec.dt, i, 0.0, *sizes[[i, n + i]])
         force = abs(tree["gains"][i]) * np.concatenate(own.errors).std()
         parts += [_servo(tree, site, target, own, delay)]
         parts += Stiction.guesses(site._replace(dry=max(tree["dry"][i], _DRY * force)))
     plain = np.isin(range(n), [each.joint for each in parts], invert=True)
     tree = tree.changed(**{name: plain * tree[name] for name in _TAKEN_OVER})
-    twin = Twin(spec, tree.changed(lags=np.eye(delay + 1)[delay]), tolerance=COARSEST_TOLERANCE)
-    twin = twin.with_attached(parts)
+    twin = tree_twin(job, tree.changed(lags=np.eye(delay + 1)[delay])).with_attached(parts)
     rotor = np.maximum(tree["rotor"], least_rotors(twin))
     job.progress.best = twin = _gripping(job, twin.with_vector(twin.places["rotor"], rotor))
     taken = [prior.places[name][~plain] for name in (*_TAKEN_OVER, "widths")]
@@ -182,7 +174,7 @@ def _servo(tree: Tree, site: Site, target: Target, own: Response, delay: int) ->
 
 def _gripping(job: Job, twin: Twin[Tree]) -> Twin[Tree]:
     """The twin with the grip of its friction suited to the inertia that each joint has now."""
-    grips = GRIP / twin.dt * least_inertias(twin, np.concatenate(job.training.states))
+    grips = GRIP / twin.dt * least_inertias(twin, np.concatenate(job.training.states), POSES)
     return twin.with_attached(
         each.given((), **vars(each.known) | {"grip": grips[each.joint]})
         if isinstance(each, Stiction)

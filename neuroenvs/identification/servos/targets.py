@@ -25,7 +25,7 @@ _SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively serv
 _SMOOTHING = 1.5  # Steps.
 _RATES, _LIMITS = (np.inf, *np.geomspace(1.3, 0.55, 10)), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
 """Tried as shares of a joint's top speed, and as quantiles of its error."""
-_DOUBT = 1.02  # The factor on the residual with each of those.
+_PENALTY = 1.02  # The factor on the residual with each of those.
 
 
 class Target(NamedTuple):
@@ -152,8 +152,8 @@ def response(data: Trajectories, target: Target, coordinates: int) -> Response:
                 explained = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
                 tried.append((float(a @ a - explained), Response(delay, rate, limit, clipped)))
             left, found = min(tried, key=lambda each: each[0])
-            left *= 1 if share == 1 else _DOUBT
-            left *= 1 if np.isinf(rate) else _DOUBT
+            left *= 1 if share == 1 else _PENALTY
+            left *= 1 if np.isinf(rate) else _PENALTY
             if left < least:
                 best, least = found, left
     assert best

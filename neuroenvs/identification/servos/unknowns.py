@@ -1,4 +1,4 @@
-"""The unknowns of a tree with servos, and what is believed about them."""
+"""The unknowns of a tree with servos, and their prior."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,15 +13,15 @@ from neuroenvs.identification.jacobians import ChainedRunner
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.servos.targets import Target
 from neuroenvs.identification.solver import Damping, Quadratic, inverse, marquardt
-from neuroenvs.identification.trees.unknowns import TreeShooting, tree_places
+from neuroenvs.identification.trees.unknowns import TreeShooting, least_inertias, tree_places
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
 from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.forces.stiction import Stiction
-from neuroenvs.models.mechanism import joint_inertias, mass_matrices
+from neuroenvs.models.mechanism import joint_inertias
 from neuroenvs.models.parameters import Parameter
 from neuroenvs.twins.twin import Twin
 
-_POSES = 16  # Over which a joint's inertia is taken.
+POSES = 16  # Over which a joint's inertia is taken.
 _STIFFEST = 5.0  # The fastest decay that damping may cause, in a step.
 _LEAST_WEIGHTS = 0.03, 0.15
 """Of an error, since one window that sticks too early makes all seem alike. With several joints it
@@ -39,7 +39,7 @@ _SHRINKING = 1.2  # The most by which one of those may fall in an iteration.
 _SHARPEST = 0.25  # Of the first guess at the Stribeck speed.
 
 
-class Belief(NamedTuple):
+class ServoPrior(NamedTuple):
     """A normal prior on what a tree's own leaves out, by name, since a delay moves the places."""
 
     names: tuple[str, ...]
@@ -50,7 +50,7 @@ class Belief(NamedTuple):
     def about(cls, job: Job, twin: Twin[Tree], targets: list[Target]) -> Self:
         """A first guess, and any robot file's gains. A target in a known unit keeps its scale."""
         states, n = np.concatenate(job.training.states), job.spec.coordinates
-        spans, masses = spread(states), joint_inertias(twin, thinned(states, _POSES))
+        spans, masses = spread(states), joint_inertias(twin, thinned(states, POSES))
         own, found = {each.entry % n: each for each in targets}, {}
         owners = {k: own[each.joint] for each in twin.elements for k in twin.places[each.name]}
         for p in twin.candidates:
@@ -77,17 +77,17 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class ServoShooting(TreeShooting):
-    """The unknowns are those of the `belief`, and then the tree's."""
+    """The unknowns are those of the `servo_prior`, and then the tree's."""
 
-    belief: Belief = field(kw_only=True)
+    servo_prior: ServoPrior = field(kw_only=True)
     damping: Damping = field(default=_DAMPING, kw_only=True)
 
     @cached_property
     def others(self) -> list[Parameter]:
-        """Those of the belief, with bounds that keep the integration from being stiff."""
+        """Those of the servos' prior, with bounds that keep the integration from being stiff."""
         named, rotors = {p.name: p for p in self.twin.candidates}, least_rotors(self.twin)
         found = []
-        for name, mean in zip(self.belief.names, self.belief.mean, strict=True):
+        for name, mean in zip(self.servo_prior.names, self.servo_prior.mean, strict=True):
             p = named[name]
             value = self.twin.vector[p.place]
             low = value / _SHRINKING if p.kind in LIMITS else p.low
@@ -113,9 +113,9 @@ class ServoShooting(TreeShooting):
     def system(self) -> tuple[Quadratic, Array]:
         (hessian, gradient), precision = (
             self.prior.expansion(self.twin.tree),
-            self.belief.deviation**-2,
+            self.servo_prior.deviation**-2,
         )
-        pull = np.append(precision * (self._values - self.belief.mean), gradient)
+        pull = np.append(precision * (self._values - self.servo_prior.mean), gradient)
         prior = Quadratic(block_diag(np.diag(precision), hessian), pull)
         return self.problem.plus(prior), self._own[1]
 
@@ -146,12 +146,12 @@ class ServoShooting(TreeShooting):
     def _gripping(self, twin: Twin[Tree]) -> float:
         """How fast a joint that sticks comes to rest, in a step."""
         own = (each for each in twin.elements if isinstance(each, Stiction))
-        inertias = least_inertias(twin, self.starts)
+        inertias = least_inertias(twin, self.starts, POSES)
         return max(each.known.grip * twin.dt / inertias[each.joint] for each in own)
 
     def loss(self, other: Self) -> float:
-        apart = other.twin.vector[[p.place for p in self.others]] - self.belief.mean
-        return super().loss(other) + float(np.square(apart / self.belief.deviation).sum())
+        apart = other.twin.vector[[p.place for p in self.others]] - self.servo_prior.mean
+        return super().loss(other) + float(np.square(apart / self.servo_prior.deviation).sum())
 
     def stepped(self) -> Self:
         """A whole step on a start often overshoots a servo's limits, so half of one follows."""
@@ -171,14 +171,7 @@ class ServoShooting(TreeShooting):
     def without(self, names: set[str]) -> Self:
         """With these parameters at 0 for good."""
         twin = self.twin.with_vector([p.place for p in self.others if p.name in names], 0.0)
-        return replace(self, twin=twin, belief=self.belief.without(names))
-
-
-def least_inertias(twin: Twin[Tree], states: Array) -> Array:
-    """What each joint feels at these states, if the others are free."""
-    masses = mass_matrices(twin, thinned(states, _POSES))
-    assert masses is not None
-    return 1 / np.linalg.inv(masses).diagonal(0, 1, 2).max(axis=0)
+        return replace(self, twin=twin, servo_prior=self.servo_prior.without(names))
 
 
 def least_rotors(twin: Twin[Tree]) -> Array:

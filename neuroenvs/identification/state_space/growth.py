@@ -30,9 +30,9 @@ def rescaled(twin: Twin[Recurrence], states: Array, changes: Array) -> Twin[Recu
     new = {name: weights.copy() for name, weights in old.items()}
     new["centre"][places], new["spread"][places] = states.mean(axis=0), spread(states)
     new["output_spread"] = spread(changes)
-    factors, slopes = old["output_spread"] / new["output_spread"], old["weights0"] / old["spread"]
-    new["weights0"] = factors[:, None] * slopes * new["spread"]
-    new["bias0"] = factors * (old["bias0"] + slopes @ (new["centre"] - old["centre"]))
+    factors, gains = old["output_spread"] / new["output_spread"], old["weights0"] / old["spread"]
+    new["weights0"] = factors[:, None] * gains * new["spread"]
+    new["bias0"] = factors * (old["bias0"] + gains @ (new["centre"] - old["centre"]))
     units = spread(states)[spec.bare :]
     for name in ("centre", "spread"):
         new[name][places[spec.bare :]] /= units

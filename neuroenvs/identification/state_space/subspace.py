@@ -127,10 +127,10 @@ def _linear(data: Trajectories, spec: Spec, rows: Array, changes: Array) -> Twin
         slice(len(angles), len(angles) + len(rows.T)),
     )
     network = Recurrence.untrained(inputs, changes, (), rng, angles=tuple(range(len(angles))))
-    weights, slopes = dict(network.values), regression(rows, changes)[:, :-1]
+    weights, gains = dict(network.values), regression(rows, changes)[:, :-1]
     weights["network.weights0"] = np.zeros_like(weights["network.weights0"])
     weights["network.weights0"][:, columns] = (
-        slopes * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
+        gains * weights["network.spread"][columns] / weights["network.output_spread"][:, None]
     )
     return stabilised(spanning(data, spec, replace(network, values=weights)))
 

@@ -39,11 +39,11 @@ class _Runner(KernelRunner):
             x, u = row[: spec.states], row[spec.states :]
             return twin.body.step(Tensors(), spec, p, x, u)[unknown]
 
-        by_row, slopes = row_jacobians(
+        by_row, by_weight = row_jacobians(
             step, twin.body.values, twin.body.trained, np.concatenate(rows)
         )
         by_state = np.ascontiguousarray(by_row[..., unknown])
-        return chained(by_state, slopes.reshape(count, steps, len(unknown), -1), spec.bare)
+        return chained(by_state, by_weight.reshape(count, steps, len(unknown), -1), spec.bare)
 
 
 @dataclass(frozen=True)

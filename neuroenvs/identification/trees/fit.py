@@ -116,7 +116,7 @@ def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -
         job.progress.stage("fitting inertias")
         found.append(regressed(guess, samples, robot, job.progress.advance))
         best = min(found, key=lambda each: np.log(each.deviation).sum())
-        job.progress.best = _unsoftened(job, best.tree)
+        job.progress.best = tree_twin(job, best.tree)
         if job.robot or motors or found[-1].shortfall(guess) < _UNBUILDABLE:
             break
     return best
@@ -140,7 +140,8 @@ def _has_more_than_noise(shooting: TreeShooting, noise: Array | None) -> bool:
     return bool(np.exp(growth) > TRACKING_GROWTH)
 
 
-def _unsoftened(job: Job, tree: Tree, tolerance: float = COARSEST_TOLERANCE) -> Twin[Tree]:
+def tree_twin(job: Job, tree: Tree, tolerance: float = COARSEST_TOLERANCE) -> Twin[Tree]:
+    """Make the twin of a tree, with a past action in its state for each step of its delay."""
     past = (len(tree["lags"]) - 1) * job.spec.actions
     angles = tuple(i for i in job.spec.angles if not tree.slides[i])
     spec = replace(job.spec, states=job.spec.bare + past, angles=angles)
@@ -148,7 +149,7 @@ def _unsoftened(job: Job, tree: Tree, tolerance: float = COARSEST_TOLERANCE) -> 
 
 
 def _twin(job: Job, tree: Tree, tolerance: float = COARSEST_TOLERANCE) -> Twin[Tree]:
-    return softened(_unsoftened(job, tree, tolerance), *job.training.transitions()[:2])
+    return softened(tree_twin(job, tree, tolerance), *job.training.transitions()[:2])
 
 
 def _lengthened(job: Job, found: Regression, weights: Array) -> TreeShooting:

@@ -198,8 +198,8 @@ class Prior:
         for weight in _BARRIERS:
             for _ in range(_NEWTON_STEPS):
                 barrier = self.barrier_expansion(values(change))
-                slope = hessian @ change + problem.gradient + weight * barrier.gradient
-                newton = -_solved(hessian + weight * barrier.hessian, slope)
+                gradient = hessian @ change + problem.gradient + weight * barrier.gradient
+                newton = -_solved(hessian + weight * barrier.hessian, gradient)
                 before = loss(change, weight)
                 trials = (change + newton / 2**k for k in range(_HALVINGS))
                 change = next((trial for trial in trials if loss(trial, weight) <= before), change)

@@ -180,7 +180,7 @@ class Guess:
     def _linearised(self, geometry: bool) -> tuple[Array, Array]:
         """Kaufman's approximation, in the axes, the offsets and the logarithms of the gains."""
         tree, n = self.tree, len(self.tree)
-        slopes = np.zeros((*self.residuals.shape, 7 * n))
+        jacobian = np.zeros((*self.residuals.shape, 7 * n))
         if geometry:
             nudges = _NUDGE * np.eye(6 * n + 1, 6 * n).reshape(-1, 2, n, 3)
             values = {
@@ -190,19 +190,19 @@ class Guess:
             values["inertias"] = np.tile(self.inertias.reshape(n, 10), (len(nudges), 1, 1))
             values["gravity"] = np.tile(tree["gravity"], (len(nudges), 1))
             found = self.rows.projected(*(part[:-1] - part[-1] for part in self.torques(values)))
-            slopes[..., : 6 * n] = found / (_NUDGE * tree["gains"][:, None, None])
-        slopes[range(n), :, range(6 * n, 7 * n)] = -(self.residuals + self.rows.target)
-        slopes *= self.weights[:, None, None]
-        mixed = np.tensordot(self.weights, self.regressor.swapaxes(1, 2) @ slopes, 1)
-        flat = slopes.reshape(-1, 7 * n)
+            jacobian[..., : 6 * n] = found / (_NUDGE * tree["gains"][:, None, None])
+        jacobian[range(n), :, range(6 * n, 7 * n)] = -(self.residuals + self.rows.target)
+        jacobian *= self.weights[:, None, None]
+        mixed = np.tensordot(self.weights, self.regressor.swapaxes(1, 2) @ jacobian, 1)
+        flat = jacobian.reshape(-1, 7 * n)
         gram = flat.T @ flat - mixed.T @ scipy.linalg.cho_solve(
             self._factors, mixed, check_finite=False
         )
         driven = np.greater_equal(tree.motors, 0)
         pulls = np.r_[[0] * 3 * n, [geometry / LINK_LENGTH / _PULLS[0]] * 3 * n, driven * _PULLS[1]]
-        slope = flat.T @ (self.weights[:, None] * self.residuals).ravel()
+        gradient = flat.T @ (self.weights[:, None] * self.residuals).ravel()
         share = len(self.rows.samples) / self.count
-        return gram + share * np.diag(pulls**2), slope + share * pulls * self._pulls
+        return gram + share * np.diag(pulls**2), gradient + share * pulls * self._pulls
 
     def _moved(self, step: Array) -> Self:
         tree, n = self.tree, len(self.tree)

@@ -17,7 +17,9 @@ _GAINS = 0.5, 0.75
 """The factor on the product of two joints' residuals, for a shaft to be kept, and for a
 differential's second one, most of whose effect the first has taken up."""
 _LEAST_SHARE = 0.15
-_DOUBT = 1.05  # The factor on those residuals, for a ratio whose sign other hints contradict.
+_SIGN_PENALTY = (
+    1.05  # The factor on those residuals, for a ratio whose sign other hints contradict.
+)
 
 
 def with_shafts(tree: Tree, shafts: tuple[Shaft, ...]) -> Tree:
@@ -68,7 +70,7 @@ class _Residuals:
             (first, _), (second, weights) = (self._fit(Shaft(i, j, ratio), row) for row in (i, j))
             share = -weights[-1] * gains[j] / gains[i]
             hint = share if abs(share) > _LEAST_SHARE else weights[0] * gains[j]
-            factor = first * second * (_DOUBT if hint * ratio < 0 else 1.0)
+            factor = first * second * (_SIGN_PENALTY if hint * ratio < 0 else 1.0)
             tried.append((factor, Shaft(i, j, ratio, float(share))))
         return min(tried, key=lambda each: round(each[0], 3))
 

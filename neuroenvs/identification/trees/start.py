@@ -36,8 +36,8 @@ def first_tree(guess: Guess, samples: Samples, robot: Tree | None) -> tuple[Tree
     none = np.zeros(len(usual))
     start = usual.changed(**small, stiffness=none, bias=none, load=0.2 * usual["load"] * driven)
     (gram, side), linear = guess.system, prior.only("inertias")
-    slope = gram @ usual["inertias"].ravel() / scale - side
-    change = linear.step(start, Quadratic(gram / scale**2, slope / scale), 0.0)
+    gradient = gram @ usual["inertias"].ravel() / scale - side
+    change = linear.step(start, Quadratic(gram / scale**2, gradient / scale), 0.0)
     return linear.moved(start, change), prior
 
 

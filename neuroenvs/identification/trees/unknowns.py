@@ -97,11 +97,16 @@ def tree_places(twin: Twin[Tree]) -> Integers:
     return np.concatenate([twin.places[name].ravel() for name in twin.body.values])
 
 
+def least_inertias(twin: Twin[Tree], states: Array, poses: int) -> Array:
+    """Find the least inertia of each joint over so many of the states, with the others free."""
+    masses = mass_matrices(twin, thinned(states, poses))
+    assert masses is not None
+    return 1 / np.linalg.inv(masses).diagonal(0, 1, 2).max(axis=0)
+
+
 def softened(twin: Twin[Tree], states: Array, actions: Array) -> Twin[Tree]:
     """The twin with no friction so sharp, for its inertia, that a step would need many substeps."""
-    tree, masses = twin.tree, mass_matrices(twin, thinned(states, 8))
-    assert masses is not None
-    inertia = 1 / np.diagonal(np.linalg.inv(masses), axis1=1, axis2=2).max(axis=0)
+    tree, inertia = twin.tree, least_inertias(twin, states, poses=8)
     time = twin.dt / _STIFFEST
     motors = np.abs(tree["gains"]) * np.append(np.abs(actions).mean(axis=0), 0)[list(tree.motors)]
     dry, speeds = tree["dry"] + tree["load"] * motors, states[:, twin.spec.space.velocities]

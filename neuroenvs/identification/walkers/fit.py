@@ -112,7 +112,7 @@ def _feet(states: Array, job: Job, walker: Walker) -> Iterator[Walker]:
 
 
 def _delays(job: Job, walker: Walker) -> Iterator[Walker]:
-    """None is at a whole step, where there is no slope to one side."""
+    """None is at a whole step, where there is no derivative to one side."""
     longest = min(_LONGEST_DELAY, MEMORY * job.spec.dt)
     return (walker.changed(delay=delay) for delay in np.linspace(0.03, 0.93, 9) * longest)
 

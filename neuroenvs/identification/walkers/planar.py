@@ -91,7 +91,7 @@ def _integrators(walker: Walker, dt: float) -> Iterator[Walker]:
 
 
 def _laws(walker: Walker) -> Iterator[Walker]:
-    """With other beginnings of a contact, which have no slope if all depths are past them."""
+    """With other beginnings of a contact, which have no gradient if all depths are past them."""
     for first, width in product((0.01, walker["contact"][3]), _WIDTHS):
         yield walker.changed(
             contact=np.r_[walker["contact"][:2], first, walker["contact"][3], width * walker.size]
@@ -140,7 +140,7 @@ class Identification:
         return twin
 
     def further(self, twin: Twin[Walker], steps: Steps, rough: float = _ROUGH[-1]) -> Twin[Walker]:
-        """Search for all that has no slope, and then descend."""
+        """Search for all that has no gradient, and then descend."""
         shooting = _with_stops(
             steps.shooting(twin, rough), steps.starts[:, 3 : twin.spec.coordinates]
         )

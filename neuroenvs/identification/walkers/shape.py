@@ -1,8 +1,8 @@
 """The spheres that make every link solid, and where the ends of the limbs are.
 
 A policy finds any part of a body that can sink into the ground, so each joint gets a sphere whether
-or not it was seen to touch. A sphere that is too high never touches, and so no slope leads to the
-right place. But no link was ever below the ground, so the recorded poses carve out its shape.
+or not it was seen to touch. A sphere that is too high never touches, and so no gradient leads to
+the right place. But no link was ever below the ground, so the recorded poses carve out its shape.
 """
 
 from collections.abc import Iterator

@@ -40,9 +40,9 @@ class Steps:
         windows, bounds = Windows.of(data, 1), clipping(data, [*entries[n:]])
         seen = ((bounds[0] < windows.states) & (windows.states < bounds[1]))[..., entries]
         states = arrangement.states(windows.states)
-        starts, slopes = states[:, 0].copy(), np.diff(states[..., :n], axis=1)[:, 0] / data.dt
-        quicker = ~seen[:, 0, n:] & (slopes * starts[:, n:] > starts[:, n:] ** 2)
-        starts[:, n:] = np.where(quicker, slopes, starts[:, n:])
+        starts, speeds = states[:, 0].copy(), np.diff(states[..., :n], axis=1)[:, 0] / data.dt
+        quicker = ~seen[:, 0, n:] & (speeds * starts[:, n:] > starts[:, n:] ** 2)
+        starts[:, n:] = np.where(quicker, speeds, starts[:, n:])
         return cls(replace(windows, states=states), seen, starts, (entries >= 0).astype(float))
 
     def __getitem__(self, rows: Integers) -> Self:

@@ -24,14 +24,14 @@ _BEST = 0.15  # The share of the rows that sets the deviation.
 _TAIL = 4.0  # A row whose mean squared error is past this many deviations² counts less and less.
 
 
-def normal_prior(twin: Twin[Walker], beliefs: Mapping[str, tuple[Any, Any]]) -> Normal:
+def normal_prior(twin: Twin[Walker], priors: Mapping[str, tuple[Any, Any]]) -> Normal:
     """From a mean and a deviation for some of its `values`. A deviation of 0 leaves one fixed.
 
     A stack of matrices in place of the deviations holds the covariance of each row.
     """
     size = len(twin.vector)
     mean, covariance = twin.vector.copy(), np.zeros((size, size))
-    for name, (centre, spread) in beliefs.items():
+    for name, (centre, spread) in priors.items():
         places = twin.places[name]
         mean[places] = centre
         if np.ndim(spread) > places.ndim:

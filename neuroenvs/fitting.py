@@ -15,7 +15,7 @@ from neuroenvs.identification.graphs.fit import spec_for
 from neuroenvs.identification.job import Job
 from neuroenvs.identification.models import MODELS, OPTIMISERS, Candidate, examined, suitable
 from neuroenvs.identification.progress import Progress, Status, progress_bar
-from neuroenvs.identification.rehearsal import checked_start, remembered
+from neuroenvs.identification.rehearsal import as_more_data, checked_start, remembered
 from neuroenvs.identification.search import Choice, search, search_onward
 from neuroenvs.identification.servos.targets import targets
 from neuroenvs.identification.splits import VALIDATION, Gapped, split
@@ -49,31 +49,57 @@ def fit(
     progress: bool = True,
     callback: Callable[[float], None] | None = None,
 ) -> Twin:
-    """Learn a twin from data alone, and judge it on stretches that it never saw.
+    """Learn a twin from data, and judge it on stretches of that data which it never saw.
 
-    See `twin.verdict` and `twin.reasons`. An unusable twin is returned too, with a warning. So is
-    the best twin so far after Ctrl-C, within seconds.
+    Read `twin.verdict` and `twin.reasons` before you use the twin. An unusable one is returned too,
+    with a warning. So is the best twin so far, within seconds of Ctrl-C.
+
+    Torch is needed only for "neural", "mlp", the papers' networks, `optimizer` and `device`.
+    Without it, "auto" passes over the networks that need it. If it would have tried one, it warns
+    and says so in `twin.reasons`.
 
     Args:
-        data: What to learn from.
-        model: "auto" races the models that suit the data until one leaves only noise, and the
-            last of `twin.reasons` says what it chose. docs/twins.md lists them all. A `System`
-            gives your own equations.
+        data: The recordings, as from `read_log`, `collect`, `sample` or `Trajectories.from_arrays`.
+        model: The kind of model, or a `System` with your own equations. "auto" tries those that
+            suit the data until one leaves only noise, and keeps the one that best predicts
+            held-out data. If it compared several, the last of `twin.reasons` gives their errors.
+
+            - Mechanisms: "lagrangian" (a sparse sum of terms), "tree" (rigid links), "servo" (a
+              tree whose actions are targets) and "neural" (a Lagrangian network).
+            - With contact: "contact" (a Lagrangian with impacts), "bounce" (a dropped ball),
+              "free-body" (a tossed body) and "walker" (a legged robot, which needs `robot`).
+            - Vehicles: "multirotor", "car" and "differential-drive".
+            - Any inputs and outputs: "linear" and "state-space" (a linear model beside a network),
+              which both find hidden state, and "mlp".
+            - The papers' networks: "shallow", "deep", "cd-lagrange", "cd-lagrange-no-touch",
+              "resnet", "resnet-contact" and "vin".
         seed: Decides which stretches are held out, the first weights and the order of batches.
-        robot: A URDF or MJCF file, with the geometry of a "tree", a guess at its inertias and at
-            its servos' gains, and the stops and efforts that plans keep to. With a free base it
-            gives a "walker", with its feet on the ground.
-        start: An older twin of the same system, to refine on this data and on what it learned
-            from. It keeps its form, unless that cannot explain the new data.
+        robot: A URDF or MJCF file, which needs the extra `robots`. It gives a "tree" or a "servo"
+            model its geometry, a first guess at its inertias and its servos' gains, and the stops
+            and efforts that plans keep to. With a free base it gives a "walker".
+        start: An older twin of the same system, to refine on this data without forgetting what it
+            had learned. It keeps its form, unless that cannot explain the new data. Leave out
+            `model` and `robot` with it.
         seconds: Return the best twin that was found in about this time. With no limit, which is the
             default, a seed repeats exactly.
-        validation: The share of the fitted data that only guides choices, in whole stretches.
-        optimizer: For the network: "adam", "lbfgs", "sgd", "cg" or "gauss-newton".
-        epochs: For the network: passes over the data, or tens of full-batch iterations.
-        device: Where torch trains the network.
-        restitution: Only for "cd-lagrange" models, which have to be told it. The default is 1.
+        validation: The share of the data, from 0.01 to 0.5, that is held out to choose between
+            models. It is taken after 15% has been set aside for the verdict.
+        optimizer: How a network is trained: "adam", "lbfgs", "sgd", "cg" or "gauss-newton". The
+            default depends on the model.
+        epochs: How long a network is trained, in passes over the data or in tens of full-batch
+            iterations. The default depends on the model.
+        device: Where torch trains a network, such as "cuda". All else runs on the CPU.
+        restitution: The coefficient of restitution, from 0 to 1, for the "cd-lagrange" models,
+            which cannot learn it. The default is 1.
         progress: Whether to show a progress bar.
-        callback: Called with the current error after each epoch or iteration.
+        callback: A function that is called with the current error after an epoch or an iteration.
+
+    Returns:
+        The twin, with its verdict, its held-out errors and the posterior of any parameters.
+
+    Raises:
+        ValueError: If there is too little data, or if it does not suit `model`, `robot` or `start`.
+        ImportError: If an argument needs an extra that is not installed.
     """
     seconds = seconds if seconds is None else arrays.positive("seconds", seconds)
     end = time.monotonic() + (seconds or math.inf)
@@ -90,31 +116,12 @@ def fit(
         model = arrays.choice(
             "model", model, ["auto", *(name for name in MODELS if name != SYSTEM)]
         )
-    if restitution is not None and not (model in MODELS and MODELS[model].restitution):
-        raise ValueError(
-            f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
-        )
-    if robot is not None and model not in (
-        "auto",
-        *(["walker"] if data.free_base else ["tree", "servo"]),
-    ):
-        raise ValueError(
-            f"robot is only for the model 'tree' or 'servo', or with a free base 'walker', "
-            f"not {model!r}"
-        )
-    if robot is not None and data.origin.planar_base:
-        raise ValueError(
-            "robot is for a fixed or a free base: a planar one is learned from its poses"
-        )
-    if model == "walker" and robot is None and start is None:
-        raise ValueError("the model 'walker' needs its geometry: give robot= (--robot)")
+    _check_model(model, data, robot, start, restitution)
     if start is not None:
         start = checked_start(start, data)
         if robot is not None or model not in ("auto", start.card.model):
             raise ValueError(f"start is a {start.card.model!r} twin, so leave out model and robot")
-        same = {"dt": start.dt, "angles": start.spec.angles, "rewards": None, "terminations": None}
-        data = replace(data, **same)  # type: ignore[arg-type]
-        data = data.with_origin(**vars(data.origin.joined(start.card.origin)))
+        data = as_more_data(start, data)
     stated, data = (None, data) if robot is None else robot_for(robot, data)
     restitution = arrays.between("restitution", 1.0 if restitution is None else restitution, 0, 1)
     seed = arrays.count("seed", seed, 0)
@@ -152,6 +159,32 @@ def fit(
         _run(finish, models, seconds, end)
     finish.twin.warn_if_unusable()
     return finish.twin
+
+
+def _check_model(
+    model: str,
+    data: Trajectories,
+    robot: PathLike | None,
+    start: Twin | None,
+    restitution: float | None,
+) -> None:
+    """Refuse an argument that the model cannot use, and the lack of one that it needs."""
+    if restitution is not None and not (model in MODELS and MODELS[model].restitution):
+        raise ValueError(
+            f"restitution is only for the cd-lagrange models; {model!r} learns it or has none"
+        )
+    takes_robot = model in (("auto", "walker") if data.free_base else ("auto", "tree", "servo"))
+    if robot is not None and not takes_robot:
+        raise ValueError(
+            f"robot is only for the model 'tree' or 'servo', or with a free base 'walker', "
+            f"not {model!r}"
+        )
+    if robot is not None and data.origin.planar_base:
+        raise ValueError(
+            "robot is for a fixed or a free base: a planar one is learned from its poses"
+        )
+    if model == "walker" and robot is None and start is None:
+        raise ValueError("the model 'walker' needs its geometry: give robot= (--robot)")
 
 
 def _check_torch(model: str, optimizer: str | None, device: str) -> None:
@@ -193,7 +226,7 @@ def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, en
 
 
 def _best_so_far(job: Job) -> Choice:
-    """That of the model that is ahead, or the older twin, or else a linear one."""
+    """Take the twin of the model that is ahead, or the older twin, or else a linear one."""
     progress = job.progress.status.fallback or job.progress.status.leader
     if progress and (twin := progress.latest):
         return Choice(twin, progress.model)

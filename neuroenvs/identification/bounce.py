@@ -129,7 +129,10 @@ def fit_bounce(job: Job) -> Draft:
     apexes = values[3::2] + values[2] * np.exp(values[4::2] - values[0])
     rebounds = (apexes < [track.times[-1] for track in tracks]) & (values[3::2] > 0)
     if error > _ERROR * spread or not rebounds.any():
-        raise NoFitError("the positions are not those of a ball that falls and bounces")
+        raise NoFitError(
+            "the positions are not those of a ball that falls and bounces: check the column and "
+            "dt, or leave the model to 'auto'"
+        )
 
     def twin(values: Array) -> Twin[TermSum]:
         (zero, unit), dt = way, job.spec.dt

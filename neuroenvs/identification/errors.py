@@ -7,7 +7,7 @@ import numpy as np
 from neuroenvs.arrays import Array, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
-from neuroenvs.dynamics import Dynamics
+from neuroenvs.dynamics import Dynamics, checked_model
 from neuroenvs.estimation.history import ENOUGH_ROWS, filtered
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trees.samples import Samples, velocities_lag
@@ -28,14 +28,43 @@ def predict(model: Dynamics, windows: Windows, starts: Array | None = None) -> A
     return np.concatenate([full[:, None, :bare], later[..., :bare]], axis=1)
 
 
+def check_data(model: Dynamics, data: Trajectories) -> None:
+    """Refuse data that is not laid out as the model's bare state and actions, at its own step."""
+    if not isinstance(data, Trajectories):
+        raise TypeError(f"data must be Trajectories, got {type(data).__name__}")
+    found = data.states[0].shape[1], data.actions[0].shape[1], data.dt
+    wanted = model.spec.bare, model.spec.actions, model.spec.dt
+    if not np.allclose(found, wanted, 1e-6, 0):
+        raise ValueError(
+            f"the twin has (states, actions, dt) = {wanted}, but the data has {found}: "
+            "read it with the twin's columns and dt"
+        )
+
+
 def strict_error(model: Dynamics, data: Trajectories) -> float:
-    """‖x̂' − x'‖ / ‖x' − x‖ over all transitions. A model that predicts no change scores 1."""
+    """Measure a model's one-step error, as a share of the change of state.
+
+    That is ‖x̂' − x'‖ / ‖x' − x‖ over all the steps, where x̂' is the prediction of the recorded
+    next state x'. It includes any sensor noise, and entries count in their own units.
+
+    Args:
+        model: A twin, or any other `Dynamics`.
+        data: The steps to predict, at the model's own `dt`.
+
+    Returns:
+        The error, which is 0 for an exact model, 1 for one that predicts no change, and infinite
+        if any prediction is not finite.
+
+    Raises:
+        ValueError: If the data has other numbers of states or actions, or another `dt`.
+    """
+    check_data(checked_model(model), data)
     windows = Windows.of(data, 1)
     return strict_share(model, windows) if np.isfinite(predict(model, windows)).all() else np.inf
 
 
 def strict_share(model: Dynamics, steps: Windows) -> float:
-    """The same over single steps, where one that diverged is merely huge."""
+    """Give the `strict_error` of single steps, in which one that diverged is huge but finite."""
     change = np.linalg.norm(model.spec.space.difference(steps.states[:, 1], steps.states[:, 0]))
     return float(np.linalg.norm(step_errors(model, steps)) / (change or 1.0))
 

@@ -115,7 +115,7 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
     if data.steps < (needed := _STEPS_PER_ENTRY * (n + m)):
         raise ValueError(
             f"too little data: {data.steps} steps, "
-            f"and {n} states with {m} actions need at least {needed}"
+            f"and {n} states with {m} actions need at least {needed}: record more"
         )
     space, coordinates = StateSpace(n // 2, angles=data.angles, free_base=data.free_base), 0
     if data.free_base:
@@ -158,7 +158,8 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]
     names = list(found)
     if MODELS[names[0]].contacts and not touched.any():
         raise ValueError(
-            f"model {model!r} needs data with contact in it, and no contact flag is set"
+            f"model {model!r} needs data with contact in it, and no contact flag is set: "
+            "name the flags' columns with contacts=, or leave the model to 'auto'"
         )
     if names[0] == "contact" and not touched.all():
         raise ValueError(

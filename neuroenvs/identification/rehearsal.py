@@ -33,6 +33,23 @@ def checked_start(start: object, data: Trajectories) -> Twin:
     return start
 
 
+def as_more_data(start: Twin, data: Trajectories) -> Trajectories:
+    """Give new data the twin's step and angles, and what the twin knows of the columns.
+
+    Plain arrays have no names. The refined twin keeps the old ones, and can still read such logs.
+    """
+    old = start.card.origin
+    new = data.origin.joined(old)
+    new = replace(
+        new,
+        states=new.states or old.states,
+        actions=new.actions or old.actions,
+        log=new.log or old.log,
+    )
+    data = replace(data, dt=start.dt, angles=start.spec.angles, rewards=None, terminations=None)
+    return data.with_origin(**vars(new))
+
+
 def remembered(start: Twin, data: Trajectories, rng: np.random.Generator) -> Trajectories:
     """The twin's own runs, or the sample that its file holds, in a form that joins the new data."""
     old = start.card.sample or _rehearsed(start, rng)

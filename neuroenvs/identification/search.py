@@ -49,11 +49,16 @@ class Choice:
         """A sentence or two on the model, given the twin once that has its card."""
         if self.name not in self.errors:
             return []
-        misses = {name: f"{100 * error:.2g}%" for name, error in self.errors.items()}
+        misses = {name: _percent(error) for name, error in self.errors.items()}
         text = f"It chose the model {self.name!r}, which missed {misses.pop(self.name)} of the "
         text += "motion in validation"
         text += "".join(f", against {miss} for {name!r}" for name, miss in misses.items())
         return [f"{text}. {_nature(twin)}"]
+
+
+def _percent(share: float) -> str:
+    """Give two digits, with no exponent for a share of 100% or so."""
+    return f"{share:.0%}" if 0.1 <= share < 1000 else f"{100 * share:.2g}%"
 
 
 def _nature(twin: Twin) -> str:

@@ -32,15 +32,27 @@ def evaluate(
     keywords: dict[str, Any] | None = None,
     name: str = "data",
 ) -> Report:
-    """Judge a twin on evidence that it never saw. The report has a `verdict` and `reasons`.
+    """Judge a twin on evidence that it never saw, by the checks that `fit` gives its verdict with.
+
+    Against an env, it first records some 5,000 steps. Against a built-in system or a clone's
+    original, it also compares the return that `MPCAgent` gets in the twin with the real one.
 
     Args:
-        twin: The twin, which is left as it is.
-        against: A data set, an env id or an env. The default is the env that the twin came from.
-        horizon: The longest open-loop prediction in the figures, in steps.
-        seed: For the episodes of an env.
-        keywords: Of `gym.make`, for an env id.
-        name: What to call a data set in the report.
+        twin: The twin, which is left as it is, with its own verdict.
+        against: A data set, an env id or an env. The default is the built-in system or the env that
+            the twin came from, so a twin of logs needs a data set.
+        horizon: The longest open-loop prediction in the report's table and figures, in steps. The
+            verdict has a horizon of its own, which follows from the data.
+        seed: The seed of an env's episodes.
+        keywords: The keywords of `gym.make`, for an env id.
+        name: What the report calls a data set.
+
+    Returns:
+        A report with a `verdict`, its `reasons`, the measured errors and their figures.
+
+    Raises:
+        ValueError: If the evidence has other columns or another `dt` than the twin, or if there is
+            nothing to compare the twin with.
     """
     if not isinstance(twin, Twin):
         raise TypeError(f"twin must come from fit, clone or load, got {twin!r}")

@@ -9,7 +9,7 @@ import numpy as np
 from neuroenvs.agents import MPCAgent
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.dynamics import Dynamics
-from neuroenvs.identification.errors import strict_error
+from neuroenvs.identification.errors import check_data, strict_error
 from neuroenvs.identification.models import unwrapped
 from neuroenvs.identification.trial import Trial, whole
 from neuroenvs.trust import rivals
@@ -28,10 +28,7 @@ _NOISE_PEAK = 3.5  # In standard deviations, which a window's noise seldom passe
 @np.errstate(all="ignore")
 def against_data(twin: Twin, data: Trajectories, horizon: int, name: str) -> Report:
     """The verdict and the prediction errors on data that the twin should not have seen."""
-    found = data.states[0].shape[1], data.actions[0].shape[1], data.dt
-    wanted = twin.spec.bare, twin.spec.actions, twin.dt
-    if not np.allclose(found, wanted, 1e-6, 0):
-        raise ValueError(f"the twin has (states, actions, dt) = {wanted}, but the data has {found}")
+    check_data(twin, data)
     if data.contacts and twin.spec.signals not in (0, pairs := data.contacts[0].shape[1]):
         raise ValueError(f"the twin has {twin.spec.signals} contact pairs, and the data {pairs}")
     if twin.spec.free_base != data.free_base:

@@ -21,10 +21,15 @@ class Report:
     """What `evaluate` found. Printing it gives the command's text.
 
     Attributes:
-        summary: The figures, as the JSON values that the command prints with --json.
-        curves: The RMS error after 1, 2, … steps, of the twin and of its rivals.
-        recorded: One stretch of the data, (T + 1, ·).
-        predicted: The twin's open-loop prediction of it.
+        twin: The twin that was judged.
+        summary: The measurements, as the JSON values that `neuroenvs evaluate --json` prints. It
+            always has "verdict", "reasons", "against", "steps", "strict_error", "horizon",
+            "holds_steps", "holds_seconds", "holds_within", "coverage" and "outside_training". A
+            number that is not finite is None.
+        curves: The RMS error after 1, 2, … steps of the twin ("error"), of predicting no change
+            ("no_change") and of a linear ARX model ("arx").
+        recorded: The measured entries in a typical stretch of the data, with a row for each time.
+        predicted: The twin's open-loop prediction of that stretch.
     """
 
     twin: Twin
@@ -35,7 +40,7 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        """One of "good", "doubtful" and "unusable", on this evidence."""
+        """The verdict on this evidence, which is "good", "doubtful" or "unusable"."""
         return self.summary["verdict"]
 
     @property
@@ -47,12 +52,12 @@ class Report:
         return summary.as_text(self.summary)
 
     def plot(self) -> Figure:
-        """The twin over the truth."""
+        """Draw `predicted` over `recorded`, and return the Matplotlib figure."""
         names = self.twin.state_names[: self.recorded.shape[1]]
         return plots.twin_over_truth(self.recorded, self.predicted, self.twin.dt, names)
 
     def html(self, name: str = "twin") -> str:
-        """The page, for a twin of this name."""
+        """Return the report as one self-contained HTML page, which calls the twin by this name."""
         template = files("neuroenvs.trust").joinpath("report.html").read_text(encoding="utf-8")
         return (
             jinja2.Environment(autoescape=True)
@@ -70,7 +75,7 @@ class Report:
         )
 
     def save(self, path: PathLike, name: str = "twin") -> None:
-        """Write the page."""
+        """Write the page that `html` returns to a file."""
         with writing(path, "report") as temporary:
             temporary.write_text(self.html(name), encoding="utf-8")
 

@@ -141,8 +141,8 @@ def _bounds(twin: Twin, data: Trajectories) -> Iterator[Finding]:
         side = "too narrow" if covered < LIMITS.coverage[0] else "wider than it needs to be"
         yield Finding(
             GOOD,
-            f"Its 90% bound does not hold its coverage: it covers {covered:.0%} of these one-step "
-            f"errors, so `uncertainty` is {side}.",
+            f"Its 90% bound covers {covered:.1%} of these one-step errors, so `uncertainty` is "
+            f"{side}.",
         )
     if outside > LIMITS.outside:
         yield Finding(

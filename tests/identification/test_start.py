@@ -53,6 +53,14 @@ def test_a_tree_whose_joints_hang_together_wrongly_is_mended():
     assert fit(old.card.sample, start=wrong).tree.parents == old.tree.parents == (-1, 0)
 
 
+def test_plain_arrays_keep_the_names_of_the_twins_columns():
+    names = {"states": ["angle", "speed"], "actions": ["torque"], "log": {"positions": ["angle"]}}
+    old = fit(swings(0.8, 0).with_origin(**names), "lagrangian")
+    refined = fit(swings(-0.8, 1), start=old)
+    assert (refined.state_names, refined.action_names) == (names["states"], names["actions"])
+    assert refined.card.origin.log == names["log"]
+
+
 def test_start_of_another_system_is_refused():
     data = swings(0, 0)
     for start, cause in ((neuroenvs.load(LOG_TWIN), "4 states"), (neuroenvs.load(CLONE), "clone")):

@@ -47,7 +47,8 @@ def fit_servos(job: Job) -> Draft:
     found = targets(job.data, job.spec, any_unit=not job.optional)
     if not found:
         raise NoFitError(
-            "the model 'servo' needs actions that are targets, and no joint follows any of these"
+            "the model 'servo' needs actions that are targets, and no joint follows any of these: "
+            "for torques or currents, use the model 'tree'"
         )
     best = None
     twin, prior = _first(job, found)

@@ -43,7 +43,8 @@ def between_contacts(data: Trajectories) -> Trajectories:
     spans = [(e, a, b) for e, flags in enumerate(near) for a, b in runs(~flags)]
     if not spans:
         raise ValueError(
-            "every step of the data has a contact flag, so no free motion can be learned"
+            "every step of the data has a contact flag, so no free motion can be learned: "
+            "record some motion away from the contacts"
         )
     return replace(data.stretches(spans), contacts=None)
 
@@ -60,7 +61,10 @@ def with_gaps(twin: Twin[TermSum], data: Trajectories) -> Twin[TermSum]:
     for pair, touching in enumerate(flags.T):
         events = np.flatnonzero(touching & ~crowded if (touching & ~crowded).any() else touching)
         if not len(events):
-            raise ValueError(f"contact pair {pair} touches only at the very ends of episodes")
+            raise ValueError(
+                f"contact pair {pair} touches only at the very ends of episodes: "
+                "record on after an impact, or drop its column"
+            )
         sizes = np.linalg.norm(jumps[events], axis=1)
         events = events[sizes >= _STRONG_IMPACT * np.sort(sizes)[-1 - len(sizes) // 200]]
         found |= _pair(

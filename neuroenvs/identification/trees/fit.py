@@ -48,9 +48,15 @@ def fit_tree(job: Job) -> Draft:
     """The geometry, a regression for the inertias, and then multiple shooting."""
     n, m = job.spec.coordinates, job.spec.actions
     if n > MOST_JOINTS:
-        raise ValueError(f"a rigid tree may have {MOST_JOINTS} joints, and this data has {n}")
+        raise ValueError(
+            f"a rigid tree may have {MOST_JOINTS} joints, and this data has {n}: "
+            "fit each limb on its own, or leave the model to 'auto'"
+        )
     if m > n:
-        raise ValueError(f"a rigid tree has at most one action for each joint, not {m} for {n}")
+        raise ValueError(
+            f"a rigid tree has at most one action for each joint, not {m} for {n}: "
+            "leave out those that drive no joint, or leave the model to 'auto'"
+        )
     derived = bool(job.data.origin.derived_velocities or velocities_lag(job.data))
     found = first_regression(job, Samples.of(job.training, derived))
     best = _lengthened(job, found, measured(job.spec, derived))

@@ -52,7 +52,10 @@ class Search:
         for _ in range(_RANDOM_STARTS):
             self.attempt(self._drawn(chain, range(self.n)))
         if self.best is None:
-            raise NoFitError("the motion is too slight to find a rigid tree's axes")
+            raise NoFitError(
+                "the motion is too slight to find a rigid tree's axes: record larger motions of "
+                "every joint, or give robot= (--robot)"
+            )
         self.best = self._tempered(self.best)
         return self.best
 

@@ -44,7 +44,10 @@ def _roles(motion: Motion, ordered: bool, doubtful: bool) -> tuple[tuple[int, ..
             # The side speed is nearly a multiple of the yaw rate, and as a rule comes before it.
             found[order, j] = (1 - share) * (_UNUSUAL if order[2] < order[1] else 1)
     if not found:
-        raise NoFitError("no action steers it as a car's does: by its speed times that action")
+        raise NoFitError(
+            "no action steers it as a car's does, with a yaw rate of its speed times that action: "
+            "check that the steering is among the actions, or leave the model to 'auto'"
+        )
     return min(found, key=found.__getitem__)
 
 

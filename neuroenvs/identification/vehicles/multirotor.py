@@ -49,7 +49,10 @@ def _multirotor(job: Job) -> GraphBody:
     thrusts, lift = motions[steps].actions, force @ axis
     driven = regressed([thrusts.sum(axis=1), ones], lift)[1]
     if not (np.square(lift).sum() > _BORNE * np.square(force).sum() and driven > _DRIVEN):
-        raise NoFitError("its actions give no thrust along one of its own axes, as rotors do")
+        raise NoFitError(
+            "its actions give no thrust along one of its own axes, as rotors do: "
+            "check the actions' columns, and that the orientation is in the order w, x, y, z"
+        )
     mean = float(lift.mean() / thrusts.sum(axis=1).mean())
     values: dict[str, Any] = {"time_constant": lag(job, steps), "bend": 1.0}
     values["gravity"] = Parameter(GRAVITY, low=GRAVITY, high=GRAVITY, unit="m/s^2")

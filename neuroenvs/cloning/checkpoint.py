@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from neuroenvs.cloning.retasking import OwnTask, Retasked
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.models.bodies.ensemble import Cloned
 from neuroenvs.twins.file import load
@@ -24,6 +25,8 @@ def fingerprint(env: gym.Env[Any, Any]) -> str:
     wrappers: Any = re.findall(r"<(\w+)(?=<)", str(env))
     if env.spec:
         wrappers = [(w.name, w.kwargs) for w in env.spec.additional_wrappers]
+    if isinstance(env, Retasked):
+        wrappers += [name for name, function in vars(env.own_task).items() if function]
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
@@ -38,9 +41,13 @@ def fingerprint(env: gym.Env[Any, Any]) -> str:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A clone's file, and beside it the real steps that no clone holds yet."""
+    """A clone's file, and beside it the real steps that no clone holds yet.
+
+    A function has no fingerprint, so the user's `task` is checked against the saved steps.
+    """
 
     path: Path
+    task: OwnTask = field(default_factory=lambda: OwnTask(None, None))
 
     @property
     def steps_path(self) -> Path:
@@ -61,11 +68,12 @@ class Checkpoint:
             raise ValueError(f"{self.path} holds a twin that is no checkpoint: name another file")
         ids = {original.id, env_id} - {None}
         marked = original.fingerprint == mark or (original.id and not original.fingerprint)
-        if len(ids) > 1 or not marked or (first and not _begins_with(saved.data, first)):
+        same = len(ids) <= 1 and marked and (not first or _begins_with(saved.data, first))
+        if not (same and self.task.explains(saved.data)):
             raise ValueError(
                 f"{self.path} holds {'an unfinished' if saved.unspent else 'a'} clone of "
-                f"{original.id or 'another source'}, or of other keywords or data: remove it, or "
-                "name another file"
+                f"{original.id or 'another source'}, or of other keywords, data, "
+                "rewards or endings: remove it, or name another file"
             )
         return saved if saved.unspent else None
 
@@ -73,8 +81,9 @@ class Checkpoint:
         """The steps of the env with this fingerprint that were taken after the clone was saved."""
         if not self.steps_path.exists():
             return None
-        if (data := Trajectories.load(self.steps_path)).source.get("fingerprint") != mark:
-            raise ValueError(f"{self.steps_path} holds the steps of another env: remove it")
+        data = Trajectories.load(self.steps_path)
+        if data.source.get("fingerprint") != mark or not self.task.explains(data):
+            raise ValueError(f"{self.steps_path} holds the steps of another env or task: remove it")
         return data
 
     def save(self, twin: Twin[Cloned]) -> None:
@@ -94,5 +103,8 @@ class Checkpoint:
 
 
 def _begins_with(data: Trajectories, first: Trajectories) -> bool:
-    pairs = zip(data.states, first.states, strict=False)
-    return len(data.states) >= len(first.states) and all(np.array_equal(*pair) for pair in pairs)
+    return len(data.states) >= len(first.states) and all(
+        np.array_equal(*pair)
+        for name in ("states", "rewards", "terminations")
+        for pair in zip(getattr(data, name) or (), getattr(first, name) or (), strict=False)
+    )

@@ -42,35 +42,48 @@ def clone(
     device: str = "cpu",
     progress: bool = True,
 ) -> Twin:
-    """Learn a stand-in for an env, for `gym.make("NeuroTwin-v0", twin=...)`, and its `policy`.
+    """Learn an env's dynamics, reward and endings, with a `policy` for it. This needs torch.
 
-    It explores at random, and finds a planar walker if one explains the steps, or else takes an
-    ensemble of networks. Then it alternates fitting that model, training the policy inside it, and
-    taking real steps. The last steps try the policy, and a new one that was trained in the finished
-    clone alone, for the verdict.
+    `gym.make("NeuroTwin-v0", twin=clone)` then stands in for the original, with its spaces, starts
+    and time limit. The clone is a planar walker if one explains the steps, and otherwise an
+    ensemble of networks. The last of its `reasons` says which, and why. After random steps, it
+    alternates fitting that model, training the policy in it by PPO, and taking real steps. The
+    last steps try that policy, and a new one that was trained in the finished clone alone, for the
+    verdict. A learner can still exploit an ensemble, so score every policy on the original.
+
+    Observations must be Markov, with at most 512 numbers. A space may be a `Box`, `Discrete`,
+    `MultiDiscrete` or `MultiBinary`, or a `Dict` or `Tuple` of those. The clone's state is the
+    observation as one row, in which a choice is one-hot.
+
     After Ctrl-C it warns and returns the clone so far. If there is none yet, the KeyboardInterrupt
     has the real steps as its `data`, and they are saved beside any checkpoint.
 
     Args:
-        env: An env or its id. Or `Trajectories` with rewards, or a Minari data set.
-        steps: The budget of new real steps. A data set is used whole.
-        seed: For the env, the exploration and the training.
-        reward: reward(x, u, target) → (n,), on rows of observations after a step and of actions,
-            to learn in place of the original's.
-        terminated: terminated(x) → (n,), likewise.
+        env: An env or its id, `Trajectories` with rewards, or a Minari data set. On Linux, an id
+            runs on every core if a step takes over a millisecond.
+        steps: The budget of new real steps, at least 200. A data set is used whole.
+        seed: The seed for the env, the exploration and the training.
+        reward: `reward(x, u, target)` gives the rewards (n,) to learn in place of the original's,
+            from rows of observations after a step and of actions. The target is empty.
+        terminated: `terminated(x)` gives the endings (n,) to learn in place of the original's.
         start: An earlier clone or its file, to go on from with its data.
         checkpoint: A file to save the clone in as it goes. If that holds an unfinished run, the run
-            goes on where it stopped, with what was left of its budget. Another env's is refused.
+            goes on where it stopped, with what was left of its budget. A checkpoint of another env,
+            or of other keywords, data, rewards or endings, is refused.
         device: Where torch trains the networks.
         progress: Whether to show a progress bar, with the real return so far.
+
+    Returns:
+        The clone. It holds all its real steps as `data`, and so does its file.
 
     Raises:
         CollectionError: If the env raises or returns NaN. Its `data` holds the steps so far, and
             its `twin` the clone so far, if there is one.
     """
     steps, seed = arrays.count("steps", steps, _FEWEST_STEPS), arrays.count("seed", seed, 0)
-    saved = None if checkpoint is None else Checkpoint(files.check_writable(checkpoint, "twin"))
+    path = None if checkpoint is None else files.check_writable(checkpoint, "twin")
     task = OwnTask(reward, terminated)
+    saved = Checkpoint(path, task) if path else None
     run = _Run(_earlier(start, task), seed, device, saved, progress)
     try:
         with interruptible() as interruption:

@@ -12,6 +12,8 @@ from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.tasks.functions import called
 
+_ROUNDING = 1e-5  # Of the largest reward. The steps may have been recorded in float32.
+
 
 @dataclass(frozen=True)
 class OwnTask:
@@ -32,6 +34,16 @@ class OwnTask:
         if self.terminated:
             ended = called("terminated", self.terminated, [(len(x),)], x) != 0
         return rewards, ended
+
+    def explains(self, data: Trajectories) -> bool:
+        """Whether the functions give the rewards and the endings that the data holds."""
+        if not (self.reward or self.terminated):
+            return True
+        held = np.concatenate(data.rewards or []), np.concatenate(data.terminations or [])
+        _, u, x = data.transitions()
+        rewards, ended = self.judged(x, u, *held)
+        near = np.abs(rewards - held[0]) <= _ROUNDING * np.abs(held[0]).max()
+        return bool(near.all() and np.array_equal(ended, held[1]))
 
     def wrapped(self, env: gym.Env[Any, Any]) -> Any:
         """The env with this task."""
@@ -59,7 +71,7 @@ class Retasked(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], task: OwnTask) -> None:
         super().__init__(env)
-        self._task = task
+        self.own_task = task
         self._codings = (
             Coding(env.observation_space, "observation"),
             Coding(env.action_space, "action"),
@@ -69,5 +81,5 @@ class Retasked(gym.Wrapper[Any, Any, Any, Any]):
         u = self._codings[1].rows(action)[0]
         observation, reward, terminated, truncated, info = self.env.step(action)
         x = self._codings[0].rows(observation)[0]
-        (reward,), (ended,) = self._task.judged(x, u, [reward], [terminated])
+        (reward,), (ended,) = self.own_task.judged(x, u, [reward], [terminated])
         return observation, float(reward), bool(ended), truncated or terminated, info

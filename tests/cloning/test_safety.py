@@ -1,5 +1,7 @@
 """A clone's verdict counts its returns, its endings are the original's, and no step is lost."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import gymnasium as gym
@@ -113,6 +115,18 @@ def test_another_sources_checkpoint_is_neither_used_nor_replaced(twin, unspent, 
         with pytest.raises(ValueError, match="clone of another source"):
             clone(other, checkpoint=path)
     assert path.read_bytes() == before
+
+
+def test_a_checkpoint_of_another_reward_is_refused(tmp_path):
+    path, own = tmp_path / "twin.safetensors", {"reward": lambda x, u, _: x[:, 0] - u[:, 0]}
+    others = {"reward": lambda x, u, _: x[:, 0]}, {"terminated": lambda x: x[:, 0] > 9}, {}
+    for stop, message in ((71, "steps of another env or task"), (100, "rewards or endings")):
+        with suppress(KeyboardInterrupt), warnings.catch_warnings(action="ignore"):
+            clone(Rail(stop=stop), 300, checkpoint=path, **own)
+        for other in others:
+            with pytest.raises(ValueError, match=message):
+                clone(Rail(), 300, checkpoint=path, **other)
+    assert clone(rail := Rail(), 300, checkpoint=path, **own).data.steps == 300 > 2 * rail.steps
 
 
 def test_workers_for_a_slow_env_do_not_run_the_script_again(tmp_path):

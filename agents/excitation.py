@@ -35,7 +35,14 @@ _EFFORT, _SPEED_WEIGHT = 1e-3, 0.01  # Each at its limit, beside 1 on a position
 
 
 class Experiment(NamedTuple):
-    """Actions (T, m) to play, and the bare states (T + 1, ·) for a servo to follow, if any."""
+    """The result of `excite`.
+
+    Attributes:
+        actions: The actions (T, m) to play.
+        states: The bare states (T + 1, ·) to keep near by feedback. They have no columns if neither
+            a twin nor limits on the positions were given.
+        dt: Seconds in one step.
+    """
 
     actions: Array
     states: Array
@@ -52,34 +59,40 @@ def excite(
     upper: ArrayLike | None = None,
     max_speed: ArrayLike | None = None,
     max_rate: ArrayLike | None = None,
+    last_action: ArrayLike | None = None,
     start: ArrayLike | None = None,
     dt: float | None = None,
     seed: int = 0,
 ) -> Experiment:
-    """Design an experiment inside limits, each of which is a number or one for each entry.
+    """Design the next experiment to record, inside limits that are a number or one for each entry.
 
-    With no twin the actions are a multisine, and so are the states if `lower` and `upper` are
-    given. Only a servo can then keep the rig inside those. With a twin the actions give the states.
+    With a twin, it is the motion that most lowers the variance of the twin's predictions, given
+    the data that it has had. It aims at 90% of the limits, and from 200 steps on it ends at the
+    start. The limits hold for the twin, so keep the machine near the states with feedback, and log
+    the actions that were really applied.
+
+    With no twin, the actions are a multisine and **nothing limits the motion**. With `lower`,
+    `upper` and `max_speed`, the states are another multisine, for your own controller to follow.
 
     Args:
         twin: What is known so far. The limits default to the ranges of its data, and never pass its
-            robot file's. An unusable twin gets a warning, since new data is its cure.
-        seconds: The length of the experiment.
-        max_action: The highest action.
-        min_action: The lowest, as for `plan`.
+            robot file's. An unusable twin gets only a warning, since new data is its cure.
+        seconds: The length of the experiment, which is at most 100,000 steps.
+        max_action: The highest action. It is needed if there is no twin.
+        min_action: The lowest action, with the same default as in `plan`.
         lower: The lowest positions, or states if the twin is no mechanism.
-        upper: The highest.
+        upper: The highest positions or states.
         max_speed: The largest size of a velocity.
-        max_rate: The most that an action may change in a step, from zero at the start.
+        max_rate: The most that an action may change in a step. The default is no limit.
+        last_action: What the first change is measured from. The default is zero, or for a twin's
+            servos their place at the start. With no twin, give a servo's present target here.
         start: The positions at which it begins, at rest. The default is where the twin's data
             began, or else the middle of the limits.
-        dt: Seconds in a step, if there is no twin.
-        seed: For the phases of the sines.
+        dt: Seconds in a step. It is needed if there is no twin.
+        seed: The seed for the sines' frequencies and phases.
     """
-    rng, seconds = (
-        np.random.default_rng(arrays.count("seed", seed, 0)),
-        arrays.positive("seconds", seconds),
-    )
+    rng = np.random.default_rng(arrays.count("seed", seed, 0))
+    seconds = arrays.positive("seconds", seconds)
     if twin is not None and not isinstance(twin, Twin):
         raise TypeError(f"twin must be a twin, as from `neuroenvs.load`, got {twin!r}")
     if twin is None and (dt is None or max_action is None):
@@ -88,25 +101,25 @@ def excite(
         raise ValueError(f"the twin must have actions, and dt must be its own, {twin.dt:g}")
     dt = twin.dt if twin else arrays.positive("dt", dt)
     steps = arrays.count("seconds over dt", round(seconds / dt), 2, MOST_STEPS)
+    m = twin.spec.actions if twin else max(_size(min_action), _size(max_action))
+    last = np.zeros(m) if last_action is None else np.atleast_1d(last_action)
+    last = arrays.vector("last_action", last, m)
     if twin:
         twin.warn_if_unusable()
-        bounds = Limits.of(twin, min_action, max_action).actions
-    else:
-        bounds = action_box(max(_size(min_action), _size(max_action)), min_action, max_action)
-    usual = twin.targeted * bounds.mean(axis=0) if twin else None
-    m, rate = bounds.shape[1], checked_rate(max_rate, bounds, usual, min_action is not None)
-    slew = None if rate is None else Slew(rate, np.zeros(m))
-    if twin is None and all(given is None for given in (lower, upper, max_speed, start)):
-        states = np.zeros((steps + 1, 0))
-    else:
         region = Region.of(twin, m, lower, upper, max_speed, start)
-        if twin:
-            return _Designer(twin, region, bounds, slew).experiment(steps, rng)
-        positions = region.path(rng, steps + 1, dt)
+        last = twin.idle(region.rest) if last_action is None else last
+        limits = Limits.of(twin, min_action, max_action, max_rate, last_action=last)
+        slew = None if limits.rate is None else Slew(limits.rate, last)
+        return _Designer(twin, region, limits.actions, slew).experiment(steps, last, rng)
+    bounds = action_box(m, min_action, max_action)
+    rate = checked_rate(max_rate, bounds, last, strict=min_action is not None)
+    states = np.zeros((steps + 1, 0))
+    if any(given is not None for given in (lower, upper, max_speed, start)):
+        positions = Region.of(None, m, lower, upper, max_speed, start).path(rng, steps + 1, dt)
         states = np.hstack([positions, np.gradient(positions, dt, axis=0)])
     swing = np.ptp(bounds, axis=0) / 2 * multisine(rng, steps, m)
     actions = (bounds.mean(axis=0) + swing).clip(*bounds)
-    return Experiment(slew.clip(actions) if slew else actions, states, dt)
+    return Experiment(actions if rate is None else Slew(rate, last).clip(actions), states, dt)
 
 
 def _size(limit: ArrayLike | None) -> int:
@@ -119,10 +132,6 @@ class _Designer:
     region: Region
     bounds: Array
     slew: Slew | None
-
-    @cached_property
-    def rest(self) -> Array:
-        return np.append(self.region.start, 0 * self.region.speeds)
 
     @cached_property
     def weights(self) -> Array:
@@ -139,20 +148,20 @@ class _Designer:
 
     def first_state(self) -> Array:
         """At rest, with any latent entries settled."""
-        spec, x = self.twin.spec, self.twin.completed(self.rest).copy()
+        spec, x = self.twin.spec, self.twin.completed(self.region.rest).copy()
         if spec.latent:
-            settled = equilibrium(self.twin, self.rest, self.bounds, np.ones(spec.bare))[0]
+            settled = equilibrium(self.twin, self.region.rest, self.bounds, np.ones(spec.bare))[0]
             x[spec.space.latents] = settled[spec.space.latents]
         return x
 
-    def experiment(self, steps: int, rng: np.random.Generator) -> Experiment:
+    def experiment(self, steps: int, last: Array, rng: np.random.Generator) -> Experiment:
         spec, information = self.twin.spec, Information(self.twin)
-        states, actions = self.first_state()[None], self.twin.idle(self.rest)[None]
+        states, actions = self.first_state()[None], last[None]
         while left := steps + 1 - len(states):
             track = partial(self.followed, states[-1], actions[-1], rng)
             slopes = SLOPES if left > _STRETCH or steps < 2 * _STRETCH else SLOPES[:0]
             found = [s for s in (track(self.goals(rng, x)) for x in slopes) if not s.excess]
-            found = found or [track(np.tile(self.rest, (_PLANNED, 1)), stops=True)]
+            found = found or [track(np.tile(self.region.rest, (_PLANNED, 1)), stops=True)]
             if found[0].excess:
                 raise ValueError(
                     "the twin cannot be kept between lower and upper and under max_speed: raise "
@@ -171,9 +180,9 @@ class _Designer:
         return Experiment(actions[1:], states[:, : spec.bare], spec.dt)
 
     def goals(self, rng: np.random.Generator, slope: float) -> Array:
-        goals, k = np.tile(self.rest, (_PLANNED, 1)), len(self.region.start)
+        goals, k = np.tile(self.region.rest, (_PLANNED, 1)), len(self.region.start)
         path = self.region.wandering(rng, _PLANNED, slope, _OVERDRIVE)
-        goals[:, :k] = np.where(self.weights[:k] > 0, path, self.rest[:k])
+        goals[:, :k] = np.where(self.weights[:k] > 0, path, self.region.rest[:k])
         return goals
 
     @np.errstate(all="ignore")

@@ -1,5 +1,7 @@
 """What stands between a controller and a rig: an estimate on the way in, limits on the way out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neuroenvs.agents.controller import Controller, Settings, Situation
@@ -8,13 +10,19 @@ from neuroenvs.twins.tracker import Tracker
 from neuroenvs.twins.twin import Twin
 
 NO_READING = "it has had no whole reading yet"
+_CURE = "wait for one, or call reset(last_action=...) with the action to hold"
 _LONGEST_STEP = 1.0  # Radians. An angle that is further from its last value has jumped.
 
 
 class Loop:
-    """One episode. It has a tracker if it adapts or waits, or once a reading lacked anything."""
+    """One episode. It has a tracker if it adapts or waits, or once a reading lacked anything.
 
-    def __init__(self, settings: Settings, controller: Controller) -> None:
+    `running` is the action that the machine has at the start, if it is not idle.
+    """
+
+    def __init__(
+        self, settings: Settings, controller: Controller, running: Array | None = None
+    ) -> None:
         self.controller, self._settings, model = controller, settings, settings.model
         self.tracker = self._tracker() if settings.adapt or settings.delay else None
         self._last, self._target = np.zeros(model.spec.actions), np.zeros(0)
@@ -22,7 +30,7 @@ class Loop:
         self._periodic = model.periodic if isinstance(model, Twin) else model.spec.angles
         self._angles = sorted({*settings.limits.angles, *model.known_angles})
         self._positions = np.full(model.spec.space.positions.stop or model.spec.bare, np.nan)
-        self._started = False
+        self._started, self._running = False, running
 
     def step(self, row: Array, target: Array, observed: bool) -> Array:
         """The action for a bare or a full state. In that and in the target, NaN is missing."""
@@ -70,19 +78,29 @@ class Loop:
                         "and its log gave no unit: if it is an angle that wraps, read the log with "
                         "angles= (--angles), and otherwise start inside the limits"
                     )
-            row, self._positions, self._started = moved, moved[: len(own)], True
-            bare = np.pad(self._positions, (0, limits.model.spec.bare - len(own)))
-            self._last = limits.model.idle(bare)
+            row, self._positions = moved, moved[: len(own)]
+            last = self._neutral() if self._running is None else self._running
+            limits.check_servos(last)
+            self._last, self._started = last, True
         return row
+
+    def _neutral(self) -> Array:
+        """A servo's place, and for any other action the nearest to zero that the env allows."""
+        model, task, q = self._settings.model, self._settings.task, self._positions
+        idle = model.idle(np.pad(q, (0, model.spec.bare - len(q))))
+        return np.where(model.targeted, idle, idle.clip(*task.limits() * task.max_action))
 
     def _idle(self) -> Array:
         self.controller.status = NO_READING
+        if self._running is not None:
+            return self._running.copy()
         if self._settings.model.targeted.any():
             raise ValueError(
-                f"{NO_READING}, so it knows no target that would hold the servos still"
+                f"{NO_READING}, so it knows no target that would hold the servos still: {_CURE}"
             )
-        if passed := self._settings.limits.outside_actions(self._last[None], self._last):
-            raise ValueError(f"{NO_READING}, and cannot stay idle, as that is {passed}")
+        limits = replace(self._settings.limits, rate=None)
+        if passed := limits.outside_actions(self._last[None], self._last):
+            raise ValueError(f"{NO_READING}, and cannot stay idle, as that is {passed}: {_CURE}")
         return self._last.copy()
 
     def _followed(self, x: Array) -> Array:

@@ -25,23 +25,37 @@ _FLOAT32 = 2.5e-7  # Of a limit. Rounding changes the difference of two actions 
 
 
 class MPCAgent:
-    """Replans at every step through an env's dynamics, starting from its last plan.
+    """A model-predictive controller, which replans at every step from its last plan.
 
-    It never steps the env, and its observations may come from the other env of the pair.
+    It plans through the env's dynamics and never steps the env, so its observations may come from
+    the true system. Whatever the readings, its actions are finite, and keep the env's `min_action`
+    and `max_action` and any robot file's efforts. When the solver fails or the `budget` is spent,
+    it follows the last plan, and `status` says so. The first step compiles and solves the whole
+    task, so on hardware call `control` once, and then `reset`, before the motors are on.
+
+    On a clone it improves the clone's policy by small changes to its actions, and ends each plan
+    with the policy's value. That is not always better on the original than the policy alone.
 
     Args:
-        env: Any neuroenvs env or vector env, whose dynamics, cost and limits are used.
-        method: "shooting", "ilqr", "mppi", or "auto", which docs/planning.md explains.
-        horizon: Steps to look ahead. The default is about a second.
+        env: Any neuroenvs env or vector env, whose dynamics, cost and limits are used. A `reward`
+            function of yours is not: give `cost` instead.
+        method: "shooting", "ilqr" or "mppi", as for `plan`. "auto" shoots for bounces and towards a
+            deadline at a stable target, and otherwise takes iLQR.
+        horizon: Steps to look ahead. The default is about a second, or longer if an unstable target
+            needs it. For a clone it is 8 steps, or 50 if the clone has no policy.
         arrive_at: Be at the target at this step, and hold it from then on if it can be held.
-        cost: Changes the env's, with its reference and waypoints on the episode's clock.
+        cost: A `Cost`, whose reference and waypoints count steps from the episode's start. With
+            `weights` or a `reference` it replaces the env's cost, and otherwise adds to it.
         budget: Seconds for each step, which one iteration may overrun. Without it the work is
             bounded by counts, so that runs repeat exactly.
-        cautious: Whether to keep the states inside the twin's training data.
-        seed: For restarts and sampling.
-        adapt: Whether to follow changes of the twin's parameters and a steady disturbance.
+        cautious: Whether to add a steep cost on states outside the twin's training data.
+        seed: The seed for restarts and sampling.
+        adapt: Whether to follow changes of the twin's parameters, and to cancel a steady
+            disturbance, by a `Tracker`. A clone takes neither this, `arrive_at` nor `cost`.
         max_rate: The most that an action may change in a step, in physical units, as a number or
-            one for each, with inf for no limit. The first action is measured from the idle one.
+            one for each, with inf for no limit. The first change is measured from the neutral
+            action, or from the `last_action` of `reset`. If that lies outside the range of the
+            twin's data, the actions come up to the range at this rate.
         delay: The steps by which an action comes late, as when it is computed during one period and
             sent at the next. Leave out any delay that the twin has learned.
         device: Where "mppi" runs its rollouts. On "cuda" it takes more of them, in float32.
@@ -92,12 +106,10 @@ class MPCAgent:
             )
         self._unit = np.where(task.max_action > 0, task.max_action, 1.0)
         self._box = _float32_inside(limits.actions, self._unit)
-        if (
-            rate := checked_rate(max_rate, limits.actions)
-        ) is not None:  # An env's actions are float32.
+        if (rate := checked_rate(max_rate, limits.actions)) is not None:
             if not isinstance(self._actions.space, Box):
                 raise ValueError("max_rate needs actions in a Box, since a choice has no rate")
-            rounding = _FLOAT32 * np.abs(limits.actions).max(axis=0)
+            rounding = _FLOAT32 * np.abs(limits.actions).max(axis=0)  # An env acts in float32.
             limits = replace(limits, rate=np.maximum(rate - rounding, rate / 2))
         if limits.angles and isinstance(task, TargetTask):  # The shorter way round may be barred.
             task = replace(task, wrapped=tuple(i for i in task.wrapped if i not in limits.angles))
@@ -122,13 +134,22 @@ class MPCAgent:
             cost.objective(task.targets[0], task.spec.bare, task.wrapped, task.effort, 1, elapsed=0)
         self.reset()
 
-    def reset(self) -> None:
-        """Forget the last episode, and what it adapted. Call it with every reset of the env."""
-        self._loops = [self._loop()]
+    def reset(self, last_action: ArrayLike | None = None) -> None:
+        """Forget the last episode, and what it adapted. Call it with every reset of the env.
+
+        Args:
+            last_action: The physical action of a machine that is already running. `max_rate` is
+                measured from it, and it is held until each position has been read. The default is
+                the neutral action: zero or the env's limit nearest to it, or a servo's place.
+        """
+        running, m = None, self._settings.model.spec.actions
+        if last_action is not None:
+            running = arrays.vector("last_action", np.atleast_1d(last_action), m)
+        self._loops = [self._loop(running)]
 
     @property
     def tracker(self) -> Tracker | None:
-        """Its estimator, with the `mismatch` flag and the adapted `twin`, if it has needed one."""
+        """Its `Tracker`, or None unless it adapts, has a `delay`, or has had a partial reading."""
         return self._loops[0].tracker
 
     @property
@@ -138,12 +159,12 @@ class MPCAgent:
 
     @property
     def prediction(self) -> Array | None:
-        """The states (T, n) that the current plan expects, from the next one on."""
+        """The states (T, n) that the plan expects from the next step on, for `show_prediction`."""
         solution = self._loops[0].controller.solution
         return solution.outputs[:, : self._settings.model.spec.states].copy() if solution else None
 
     def act(self, observation: Any) -> Any:
-        """The action for one observation, in the env's action space."""
+        """Return the action for one observation, in the env's action space."""
         rows, single = self._observations.rows(observation, missing=True)
         if not single:
             shape = self._observations.box.shape
@@ -151,12 +172,15 @@ class MPCAgent:
         return self._act(rows, single)
 
     def control(self, state: ArrayLike, target: ArrayLike | None = None) -> Array:
-        """The action for a state, both in physical units, as hardware or a simulator needs it.
+        """Return the action (m,) for a reading, both in physical units, for use outside an env.
 
-        The state may be only the positions, and NaN is a missing entry: a tracker fills those in.
-        Until each position has been read once, the action is zero, or for servos an error.
-        The target defaults to the one that the env was made with. If a twin's state ends with past
-        actions and they are left out, those that the agent gave take their place.
+        Until each position has been read once, the action is the `last_action` of `reset`, or else
+        zero. That raises a ValueError if the limits leave zero out or the actions are targets.
+
+        Args:
+            state: A state, or only its positions. NaN is a missing entry, which a tracker fills in.
+                Past actions that are left out are taken from those that the agent gave.
+            target: A bare state. The default is the target that the env was made with.
         """
         row = reading("state", state, self._settings.model)
         return self._loops[0].step(row, self._settings.task.aim(target), observed=False)
@@ -168,7 +192,10 @@ class MPCAgent:
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
     ) -> tuple[Any, None]:
-        """Stable-Baselines3's interface: one observation or a batch, with a plan for each row."""
+        """Return (actions, None) for one observation or a batch, as in Stable-Baselines3.
+
+        Each row has its own plan, which `episode_start` resets. The other arguments are unused.
+        """
         rows, single = self._observations.rows(observation, missing=True)
         starts = np.broadcast_to(False if episode_start is None else episode_start, len(rows))
         kept = self._loops if len(self._loops) == len(rows) else [None] * len(rows)
@@ -178,11 +205,10 @@ class MPCAgent:
         ]
         return self._act(rows, single), None
 
-    def _loop(self) -> Loop:
+    def _loop(self, running: Array | None = None) -> Loop:
         settings = self._settings
-        if isinstance(settings.task, TargetTask):
-            return Loop(settings, TargetController(settings))
-        return Loop(settings, GuidedController(settings))
+        kind = TargetController if isinstance(settings.task, TargetTask) else GuidedController
+        return Loop(settings, kind(settings), running)
 
     def _decoded(self, row: Array) -> tuple[Array, Array]:
         task: Any = self._settings.task
@@ -191,10 +217,8 @@ class MPCAgent:
     def _act(self, rows: Array, single: bool) -> Any:
         pairs = zip(self._loops, rows, strict=False)
         physical = np.array([loop.step(*self._decoded(row), not self._view) for loop, row in pairs])
-        shares, inside = (
-            physical / self._unit,
-            physical == physical.clip(*self._settings.limits.actions),
-        )
+        shares = physical / self._unit
+        inside = physical == physical.clip(*self._settings.limits.actions)
         return self._actions.members(np.where(inside, shares.clip(*self._box), shares), single)
 
 

@@ -76,6 +76,11 @@ class Region:
             raise ValueError(f"start must lie between lower and upper, {box[0]} and {box[1]}")
         return cls(box, arrays.nonnegative("max_speed", speed, n), first)
 
+    @property
+    def rest(self) -> Array:
+        """The bare state at the start."""
+        return np.append(self.start, 0 * self.speeds)
+
     def path(self, rng: np.random.Generator, rows: int, dt: float) -> Array:
         """A multisine of positions, which leaves the start from rest and returns to it."""
         ends = np.minimum(np.arange(rows), np.arange(rows)[::-1]) / min(rows / 2, _FADE)

@@ -15,7 +15,7 @@ from neuroenvs.agents.search import PLANNERS, sampling_device, search, usual_res
 from neuroenvs.agents.starts import first_start, usual_actions
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import Dynamics, checked_model
-from neuroenvs.limits import Limits, action_box
+from neuroenvs.limits import Limits
 from neuroenvs.tasks.cost import Cost, checked, with_servos
 from neuroenvs.tasks.objective import Limited, Objective, centred
 from neuroenvs.tasks.target import SUCCESS_DISTANCE
@@ -30,17 +30,19 @@ _WARINESS = 1000.0  # The cost of a state that is outside the domain by the doma
 
 @dataclass(frozen=True)
 class Plan:
-    """The best plan that was found, in physical units.
+    """The best plan that `plan` found, in physical units.
 
     Attributes:
-        actions: (T, m), finite and inside the limits.
-        states: (T + 1, n), as the model predicts them.
+        actions: The actions (T, m), which are finite and inside the limits.
+        states: The states (T + 1, n) from the start on, as the model predicts them.
         cost: The value of the objective.
         converged: Whether the last state is within the tolerance of the target, or without a
             target whether the cost stopped falling, and whether all hard limits hold.
-        message: Why the planner stopped, and what to try if it did not converge.
-        gains: From "ilqr", (T, m, n): apply actions[t] + gains[t] @ (x − states[t]).
-        excess: How far the states pass `lower` or `upper`. Run no plan that has any.
+        message: Why the planner stopped, what to try if it did not converge, and whether the plan
+            leaves a twin's training data.
+        gains: The feedback gains (T, m, n) if iLQR found the plan, and otherwise None. At step t,
+            apply `actions[t] + gains[t] @ (x - states[t])`.
+        excess: How far the states pass hard limits. Run no plan that has any.
     """
 
     actions: Array
@@ -72,34 +74,50 @@ def plan(
     last_action: ArrayLike | None = None,
     device: Any = "cpu",
 ) -> Plan:
-    """Minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`, with angles taken as they are given.
+    """Find actions that minimise effort · ‖U‖² + ‖x_T − target‖², or a `Cost`.
 
-    A servo's target counts by its distance from a smooth path between the two, or the reference.
-    For a twin of your own data, the defaults count each entry and action in units of its range.
-    A robot file's efforts and stops always hold: a plan that would pass a stop raises ValueError.
+    Angles are taken as they are given. For a twin of your own data the defaults do not depend on
+    units: each entry counts in halves of its range in that data, and each action in its largest
+    size. An `effort`, a `tolerance` or a `Cost` that you give is in physical units. A servo's
+    effort is its target's distance from the reference, or from a smooth path to the goal.
 
     Args:
-        model: A twin or a true system.
-        start: A state, or a bare [q, v], from which a twin with past actions begins idle.
-        target: The same, or None if the cost has a reference.
-        steps: T.
-        max_action: A number, or one for each action. For a twin it defaults to its data's range.
-        effort: A number, or one for each action. The default is 1e-7.
-        method: "shooting", "ilqr" or "mppi". For a smooth model "auto" tries iLQR first, and it
-            otherwise shoots.
-        seed: For restarts and sampling.
-        min_action: Defaults to −max_action, except that an action which went only one way in a
-            twin's data keeps that sign, and a clone's stay in its action space.
+        model: A twin, a true system or any other `Dynamics`.
+        start: A full or a bare state. From a bare one, a twin with past actions begins idle.
+        target: The bare state to end in, or None if the cost has a reference.
+        steps: The number of actions, T.
+        max_action: The highest action, as a number or one for each. For a twin the default is the
+            range of its data, and any other model needs it. A robot file's efforts always hold.
+        effort: The weight on squared actions, as a number or one for each. The default is 1e-7, or
+            1e-5 in the units of a twin of your own data.
+        method: "shooting" is L-BFGS-B with adjoint gradients, and suits stable targets and
+            contacts. "ilqr" suits unstable targets and dry friction, and gives `gains`. "mppi"
+            averages 128 perturbed rollouts, and suits rough costs. "auto" tries iLQR on a
+            differential equation with no contacts, and shoots if that misses or does not apply.
+        seed: The seed for restarts and sampling.
+        min_action: The lowest action. The default is −max_action, with exceptions for a twin. An
+            action that had one sign in its data keeps that sign. One that went less than half as
+            far down as up goes no lower than it did. A servo's target keeps to the data's range.
         cost: Weights, a reference, waypoints and limits on the state.
-        tolerance: The distance from the target that counts as reaching it. The default is 0.05.
-        restarts: How many random starts may follow if the first one misses.
-        iterations: The limit for each start.
-        cautious: Whether to keep the states inside the twin's training data.
+        tolerance: The distance from the target that counts as reaching it. The default is 0.05, or
+            5% of the move for a twin of your own data.
+        restarts: How many random starts may follow if the first one misses. The default is 12, or
+            60 with impacts.
+        iterations: The most iterations from each start.
+        cautious: Whether to add a steep cost on states outside the twin's training data.
         max_rate: The most that an action may change in a step, as a number or one for each, with
             inf for no limit.
         last_action: What the first change is measured from. The default is the latest past action
-            in `start`, or else zero, or for a servo the target at which it is.
-        device: Where "mppi" runs its rollouts. On "cuda" it takes more of them, in float32.
+            in `start`, or else zero, or for a servo its place. If it lies outside the range of a
+            twin's data, the actions come up to the range at `max_rate`.
+        device: Where "mppi" runs its rollouts. On "cuda" it takes 1,024 of them, in float32.
+
+    Returns:
+        The best plan. A target that is out of reach gives one with `converged=False`.
+
+    Raises:
+        ValueError: If the start, the target or the best plan passes a robot file's stops, or if
+            the limits would make a servo jump.
     """
     spec, steps = checked_model(model).spec, arrays.count("steps", steps)
     scales = model.scales
@@ -122,13 +140,6 @@ def plan(
     last = held if last_action is None else np.atleast_1d(last_action)
     last = arrays.vector("last_action", last, spec.actions)
     limits = Limits.of(model, min_action, max_action, max_rate, cost.limits(spec.bare), last)
-    if max_action is not None and limits.rate is None:
-        wanted = action_box(spec.actions, min_action, max_action)
-        if (model.targeted & (last != last.clip(*wanted))).any():
-            raise ValueError(
-                f"the actions are targets, and the servos would jump from {last} to within "
-                "min_action and max_action: widen those, or give max_rate"
-            )
     stops = replace(limits, states=model.stops)
     hard = limits if cost.hard else stops
     first, goal = limits.inside(first), None if goal is None else limits.inside(goal[: spec.bare])

@@ -27,11 +27,20 @@ _NUDGES = (1e-6, 1e-4)  # Of central differences, for first derivatives and for 
 
 
 class Dynamics(ABC):
-    """A stateless map from a state and an action to the next state.
+    """A stateless map from a state and an action to the next state, in physical units.
+
+    True systems and twins are both of this class. A **bare state** is the positions and then the
+    velocities, or else the measured entries. A **full state**, of n entries, goes on with any past
+    actions and then any hidden entries. A bare state is always accepted, and stands for the best
+    guess at the rest.
 
     `step`, `rollout` and `linearize` check their arguments and take any leading batch shape.
     `simulate`, `track` and `differentiate` are the unchecked forms for environments and planners.
-    A subclass sets `spec` and defines `simulate`; the other two have general fallbacks.
+    A subclass that sets `spec` and defines `simulate` works with the planners, `sample` and
+    `as_torch`.
+
+    Attributes:
+        spec: The sizes of its state and its action, and its time step.
     """
 
     spec: Spec
@@ -57,8 +66,12 @@ class Dynamics(ABC):
         return unbounded(self.spec.actions)
 
     @cached_property
-    def action_signs(self) -> Array:
-        """No limit (2, m), but for 0 on a side that an action never took, or a target's range."""
+    def implied_action_limits(self) -> Array:
+        """The limits (2, m) that a twin's data sets on the actions, unless `min_action` is given.
+
+        An action keeps its sign if it had only one, goes no lower than in the data if it went much
+        further up than down, and stays in the data's range if it is a servo's target.
+        """
         return unbounded(self.spec.actions)
 
     @cached_property
@@ -67,7 +80,7 @@ class Dynamics(ABC):
         return np.ptp(self.idle(np.eye(self.spec.bare + 1, self.spec.bare)), axis=0) > 0
 
     def idle(self, x: Array) -> Array:
-        """The actions (..., m) that leave states alone: 0, or for a servo the place where it is."""
+        """Return the neutral actions (..., m) at states x: 0, or for a servo its own place."""
         return np.zeros((*x.shape[:-1], self.spec.actions))
 
     def completed(self, x: Array) -> Array:
@@ -86,7 +99,7 @@ class Dynamics(ABC):
 
     @cached_property
     def wander(self) -> Array:
-        """The variance that chance adds to each latent entry in a step."""
+        """The variance of the process noise on each latent entry in a step."""
         return np.zeros(self.spec.latent)
 
     @cached_property
@@ -126,7 +139,16 @@ class Dynamics(ABC):
         return np.asarray(((states < self.domain[0]) | (states > self.domain[1])).any(axis=1))
 
     def step(self, x: ArrayLike, u: ArrayLike, *, dtype: Any = None, device: Any = "cpu") -> Array:
-        """The state (..., n) one step after x (..., n) under the action u (..., m)."""
+        """Return the full state (..., n) after one step.
+
+        A row that diverges is set to inf, with a RuntimeWarning.
+
+        Args:
+            x: Bare or full states. A bare one's past actions are taken to equal `u`.
+            u: The actions (..., m), which are held for `dt` seconds.
+            dtype: "float64" or "float32". The default is float64 on the CPU, and float32 on a GPU.
+            device: "cpu" or a CUDA device. The result is a NumPy array in either case.
+        """
         starts, actions, shape = self._rows("x", x, "u", u, axes=1)
         states = self._states_after(starts, actions[:, None], chosen_device(device, dtype))
         return np.ascontiguousarray(states).reshape(*shape, self.spec.states)
@@ -134,9 +156,13 @@ class Dynamics(ABC):
     def rollout(
         self, x0: ArrayLike, us: ArrayLike, *, dtype: Any = None, device: Any = "cpu"
     ) -> Array:
-        """The states (..., T + 1, n) from x0 (..., n) on, under the actions us (..., T, m).
+        """Return the full states (..., T + 1, n) under a sequence of actions, the start first.
 
-        `dtype` and `device` are as for a vector env, but the result is always NumPy's.
+        Args:
+            x0: Bare or full starts. A bare one's past actions are taken to equal the first action.
+            us: The actions (..., T, m).
+            dtype: As for `step`.
+            device: As for `step`.
         """
         starts, actions, shape = self._rows("x0", x0, "us", us, axes=2)
         later = self._states_after(starts, actions, chosen_device(device, dtype))
@@ -144,10 +170,10 @@ class Dynamics(ABC):
         return states.reshape(*shape, *states.shape[1:])
 
     def linearize(self, x: ArrayLike, u: ArrayLike) -> tuple[Array, Array]:
-        """The derivatives of `step`: A (..., n, n) by the state and B (..., n, m) by the action.
+        """Return the Jacobians of `step`: A (..., n, n) by x, and B (..., n, m) by u.
 
-        With a free base they are in the tangent space, which has one entry fewer: a rotation vector
-        in the body's axes takes the place of the quaternion.
+        They include the shift of any impact's time. With a free base they are in the tangent space,
+        which has one entry fewer: a rotation vector in the body's axes replaces the quaternion.
         """
         states, actions, shape = self._rows("x", x, "u", u, axes=1)
         n, space = self.spec.states, self.spec.space

@@ -51,13 +51,28 @@ class Limits:
         else:
             wanted = seen if min_action is None else action_box(m, min_action, seen[1])
         if min_action is None:
-            wanted = wanted.clip(*model.action_signs)
+            wanted = wanted.clip(*model.implied_action_limits)
         actions = _overlap(wanted, model.action_limits, model.action_names)
         states = model.stops if states is None else _overlap(states, model.stops, model.state_names)
-        if last_action is None:  # A servo's place is not known yet, but is likely to be inside.
-            last_action = model.targeted * actions.mean(axis=0)
-        rate = checked_rate(max_rate, actions, last_action, strict=min_action is not None)
-        return cls(model, actions, states, rate)
+        # Where a servo's place is not known yet, it is likely to be inside.
+        last = model.targeted * actions.mean(axis=0) if last_action is None else last_action
+        rate = checked_rate(max_rate, actions, last, strict=min_action is not None)
+        limits = cls(model, actions, states, rate)
+        limits.check_servos(last)
+        return limits
+
+    def check_servos(self, last: Array) -> None:
+        """Raise a ValueError if the user's limits would make a servo jump from its last target."""
+        model = self.model
+        if self.rate is not None or not model.targeted.any():
+            return
+        chosen = (self.actions != model.action_range) & (self.actions != model.action_limits)
+        passed = np.array([last < self.actions[0], last > self.actions[1]])
+        if (model.targeted & chosen & passed).any():
+            raise ValueError(
+                f"the actions are targets, and the servos would jump from {last} to within "
+                "min_action and max_action: widen those, or give max_rate"
+            )
 
     def bounds(self, steps: int, last: Array) -> Array:
         """Those (2, T, m) of the actions after the last one.
@@ -153,7 +168,8 @@ def checked_rate(
     if strict and (np.abs(last.clip(*bounds) - last) > rate).any():
         raise ValueError(
             f"max_rate does not allow a first action between min_action and max_action, "
-            f"{bounds[0]} and {bounds[1]}, after a last_action of {last}: widen those limits"
+            f"{bounds[0]} and {bounds[1]}, after a last_action of {last}: widen those limits, or "
+            "give the last_action that the machine has"
         )
     return rate
 

@@ -12,14 +12,23 @@ from neuroenvs.cli.sources import described_twin
 @click.command(cls=options.Command)
 @click.argument("path", metavar="[TWIN]", required=False)
 @click.option("-o", "--output", default="excite.csv", type=options.FILE, help="The CSV to write.")
-@click.option("--seconds", default=60.0, help="The length of the experiment.")
+@click.option("--seconds", default=60.0, help="The length of the experiment in seconds.")
 @click.option("--dt", type=float, help="Seconds in a step.  [default: the twin's]")
 @options.action_limits
 @click.option(
+    "--last-action",
+    callback=options.numbers,
+    help="What --max-rate measures the first change from.  [default: 0, or a servo's place]",
+)
+@click.option(
     "--lower", callback=options.limits, help="The lowest positions.  [default: the logs']"
 )
-@click.option("--upper", callback=options.limits, help="The highest, likewise.")
-@click.option("--max-speed", callback=options.limits, help="The largest speeds, likewise.")
+@click.option(
+    "--upper", callback=options.limits, help="The highest positions.  [default: the logs']"
+)
+@click.option(
+    "--max-speed", callback=options.limits, help="The largest speeds.  [default: the logs']"
+)
 @click.option(
     "--start", callback=options.numbers, help="The first positions.  [default: the first log's]"
 )

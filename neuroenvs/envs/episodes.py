@@ -113,6 +113,8 @@ class Episodes:
         memory, rows = np.zeros((self.size, len(draws))), self.rows
         memory[: states.shape[1]], memory[rows["target"]] = states.T, targets.T
         memory[rows["begun"]] = 1
+        if self.dynamics.targeted.any():  # A history shows this as the action before the first.
+            memory[rows["action"]] = self.dynamics.idle(states).T
         left = draws[:, self.task.draws :].T
         if "delay" in rows:
             delays, own, left = self.options.delays, left[0], left[1:]

@@ -1,4 +1,4 @@
-"""The keywords that every id takes beside its system's. docs/sim-to-real.md explains them."""
+"""The keywords that every id takes beside its system's. `DynamicsEnv` documents them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields

@@ -43,7 +43,25 @@ def own_twin(
     picture: str | None = None,
     length: Any = 1.0,
 ) -> Setup:
-    """A twin's env. `picture` says how it is drawn, and `length` is that of a chain's links."""
+    """The keywords of `NeuroTwin-v0`, beside those of `DynamicsEnv`.
+
+    Episodes start near where the twin's data did, and random targets lie in the data's range. Both
+    keep inside any robot file's stops. A clone keeps its original's task, so it takes no `target`,
+    `max_action` or `min_action`. Where it has left its data or its members disagree, it truncates
+    the episode, with a reward below any return in the data, so that leaving never pays.
+
+    Args:
+        twin: A twin, a `System`, or the file of one.
+        target: A bare state or "random". The default is rest at the data's usual start.
+        max_action: The highest physical action, as a number or one for each. The default is the
+            largest size in the data. A robot file's efforts always hold.
+        min_action: The lowest physical action, with the same default as in `plan`. Action 1 stands
+            for the larger size of the two limits.
+        dt: If given, it must be the twin's own.
+        picture: "skeleton", "body", "walker", "vehicle", "traces", or a chain of "relative" or
+            "absolute" angles. The default suits the twin.
+        length: The lengths of a chain's links in the picture.
+    """
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
         raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
     task: Task

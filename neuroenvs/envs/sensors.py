@@ -70,10 +70,10 @@ def observer(view: View, task: TargetTask, first: bool) -> casadi.Function:
 
 
 def observed(view: View, task: TargetTask, states: Array, actions: Array, target: Array) -> Array:
-    """The observation after states (k + 1, n), with the actions (k, m) between them."""
+    """The observation after states (k + 1, n), with the action (k + 1, m) before each."""
     readings, later = states[:, : view.seen], observer(view, task, False)
-    blank = np.zeros(view.spec.actions), target, np.zeros(view.size)
-    shown = observer(view, task, True)(np.concatenate([readings[0], readings[0], *blank]))
-    for reading, before, action in zip(readings[1:], readings, actions, strict=False):
+    first = readings[0], readings[0], actions[0], target, np.zeros(view.size)
+    shown = observer(view, task, True)(np.concatenate(first))
+    for reading, before, action in zip(readings[1:], readings, actions[1:], strict=False):
         shown = later(casadi.vertcat(reading, before, action, target, shown))
     return np.ravel(shown.full())

@@ -111,7 +111,7 @@ class Shell:
 
     @property
     def dynamics(self) -> Dynamics:
-        """The true system or the twin. For another, make another env."""
+        """The true system or the twin that it steps."""
         return self.setup.dynamics
 
     @property
@@ -136,13 +136,16 @@ class Shell:
         return rig.late_steps if (rig := self._simulation.rig) else 0
 
     def recording(self) -> Trajectories:
-        """All that a plant has done in this env, for `fit(start=twin)`. It outlives `close`."""
+        """Return all that a plant has done in this env, for `fit(data, start=twin)`.
+
+        Velocities that the plant does not give are derived. It can be called after `close`.
+        """
         if not (rig := self._simulation.rig):
             raise ValueError("only an env with plant= records itself: use `neuroenvs.collect`")
         return rig.recording()
 
     def reward_of(self, x: ArrayLike, u: ArrayLike, target: ArrayLike | None = None) -> Array:
-        """The reward (...) for a physical action (..., m) that led to a state x (..., n).
+        """Return the reward (...) for a physical action u (..., m) that led to a state x (..., n).
 
         The target defaults to the one that the env was made with.
         """
@@ -170,24 +173,28 @@ class Shell:
     def observation_of(
         self, readings: ArrayLike, actions: ArrayLike | None = None, target: ArrayLike | None = None
     ) -> Any:
-        """What a policy sees after k + 1 readings (k + 1, ·), the oldest first, or after just one.
+        """Return what a policy sees after some readings, for running it outside the env.
 
-        The k physical actions (k, m) between them are needed for a history, and for any part of the
-        state that the readings lack. No noise is added.
+        Args:
+            readings: One reading, or k + 1 of them (k + 1, ·) with the oldest first. Each is the
+                positions or a state. No noise is added.
+            actions: The k physical actions (k, m) between them.
+            target: A bare state. The default is the target that the env was made with.
         """
         task = self.task
         if not isinstance(task, TargetTask):
             raise ValueError("a clone's observation is its state")
         view = view_of(task, self.setup.options)
         states, given = sensed(self.dynamics, view, readings, actions)
+        given = np.vstack([self.dynamics.idle(states[0]), given])
         shown = observed(view, task, states, given, goal := task.aim(target))
         goals = [states[-1, : view.spec.bare], goal] * self.setup.options.goal_conditioned
         return self._members(np.concatenate([*goals, shown], dtype=self._observations.box.dtype))
 
     def get_state(self) -> Any:
-        """A copy of all that decides what the env does next, with its random numbers.
+        """Return a copy of all that decides what the env does next, with its random numbers.
 
-        The count of a `TimeLimit` around a single env is that wrapper's own.
+        The count of a `TimeLimit` around a single env is that wrapper's own, and is left out.
         """
         own = {name: getattr(self, name) for name in self._saved}
         return copy.deepcopy((self._simulation.variables(), own))
@@ -236,8 +243,7 @@ class Shell:
         frame = Frame(
             outputs[:, : spec.bare],
             target,
-            (action - self.dynamics.idle(outputs[-1]) * bool(steps))
-            / np.where(reach > 0, reach, 1.0),
+            (action - self.dynamics.idle(outputs[-1])) / np.where(reach > 0, reach, 1.0),
             spec.contacts(outputs),
             steps * spec.dt,
             "plant" if simulation.rig else self._title,

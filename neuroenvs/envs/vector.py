@@ -26,10 +26,34 @@ _MOST_IN_FLOAT32 = 2**24  # The last whole number that it can count to.
 
 
 class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any]]):
-    """`num_envs` copies of `DynamicsEnv`, stepped by one kernel on `threads` threads.
+    """The vector env that `gym.make_vec` gives, which steps all its copies in one kernel.
 
-    `dtype` is that of the simulation. On a `device` such as "cuda", it takes and gives tensors.
-    `disable_env_checker` is taken as by `gym.make`, though there is no checker to turn off.
+    It takes the keywords of `DynamicsEnv`, and returns what `SyncVectorEnv` would, seed for seed.
+    An action that is not finite is refused with its index, and no env advances.
+
+    On a GPU it takes and gives torch's tensors, as `reward` and `terminated` then must. After a
+    `reset`, `torch.cuda.graph` can capture `step`. These things differ there:
+
+    - An action or a reward that is not finite truncates its env, and sets `info["not_finite"]`.
+    - `reset` draws a pool of 16,384 to 131,072 later episodes. `starts` is called only then.
+    - With "SameStep", `info["final_obs"]` is a whole batch, whose mask is `info["_final_obs"]`.
+    - With "Disabled", an env that has ended steps on, where the CPU raises.
+    - A clone's `info["reason"]` is 1 if its members disagree, 2 if it left the data, or else 0.
+
+    Args:
+        system: The system's name, which the id gives.
+        learned: Whether it is a twin, which the id gives.
+        num_envs: The number of copies.
+        max_episode_steps: The time limit. None is that of the id, and −1 is no limit.
+        autoreset_mode: "NextStep", "SameStep" or "Disabled".
+        threads: The number of CPU threads that share a step.
+        device: "cpu" or a CUDA device. It never falls back on the CPU.
+        dtype: "float64" or "float32", for the simulation. The default is float64 on the CPU and
+            float32 on a GPU. A model whose float32 steps differ from float64's by over 1e-4 of an
+            entry's range is refused. An entry that grows without bound loses digits in float32.
+        render_mode: "human", "rgb_array" or None.
+        disable_env_checker: Accepted as by `gym.make`, though there is no checker to turn off.
+        **keywords: Those of `DynamicsEnv`.
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012
@@ -118,7 +142,13 @@ class DynamicsVectorEnv(Shell, VectorEnv[NDArray[Any], NDArray[Any], NDArray[Any
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[NDArray[Any], dict[str, Any]]:
-        """Env i gets `seed + i`. "state" and "target" are one row, or one for each env."""
+        """Begin an episode in every env, or in some.
+
+        Args:
+            seed: A number, from which env i gets `seed + i`, or one for each env.
+            options: "state" and "target" are one row, or one for each env. "reset_mask" says which
+                envs to reset.
+        """
         options, size = dict(options or {}), self.num_envs
         mask = self._mask(options.pop("reset_mask", None))
         seeds = (

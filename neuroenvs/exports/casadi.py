@@ -8,10 +8,15 @@ from neuroenvs.exports.substeps import enough_substeps, unrolled_step
 
 
 def as_casadi(model: Dynamics, substeps: int | None = None) -> casadi.Function:
-    """The step as a `casadi.Function` (x, u) → next state, with derivatives of any order.
+    """Return a model's step as a smooth `casadi.Function`, (x, u) → next state.
 
-    x is a full state. A mechanism is integrated in equal `substeps`, so that the function is
-    smooth. The default is enough for a twin's training data, or for speeds of 20 in a true system.
+    It is a plain `SX` function of the full state, with derivatives of any order.
+
+    Args:
+        model: A twin with no contacts, or a true system other than the cradle and the block.
+        substeps: The number of equal substeps of the integrator. Fewer are quicker, and a faster
+            motion needs more. The default is enough for the range of a twin's data, or for speeds
+            of 20 in a true system.
 
     Raises:
         ValueError: For a model that has no such form, with the reason.

@@ -19,10 +19,17 @@ from neuroenvs.symbolic.jax import JAX
 
 
 def as_jax(model: Dynamics) -> Callable[[Any, Any], jax.Array]:
-    """The function (x, u) → next state, in pure JAX, for any leading batch shape.
+    """Return a model's step as a function in pure JAX, (x, u) → next full state.
 
-    It runs the model's own integrator and contact solver, and has derivatives of any order. It
-    computes in the type of its arguments, which is float32 unless JAX's 64-bit mode is on.
+    It takes bare or full states of any batch shape, and works under `jit`, `vmap` and `grad`, with
+    derivatives of any order by x and u. It runs the model's own integrator and contact solver, in
+    float32 unless JAX's 64-bit mode is on. This needs the extra `jax`.
+
+    Args:
+        model: A twin or a true system.
+
+    Raises:
+        ValueError: For a model whose step is Python code.
     """
     own, spec = symbolic(model), model.spec
 

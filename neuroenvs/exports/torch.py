@@ -18,10 +18,18 @@ _models = weakref.WeakValueDictionary[int, Dynamics]()
 
 
 def as_torch(model: Dynamics, device: str | torch.device = "cpu") -> nn.Module:
-    """A differentiable callable (x, u) → next state on tensors, with frozen weights.
+    """Return a model's step as a differentiable torch module, (x, u) → next full state.
 
-    It works under `torch.func` and tracing, with derivatives of any order. On the CPU, a mechanism
-    runs its kernels. On another `device` and in a trace it is pure torch, unless it has contacts.
+    It takes bare or full states of any batch shape, and computes in float64 unless moved with
+    `.to`. It works under autograd, `torch.func`, tracing and `torch.compile`, with derivatives of
+    any order by x and u, which include the shift of an impact's time. Its weights are frozen, and
+    its `state_dict` loads into any module of the same equation.
+
+    Args:
+        model: A twin, a true system or any other `Dynamics`.
+        device: Where it runs. On the CPU, a mechanism runs its generated kernels. Elsewhere and in
+            a trace it is pure torch, with equal substeps. A model with contacts always runs its
+            kernel on the CPU, so its trace holds only while the model lives.
     """
     return _Step(checked_model(model)).to(device).requires_grad_(False)
 

@@ -23,11 +23,15 @@ _NUDGE = 1e-6  # Of an entry's size, in the central differences of a user's rewa
 
 
 class State(NamedTuple):
-    """All that B episodes carry from step to step, in float64.
+    """All that B episodes of a `DifferentiableEnv` carry from step to step, in float64.
 
     Attributes:
-        x: (B, n), the physical states.
-        waiting: (B, ·, m), the latest physical actions, of which that at `delay` (B,) has acted.
+        x: The full physical states (B, n).
+        target: The episodes' targets.
+        reading: The sensors' latest readings.
+        observation: The latest observations.
+        waiting: The last physical actions (B, ·, m), the latest first.
+        delay: Each episode's delay (B,), which is the place in `waiting` of the action that acts.
     """
 
     x: Tensor
@@ -38,15 +42,19 @@ class State(NamedTuple):
     delay: Tensor
 
     def detach(self) -> "State":
-        """The same, with no gradient to earlier steps."""
+        """Return it with no gradient to earlier steps, between the windows of a long episode."""
         return State._make(each.detach() for each in self)
 
 
 class DifferentiableEnv:
-    """The state, the observation and the reward of a neuroenvs env, all with gradients.
+    """An env's state, observation and reward on torch tensors, all with gradients.
 
     It has the env's `reward`, `starts`, `observe`, `history`, `delay` and `noise`, whose rounding
-    is drawn as normal noise too. An episode never ends by itself.
+    is drawn as normal noise too. A `reward` of yours is differentiated by central differences.
+    `terminated` and the time limit are not used, so an episode never ends by itself.
+
+    Args:
+        env: A neuroenvs env that is no clone, with no `plant`, `randomize` or `goal_conditioned`.
     """
 
     def __init__(self, env: Any) -> None:
@@ -63,7 +71,12 @@ class DifferentiableEnv:
         self._dynamics, self._rng = as_torch(core.dynamics), np.random.default_rng()
 
     def reset(self, count: int, seed: int | None = None) -> tuple[State, Tensor]:
-        """So many starts, and their float32 observations. A seed decides later draws too."""
+        """Begin a batch of episodes, and return their `State` and their float32 observations.
+
+        Args:
+            count: The number of episodes, B.
+            seed: The seed for their starts, and for all later noise.
+        """
         self._rng = rng = self._rng if seed is None else np.random.default_rng(seed)
         episodes, count = self._core._simulation.episodes, arrays.count("count", count)
         draws, delays = rng.random((count, episodes.draws)), episodes.options.delays
@@ -71,11 +84,16 @@ class DifferentiableEnv:
         waiting = torch.tensor(episodes.neutral(x.numpy()))[:, None].repeat(1, delays.stop, 1)
         blank = x.new_zeros(count, self._view.seen), x.new_zeros(count, self._view.size)
         state = State(x, target, *blank, waiting, torch.tensor(rng.choice(delays, count)))
-        state = self._observed(state, 0 * waiting[:, 0], first=True)
+        state = self._observed(state, torch.tensor(episodes.dynamics.idle(x.numpy())), first=True)
         return state, state.observation.float()
 
     def step(self, state: State, action: Tensor) -> tuple[State, Tensor, Tensor]:
-        """The next state, its observation and the reward (B,), for actions (B, m) in [−1, 1]."""
+        """Return the next `State`, its observations and the rewards (B,).
+
+        Args:
+            state: What `reset` or `step` gave.
+            action: The actions (B, m), which are clipped to [−1, 1] as in the env.
+        """
         task, shape = self._task, state.waiting[:, 0].shape
         if action.shape != shape:
             raise ValueError(f"action must have shape {tuple(shape)}, got {tuple(action.shape)}")

@@ -26,10 +26,12 @@ from neuroenvs.tasks.functions import check_shape
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class State:
-    """One episode.
+    """One episode of a `JaxEnv`.
 
     Attributes:
         data: All that the episode carries on. It begins with the physical state.
+        obs: The observation.
+        reward: The reward of the last step.
         done: 1 if the episode has terminated or is truncated, and else 0.
         metrics: The entries of a Gymnasium env's `info`, as numbers.
         info: "truncation", which is 1 if it is done but did not terminate, and a key as "rng".
@@ -66,15 +68,22 @@ class _Differentiable(Equation):
 
 
 class JaxEnv:
-    """A neuroenvs env for `jit`, `vmap`, `scan` and `grad`, with all its keywords but `plant`.
+    """An env as two pure functions for `jit`, `vmap`, `scan` and `grad`, as in MuJoCo Playground.
 
-    Its `reward` and `terminated` functions get JAX's arrays. Observations and actions are flat
-    rows, in which a choice is one-hot.
+    Its `reward` and `terminated` functions get JAX's arrays of one row. Observations and actions
+    are flat rows, in which a choice is one-hot. On a CPU it is far slower than the vector env, so
+    use it to keep a training loop in JAX. This needs the extra `jax`.
 
     Args:
-        env: An env, or an id that takes the `keywords`.
+        env: A neuroenvs env, or its id.
         autoreset: Whether a step that ends an episode gives the first observation of the next.
-        seed: For the pool of episodes that `reset` chooses from.
+        seed: The seed for the pool of 16,384 episodes that `reset` chooses from.
+        **keywords: With an id, any keywords of `gym.make` but `plant`.
+
+    Attributes:
+        observation_size: The length of an observation.
+        action_size: The length of an action.
+        dt: Seconds in one step.
     """
 
     def __init__(
@@ -109,14 +118,17 @@ class JaxEnv:
         return self
 
     def reset(self, key: jax.Array) -> State:
-        """A new episode."""
+        """Return the first `State` of the episode that a random key chooses from the pool."""
         key, own = jax.random.split(key)
         data = jnp.asarray(self._pool)[jax.random.randint(own, (), 0, len(self._pool))]
         state = self._transition(data, jnp.zeros(self.action_size), True)
         return state.replace(info=state.info | {"rng": key})
 
     def step(self, state: State, action: Any) -> State:
-        """The next state. An action or a reward that is not finite truncates the episode."""
+        """Return the `State` after one action. Use `jax.vmap` for a batch.
+
+        An action or a reward that is not finite truncates the episode.
+        """
         if (action := jnp.asarray(action)).shape != (self.action_size,):
             raise ValueError(
                 f"action must have shape ({self.action_size},), got {action.shape}: use jax.vmap"

@@ -20,11 +20,16 @@ _MOST_MISSED = 0.01  # The share of steps in which an impact may amplify that ro
 
 
 def from_minari(dataset: Any, dt: float | None = None) -> Trajectories:
-    """The episodes of a `MinariDataset`, ready for `fit`.
+    """Return the episodes of a Minari data set as `Trajectories`, ready for `fit`.
 
-    Those of a neuroenvs env come back as physical states and actions, at the env's own step,
-    unless a wrapper changed them. Otherwise the states are the observations, and `dt` is the step.
-    It defaults to that of a neuroenvs env, and to 1 for any other.
+    Those of a neuroenvs env come back as physical states and actions, less any step that diverged,
+    unless a wrapper changed them. Otherwise the states are the observations. Minari drops an env
+    spec that is not JSON, so give a twin to the recorded env by its path.
+
+    Args:
+        dataset: A `MinariDataset`.
+        dt: Seconds in one step, where the states are the observations. The default is the step of a
+            neuroenvs env times any frame skip, and 1 for any other env.
     """
     dt = None if dt is None else arrays.positive("dt", dt)
     spec = dataset.spec.env_spec

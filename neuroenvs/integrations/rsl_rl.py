@@ -18,11 +18,18 @@ from neuroenvs.envs.tensors import encoded
 
 
 class RslRlVecEnv(VecEnv):  # type: ignore[misc]
-    """`num_envs` copies of a neuroenvs id, with the keywords of `gym.make_vec`.
+    """The native vector env as rsl_rl's `VecEnv`. This needs the extra `rsl-rl`.
 
-    The group "policy" is the env's observation. "privileged" is for a critic: the exact observation
-    of the whole state, then each parameter's change from its usual value, over that value.
-    Tensors are on `device`. If that is a CUDA one the envs step there, unless `sim_device="cpu"`.
+    The observation group "policy" is the env's own. "privileged" is for a critic: the exact
+    observation of the whole state, and then each parameter's relative change under `randomize`.
+
+    Args:
+        env_id: A neuroenvs id whose actions are a `Box`.
+        num_envs: The number of copies.
+        seed: The seed of the first reset.
+        device: Where the tensors are.
+        sim_device: Where the envs step. The default is a CUDA `device`, or else the CPU.
+        **keywords: Any keywords of `gym.make_vec` but `autoreset_mode`.
     """
 
     def __init__(

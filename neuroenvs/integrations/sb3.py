@@ -19,9 +19,15 @@ _SHARED_SETTINGS = ("max_episode_steps", "render_mode")
 
 
 class NativeVecEnv(VecEnv):  # type: ignore[misc]
-    """`num_envs` copies of a neuroenvs id, with the keywords of `gym.make_vec`.
+    """The native vector env as a Stable-Baselines3 `VecEnv`. This needs the extra `sb3`.
 
-    Wrap it in `VecMonitor` for episode statistics.
+    Wrap it in `VecMonitor` for episode statistics. `get_attr`, `has_attr` and `env_method` answer
+    for each env, as in `DummyVecEnv`. With `goal_conditioned=True` it works with `HerReplayBuffer`.
+
+    Args:
+        env_id: A neuroenvs id.
+        num_envs: The number of copies.
+        **keywords: Any keywords of `gym.make_vec` but `device` and `autoreset_mode`.
     """
 
     def __init__(self, env_id: str, num_envs: int = 1, **keywords: Any) -> None:

@@ -115,7 +115,12 @@ class Model(SymbolicDynamics, Generic[B]):
 
     @property
     def parameters(self) -> dict[str, float]:
-        """The value of each `declared` parameter by its name, in the units of the data."""
+        """The value of each parameter by its name, in the units of the data.
+
+        A name is a kind, and where it acts in brackets, such as "viscous[elbow]". Motion fixes only
+        forces over masses, so a twin's first mass or gain may just set the scale. A network's
+        parameters are up to 128 weights of its last layer.
+        """
         return {p.name: float(self.vector[p.place]) for p in self.declared}
 
     def entries(self, values: Array) -> tuple[Integers, Array]:
@@ -142,15 +147,22 @@ class Model(SymbolicDynamics, Generic[B]):
         return {name: own for part in self.parts for name, own in part.variations(self).items()}
 
     def inverse(self, x: ArrayLike, acceleration: ArrayLike) -> Array:
-        """The steady action (..., m) that gives the joints this acceleration at the state x.
+        """Return the action (..., m) that gives a mechanism's joints an acceleration.
 
-        Steady means that it was also held in the past, so a full state's past actions are unused.
-        If no action gives it, this one comes nearest by least squares. Contacts exert no force,
-        and no limit applies to the action.
+        It serves for gravity compensation and feedforward. The action is taken to have been held in
+        the past too. If none gives the acceleration, it comes nearest by least squares. Contacts
+        exert no force, and no limit applies.
+
+        Args:
+            x: Bare or full states, of which only the positions and the velocities are used.
+            acceleration: That of each joint, with any leading batch shape.
+
+        Raises:
+            ValueError: If the model is no mechanism with masses and forces.
         """
         if not isinstance(self.body, Linkage):
             raise ValueError(
-                f"this twin has no inverse: it is {self.contents}, and no mechanism with masses "
+                f"this model has no inverse: it is {self.contents}, and no mechanism with masses "
                 "and forces"
             )
         spec, wanted = self.spec, arrays.finite("acceleration", acceleration)

@@ -90,7 +90,7 @@ class Part:
 
     def title(self, model: SymbolicDynamics) -> str:
         """What it is, in a few words."""
-        return self.kind
+        return getattr(self, "kind", type(self).__name__.lower())  # A truth may have no `kind`.
 
     def laws(self, model: SymbolicDynamics) -> list[str]:
         """Its equations, in the model's names."""

@@ -19,21 +19,26 @@ SERVO_EFFORT = 0.01
 
 @dataclass(frozen=True)
 class Cost:
-    """Weighted squared distances of the state [q, v]. A weight is a number, or one for each entry.
+    """A cost for `plan` and `MPCAgent`: weighted squared distances of the bare state.
+
+    A weight is a number, or one for each entry of that state, and units are physical.
 
     Attributes:
-        weights: On the distance from the target, or from the reference, at every step. The
-            default is 1 with a reference. Without one it is 0, and `MPCAgent` keeps its usual
-            weights, times `final_weights`.
-        final_weights: On the distance from the target at the last step.
-        reference: States (steps + 1, n) to track, the first of which is the start's.
-        waypoints: {step: state}, to pass through.
-        waypoint_weights: On the distance from each waypoint.
-        lower: Limits (n,) on the state, with −inf for none.
-        upper: Limits (n,) on the state, with inf for none.
-        limit_weights: On the distance past a soft limit, at every step.
-        hard: Whether `lower` and `upper` must hold at every step. A plan that cannot keep them has
-            not converged, and says so.
+        weights: The weights on the distance from the reference, or else from the target, at every
+            step. The default is 1 with a reference. Without one it is 0, and `MPCAgent` keeps its
+            usual weights, times `final_weights`.
+        final_weights: The weights on the distance from the target at the last step.
+        reference: States (steps + 1, n) to track, the first of which is the start's. `MPCAgent`
+            takes any number of rows, and stays at the last.
+        waypoints: The states to pass through, as {step: state}.
+        waypoint_weights: The weights on the distance from each waypoint.
+        lower: The lowest state (n,), with −inf for no limit. An angle that has limits is moved by
+            whole turns to lie between them, so its reading may wrap.
+        upper: The highest state (n,), with inf for no limit.
+        limit_weights: The weights on the distance past a soft limit, at every step.
+        hard: Whether `lower` and `upper` must hold at every step, by an augmented Lagrangian. A
+            plan that cannot keep them has not converged, and says so. They hold for the model, so
+            leave room for a twin's error.
     """
 
     weights: ArrayLike | None = None

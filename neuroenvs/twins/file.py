@@ -25,7 +25,11 @@ _MOST_ENTRIES, _MOST_COORDINATES = 4096, 64
 
 
 def load(path: PathLike) -> Twin:
-    """Open a file that `twin.save` wrote. Nothing in it is executed."""
+    """Open a twin's file, of this or any earlier format. Nothing in it is executed.
+
+    Args:
+        path: A file that `Twin.save` or the command line wrote.
+    """
     with storage.reading(path, "twin") as (header, tensors):
         for version in range(header["format_version"], storage.FORMAT_VERSION):
             MIGRATIONS[version](header, tensors)

@@ -37,13 +37,15 @@ def _network(fields: dict[str, Any], tensors: Tensors) -> Perceptron:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """Call it with an observation of the original, or a batch of them, for the action.
+    """A clone's policy. Call it with an observation of the original, or a batch, for the action.
+
+    It is deterministic, and needs no torch.
 
     Attributes:
-        deviation: That of the noise on each command, with which it explores.
-        discount: Of the value, at each step.
-        worst: The return that leaving the clone's knowledge counts as.
-        surprise: How far one imagined step usually moves the value from what was expected.
+        deviation: The standard deviation of the noise on each command, with which it explored.
+        discount: The discount of its value, at each step.
+        worst: The return that leaving the clone's data counts as. It is below any in that data.
+        surprise: The median size of its value's temporal-difference error in the clone.
     """
 
     observations: Coding
@@ -66,7 +68,7 @@ class Policy:
         episode_start: Any = None,
         deterministic: bool = True,
     ) -> tuple[Any, None]:
-        """Stable-Baselines3's interface."""
+        """Return (action, None), as in Stable-Baselines3. Only the observation is used."""
         return self(observation), None
 
     def value(self, observation: Any) -> Any:

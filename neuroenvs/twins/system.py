@@ -32,10 +32,13 @@ _GIVEN = "Its values are as they were given. `fit(data, model=system)` finds the
 
 @dataclass(frozen=True)
 class Parameter:
-    """A parameter of a `System`. Its value is a first guess for a fit, and not a prior.
+    """A parameter of a `System`, where a plain number says too little.
 
     Attributes:
-        low: With `high`, its bounds. If they are equal, a fit leaves it as it is.
+        value: The first guess for a fit. It is no prior, and may be 0.
+        low: The lowest value.
+        high: The highest value. If it equals `low`, a fit leaves the parameter as it is.
+        unit: The text that `equations` shows after the value.
         per_run: Whether it is constant within a run but differs between runs, as a room's
             temperature does. A fitted twin then estimates it with its hidden state.
     """
@@ -49,24 +52,29 @@ class Parameter:
 
 
 class System(Model[GraphBody]):
-    """Differential equations with named states, actions and parameters.
+    """Your own differential equations, with named states, actions and parameters.
 
-    `fit(data, model=system)` finds the parameters. With its values as given, it is a `Dynamics`
-    itself, and a truth for `gym.make("NeuroTwin-v0", twin=system)`.
+    `fit(data, model=system)` finds the parameters, and gives a twin like any other. That search is
+    local, so give each parameter its sign and rough size. The twin's hidden entries are scaled to a
+    spread of about 1. With its values as given, a system is a `Dynamics` itself, and a truth for
+    `gym.make("NeuroTwin-v0", twin=system)`. It has no contacts, no quaternion and no `inverse`.
 
     Args:
-        rate: rate(x, u, p) gives the rate of each state by its name. Its arguments have the states,
-            the actions and the parameters as attributes. It is called once, on symbols, so it may
-            use arithmetic and NumPy's functions, but may not branch on them.
-        states: Their names. A data set's entries are the first of them, and the rest are hidden.
-        actions: Their names, in the order of a data set's.
+        rate: `rate(x, u, p)` returns a dict with the rate of each state by its name. Its arguments
+            have the states, the actions and the parameters as attributes. It is called once, on
+            symbols. So it may use arithmetic, comparisons, fixed loops, small arrays, NumPy's
+            elementary functions, `np.where` and `np.clip`, but no `if` on a symbol, `math` or
+            `np.linalg`.
+        states: The states' names. A data set's entries are the first of them, and the rest are
+            hidden. For a log with positions, those are the positions and then their rates.
+        actions: The actions' names, in the order of a data set's.
         dt: Seconds in one step. A fitted twin has the step of its data.
-        parameters: A number or a `Parameter` for each name.
-        angles: The states that are angles.
+        parameters: A number or a `Parameter` for each name. A value is a first guess, not a prior.
+        angles: The names of the states that are angles.
         ranges: The usual lowest and highest values of any states and actions, which scale an env
             of the system itself. The default is ±1, or ±π for an angle.
-        parts: Ours that a fit adds where held-out data supports them: "delay", "network", or the
-            kind of any element, such as "lag", "dahl" or "elastic".
+        parts: Built-in parts that a fit adds where held-out data supports them: "delay", "network",
+            or the kind of any element, such as "lag", "dahl" or "elastic".
     """
 
     tolerance = _TOLERANCE
@@ -116,7 +124,7 @@ class System(Model[GraphBody]):
 
     @property
     def twin(self) -> Twin[GraphBody]:
-        """The same as a twin, for envs, agents and exports."""
+        """The system as an unchecked `Twin`, for envs, agents and exports."""
         states, actions = np.split(self._ranges, [self.spec.states], axis=1)
         varying = [self.template.constants[k].name for k in self.template.varying]
         source = Origin(states=self.state_names, actions=self.action_names).source()

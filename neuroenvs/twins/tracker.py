@@ -33,11 +33,20 @@ _MOST_DELAY = 100
 
 
 class Tracker:
-    """Get one from `twin.tracker()`. Its work and its memory are the same at every step.
+    """A recursive estimator of a running system's state. Get one from `Twin.tracker`.
+
+    It needs no tuning. Eight extended Kalman filters that differ in how far they trust the twin run
+    side by side, and the size of the noise is learned on the way. Up to two wild readings in a row
+    are rejected as spikes. Its work and its memory are the same at every step.
+
+    If it adapts, the parameters learn after a mismatch, and only while the system moves or just
+    after the alarm. Masses and inertias stay those of real bodies, and geometry does not adapt. One
+    motion seldom tells every parameter apart, so an adapted twin is best near the motion it saw.
 
     Attributes:
-        mismatch: Whether the readings have disagreed with the twin in the last half second.
-        model: The twin as it is now, only to simulate with.
+        mismatch: Whether, in the last half second, the readings erred by more than the twin did on
+            its own data.
+        model: The twin as it is now, only to simulate with. Use `twin` for anything else.
     """
 
     def __init__(self, model: Any, adapt: bool = False, delay: int = 0) -> None:
@@ -87,7 +96,7 @@ class Tracker:
 
     @property
     def disturbance(self) -> Array:
-        """The steady push (m,) that acts beside the actions, in their units."""
+        """The steady input (m,) that adds to the actions, in their units. `twin` leaves it out."""
         return self._extras[self._count + 1 :].copy()
 
     @property
@@ -105,9 +114,12 @@ class Tracker:
         self._bank, self._given[:] = None, 0.0
 
     def update(self, measured_row: ArrayLike, last_action: ArrayLike | None = None) -> Array:
-        """The full state (n,) now, from a new reading and the action given since the one before.
+        """Take a reading, and return the full state (n,) now.
 
-        A reading is a bare state, or only its positions. An entry that is NaN is missing.
+        Args:
+            measured_row: A bare state, or only its positions. An entry that is NaN is missing.
+            last_action: The physical action that was sent since the reading before. Only the first
+                reading may come without it.
         """
         spec = self.model.spec
         row = reading("measured_row", measured_row, self.model)[: spec.bare]
@@ -127,7 +139,10 @@ class Tracker:
         return spec.space.with_past(self._x[spec.space.unknown], self._held(self.delay).ravel())
 
     def ahead(self, state: Array) -> Array:
-        """Where a state will be when a new action acts. Its past actions gain the disturbance."""
+        """Return where a full state will be once the `delay` has passed and a new action acts.
+
+        Its past actions then include the disturbance.
+        """
         spec, waiting = self.model.spec, round(self.delay)
         pushed = self._given + self.disturbance
         x = spec.space.with_past(state[spec.space.unknown], pushed[waiting:].ravel())

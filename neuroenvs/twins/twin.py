@@ -30,17 +30,23 @@ from neuroenvs.twins.uncertainty import bound
 
 _HISTORY = 200  # Steps. Older ones would make no difference to an estimate.
 _NOISE = 0.02  # Of an action's largest size. An action that went no further one way did not go.
+_LOPSIDED = 0.5  # Of an action's highest value. One that went less far down is not symmetric.
 _MARGIN = 0.05  # Of the range of the training states, by which the domain reaches past it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Twin(Model[B]):
-    """Dynamics learned from data. Get one from `fit`, `clone` or `load`.
+    """A `Dynamics` that was learned from data. Get one from `fit`, `clone` or `load`.
+
+    Read `verdict` and `reasons` before you use it. It never changes: `with_parameters` and a
+    tracker's `twin` give new ones.
 
     Attributes:
-        policy: What a clone has learned to do. Call it with an observation for the action.
-        data: Every real step of a clone so far, with those that were held out.
-        unspent: What was left of its budget of real steps, if cloning stopped early.
+        spec: The sizes of its state and its action, and its time step.
+        card: Its record: the data's ranges and noise, its held-out errors, and its posterior.
+        policy: A clone's `Policy`, or None. Call it with an observation for the action.
+        data: Every real step of a clone so far, with those that were held out, or None.
+        unspent: What was left of a clone's budget of real steps, if cloning stopped early.
     """
 
     spec: Spec
@@ -100,13 +106,14 @@ class Twin(Model[B]):
         return super().action_limits if self.card.action_limits is None else self.card.action_limits
 
     @cached_property
-    def action_signs(self) -> Array:
+    def implied_action_limits(self) -> Array:
         if self.card.original:
-            return super().action_signs
+            return super().implied_action_limits
         seen = self.card.action_range
         went = seen * [[-1], [1]] >= _NOISE * np.abs(seen).max(axis=0)
-        signs = np.where(went, arrays.unbounded(self.spec.actions), 0.0)
-        return np.where(self.targeted, seen, signs)
+        limits = np.where(went, arrays.unbounded(self.spec.actions), 0.0)
+        limits[0] = np.where(went[0] & (-seen[0] < _LOPSIDED * seen[1]), seen[0], limits[0])
+        return np.where(self.targeted, seen, limits)
 
     def idle(self, x: Array) -> Array:
         if (law := self.card.idle) is None:
@@ -134,7 +141,15 @@ class Twin(Model[B]):
 
     @property
     def verdict(self) -> str:
-        """One of "good", "doubtful" and "unusable", or "unchecked"."""
+        """What the checks on held-out data found, for motion like that in the data.
+
+        | verdict | meaning |
+        |---|---|
+        | "good" | no check has a doubt |
+        | "doubtful" | it is not accurate enough, or the data cannot show that it is |
+        | "unusable" | it misses by over half of the motion, or a sensor is dead or only noise |
+        | "unchecked" | it was never judged, or has changed since; `evaluate` can judge it |
+        """
         return self.card.verdict
 
     @property
@@ -147,7 +162,11 @@ class Twin(Model[B]):
             warnings.warn(f"this twin is unusable. {' '.join(self.reasons[:1])}", stacklevel=3)
 
     def equations(self) -> str:
-        """What the twin has learned in the data's own names, and how sure it is of each value."""
+        """Return the learned equations as text, with each parameter's standard deviation.
+
+        They use the names of the log's columns, and `tau[t-1]` is the action one step ago. A
+        network is described, and not spelled out.
+        """
         deviations = self.card.posterior.deviations if self.card.posterior else {}
         lines = [
             f"  {p.name} = {self.vector[p.place]:.4g} ± {deviations[p.name]:.2g} {p.unit}".rstrip()
@@ -160,12 +179,19 @@ class Twin(Model[B]):
 
     @property
     def physical(self) -> tuple[Parameter, ...]:
-        """One that was fitted keeps its name, even if it is then set to 0."""
+        """The `candidates` that it has. One that was fitted stays, even if it is then set to 0."""
         fitted = self.card.posterior.names if self.card.posterior else ()
         return tuple(p for p in self.candidates if not p.absent or p.name in fitted)
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
-        """The twin with other values for some `parameters`. That needs no new compile."""
+        """Return an unchecked twin with other values for some `parameters`. Nothing compiles anew.
+
+        Args:
+            values: The new values by name.
+
+        Raises:
+            ValueError: For an unknown name, or a value past its bounds.
+        """
         known = {parameter.name: parameter for parameter in self.declared}
         if unknown := [name for name in values if name not in known]:
             raise ValueError(
@@ -178,10 +204,20 @@ class Twin(Model[B]):
     def sample_parameters(
         self, count: int, seed: int = 0, *, widened: bool = False
     ) -> dict[str, Array]:
-        """So many values of each parameter, drawn jointly from the posterior.
+        """Draw parameters jointly from the posterior, and return an array for each name.
 
-        A draw that no machine could have, such as a negative mass, is moved to one that it could.
-        A `widened` posterior, which `randomize` uses, covers the twin's errors on held-out data.
+        The posterior is Laplace's approximation about the fitted values, given the twin's structure
+        and geometry. A value that the data cannot fix keeps its prior. A draw that no machine could
+        have, such as a negative mass, is moved to one that it could.
+
+        Args:
+            count: The number of draws.
+            seed: The seed for the draws.
+            widened: Whether to widen the posterior until drawn twins differ by as much as held-out
+                forecasts miss, as `randomize=True` does. It never gets wider than the prior.
+
+        Raises:
+            ValueError: If the twin has no posterior, as a clone has none.
         """
         if not (posterior := self.card.posterior):
             raise ValueError(
@@ -201,10 +237,14 @@ class Twin(Model[B]):
         return dict(zip(names.tolist(), values.T, strict=True))
 
     def estimate(self, measured: ArrayLike, actions: ArrayLike | None = None) -> Array:
-        """The state (n,) at the last of k + 1 measured rows, given the k actions (k, m) between.
+        """Return the full state (n,) at the end of a history, by an extended Kalman filter.
 
-        A row holds a bare state, or only its positions. 50 rows are always enough. With too few to
-        find the latent entries, they are a guess, and a warning says so.
+        50 rows are always enough. With too few to find the hidden entries, a warning says how many
+        it needs. `tracker` does the same for one reading at a time.
+
+        Args:
+            measured: k + 1 rows, the oldest first. Each is a bare state, or only its positions.
+            actions: The k actions (k, m) between those rows.
         """
         spec, rows = self.spec, arrays.finite("measured", measured)
         fewest = spec.space.positions.stop or spec.bare
@@ -240,10 +280,13 @@ class Twin(Model[B]):
         return last
 
     def tracker(self, adapt: bool = False, *, delay: int = 0) -> Tracker:
-        """A recursive estimator of the state, for one reading at a time.
+        """Return a new `Tracker`, which estimates the state from one reading at a time.
 
-        With `adapt` it also follows the parameters. `delay` is the number of steps for which an
-        action waits before it acts, beyond what the twin has learned.
+        Args:
+            adapt: Whether it also follows the parameters, a steady disturbance, and an unknown
+                delay of up to two steps.
+            delay: The steps for which an action waits before it acts, beyond any that the twin has
+                learned.
         """
         return Tracker(self, adapt, delay)
 
@@ -271,7 +314,17 @@ class Twin(Model[B]):
         return replace(self, spec=spec, attached=parts)
 
     def uncertainty(self, x: ArrayLike, u: ArrayLike, level: float = 0.9) -> Array:
-        """The `level` quantile of the norm of the error of `step(x, u)`, for each row."""
+        """Return a bound on the norm of the error of `step(x, u)`, for each row.
+
+        It is a quantile regression on held-out errors, widened by the posterior where the data did
+        not excite a force. It is calibrated for data like the twin's own. Outside that data's range
+        nothing was measured, and the bound only grows with the distance.
+
+        Args:
+            x: Bare or full states, with any leading batch shape.
+            u: The actions (..., m).
+            level: The share of errors that the bound should cover, between 0 and 1.
+        """
         if not 0 < arrays.between("level", level) < 1:
             raise ValueError(f"level must be between 0 and 1, got {level}")
         states, actions, shape = self._rows("x", x, "u", u, axes=1)

@@ -147,6 +147,73 @@ def test_a_range_without_zero_is_kept_and_gives_no_blind_action():
     assert 0.7 <= physical.min() <= physical.max() <= 1.3
 
 
+def with_range(twin, low, high, **card):
+    seen = np.array([[low], [high]], float)
+    return replace(twin, card=replace(twin.card, action_range=seen, **card))
+
+
+def test_the_agent_takes_over_a_running_machine():
+    twin = with_range((rig := Machine(0)).twin, 0.7, 1.3)
+    agent = MPCAgent(gym.make("NeuroTwin-v0", twin=twin, target=rig.target), max_rate=0.1)
+    with pytest.raises(ValueError, match=r"no whole reading.*last_action"):
+        agent.control([np.nan])
+    agent.reset(last_action=1.0)
+    assert agent.control([np.nan]) == 1
+    assert agent.control(rig.start) == pytest.approx(1, abs=0.1)
+    env = gym.make("NeuroTwin-v0", twin=twin, target=rig.target, min_action=0.7)
+    assert 0.7 <= MPCAgent(env, max_rate=0.1).control(rig.start) <= 0.8
+
+
+def test_max_action_alone_does_not_widen_the_short_side_of_the_data():
+    twin = Machine(0).twin
+    for low, given, wanted in [
+        (-0.5, {}, -0.5),
+        (-0.5, {"min_action": -2}, -2),
+        (-1.8, {}, -2.5),
+    ]:
+        env = gym.make("NeuroTwin-v0", twin=with_range(twin, low, 3), max_action=2.5, **given)
+        task = env.unwrapped.task
+        assert task.bounds()[0] == task.limits()[0] * task.max_action == pytest.approx(wanted)
+
+
+@pytest.fixture
+def servo():
+    """A hinge whose action counts as the target for its position, and a state far from zero."""
+    twin = with_range(Machine(0).twin, -2, 2, idle=np.eye(3, 1))
+    return twin, np.array([twin.stops[1, 0].clip(max=2) - 0.1, 0])
+
+
+def test_a_history_begins_with_the_servos_place(servo):
+    twin, start = servo
+    env = gym.make("NeuroTwin-v0", twin=twin, history=2, starts=lambda _, n: np.tile(start, (n, 1)))
+    seen = env.reset(seed=0)[0]
+    np.testing.assert_allclose(seen[4:6] * env.unwrapped.max_action, start[0], rtol=1e-6)
+    np.testing.assert_allclose(env.unwrapped.observation_of(start), seen)
+    np.testing.assert_allclose(neuroenvs.DifferentiableEnv(env).reset(1)[1][0], seen)
+
+
+def test_no_limits_make_a_servo_jump(servo):
+    twin, start = servo
+    limits = {"min_action": start[0] - 1, "max_action": start[0] - 0.5}
+    env = gym.make("NeuroTwin-v0", twin=twin, **limits)
+    for begin in (
+        lambda: plan(twin, start, start, **limits),
+        lambda: MPCAgent(env).control(start),
+        lambda: neuroenvs.excite(twin, start=start, **limits),
+    ):
+        with pytest.raises(ValueError, match="would jump"):
+            begin()
+    assert MPCAgent(env, max_rate=0.01).control(start) == pytest.approx(start[0], abs=0.01)
+
+
+def test_a_first_experiment_begins_at_the_last_action():
+    limits = {"min_action": 1, "max_action": 3, "max_rate": 0.05, "dt": DT}
+    with pytest.raises(ValueError, match="give the last_action"):
+        neuroenvs.excite(**limits)
+    actions = neuroenvs.excite(**limits, last_action=2.5).actions
+    assert np.abs(np.diff(actions[:, 0], prepend=2.5)).max() <= 0.05
+
+
 def test_a_rate_may_be_unlimited_for_some_actions():
     target, rate = [0.4, 0.3, -0.3, 0, 0, 0], [np.inf, 0.1, 0.1]
     found = plan(dynamics("NeuroPendulum-v0"), np.zeros(6), target, 30, 20, max_rate=rate)

@@ -28,6 +28,10 @@ def test_any_batch_shape_gives_the_same_rows(point):
     assert model.step(x.astype(np.float32), u.astype(np.float32)).dtype == np.float64
 
 
+def test_it_says_what_it_is_made_of(case):
+    assert case.make().unwrapped.dynamics.contents
+
+
 def test_rollout_is_repeated_steps(point):
     model, x, u = point
     states = model.rollout(x[0], u)

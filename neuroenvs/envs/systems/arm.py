@@ -23,7 +23,20 @@ def build(
     max_torque: Any = None,
     target: Any = None,
 ) -> Setup:
-    """The true system, its task and its picture."""
+    """The keywords of `TrueArm-v0` and `NeuroArm-v0`, an arm of 12 kg with 0.9 m of reach.
+
+    The state is six joint angles, and then their rates. The action is a torque for each joint.
+    Episodes start at rest within 0.1 rad of the home pose, where the upper arm points up and the
+    forearm along x. The joints have no stops. A twin is shipped for the defaults.
+
+    Args:
+        payload: A point mass in kg at the tool.
+        gravity: The acceleration in m/s².
+        dt: Seconds in one step.
+        max_torque: The torques at action 1. The default is 40, 70, 25, 6, 5 and 2.5 N m.
+        target: A bare state, or "random" for rest within 1 or 1.5 rad of home.
+            The default is rest at 1, 0.6, −0.5, 0.8, 0.9 and −1 rad.
+    """
     truth = Arm.build(payload, gravity, dt)
     spec, space = truth.spec, truth.spec.space
     torques = _MAX_TORQUE if max_torque is None else max_torque

@@ -28,7 +28,24 @@ def build(
     max_torque: Any = None,
     target: Any = None,
 ) -> Setup:
-    """The true system, its task and its picture."""
+    """The keywords of `TrueBlock-v0` and `NeuroBlock-v0`, a box on a table.
+
+    The state is that of a free body: its place, its quaternion with w first, its velocity in the
+    world's axes and its spin in its own. The action is a force along x and y, and a torque about z.
+    Episodes start at rest near the origin. A twin is shipped for the defaults.
+
+    Args:
+        size: The lengths of its edges in m.
+        mass: Its mass in kg.
+        friction: The coefficient of Coulomb friction on the table.
+        restitution: The coefficient of restitution.
+        gravity: The acceleration in m/s².
+        dt: Seconds in one step.
+        max_force: The force at action 1. The default is 0.7 times the weight.
+        max_torque: The torque at action 1. The default is that default times half the diagonal.
+        target: A bare state, or "random" for rest within 0.4 m along x and y, and a quarter turn.
+            The default is rest at x = 0.3 and y = 0.2, turned by 1 rad.
+    """
     truth = Block.build(size, mass, friction, restitution, gravity, dt)
     space, radius = truth.spec.space, truth.body.size
     force = _STRENGTH * truth.mass * truth.gravity

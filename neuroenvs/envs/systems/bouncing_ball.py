@@ -20,7 +20,20 @@ def build(
     max_force: Any = None,
     target: Any = None,
 ) -> Setup:
-    """The true system, its task and its picture."""
+    """The keywords of `TrueBouncingBall-v0` and `NeuroBouncingBall-v0`.
+
+    The state is the height and its rate, and the action is a vertical force. Episodes start at rest
+    between 0.9 and 1.1 m. A twin is shipped for the defaults.
+
+    Args:
+        restitution: The share of its speed that it keeps in a bounce.
+        gravity: The acceleration in m/s².
+        mass: Its mass in kg.
+        dt: Seconds in one step.
+        max_force: The force at action 1. The default is half the weight.
+        target: A bare state, or "random" for rest between 0.5 and 1.5 m.
+            The default is rest at 1.5 m.
+    """
     truth = BouncingBall.build(restitution, gravity, mass, dt)
     if max_force is None and not truth.gravity:
         raise ValueError("max_force must be given when there is no gravity to derive it from")

@@ -19,7 +19,19 @@ def build(
     max_torque: Any = 2.0,
     target: Any = None,
 ) -> Setup:
-    """The true system, its task and its picture."""
+    """The keywords of `TrueCradle-v0` and `NeuroCradle-v0`, Newton's cradle.
+
+    The state is the balls' angles, and then their rates. The action is a torque on the first ball,
+    which starts at rest up to 0.1 rad from the others. Twins are shipped for 2 and 5 balls.
+
+    Args:
+        balls: The number of balls, from 2 to 16. Each has 1 kg, on a string of 1 m.
+        restitution: The coefficient of restitution between neighbours.
+        dt: Seconds in one step.
+        max_torque: The torque in N m at action 1.
+        target: A bare state, or "random" for rest with the last ball at 0.2 to 0.4 rad.
+            The default is rest with the last ball at 0.4 rad.
+    """
     truth = Cradle.build(balls, restitution, dt)
     n, space = truth.balls, truth.spec.space
     first, last = np.eye(n)[[0, -1]]

@@ -25,7 +25,30 @@ def build(
     max_torque: Any = None,
     target: Any = None,
 ) -> Setup:
-    """The true system, its task and its picture."""
+    """The keywords of `TruePendulum-v0` and `NeuroPendulum-v0`, a planar chain of rigid links.
+
+    The state is the absolute angles from hanging, and then their rates. The action is a torque for
+    each link. Episodes start within 0.1 of hanging at rest. For `mass`, `length`, `com`, `inertia`
+    and `damping`, a list sets the number of links, from 1 to 32, and a number serves all. Twins are
+    shipped for the two presets.
+
+    Args:
+        preset: "uniform" is three point masses of 1 kg on links of 1 m. "nonuniform" is three even
+            rods of 1, 1.5 and 2 kg and m.
+        mass: The links' masses in kg. The default is the preset's.
+        length: Their lengths in m. The default is the preset's.
+        com: The distances in m from their joints to their centres of mass, or the preset's.
+        inertia: Their inertias in kg m² about those centres, or the preset's.
+        damping: Their viscous friction in N m s/rad. The default is 1.
+        gravity: The acceleration in m/s².
+        coupling: With "link", torque and damping act against the world, and with "joint" against
+            the link before.
+        dt: Seconds in one step.
+        max_torque: The torques at action 1, where 0 leaves a link undriven. The default is 1.2
+            times those that hold the chain horizontal.
+        target: A bare state, or "random" for rest at any angles.
+            The default is rest at −π/2 for the first link, and −π/4 for the others.
+    """
     links = {"mass": mass, "length": length, "com": com, "inertia": inertia, "damping": damping}
     truth = Pendulum.build(preset, **links, gravity=gravity, coupling=coupling, dt=dt)
     n, spec, space = len(truth.mass), truth.spec, truth.spec.space

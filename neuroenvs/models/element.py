@@ -17,7 +17,7 @@ from neuroenvs import arrays
 from neuroenvs.arrays import Array
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.parameters import Dimension, Parameter, action_name
-from neuroenvs.models.part import Count, Part, Shapes
+from neuroenvs.models.part import Count, Part, Shapes, kinds
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.graph import Number
 
@@ -247,3 +247,9 @@ def soft_clip(x: Number, low: Number, high: Number, rounding: Number) -> Number:
     """x limited to a range, with knees of some width."""
     above, below = (casadi.sqrt((x - edge) ** 2 + rounding**2 + _TINY) for edge in (low, high))
     return (low + high + above - below) / 2
+
+
+def element_kinds() -> list[type[Element]]:
+    """Every kind of element that a fit tries, in a fixed order."""
+    found = (kind for _, kind in sorted(kinds().items()))
+    return [kind for kind in found if issubclass(kind, Element) and kind.searched]

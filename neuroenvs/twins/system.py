@@ -12,9 +12,8 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.origin import Origin
 from neuroenvs.files import PathLike
 from neuroenvs.models.bodies.graph import Constant, GraphBody
-from neuroenvs.models.element import Element
+from neuroenvs.models.element import element_kinds
 from neuroenvs.models.model import Model
-from neuroenvs.models.part import kinds
 from neuroenvs.spaces import Spec
 from neuroenvs.symbolic.graph import column
 from neuroenvs.symbolic.recording import Recording
@@ -99,8 +98,7 @@ class System(Model[GraphBody]):
         names = {role: _names(role, own) for role, own in roles.items()}
         n, m = arrays.count("the number of states", len(states)), len(actions)
         values = [arrays.between(k, p.value, p.low, p.high) for k, p in given.items()]
-        elements = (k for k, kind in kinds().items() if issubclass(kind, Element) and kind.searched)
-        known = [DELAY, NETWORK, *elements]
+        known = [DELAY, NETWORK, *(element.kind for element in element_kinds())]
         self.template = GraphBody(
             _traced(rate, names),
             names["states"],

@@ -9,11 +9,10 @@ import pytest
 import neuroenvs
 from neuroenvs.agents import plan
 from neuroenvs.data.windows import Windows
-from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.actuators.lag import Lag
 from neuroenvs.models.actuators.servo import Servo, SpeedServo
-from neuroenvs.models.element import Site
+from neuroenvs.models.element import Site, element_kinds
 from neuroenvs.models.forces.dahl import Dahl
 from neuroenvs.models.forces.elastic import Elastic
 from neuroenvs.models.forces.stiction import Stiction

@@ -8,18 +8,11 @@ import numpy as np
 from neuroenvs.arrays import Array, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY
-from neuroenvs.models.element import Actuator, Element, Site
+from neuroenvs.models.element import Actuator, Element, Site, element_kinds
 from neuroenvs.models.mechanism import Flow, joint_inertias
-from neuroenvs.models.part import kinds
 from neuroenvs.twins.twin import Twin
 
 _POSES = 16  # Over which a joint's inertia is averaged.
-
-
-def element_kinds() -> list[type[Element]]:
-    """Every kind of element that a fit tries, in a fixed order."""
-    found = (kind for _, kind in sorted(kinds().items()))
-    return [kind for kind in found if issubclass(kind, Element) and kind.searched]
 
 
 def first_guesses(twin: Twin[Flow], kind: type[Element], data: Trajectories) -> Iterator[Twin]:

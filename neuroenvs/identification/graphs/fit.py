@@ -10,7 +10,6 @@ from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.elements import Offer, add_elements, with_best_delays
 from neuroenvs.identification.attachments.forces import add_forces
-from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.forecasts import (
     FINAL_FORECASTS,
     forecast_score,
@@ -29,6 +28,7 @@ from neuroenvs.identification.refinement import (
 )
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.bodies.graph import GraphBody
+from neuroenvs.models.element import element_kinds
 from neuroenvs.spaces import Spec
 from neuroenvs.twins.system import DELAY, NETWORK, is_mechanical
 from neuroenvs.twins.twin import Twin

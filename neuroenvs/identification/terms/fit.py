@@ -8,7 +8,6 @@ import numpy as np
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.elements import Offer, add_elements, refined
 from neuroenvs.identification.attachments.forces import add_forces, with_small_network_refined
-from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.attachments.scores import (
     ELEMENT_WINDOWS,
     FORCE_GAIN,
@@ -37,6 +36,7 @@ from neuroenvs.identification.terms.unknowns import TermShooting
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.bodies.term_sum import TermSum
 from neuroenvs.models.bodies.terms import FRICTION, INPUT, POTENTIAL
+from neuroenvs.models.element import element_kinds
 from neuroenvs.models.forces.drag import Drag
 from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.threads import together

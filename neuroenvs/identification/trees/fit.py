@@ -9,7 +9,6 @@ from neuroenvs.arrays import Array
 from neuroenvs.data.windows import Windows
 from neuroenvs.identification.attachments.elements import Offer, add_elements, refined
 from neuroenvs.identification.attachments.forces import add_forces
-from neuroenvs.identification.attachments.guesses import element_kinds
 from neuroenvs.identification.attachments.scores import FORCE_GAIN
 from neuroenvs.identification.errors import RIGHT_FORCES, action_error
 from neuroenvs.identification.estimator import MultipleShooting
@@ -31,6 +30,7 @@ from neuroenvs.identification.trees.unknowns import TreeShooting, softened, tree
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.actuators.lag import Lag
 from neuroenvs.models.bodies.tree import MOST_JOINTS, Tree
+from neuroenvs.models.element import element_kinds
 from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.twins.posterior import square_root
 from neuroenvs.twins.twin import Twin

@@ -56,7 +56,7 @@ def fit(
 
     Torch is needed only for "neural", "mlp", the papers' networks, `optimizer` and `device`.
     Without it, "auto" passes over the networks that need it. If it would have tried one, it warns
-    and says so in `twin.reasons`.
+    and says so in `twin.reasons`. A large "state-space" model then trains several times slower.
 
     Args:
         data: The recordings, as from `read_log`, `collect`, `sample` or `Trajectories.from_arrays`.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from neuroenvs.arrays import Flags, Integers
+from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.data.logs.channels import RUN_WORD, Column, LogError, Rows, check_size, reading
 from neuroenvs.data.logs.formats import cells
 
@@ -98,30 +98,29 @@ class Body:
         edges *= named > 1
         seen, count, words = pd.concat(sample.values()), 0, 0
         decimal, lines = self.decimal or cells.decimal_mark(seen), []
-        parts: dict[int, list[Column]] = {i: [] for i in numbers}
+        parts = {i: _Growing() for i in numbers}
         for block in self.sheet.blocks(sorted({*numbers, *edges}), self.start, decimal):
             worded = [i for i in numbers if block[i].dtype.kind not in "biufmM"]
             texts = (cells.tidy(block[i]) for i in worded)  # The top may have had no fractions.
             mark = self.decimal or (cells.decimal_mark(pd.concat([seen, *texts])) if worded else "")
             for i, part in parts.items():
                 sure = i in worded and bool(self.decimal or cells.shows_thousands(sample[i], mark))
-                values, text = cells.column(block[i], mark, sure)
-                part.append(Column(values, text.set_axis(text.index + count)))
-                words += len(text)
+                part.add(own := cells.column(block[i], mark, sure))
+                words += len(own.text)
             lines.append(block.index.to_numpy(np.int64))
             check_size(self.sheet.place, (count := count + len(block)) * len(numbers))
             check_size(self.sheet.place, words, MOST_TEXTS, "cells of text")
-            for i in edges:
-                self._check_edge(block, i, named, parts[numbers[0]][-1])
+            for i in edges if len(block) else []:
+                self._check_edge(block, i, named, parts[numbers[0]].values[-len(block) :])
         if not count:
             raise LogError(f"{self.sheet.place} has no rows of data")
-        return {i: _joined(parts.pop(i)) for i in numbers}, np.concatenate(lines)
+        return {i: part.column() for i, part in parts.items()}, np.concatenate(lines)
 
-    def _check_edge(self, block: pd.DataFrame, number: int, named: int, data: Column) -> None:
+    def _check_edge(self, block: pd.DataFrame, number: int, named: int, values: Array) -> None:
         """A cell too many or too few means that a row's cells are not under their names."""
         edge, beyond = block[number], number == named
         filled = cells.tidy(edge).ne("") if beyond and edge.notna().any() else edge.notna()
-        if len(found := block.index[(filled.to_numpy(bool) == beyond) & ~np.isnan(data.values)]):
+        if len(found := block.index[(filled.to_numpy(bool) == beyond) & ~np.isnan(values)]):
             remedy = "" if beyond else ": save it with commas or tabs, or choose columns by number"
             raise LogError(
                 f"{self.sheet.place}, line {found[0]} has {'more' if beyond else 'fewer'} cells "
@@ -144,10 +143,26 @@ class Body:
         return repeats(self.names)
 
 
-def _joined(parts: list[Column]) -> Column:
-    values, texts = zip(*parts, strict=True)
-    text = pd.concat([own for own in texts if len(own)] or texts[:1])
-    return cells.with_stamps(Column(np.concatenate(values), text))
+class _Growing:
+    """A column that grows in place. Joining its blocks at the end would take twice the memory."""
+
+    def __init__(self) -> None:
+        self.values: Any = np.zeros(0)
+        self.texts: list[pd.Series[str]] = []
+
+    def add(self, part: Column) -> None:
+        start = len(self.values)
+        kind = np.result_type(self.values, part.values) if start else part.values.dtype
+        self.values = self.values.astype(kind, copy=False)
+        self.values.resize(start + len(part.values), refcheck=False)
+        self.values[start:] = part.values
+        if len(part.text):
+            self.texts.append(part.text.set_axis(part.text.index + start))
+
+    def column(self) -> Column:
+        if not self.texts:
+            return Column(self.values)
+        return cells.with_stamps(Column(self.values, pd.concat(self.texts)))
 
 
 def _flags(lines: Integers, places: list[Any]) -> Flags:

@@ -1,6 +1,7 @@
-"""Delimited text, plain or compressed. Pandas parses it, a piece at a time on each core."""
+"""Delimited text, plain or compressed. It is parsed a piece at a time on each core."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow
+import pyarrow.csv
 from bs4 import UnicodeDammit
 
 from neuroenvs.data import units
@@ -25,7 +27,7 @@ from neuroenvs.data.logs.formats.sheet import TOP, Sheet
 
 MOST_BYTES = 4 * 2**30
 """In a text, after unpacking."""
-_BLOCK, _HEAD = 2**22, 2**20
+_BLOCK, _HEAD = 2**21, 2**20
 _UNPACKERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -43,30 +45,45 @@ _COMMENT = re.compile(rf"^[ \t]*(?:#(?!{_SHEET_ERROR})|%|//)+[ \t]*(.*)", re.MUL
 def sheets(path: Path) -> Iterator[Sheet]:
     """The text in a file, or each text in a zip archive."""
     check_size(path, path.stat().st_size, MOST_BYTES, "bytes")
-    if unpack := _UNPACKERS.get(path.suffix.lower()):
-        with unpack(path) as file:
-            size = 0
-            while piece := file.read(_BLOCK):
-                check_size(path, size := size + len(piece), MOST_BYTES, "bytes")
-        with unpack(path) as file:
-            yield _sheet(str(path), "", file.read(size))
-    elif path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            found = [m for m in archive.infolist() if m.file_size and "__MACOSX" not in m.filename]
-            check_size(path, sum(member.file_size for member in found), MOST_BYTES, "bytes")
-            for m in found:
-                yield _sheet(f"{path}/{m.filename}", Path(m.filename).stem, archive.read(m))
-    else:
-        yield _sheet(str(path), "", path.read_bytes())
+    if path.suffix.lower() != ".zip":
+        yield _sheet(str(path), "", partial(_content, path))
+        return
+    with zipfile.ZipFile(path) as archive:
+        found = [m for m in archive.infolist() if m.file_size and "__MACOSX" not in m.filename]
+    check_size(path, sum(member.file_size for member in found), MOST_BYTES, "bytes")
+    for name in (member.filename for member in found):
+        yield _sheet(f"{path}/{name}", Path(name).stem, zipfile.Path(path, name).read_bytes)
 
 
-def _sheet(place: str, name: str, raw: bytes) -> Sheet:
-    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    # A logger that lost power leaves zeros at the end, and DOS its own mark.
-    text = text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
+def _content(path: Path) -> bytes:
+    """A file's bytes. A compressed one is measured first, so that it cannot fill the memory."""
+    if not (unpack := _UNPACKERS.get(path.suffix.lower())):
+        return path.read_bytes()
+    with unpack(path) as file:
+        size = 0
+        while piece := file.read(_BLOCK):
+            check_size(path, size := size + len(piece), MOST_BYTES, "bytes")
+    with unpack(path) as file:
+        return file.read(size)
+
+
+def _text(place: str, read: Callable[[], bytes]) -> str:
+    """The whole text with Unix line ends. No more than two copies of it exist at a time."""
+    text = UnicodeDammit(read(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = text.rstrip("\0\x1a")  # A logger that lost power leaves zeros, and DOS its own mark.
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+        text = text.replace("\r", "\n")
     if "\0" in text or re.search(r"[\x01-\x08\x0e-\x1a]", text[:4096]):
-        raise LogError(f"{place} is a binary file, or UTF-16 with no byte order mark")
-    check_size(place, text.count("\n"), MOST_VALUES // 2, "lines")
+        raise LogError(
+            f"{place} is a binary file, or UTF-16 with no byte order mark: give it its format's "
+            "suffix, or save it as UTF-8"
+        )
+    return text
+
+
+def _sheet(place: str, name: str, read: Callable[[], bytes]) -> Sheet:
+    text = _text(place, read)
     if not any(map(str.strip, lines := text[:_HEAD].split("\n")[:TOP])):
         raise LogError(f"{place} is empty")
     comments, bare = list(map(_COMMENT.match, lines)), [_COMMENT.sub(r"\1", x) for x in lines]
@@ -80,9 +97,14 @@ def _sheet(place: str, name: str, raw: bytes) -> Sheet:
         top = [max(pair, key=lambda row: widths[len(row)]) for pair in zip(top, rows, strict=True)]
     for i in (i for i, row in enumerate(top) if comments[i] and any(map(is_value, row[:1]))):
         top[i] = []
-    if _is_cut(_cells(text[-_HEAD:].split("\n")[-20:], delimiter)):
-        text = text[: text.rindex("\n") + 1]
-    blocks = partial(_blocks, place, text, delimiter, top)
+    cut = _is_cut(_cells(text[-_HEAD:].split("\n")[-20:], delimiter))
+    unparsed = [text]  # The first parse takes it, so that it is freed before the resampling.
+
+    def blocks(columns: list[int], skip: int, decimal: str) -> Iterator[pd.DataFrame]:
+        whole = unparsed.pop() if unparsed else _text(place, read)
+        whole = whole[: whole.rindex("\n") + 1] if cut else whole
+        return _blocks(place, whole, delimiter, top, columns, skip, decimal)
+
     return Sheet(place, name, top, blocks, spaced=delimiter == _SPACES)
 
 
@@ -136,7 +158,13 @@ def _blocks(
         if any(sign in piece for sign in "#%/") and (comments := _COMMENT.findall(piece)):
             _check_comments(place, _cells([*set(comments)], delimiter), top[:skip])
             piece = _COMMENT.sub("", piece)
-        frame = _parsed(piece, delimiter, columns, decimal="." if delimiter == "," else decimal)
+        mark = "." if delimiter == "," else decimal
+        try:
+            if (frame := _numbers(piece, delimiter, columns, mark)) is not None:
+                return frame.set_axis(frame.index + first)
+        except pyarrow.ArrowInvalid:  # The lines differ in their number of cells.
+            _check_widths(place, piece, delimiter, first)
+        frame = _parsed(piece, delimiter, columns, decimal=mark)
         if frame[columns[0]].hasnans:
             empty = ' \t"' + delimiter.replace(_SPACES, "")
             filled = [bool(line.strip(empty)) for line in piece.split("\n")[: len(frame)]]
@@ -148,15 +176,63 @@ def _blocks(
     with ThreadPoolExecutor(THREADS) as pool:
         while start < len(text):
             end = text.find("\n", start + _BLOCK) + 1 or len(text)
-            for _ in range(TOP):  # A quoted cell may hold line breaks.
+            quoted = text.find('"', start, end) >= 0  # A quoted cell may hold line breaks.
+            for _ in range(TOP if quoted else 0):
                 if not text.count('"', start, end) % 2:
                     break
                 end = text.find("\n", end) + 1 or len(text)
-            pending.append(pool.submit(block, piece := text[start:end], line))
-            start, line = end, line + piece.count("\n")
+            following = line + text.count("\n", start, end)
+            check_size(place, following, MOST_VALUES // 2, "lines")
+            pending.append(pool.submit(block, text[start:end], line))
+            start, line = end, following
             if len(pending) > THREADS:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def _numbers(piece: str, delimiter: str, columns: list[int], decimal: str) -> pd.DataFrame | None:
+    """The columns, if they hold only numbers. Arrow parses those much faster than pandas does."""
+    if delimiter == _SPACES:
+        return None
+    content = piece.encode()
+    table = pyarrow.csv.read_csv(
+        pyarrow.BufferReader(content),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(content) + 1, autogenerate_column_names=True
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            include_columns=[f"f{i}" for i in columns],
+            include_missing_columns=True,
+            null_values=[""],
+            decimal_point=decimal,
+        ),
+    )
+    if table[0].null_count or not set(map(str, table.schema.types)) <= {"double", "int64", "null"}:
+        return None
+    empty = np.full(len(table), np.nan)
+    values = (own.to_numpy() if own.null_count < len(own) else empty for own in table.columns)
+    return pd.DataFrame(dict(zip(columns, values, strict=True)), copy=False)
+
+
+def _check_widths(place: str, piece: str, delimiter: str, first: int) -> None:
+    """Refuse a short row among full ones, as nothing says which of its cells is missing.
+
+    Where over a tenth of the rows are short, their writer leaves out the empty cells at the end.
+    """
+    reader = csv.reader(io.StringIO(piece), delimiter=delimiter, skipinitialspace=True)
+    rows = [(reader.line_num, row) for row in reader if row and is_value(row[0])]
+    if not rows:
+        return
+    filled = [max(i + 1 for i, cell in enumerate(row) if cell.strip()) for _, row in rows]
+    usual = sorted(filled)[len(filled) // 10]
+    full = [i for i, (_, row) in enumerate(rows) if len(row) >= usual]
+    for line, row in rows[full[0] : full[-1]]:
+        if len(row) < usual:
+            raise LogError(
+                f"{place}, line {first + line - 1} has {len(row)} cells, and the rows around it "
+                f"have {usual}: delete the line, or give it an empty cell for each missing value"
+            )
 
 
 def _check_comments(place: str, comments: list[list[str]], headers: list[list[str]]) -> None:

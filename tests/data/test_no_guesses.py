@@ -397,3 +397,58 @@ def test_velocities_left_at_zero_and_units_that_differ_are_refused(tmp_path):
     (tmp_path / "log.csv").write_text(f"t,x_m\ns,mm\n{rows}")
     with pytest.raises(ValueError, match="m or mm"):
         read_log(tmp_path / "log.csv", "x_m")
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_short_row_is_refused_unless_rows_often_are(tmp_path, delimiter):
+    rows = [["t", "q", "u"], *([f"{x:.6f}" for x in row] for row in zip(T, Q, U, strict=True))]
+
+    def read(rows):
+        (tmp_path / "log.csv").write_text("".join(delimiter.join(row) + "\n" for row in rows))
+        return read_log(tmp_path / "log.csv", "q", actions="u")
+
+    with pytest.raises(ValueError, match="line 101 has 2 cells, and the rows around it have 3"):
+        read([*rows[:100], rows[100][::2], *rows[101:]])
+    emptied = [*rows[:100], [*rows[100][:2], ""], *rows[101:]]
+    slower = [row[: 3 - (i % 2 == 0 < i)] for i, row in enumerate(rows)]
+    ragged = [row + [""] * (i != 100) for i, row in enumerate(rows)]
+    for sound in (emptied, slower, ragged):
+        np.testing.assert_allclose(read(sound).states[0][:, 0], Q, atol=1e-6)
+
+
+def test_a_float32_clock_must_resolve_its_step(tmp_path):
+    np.savez(path := tmp_path / "log.npz", t=np.float32(100 + T), q=np.float32(Q))
+    np.testing.assert_allclose(read_log(path, "q").states[0][:, 0], Q, atol=1e-4)
+    np.savez(path, t=np.float32(100_000 + T), q=np.float32(Q))
+    with pytest.raises(ValueError, match=r"float32.*0\.0078 s.*time=None"):
+        read_log(path, "q")
+    np.testing.assert_allclose(read_log(path, "q", time=None, dt=DT).states[0][:, 0], Q, atol=1e-6)
+
+
+def test_units_in_parquet_field_metadata(tmp_path):
+    fields = [("t", {"Units": "ms"}), ("q", {"unit": "cm"})]
+    schema = pa.schema([pa.field(name, pa.float64(), metadata=own) for name, own in fields])
+    pyarrow.parquet.write_table(pa.table([1000 * T, Q], schema=schema), tmp_path / "log.parquet")
+    data = read_log(tmp_path / "log.parquet", "q")
+    assert (data.dt, data.angles) == (DT, ())
+    np.testing.assert_allclose(data.states[0][:, 0], Q / 100)
+
+
+@pytest.mark.parametrize(
+    ("names", "group", "attribute"),
+    [
+        (["t", "slides/q", "slides/p"], "slides", "units"),
+        (["slide/time", "slide/q"], "slide", "unit"),
+        (["t", "q", "p"], "/", "q_units"),
+        (["t", "q", "p"], "/", "units"),
+    ],
+)
+def test_units_in_an_hdf5_groups_attribute(tmp_path, names, group, attribute):
+    with h5py.File(path := tmp_path / "log.h5", "w") as file:
+        file.update(zip(names, (T, Q, U), strict=False))
+        file[group].attrs[attribute] = "cm"
+    if (group, attribute) == ("/", "units"):  # It may be meant for either column.
+        with pytest.raises(ValueError, match=r"is in 'cm\?'.*units="):
+            read_log(path, "q")
+    else:
+        np.testing.assert_allclose(read_log(path, "q").states[0][:, 0], Q / 100)

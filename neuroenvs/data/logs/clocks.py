@@ -19,6 +19,8 @@ _DAY = 86_400
 _DAY_NUMBERS = ((25_569, 73_051), (719_529, 767_011), (2_440_587, 2_488_070))
 """The years 1970 to 2100, as a spreadsheet, MATLAB and astronomers count days."""
 _SIZES = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "days": _DAY}
+_COARSEST = 0.1
+"""The share of a step by which a clock's number type may round its stamps."""
 _OPTION = "time_unit= (--time-unit)"
 
 
@@ -57,7 +59,7 @@ def candidates(channels: Sequence[Channel], time: list[Name] | None) -> list[Cha
 
 def running(clocks: list[Channel], rows: Rows, dt: float | None) -> list[Channel]:
     """The candidates that are clocks. If there is none, but one might be, that is refused."""
-    found, doubts = [], []
+    found, ambiguous = [], []
     split = any(re.search(r"(?i)(?<![a-z])secs?$", clock.leaf) for clock in clocks)
     for clock in clocks:
         values = rows.columns[clock.number].values
@@ -71,11 +73,11 @@ def running(clocks: list[Channel], rows: Rows, dt: float | None) -> list[Channel
         if whole and (_declared(clock) or streams or _is_step(np.median(steps), dt)):
             found.append(clock)
         elif whole or _declared(clock):
-            doubts.append(clock)
-    if doubts and not found:
+            ambiguous.append(clock)
+    if ambiguous and not found:
         raise ValueError(
-            f"{doubts[0]} may be a clock, or a part of one: name the clock with time= (--time), or "
-            "give time=None and the rows' dt (--time none --dt)"
+            f"{ambiguous[0]} may be a clock, or a part of one: name the clock with time= (--time), "
+            "or give time=None and the rows' dt (--time none --dt)"
         )
     return found
 
@@ -149,6 +151,9 @@ def read(channel: Channel, rows: Rows, own: str, usual: str | None, dt: float | 
             warnings.warn(f"{channel} holds times, so {_OPTION} does not apply", stacklevel=2)
         second, zero = np.timedelta64(1, "s"), np.zeros((), stamps.dtype)
         return Clock(float((known[0] - zero) / second), (stamps - known[0]) / second, "s")
+    rounding = float(np.spacing(np.abs(known).max())) if stamps.dtype == np.float32 else 0.0
+    if rounding:
+        stamps, known = stamps.astype(float), known.astype(float)
     header = units.parse(channel.unit)
     if usual and not own and header.kind == "time" and header != units.parse(usual):
         raise ValueError(
@@ -159,10 +164,23 @@ def read(channel: Channel, rows: Rows, own: str, usual: str | None, dt: float | 
     unit = unit or _unit(channel, float(known[0]), np.diff(known[: 10**5]), dt)
     if (parsed := units.parse(unit)).kind != "time":
         raise ValueError(f"{channel} is in {unit!r}, which is no unit of time: give {_OPTION}")
+    if rounding and _is_coarse(known, rounding):
+        raise ValueError(
+            f"{channel} is float32, which rounds its stamps to {rounding * parsed.size:.2g} s and "
+            "makes its steps uneven: give time=None and the rows' dt (--time none --dt), or log "
+            "the time as float64"
+        )
     # Whole nanoseconds are subtracted before they become floats, which would round them.
     seconds = np.asarray(stamps - known[0], float)
     seconds *= parsed.size
     return Clock(float(known[0]) * parsed.size, seconds, unit)
+
+
+def _is_coarse(stamps: Array, rounding: float) -> bool:
+    """Whether this rounding is a large share of the step, and shows in many of the steps."""
+    steps = np.diff(stamps)
+    step = np.median(steps)
+    return bool(rounding > _COARSEST * step and np.mean(np.abs(steps - step) == rounding) > 0.01)
 
 
 def _is_round(step: float) -> bool:

@@ -76,7 +76,8 @@ def column(series: "pd.Series[Any]", decimal: str | None = None, sure: bool = Fa
         text = tidy(series.mask(typed.to_numpy(bool)))
         parsed = _numbers(text, decimal or decimal_mark(text), sure)
         series, text = parsed.fillna(series[typed].astype(float)), text[parsed.isna() & text.ne("")]
-    values = series.to_numpy(float, na_value=np.nan)
+    single = str(series.dtype).lower() == "float32"  # A clock's precision depends on it.
+    values = series.to_numpy(np.float32 if single else float, na_value=np.nan)
     infinite = np.isinf(values)
     return Column(np.where(infinite, np.nan, values) if infinite.any() else values, text)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def _matrix(series: "pd.Series[Any]") -> pd.DataFrame:
     rows = [list(x) if isinstance(x, list | np.ndarray) else [] for x in series]
     if len(sizes := sorted(set(map(len, rows)) - {0})) > 1:
         raise ValueError(f"its lists have from {sizes[0]} to {sizes[-1]} entries")
-    return pd.DataFrame(rows)
+    return pd.DataFrame([row or [math.nan] * max(sizes, default=0) for row in rows])
 
 
 def channels(
@@ -43,10 +43,12 @@ def channels(
     index: "pd.Index[Any]",
     decimal: str | None = None,
     fetch: "Callable[[Any], pd.Series[Any]] | None" = None,
+    units: Mapping[str, str] | None = None,
 ) -> list[Channel]:
     """The named levels of the index, the columns, then any other level that is no row number.
 
     With `fetch`, which gives a column by its name, the frame's own columns need only a first row.
+    `units` are those that the file states apart from the names.
     """
     if not len(index):
         raise ValueError(f"{place} has no rows of data")
@@ -78,7 +80,10 @@ def channels(
     def add(series: "pd.Series[Any]", name: Any, **details: Any) -> None:
         *path, leaf = map(str, name if isinstance(name, tuple) else [name])
         width = _width(series)
-        details = {"timed": series.dtype.kind in "mM"} | details
+        details = {
+            "timed": series.dtype.kind in "mM",
+            "stated": (units or {}).get(leaf, ""),
+        } | details
         for entry in [None] if width is None else range(width if width <= MOST_COLUMNS else 0):
             own, vector = (leaf, "") if entry is None else (f"{leaf}_{entry}", leaf)
             found.append(Channel(table, len(found), own, tuple(path), vector=vector, **details))
@@ -101,7 +106,7 @@ def channels(
 
 
 def parquet(path: Path) -> list[Channel]:
-    """A Parquet file's channels."""
+    """A Parquet file's channels, with the unit in each field's metadata "unit" or "units"."""
     with pyarrow.parquet.ParquetFile(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
         check_size(path, metadata.num_rows)
@@ -128,4 +133,10 @@ def parquet(path: Path) -> list[Channel]:
         return next(filter(None, (cell.as_py() for cell in batch[0])), None)
 
     first = {field.name: [sample(field)] for field in schema if field.name not in stored}
-    return channels(str(path), pd.DataFrame(first), index, fetch=fetch)
+    units = {
+        field.name: unit.decode(errors="replace")
+        for field in schema
+        for key, unit in (field.metadata or {}).items()
+        if key.lower() in (b"unit", b"units")
+    }
+    return channels(str(path), pd.DataFrame(first), index, fetch=fetch, units=units)

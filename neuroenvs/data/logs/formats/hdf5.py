@@ -9,6 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from neuroenvs.data import units
 from neuroenvs.data.logs.channels import Channel, check_size
 from neuroenvs.data.logs.formats import trees
 
@@ -16,7 +17,7 @@ _MOST_NODES, _LONGEST_TEXT = 200_000, 1000
 
 
 def channels(path: Path) -> list[Channel]:
-    """Every data set, with the unit in its attribute "unit" or "units". Links are not followed."""
+    """Every data set, with the unit in its attributes or its group's. Links are not followed."""
     visits = itertools.count()
 
     def read(name: str) -> Any:
@@ -41,7 +42,7 @@ def channels(path: Path) -> list[Channel]:
             if kind == "struct" and cells:
                 entries = zip(*fields.values(), strict=True)
                 return [dict(zip(fields, entry, strict=True)) for entry in entries]
-            return fields
+            return _with_units(node, fields)
         if not isinstance(node, h5py.Dataset) or not node.size or node.attrs.get("MATLAB_empty"):
             return None
         if h5py.check_ref_dtype(node.dtype):
@@ -51,11 +52,35 @@ def channels(path: Path) -> list[Channel]:
             return "".join(map(chr, node[()].ravel())) if node.size < _LONGEST_TEXT else None
         if node.external or node.is_virtual:
             return None
-        unit = next((node.attrs[n] for n in node.attrs if n.lower() in ("unit", "units")), "")
-        return trees.Stored(node.shape, node.dtype, partial(read, node.name), _text(unit))
+        return trees.Stored(node.shape, node.dtype, partial(read, node.name), _unit(node))
 
     with h5py.File(path, "r") as file:
         return trees.channels(path, tree(file, ()))
+
+
+def _unit(node: Any, prefix: str = "") -> str:
+    """The node's attribute "unit" or "units", in any case and after the prefix."""
+    names = [f"{prefix}{word}".lower() for word in ("unit", "units")]
+    return next((_text(node.attrs[name]) for name in node.attrs if name.lower() in names), "")
+
+
+def _with_units(group: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    """Give a data set "q" that states no unit its group's attribute "q_units", or else "units".
+
+    The latter is for the clocks if it is a time, and else for the other data sets. If several of
+    those stand at the root or beside a clock, it may not be meant for all, and is marked "?".
+    """
+    bare = {n: f for n, f in fields.items() if isinstance(f, trees.Stored) and not f.unit}
+    shared = _unit(group) if units.kind_of(_unit(group)) else ""
+    timed = units.kind_of(shared) == "time"
+    covered = [name for name in bare if bool(trees.CLOCK.search(name)) == timed]
+    mixed = group.name == "/" or any(map(trees.CLOCK.search, fields))
+    if shared and mixed and len(covered) > 1 and not timed:
+        shared = "" if units.parse(shared) == units.Unit("angle") else f"{shared}?"
+    return fields | {
+        name: stored._replace(unit=_unit(group, f"{name}_") or shared * (name in covered))
+        for name, stored in bare.items()
+    }
 
 
 def _text(attribute: Any) -> str:

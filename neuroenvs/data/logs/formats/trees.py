@@ -17,7 +17,7 @@ from neuroenvs.data.logs.channels import MOST_COLUMNS, Channel, Rows, Table, che
 from neuroenvs.data.logs.formats import cells
 
 _PARTS_OF_ONE_RUN = re.compile(r"joint|axis|axes|link|motor|channel|signal|sensor", re.IGNORECASE)
-_CLOCK = re.compile(r"^t(?:s|out)?(?![a-z])|[Tt]ime|[Ss]tamp")
+CLOCK = re.compile(r"^t(?:s|out)?(?![a-z])|[Tt]ime|[Ss]tamp")
 _MOST_CHANNELS = 200_000
 
 
@@ -116,7 +116,7 @@ def channels(place: Path, tree: dict[str, Any]) -> list[Channel]:
     """
     arrays = [array for array in _arrays(tree, (), "") if array.is_signal]
     sources: list[tuple[Stored, int, int]] = []
-    clocks = {a.sizes[0] for a in arrays if len(a.sizes) == 1 and _CLOCK.search(a.path[-1])}
+    clocks = {a.sizes[0] for a in arrays if len(a.sizes) == 1 and CLOCK.search(a.path[-1])}
 
     def length_of(array: _Array) -> int:
         return max(array.sizes, key=lambda size: (size in clocks, size + 1 in clocks, size))

@@ -1,6 +1,5 @@
 """Any Gymnasium env as a vector env that tells what happened beneath its wrappers."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -57,8 +56,10 @@ class Stepper:
         steps = [spec.dt for spec in specs] or (self._ask("dt") if self._has("dt") else [None])
         self.dt: float | None = getattr(self.core, "dt", None) or steps[0]
         if len(set(steps)) > 1:
-            message = f"the envs differ in dt, {steps}, and all their steps are taken for {self.dt}"
-            warnings.warn(message, stacklevel=4)
+            raise ValueError(
+                f"the envs differ in dt, {sorted(set(steps))}, and a data set has one: give them "
+                "the same, or collect from each on its own"
+            )
 
     def reset(self, seed: int | None = None, rows: Any = None) -> tuple[Any]:
         """The observations after a reset of all copies, or of those that `rows` flags."""

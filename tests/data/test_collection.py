@@ -112,13 +112,13 @@ def test_clone_sees_the_step_and_the_time_limit_of_a_skipping_wrapper(env_id):
     assert "step" not in vars(env.unwrapped)
 
 
-def test_uneven_steps_get_a_warning():
+def test_uneven_steps_get_a_warning_and_unlike_envs_are_refused():
     with pytest.warns(UserWarning, match="2 to 4 times"):
         neuroenvs.collect(Skip(gym.make("Pendulum-v1").unwrapped, (2, 4)), 20)
     envs = gym.vector.SyncVectorEnv(
         [lambda dt=dt: gym.make("TruePendulum-v0", dt=dt) for dt in (0.05, 0.02)]
     )
-    with pytest.warns(UserWarning, match="differ in dt"):
+    with pytest.raises(ValueError, match="differ in dt"):
         neuroenvs.collect(envs, 20)
 
 

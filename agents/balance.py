@@ -46,9 +46,10 @@ def equilibrium(
     x, weights = spec.complete(target, u).copy(), 1 / np.r_[units, np.ones(n - spec.bare)]
     for _ in range(_SETTLING * bool(spec.latent)):
         drift = weights * np.nan_to_num(model.outputs(x[None], u[None, None])[0, 0, :n] - x)
-        slopes = np.nan_to_num(model.differentiate(x[None], u[None])[0, :n]) - np.eye(n, n + len(u))
-        slopes[:, model.levels] = 0.0  # No action changes those.
-        step = np.linalg.lstsq(weights[:, None] * slopes[:, spec.bare :], -drift)[0]
+        jacobian = np.nan_to_num(model.differentiate(x[None], u[None])[0, :n])
+        jacobian -= np.eye(n, n + len(u))
+        jacobian[:, model.levels] = 0.0  # No action changes those.
+        step = np.linalg.lstsq(weights[:, None] * jacobian[:, spec.bare :], -drift)[0]
         holds = bool(np.linalg.norm(drift) < SUCCESS_DISTANCE * min(spec.dt, 0.1))
         wanted = u + step[-len(u) :]
         x[spec.bare :], u = x[spec.bare :] + step[: -len(u)], wanted.clip(*bounds)

@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroenvs.agents.constraints import within
 from neuroenvs.agents.ilqr import follow
-from neuroenvs.agents.planning import wary
+from neuroenvs.agents.planning import within_domain
 from neuroenvs.agents.problem import NOT_FINITE, Budget, Problem, Slew, Solution, Start
 from neuroenvs.agents.search import PLANNERS, search, usual_restarts
 from neuroenvs.arrays import Array
@@ -95,7 +95,7 @@ class Controller(ABC):
         state, fresh = settings.model.completed(state), self._aim(target, observed)
         objective, steps = self._objective(now._replace(state=state))
         if settings.cautious:
-            objective = wary(objective, settings.model)
+            objective = within_domain(objective, settings.model)
         bounds = settings.limits.bounds(steps, now.last) + now.disturbance
         before = now.last + now.disturbance
         slew = None if settings.limits.rate is None else Slew(settings.limits.rate, before)

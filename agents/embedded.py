@@ -22,7 +22,10 @@ def iteration(
 ) -> tuple[str, dict[str, Array]]:
     """Their definitions, and their tables, with the weights that a `regulator` has."""
     if not flows(twin):
-        raise ValueError("--horizon needs a twin that is a differential equation with no contacts")
+        raise ValueError(
+            "--horizon needs a twin that is a differential equation with no contacts: "
+            "leave it out for fixed gains"
+        )
     spec, model, tries = twin.spec, (twin.equation, twin.layout), FRACTIONS.size
     n, m = spec.states, spec.actions
     form = n, spec.bare, m, tuple(i for i in twin.periodic if i not in limits.angles), False

@@ -35,7 +35,7 @@ def linearise(code: Program, mechanism: Mechanism, layout: Layout) -> None:
     arguments = [code.argument("B", width) for width in (n, n, m)]
     out, own = code.argument("B", n, n + m), [code.array(a.shape[1], plain=True) for a in arguments]
     inputs = [*space.unknown, *range(n, n + m), *range(n)[space.past_actions]]
-    slopes, whole = code.array(size, len(inputs), plain=True), code.array(n, n + m, plain=True)
+    jacobian, whole = code.array(size, len(inputs), plain=True), code.array(n, n + m, plain=True)
     for batch in code.batches(out.shape[0]):
         for row in batch:
             for local, argument in zip(own, arguments, strict=True):
@@ -53,47 +53,47 @@ def linearise(code: Program, mechanism: Mechanism, layout: Layout) -> None:
             y, held = given[:size], given.part(size, (spec.held,))
             extra = mechanism.network_force(code, y[space.bare], held, p)
             rate = code.array(size, value=mechanism.rate(code, y, held, p, extra))
-            slopes[:, k] = p["dt"].value * rate.tangent().value
-        _exponentiate(code, slopes)
+            jacobian[:, k] = p["dt"].value * rate.tangent().value
+        _exponentiate(code, jacobian)
         found = casadi.SX(np.eye(n, n + m))
         found[space.past_actions, :] = np.eye(n + m)[inputs[size:][: space.past]]
-        found[space.unknown, inputs] += slopes.value
+        found[space.unknown, inputs] += jacobian.value
         whole.value = found
         for row in batch:
             for i in code.range(n):
                 out[row, i] = whole[i]
 
 
-def _exponentiate(code: Program, slopes: Variable) -> None:
+def _exponentiate(code: Program, jacobian: Variable) -> None:
     """Overwrite Z with E. Each lane halves and squares as often as it needs."""
-    size, width = slopes.shape
+    size, width = jacobian.shape
     product, series = (code.array(size, width, plain=True) for _ in range(2))
 
     def multiply(right: Variable, keep: Number, share: Number) -> None:
-        """series ← keep · slopes + share · (the square part of slopes) right."""
+        """series ← keep · jacobian + share · (the square part of jacobian) right."""
         for i in code.range(size):
             sums = code.array(width, value=0, plain=True)
             for k in code.range(size):
-                sums.value += slopes[i, k] * right[k]
+                sums.value += jacobian[i, k] * right[k]
             product[i] = sums.value
         for i in code.range(size):
-            series[i] = keep * slopes[i] + share * product[i]
+            series[i] = keep * jacobian[i] + share * product[i]
 
     # This bounds the trace of z², which is the sum of the squared eigenvalues in any units.
     square = code.array(value=0, plain=True)
     for i in code.range(size):
-        square.value += casadi.dot(casadi.fabs(slopes[i, :size]), casadi.fabs(slopes[:, i]))
+        square.value += casadi.dot(casadi.fabs(jacobian[i, :size]), casadi.fabs(jacobian[:, i]))
     scale = code.array(value=1, plain=True)
     with code.loop(_MOST_HALVINGS):
         code.repeat_while(large := square.value * scale.value**2 > 2 * _LARGEST**2)
         scale.value *= where(large, 0.5, 1)
     for i in code.range(size):
-        series[i] = slopes[i] = scale.value * slopes[i]
+        series[i] = jacobian[i] = scale.value * jacobian[i]
     for term in code.range(2, rolled=True):
         multiply(series, 1, 1 / (3 - code.number(term)))
     with code.loop(_MOST_HALVINGS + 1):
         for i in code.range(size):
-            slopes[i] = series[i]
+            jacobian[i] = series[i]
         code.repeat_while(halved := scale.value < 1)
-        multiply(slopes, 1 + halved, halved)
+        multiply(jacobian, 1 + halved, halved)
         scale.value *= 1 + halved

@@ -102,7 +102,7 @@ class Region:
         )
 
     def limits(self, share: float) -> Array:
-        """Those (2, ·) of a bare state, narrowed to a share but never past the start."""
+        """The limits (2, ·) of a bare state, narrowed to a share but never past the start."""
         middle = self.positions.mean(axis=0)
         low, high = middle + share * (self.positions - middle)
         box = np.stack([np.minimum(low, self.start), np.maximum(high, self.start)])

@@ -25,7 +25,7 @@ _LEAST_MOVE = 0.02  # Of the data's range. The tolerance shrinks with a move, do
 _SETTLED = {"auto": 1e-2, "ilqr": 1e-4, "shooting": 1e-5, "mppi": 1e-5}
 """The share of the cost at which each stops. For iLQR it is what is left to gain, and for the
 others only the last gain."""
-_WARINESS = 1000.0  # The cost of a state that is outside the domain by the domain's whole range.
+_OUTSIDE_WEIGHT = 1000.0  # The cost of a state that is outside the domain by its whole range.
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def plan(
     problem = Problem(
         model,
         spec.complete(first, bounds[0, 0]),
-        wary(objective, model) if cautious else objective,
+        within_domain(objective, model) if cautious else objective,
         bounds,
         slew,
         device=device,
@@ -239,12 +239,12 @@ def _nearness(
     return scales, SUCCESS_DISTANCE * float(np.clip(move, _LEAST_MOVE, 1.0))
 
 
-def wary(objective: Objective, model: Dynamics) -> Objective:
+def within_domain(objective: Objective, model: Dynamics) -> Objective:
     """The objective with a steep cost on states outside a twin's training data."""
     if not np.isfinite(model.domain).any():
         return objective
     low, high = model.domain
-    return Limited(objective, model.domain, _WARINESS / np.maximum(high - low, 1e-6) ** 2)
+    return Limited(objective, model.domain, _OUTSIDE_WEIGHT / np.maximum(high - low, 1e-6) ** 2)
 
 
 def _message(best: Solution, bounds: Array, converged: bool, miss: Any, method: str) -> str:

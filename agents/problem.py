@@ -64,10 +64,8 @@ class Solution:
     def later(self, steps: int) -> Self:
         """What is left of it one step on, with its last step repeated up to this length."""
         rows = np.arange(1, steps + 1)
-        actions, outputs = (
-            self.actions.take(rows, 0, mode="clip"),
-            self.outputs.take(rows, 0, mode="clip"),
-        )
+        actions = self.actions.take(rows, 0, mode="clip")
+        outputs = self.outputs.take(rows, 0, mode="clip")
         gains = None if self.gains is None else self.gains.take(rows, 0, mode="clip")
         return type(self)(actions, outputs, self.cost, self.stopped, gains, self.excess)
 

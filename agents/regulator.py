@@ -47,26 +47,29 @@ def regulator(limits: Limits, states: Array, actions: Array) -> Regulator:
     end, steady, holdable = equilibrium(model, states[-1], bounds, sizes / _ERROR)
     if not holdable:
         raise ValueError(
-            f"no action between {bounds[0]} and {bounds[1]} holds the twin at {states[-1]}"
+            f"no action between {bounds[0]} and {bounds[1]} holds the twin at {states[-1]}: "
+            "widen the limits on the actions, or choose a target at which it can rest"
         )
     full = _filled(model, states[:-1], actions)
     full, actions = np.vstack([full, end]), np.vstack([actions, steady])
     before = np.vstack([model.idle(states[0]), actions[:-2], steady])[-len(actions) :]
 
-    slopes, n = model.differentiate(full, actions)[:, : spec.states], spec.states
-    slopes = np.concatenate([slopes, np.tile(np.eye(n + m)[n:], (len(full), 1, 1))], axis=1)
-    slopes = np.concatenate([slopes, slopes[..., n:]], axis=2)
-    slopes = slopes[np.minimum(np.arange(len(full) + _HELD_STEPS), len(full) - 1)]
+    jacobians, n = model.differentiate(full, actions)[:, : spec.states], spec.states
+    jacobians = np.concatenate([jacobians, np.tile(np.eye(n + m)[n:], (len(full), 1, 1))], axis=1)
+    jacobians = np.concatenate([jacobians, jacobians[..., n:]], axis=2)
+    jacobians = jacobians[np.minimum(np.arange(len(full) + _HELD_STEPS), len(full) - 1)]
     reach = np.where(np.ptp(bounds, axis=0) > 0, np.ptp(bounds, axis=0) / 2, 1.0)
     max_rate = np.ptp(bounds, axis=0) if max_rate is None else max_rate
     largest = np.full(m, np.inf) if limits.rate is None else limits.rate
     weights = np.r_[sizes**-2.0, np.zeros(n - spec.bare), reach**-2.0]
     effort = (_CHANGE * np.where(max_rate > 0, max_rate, 1.0)) ** -2.0
-    q, r = (np.tile(row, (len(slopes), 1)) for row in (weights, effort))
+    q, r = (np.tile(row, (len(jacobians), 1)) for row in (weights, effort))
     free = np.multiply.outer([-1.0, 1.0], np.ones_like(r))
-    gains = backward_pass(slopes, Expansion(0 * q, q, 0 * r, r), free, np.zeros(m))[1]
+    gains = backward_pass(jacobians, Expansion(0 * q, q, 0 * r, r), free, np.zeros(m))[1]
     if not np.isfinite(gains).all():
-        raise ValueError("the twin diverges there, so it gives no feedback law")
+        raise ValueError(
+            "the twin diverges there, so it gives no feedback law: choose a target inside its data"
+        )
     return Regulator(
         np.hstack([full, before]), actions - before, gains[: len(full)], bounds, largest
     )

@@ -41,18 +41,14 @@ def recursion(code: Program, n: int, m: int, outputs: int, slewed: bool) -> None
     promised[0] = 0
     if slewed:
         slews, tied = code.argument(2, "T", m), code.array(m)
-        v_p, v_px, v_pp = (
-            code.array(m, value=0),
-            code.array(m, n, value=0),
-            code.array(m, m, value=0),
-        )
+        v_p = code.array(m, value=0)
+        v_px = code.array(m, n, value=0)
+        v_pp = code.array(m, m, value=0)
     v_x, v_xx = code.array(outputs, value=0), code.array(outputs, outputs)  # Signals add nothing.
-    q_z, q_zz, half, column = (
-        code.array(n + m),
-        code.array(n + m, n + m),
-        code.array(outputs),
-        code.array(m),
-    )
+    q_z = code.array(n + m)
+    q_zz = code.array(n + m, n + m)
+    half = code.array(outputs)
+    column = code.array(m)
     q_u, q_uu = q_z.view(slice(n, None)), q_zz.view(slice(n, None), slice(n, None))
     for i in code.range(outputs):
         v_xx[i] = 0

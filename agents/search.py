@@ -18,7 +18,7 @@ PLANNERS: dict[str, Planner] = {"shooting": shooting, "ilqr": ilqr, "mppi": mppi
 
 
 def sampling_device(device: Any, method: str) -> Device:
-    """That of a user's keyword, which only a planner that samples can use."""
+    """The device of a user's keyword, which only a planner that samples can use."""
     if str(device) != "cpu" and method != "mppi":
         raise ValueError(f"device={device!r} needs method='mppi', as the others run on the CPU")
     return chosen_device(device)

@@ -31,11 +31,9 @@ from neuroenvs.symbolic.llvm import LLVM
 
 def _adjoint(code: LLVM, n: int, m: int, outputs: int) -> None:
     jacobians, by_output = code.argument("T", outputs, n + m), code.argument("T", outputs)
-    by_action, later, total = (
-        code.argument("T", m),
-        code.array(outputs, value=0),
-        code.array(outputs),
-    )
+    by_action = code.argument("T", m)
+    later = code.array(outputs, value=0)
+    total = code.array(outputs)
     for back in code.range(steps := jacobians.shape[0]):
         by_input = jacobians.view(t := steps - 1 - back).T
         total.value = later.value + by_output[t]
@@ -78,10 +76,8 @@ def shooting(problem: Problem, start: Start, budget: Budget, rng: np.random.Gene
         if not slew:
             return solution.cost, slope.ravel()
         # A sum that passes the bounds has no effect there, so a penalty brings it back.
-        past, weight = (
-            (wanted - wanted.clip(*problem.bounds)) / problem.reach,
-            abs(first) / len(slope),
-        )
+        past = (wanted - wanted.clip(*problem.bounds)) / problem.reach
+        weight = abs(first) / len(slope)
         slope = np.where(past, 2 * weight * past, slope)[::-1].cumsum(0)[::-1]
         return solution.cost + weight * np.square(past).sum(), slope.ravel()
 

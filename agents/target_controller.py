@@ -22,7 +22,7 @@ _CALM = 10.0  # Of a position's weight, on a target's distance from that approac
 
 
 class TargetController(Controller):
-    """Is told the target at every step, so that may change."""
+    """A controller that is told its target at every step, so that the target may change."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -120,7 +120,7 @@ class TargetController(Controller):
         return cost.added_to(usual, self.elapsed), steps
 
     def _start(self, problem: Problem, last: Solution | None, deadline: float) -> Start:
-        """No slope shows what frees a joint or a body from friction.
+        """No gradient shows what frees a joint or a body from friction.
 
         For a servo, its goals as targets do. For a body, sampling finds a push.
         """

@@ -75,7 +75,7 @@ class Limits:
             )
 
     def bounds(self, steps: int, last: Array) -> Array:
-        """Those (2, T, m) of the actions after the last one.
+        """The bounds (2, T, m) of the actions that follow the last one.
 
         A machine that idles outside the range comes up to it as fast as the rate limit allows.
         """
@@ -97,7 +97,7 @@ class Limits:
         return _outside(states, self.states, self.model.state_names)
 
     def outside_actions(self, actions: Array, last: Array) -> str:
-        """The same for the actions (T, m) that follow the last one."""
+        """In words, one of the actions (T, m) after the last that passes a limit, if one does."""
         bounds = self.bounds(len(actions), last)
         passes = (actions != actions.clip(*bounds)).any(axis=1)
         names, changes = self.model.action_names, np.diff(actions, axis=0, prepend=last[None])

@@ -142,11 +142,9 @@ class Imagination:
     @torch.no_grad()
     def score(self) -> float:
         """Its mean return over two lifetimes from where its rollouts start, with no noise."""
-        x, total, going = (
-            self._fresh(),
-            0.0,
-            torch.ones(SETTINGS.envs, dtype=torch.bool, device=self._model.device),
-        )
+        x = self._fresh()
+        total = 0.0
+        going = torch.ones(SETTINGS.envs, dtype=torch.bool, device=self._model.device)
         for _ in range(round(2 * self._lifetime)):
             commands = self._actor(x[: len(self._real)])[0]
             out = self._model.step(
@@ -195,10 +193,8 @@ class Imagination:
         policy, size, steps, n = self._policy, SETTINGS.envs, SETTINGS.rollout, len(self._real)
         again = self._model.tensor(self._rng.random((size, 1))) < steps / self._lifetime
         x = torch.where(again, self._fresh(), self._states)
-        noise, draws = (
-            self._normal(steps, len(self._logs), size),
-            self._normal(steps, n + REWARDS + 1, size),
-        )
+        noise = self._normal(steps, len(self._logs), size)
+        draws = self._normal(steps, n + REWARDS + 1, size)
         states, commands, rewards, going = [x[:n]], [], [], []
         for t in range(steps):
             commands.append(self._actor(x[:n])[0] + self._logs.exp() * noise[t])

@@ -46,7 +46,7 @@ class Experience(NamedTuple):
         return cls(twin.data, twin.card.original, twin.card.starts)
 
     def recent_return(self) -> float:
-        """That of the latest episodes. One that was cut short counts as a part of one."""
+        """The mean return of the latest episodes. One that was cut short counts in part."""
         lengths = np.array([len(u) for u in self.data.actions])
         first = np.searchsorted(lengths.cumsum(), lengths.sum() - SETTINGS.recent, "right")
         ended = [ends[-1] for ends in self.data.terminations or []]
@@ -71,9 +71,8 @@ class Learner:
         policy = start.policy if start and start.policy else new_policy(training, original, rng)
         self._imagination = Imagination(policy, self._world, rng)
         self._take(known)
-        if not (
-            start or self._world.lasts
-        ):  # Wild first actions would teach it to live with a fall.
+        if not (start or self._world.lasts):
+            # Wild first actions would teach it to live with a fall.
             self._imagination.imitate(training)
 
     @property
@@ -125,10 +124,8 @@ class Learner:
         """
         data, original, starts = known
         training, validation, test = lasting_split(data)
-        spec, body = (
-            replace(self._world.spec, dt=data.dt),
-            self._world.body(data.stretches(validation)),
-        )
+        spec = replace(self._world.spec, dt=data.dt)
+        body = self._world.body(data.stretches(validation))
         twin = Twin(spec, body, policy=self.policy, data=data, unspent=unspent)
         card = replace(unchecked_card(twin, data, "clone", self._seed), starts=starts)
         twin = with_error_model(replace(twin, card=card), data.stretches(validation))
@@ -156,15 +153,13 @@ def _world(
     if start and isinstance(start.body, Observed):
         return Physics.of(start, device, report), _PHYSICS
     if start:
-        return Networks(
-            start.body.members, original.observations, device
-        ), f"{_NETWORK}it began as one."
+        networks = Networks(start.body.members, original.observations, device)
+        return networks, f"{_NETWORK}it began as one."
     try:
         return Physics.found(data, original, rng, device, report), _PHYSICS
     except NoFitError as error:
-        return Networks(
-            new_members(data, rng), original.observations, device
-        ), f"{_NETWORK}{error}."
+        networks = Networks(new_members(data, rng), original.observations, device)
+        return networks, f"{_NETWORK}{error}."
 
 
 def _rates(work: float, steps: float, last: bool) -> list[Array]:

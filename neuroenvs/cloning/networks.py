@@ -138,10 +138,8 @@ class Networks(World):
         """The members' own spread is that of the steps that they were fitted to, and too small."""
         (before, actions, after), n = unseen.transitions(), self.spec.states
         x, u, noise = self.tensor(before), self.tensor(actions), self.tables["noise"].copy()
-        found, ones = (
-            self.mean(torch.cat([x, u])).unbind(),
-            self.tensor(np.ones((len(after), n + REWARDS + 1))),
-        )
+        found = self.mean(torch.cat([x, u])).unbind()
+        ones = self.tensor(np.ones((len(after), n + REWARDS + 1)))
         mean, drawn = (
             to_array(self.form.combined(Tensors(), self._values, x, found, draws)[:n]).T
             for draws in (None, _NUDGE * ones)

@@ -31,7 +31,7 @@ Report = Callable[[float], object]
 
 
 class Physics(World):
-    """It reports the error of each iteration of its fits."""
+    """A walker as the model of an original. It reports the error of each iteration of a fit."""
 
     lasts = True
 
@@ -49,7 +49,7 @@ class Physics(World):
 
     @classmethod
     def of(cls, clone: Twin[Observed], device: str, report: Report) -> Self:
-        """That of an earlier clone."""
+        """The physics that an earlier clone holds."""
         assert clone.card.original
         walker = clone.body.physics
         twin = Twin(walker.spec(clone.dt, clone.spec.actions), walker)

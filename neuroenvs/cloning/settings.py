@@ -38,17 +38,12 @@ class Settings:
     challenge: float = 0.03  # The iterations of one, for each real step,
     most_challenge: int = 10_000  # of no more than so many.
     outsiders_discount: float = 0.99  # As most libraries have it.
-    challenged: float = (
-        0.7  # The share of the run at which one takes the real steps of some rounds,
-    )
+    challenged: float = 0.7  # The share of the run at which one takes some rounds' real steps,
     challenged_rounds: int = 2  # so that the clone learns where such a policy goes.
 
     # Physics.
     survey_share: float = 0.25  # Of the budget, before the first round, if it may be a walker.
-    survey_seconds: tuple[float, float] = (
-        0.03,
-        0.5,
-    )  # Of an episode then. Most begin with a short fall.
+    survey_seconds: tuple[float, float] = (0.03, 0.5)  # Of an episode, which begins with a fall.
     explained: float = 0.1  # Of a usual change, which a walker may miss in half the steps.
     growth: float = 1.3  # The factor on the data, after which it is fitted again,
     surprise: float = 10.0  # or on the usual miss, in the steps since the last fit.

@@ -13,9 +13,7 @@ from neuroenvs.models.perceptron import Perceptron
 from neuroenvs.symbolic.tensors import to_array
 
 _SCALES = ("centre", "spread", "output_centre", "output_spread")
-_MOST = (
-    3.0  # Of a change of scale that the weights make up for. After a larger one they learn anew.
-)
+_MOST = 3.0  # Of a change of scale that the weights make up for. After more they learn anew.
 
 
 class Stack(nn.Module):

@@ -199,10 +199,8 @@ class Collisions:
     def _land(self, pair: Size, stepper: Stepper, h: Number) -> Number:
         """Slide the trial state onto a pair's surface by a Newton step. Returns the time taken."""
         rate = stepper.rates.view(STAGES - 1)
-        gap, speed = (
-            self._gap(pair, stepper.trial),
-            self._along(pair, rate.view(self.space.positions)),
-        )
+        gap = self._gap(pair, stepper.trial)
+        speed = self._along(pair, rate.view(self.space.positions))
         shift = where(casadi.fabs(gap) < -speed * _GRAZE * h, -gap / speed, 0)
         stepper.trial.value += shift * rate.value
         return shift

@@ -70,7 +70,7 @@ class Episodes:
         return tuple(shapes.items())
 
     def recipe(self, shown: str, pooled: bool) -> Recipe:
-        """That of the program, for observations of this type."""
+        """The recipe of the step's program, for observations of this type."""
         options, model = self.options, self.model
         return Recipe(
             model.equation if options.plant is None else None,
@@ -136,5 +136,5 @@ class Episodes:
 
 
 def pooled(copies: int) -> int:
-    """The size of their pool."""
+    """The number of episodes in the pool that so many copies choose from."""
     return min(max(1 << (copies - 1).bit_length(), _FEWEST_POOLED), _MOST_POOLED)

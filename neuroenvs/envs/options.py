@@ -53,7 +53,7 @@ class Options:
 
     @classmethod
     def taken(cls, keywords: dict[str, Any]) -> "Options":
-        """Those among some keywords, which lose them. None stands for the default."""
+        """Pop the options from some keywords. None stands for the default."""
         given = {name: keywords.pop(name, None) for name in NAMES}
         return cls(**{name: value for name, value in given.items() if value is not None})
 

@@ -63,7 +63,7 @@ def own_twin(
         length: The lengths of a chain's links in the picture.
     """
     if dt is not None and not np.isclose(arrays.positive("dt", dt), twin.dt, 1e-6, 0):
-        raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}")
+        raise ValueError(f"the twin was made for another dt: {twin.dt}, not {dt}. Leave dt out")
     task: Task
     if original := twin.card.original:
         if any(given is not None for given in (target, max_action, min_action)):

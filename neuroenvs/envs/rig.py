@@ -167,7 +167,7 @@ class Rig:
 
     @property
     def reading(self) -> Array:
-        """The latest."""
+        """The machine's latest reading."""
         return self._runs[-1][0][-1]
 
     def recording(self) -> Trajectories:

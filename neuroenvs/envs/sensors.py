@@ -16,7 +16,7 @@ from neuroenvs.twins.tracker import Tracker
 
 
 def view_of(task: TargetTask, options: Options) -> View:
-    """That which the options ask for. Only a single whole state shows its hidden entries."""
+    """The view that the options ask for. Only a single whole state shows its hidden entries."""
     spec = task.spec
     whole = spec.bare if options.history else spec.states
     seen = (spec.space.positions.stop or spec.bare) if options.observe == "positions" else whole

@@ -201,10 +201,8 @@ class Shell:
 
     def set_state(self, state: Any) -> None:
         """Go back to what `get_state` gave, of this env or of one with the same keywords."""
-        variables, paired = (
-            self._simulation.variables(),
-            isinstance(state, tuple) and len(state) == 2,
-        )
+        variables = self._simulation.variables()
+        paired = isinstance(state, tuple) and len(state) == 2
         given, own = copy.deepcopy(state) if paired else ((), {})
         if [*map(np.shape, given), *own] != [*map(np.shape, variables), *self._saved]:
             raise ValueError("state must come from get_state of an env with the same keywords")

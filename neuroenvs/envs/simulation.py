@@ -100,12 +100,12 @@ class Simulation:
         return self.memory[first : first + rows.size, : self.size].T
 
     def read(self, name: str) -> Array:
-        """A copy of that on the host, in float64."""
+        """A copy (B, ·) of one of the copies' arrays, on the host and in float64."""
         return np.array(self.device.host(self[name]), float, order="C")
 
     @property
     def states(self) -> Array:
-        """The same for the states."""
+        """A copy (B, n) of the full states, on the host."""
         return self.read("outputs")[:, : self.spec.states].copy()
 
     def limit(self, steps: int | None) -> None:
@@ -168,7 +168,7 @@ class Simulation:
         return results
 
     def diverged(self, results: Results) -> NDArray[np.bool_]:
-        """That flag of each copy, on the host."""
+        """Whether each copy diverged in a step, on the host."""
         return self.device.host(results[2][self.recipe.flags.index("diverged"), : self.size]).copy()
 
     def _physical(self, actions: Array) -> Array:
@@ -219,7 +219,7 @@ class Simulation:
         return self._judged(self.device, *(self[k] for k in ("outputs", "action", "target")))[0]
 
     def rewards(self, states: Array, actions: Array, targets: Array) -> Array:
-        """Those of rows of bare states after a step, its physical actions, and the targets."""
+        """The rewards for rows of bare states after a step, physical actions and targets."""
         if (reward := self.options.reward) and self.device.remote:
             given = map(self.device.array, (states, actions, targets))
             return self.device.host(called_on_tensors("reward", reward, [(len(states),)], *given))

@@ -27,7 +27,7 @@ OWN = "own "
 
 @functools.cache
 def normals() -> Array:
-    """That table."""
+    """The table of normal numbers, scaled to a mean of 0 and a variance of 1."""
     values = np.random.default_rng(0).standard_normal(NORMALS)
     return (values - values.mean()) / values.std()
 
@@ -67,18 +67,18 @@ class Recipe:
 
     @property
     def size(self) -> int:
-        """That of an observation."""
+        """The length of an observation."""
         own = self.view.size if self.view else self.judge.size
         return own + 2 * self.judge.spec.bare * self.goals
 
     @functools.cached_property
     def numbers(self) -> tuple[str, ...]:
-        """The names of the rows of that result."""
+        """The names of the rows of a step's numbers."""
         return "reward", *self.judge.numbers
 
     @functools.cached_property
     def flags(self) -> tuple[str, ...]:
-        """The same. A row for each contact pair follows."""
+        """The names of the rows of a step's flags. A row for each contact pair follows."""
         own = "out_of_distribution", "diverged", *["not_finite"] * self.pooled
         return "terminated", "truncated", *self.judge.flags, *own
 

@@ -62,7 +62,7 @@ class Adaptable:
         return self.model.with_vector(self.places, vector) if vector.size else self.model
 
     def _violations(self, vector: Array) -> tuple[Array, Array]:
-        """The slopes of the eigenvalues that are too small, and what they lack with a margin."""
+        """The gradients of the eigenvalues that are too small, and what they lack with a margin."""
         rows, lacks = [np.zeros((0, len(vector)))], [np.zeros(0)]
         for own, stack in self._cones:
             changes, axes = np.linalg.eigh(stack @ (vector - self.first)[own])

@@ -66,11 +66,9 @@ class Bank(Kalman):
         count = len(RATIOS) + 1
         self.offsets = np.zeros((count, len(first)))
         super().__init__(np.tile(np.diag(first**2), (count, 1, 1)), sensor)
-        self._scores, self._evidence, self._limit = (
-            np.zeros(count),
-            0.0,
-            SETTINGS.lost * first.max() ** 2,
-        )
+        self._scores = np.zeros(count)
+        self._evidence = 0.0
+        self._limit = SETTINGS.lost * first.max() ** 2
         self._earlier, self._jitters = np.full(len(sensor), np.nan), np.zeros(SETTINGS.memory)
         self._roughness, self._floor, self._samples = roughness, floor, 0
         self.best, self.readings, self.rejected, self.scale = LOOSEST, 0, 0, floor
@@ -96,19 +94,19 @@ class Bank(Kalman):
             return 0 * self.offsets[0]
         innovations = innovation[seen] - self.offsets[:, seen]
         found = self.correction(innovations, seen)
-        sizes = np.abs(found.size) / self.scale
+        sizes = np.abs(found.mahalanobis) / self.scale
         sizes[MONITOR] *= self.scale / max(self.scale, least_scale)
-        if self._doubts(sizes / k):
+        if self._is_outlier(sizes / k):
             self.rejected += 1
             return 0 * self.offsets[0]
-        self.offsets[:, held] = found.shift[:, held] = found.fall[:, held, held] = 0.0
+        self.offsets[:, held] = found.shift[:, held] = found.reduction[:, held, held] = 0.0
         self.offsets += found.shift
-        self.covariances -= found.fall
+        self.covariances -= found.reduction
         self.readings, self.rejected = self.readings + 1, 0
         if self._samples < SETTINGS.warm_up:
             self._restart(np.ones(len(self._scores), bool))
         else:
-            self._weigh(sizes, found.volume, k)
+            self._weigh(sizes, found.log_determinant, k)
         if self.readings > 1:
             self._gauge(innovations[LOOSEST] / self.sensor[seen], seen)
         shift = self.offsets[self.best].copy()
@@ -121,7 +119,7 @@ class Bank(Kalman):
         self.covariances += covariance / self.scale
         self._scores[:], self._evidence = 0.0, 0.0
 
-    def _doubts(self, sizes: Array) -> bool:
+    def _is_outlier(self, sizes: Array) -> bool:
         if not np.isfinite(sizes).all():
             return True
         if self._samples < SETTINGS.settling:

@@ -57,7 +57,7 @@ def filtered(
         x = space.with_past(x[:, unknown], past.repeat(len(RATIOS), axis=0))
     kalman = Kalman(np.tile(np.diag(unsure**2), (count, 1, 1)), sensor)
     surprise, volume = np.full(count, 1e-100), np.zeros(count)
-    history, doubted, shared = [x], np.zeros(count, bool), len(unknown) > _SMALL
+    history, rejected, shared = [x], np.zeros(count, bool), len(unknown) > _SMALL
     for t in range(steps):
         u, row = actions[:, t], measured[:, t + 1]
         own: Any = _likeliest(volume, surprise, t * read, x) if shared else slice(None)
@@ -70,12 +70,12 @@ def filtered(
         x[lost], kalman.covariances[lost] = np.nan, disturbance[lost]
         found = kalman.correction(space.difference(row, x[:, :seen]), slice(read))
         limit = SPIKE * surprise / max(t, 1)
-        doubted = (found.size > limit) & ~doubted & (t >= _SETTLING)
-        x[:, unknown] = space.retract(x[:, unknown], np.where(doubted[:, None], 0, found.shift))
-        kalman.covariances -= np.where(doubted[:, None, None], 0, found.fall)
-        surprise += np.where(doubted, limit, found.size)
+        rejected = (found.mahalanobis > limit) & ~rejected & (t >= _SETTLING)
+        x[:, unknown] = space.retract(x[:, unknown], np.where(rejected[:, None], 0, found.shift))
+        kalman.covariances -= np.where(rejected[:, None, None], 0, found.reduction)
+        surprise += np.where(rejected, limit, found.mahalanobis)
         history.append(x)
-        volume += found.volume
+        volume += found.log_determinant
     best = _likeliest(volume, surprise, steps * read, x)
     process = ratios.ravel() * surprise / max(1, steps * read)
     return Filtered(np.stack(history, axis=1)[best], process[best])

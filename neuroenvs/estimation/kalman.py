@@ -65,15 +65,16 @@ class Correction(NamedTuple):
     """What a reading does to each of B Kalman filters.
 
     Attributes:
-        size: The squared innovation, in units of its expected spread.
-        volume: The logarithm of that spread's determinant.
-        fall: What the covariance loses.
+        shift: The change of the mean.
+        reduction: What the covariance loses.
+        mahalanobis: The innovation's squared Mahalanobis distance.
+        log_determinant: That of the innovation's covariance.
     """
 
     shift: Array
-    fall: Array
-    size: Array
-    volume: Array
+    reduction: Array
+    mahalanobis: Array
+    log_determinant: Array
 
 
 @dataclass(eq=False)
@@ -97,8 +98,9 @@ class Kalman:
     def correction(self, innovations: Array, seen: slice | Integers) -> Correction:
         """For the innovations (K, ·) of the entries that were `seen`. It changes nothing yet."""
         rows = self.covariances[:, seen]
-        spread = rows[..., seen] + np.diag(self.sensor[seen] ** 2)
-        precision, column = np.linalg.inv(spread), innovations[..., None]
+        covariance = rows[..., seen] + np.diag(self.sensor[seen] ** 2)
+        precision, column = np.linalg.inv(covariance), innovations[..., None]
         gain = rows.mT @ precision
-        size = (column.mT @ precision @ column)[:, 0, 0]
-        return Correction((gain @ column)[..., 0], gain @ rows, size, np.linalg.slogdet(spread)[1])
+        mahalanobis = (column.mT @ precision @ column)[:, 0, 0]
+        log_determinant = np.linalg.slogdet(covariance)[1]
+        return Correction((gain @ column)[..., 0], gain @ rows, mahalanobis, log_determinant)

@@ -163,11 +163,11 @@ def _forward(twin: Twin, model: SymbolicDynamics, prefix: str) -> Section:
     plain.pointer("out", spec.outputs).value = _step(plain, model, name).value
     for direction in dual.range(n + m, rolled=True):
         dual.directions[0] = dual.number(direction)
-        slopes = _step(dual, model, name).tangent()[:n]
+        derivatives = _step(dual, model, name).tangent()[:n]
         with dual.when(dual.number(direction) < n):
-            dual.pointer("A", n, n)[:, direction] = slopes
+            dual.pointer("A", n, n)[:, direction] = derivatives
         with dual.when(dual.number(direction) >= n):
-            dual.pointer("B", n, m)[:, direction - n] = slopes
+            dual.pointer("B", n, m)[:, direction - n] = derivatives
     fields = {
         "states": n,
         "past": spec.space.past,

@@ -185,9 +185,8 @@ def controller(
     idle = twin.idle(np.eye(seen + 1, spec.bare) * (np.arange(spec.bare) < seen))
     tables["idle"] = np.vstack([idle[:-1] - idle[-1], idle[-1]])
     programs, own = iteration or ("", {})
-    tables = {k: v for k, v in tables.items() if not own or k not in ("gains", "periodic")} | {
-        **own
-    }
+    if own:
+        tables = {k: v for k, v in tables.items() if k not in ("gains", "periodic")} | dict(own)
     fields = {
         "programs": programs,
         "horizon": len(own.get("weights", ())),
@@ -210,7 +209,7 @@ def controller(
 
 
 def _covariances(twin: Twin, limits: Limits, seen: int) -> dict[str, Array]:
-    """Those of the sensors, of the first estimate, and of a step's error."""
+    """The covariances of the sensors, of the first estimate, and of a step's error."""
     spec, noises, scale = twin.spec, Noises.of(twin, twin.card.noise, seen), 1.0
     if twin.card.noise is None:
         scale = _NOISE * (1.0 if twin.scales is None else twin.scales[0]) / noises.sensor[0]

@@ -31,7 +31,7 @@ static void ${p}_law(${p}_controller *c, double *change) {
   double goals[T * $bare], usual[U], bounds[2 * U], boxes[2 * U], slews[2 * U], last[NU];
   double starts[B * NX], actions[(B + 1) * U], efforts[(B + 1) * U], outputs[(B + 1) * T * NX];
   double states[(T + 1) * NX], nominal[(T + 1) * NZ], jacobians[T * NX * NZ], changes[U];
-  double slopes[2 * T * NX + 2 * U], *by_action = slopes + 2 * T * NX, costs[B + 1], promised;
+  double expansion[2 * T * NX + 2 * U], *by_action = expansion + 2 * T * NX, costs[B + 1], promised;
   int best = 0;
   for (int i = 0; i < B * NX; i++) starts[i] = c->z[i % NX];
   for (int j = 0; j < NU; j++) last[j] = c->last[j] + c->z[NX + j];
@@ -62,8 +62,8 @@ static void ${p}_law(${p}_controller *c, double *change) {
     for (int k = 0; k < U; k++) efforts[k] = actions[k] - usual[k];
     ${p}_linearise(${p}_parameters, states, outputs, actions, jacobians);
     ${p}_expand(goals, ${p}_weights, ${p}_effort, outputs, efforts,
-      slopes, slopes + T * NX, by_action, by_action + U);
-    ${p}_backward(jacobians, slopes, slopes + T * NX, by_action, by_action + U, boxes,
+      expansion, expansion + T * NX, by_action, by_action + U);
+    ${p}_backward(jacobians, expansion, expansion + T * NX, by_action, by_action + U, boxes,
       ${p}_damping, changes, c->gains, &promised, slews);
     for (int k = 0; k < B * U; k++)
       actions[U + k] = actions[k % U] + ${p}_fractions[k / U] * changes[k % U];

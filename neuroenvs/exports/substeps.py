@@ -45,4 +45,6 @@ def enough_substeps(model: SymbolicDynamics) -> int:
         if any(miss <= _AGREEMENT for miss in misses):
             return count
         last = found
-    raise ValueError(f"it is so stiff that {_COUNTS[-1]} equal substeps are too few")
+    raise ValueError(
+        f"it is so stiff that {_COUNTS[-1]} equal substeps are too few: use its own `step`"
+    )

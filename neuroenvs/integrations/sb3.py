@@ -63,9 +63,8 @@ class NativeVecEnv(VecEnv):  # type: ignore[misc]
             seed=[seed] * self.num_envs, options=(options or {}) | {"reset_mask": mask}
         )
         coding = self.env._observations
-        return coding.decode(coding.encode(observations, self.num_envs)[row]), self._listed(info)[
-            row
-        ]
+        observation = coding.decode(coding.encode(observations, self.num_envs)[row])
+        return observation, self._listed(info)[row]
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = actions

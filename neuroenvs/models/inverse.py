@@ -18,7 +18,7 @@ from neuroenvs.symbolic.variables import Variable
 
 _MOST_ITERATIONS = 100
 _DAMPING = 1e-12  # Of the diagonal of JᵀJ, so redundant actions share the work in any units.
-_ROUNDING = 1e-13  # The relative change of a miss that means nothing.
+_ROUNDING = 1e-13  # The relative change of a residual that means nothing.
 
 
 def steady_action(
@@ -32,7 +32,7 @@ def steady_action(
     spec, m = mechanism.spec, mechanism.spec.actions
     u, step, trial, newton = (code.array(m, value=0, plain=True) for _ in range(4))
     least, gain, size = (code.array(value=start, plain=True) for start in (np.inf, 0, 0))
-    miss, slopes = code.array(spec.coordinates), code.array(m, spec.coordinates, plain=True)
+    residual, jacobian = code.array(spec.coordinates), code.array(m, spec.coordinates, plain=True)
     normal = code.array(m, m, plain=True)
     with code.loop(_MOST_ITERATIONS):
         trial.value = u.value + step.value
@@ -42,14 +42,14 @@ def steady_action(
             state, held = x.value, code.array(spec.held, value=steady)
             extra = mechanism.network_force(code, state, held, p)
             found = mechanism.settled(code, state, wanted.value, held, p, extra)
-            miss.value = wanted.value - found
-            slopes[j] = -miss.tangent().value
+            residual.value = wanted.value - found
+            jacobian[j] = -residual.tangent().value
         for i in code.range(m):
             for j in code.range(i + 1):
-                normal[i, j] = dot(code, slopes.view(i), slopes.view(j))
+                normal[i, j] = dot(code, jacobian.view(i), jacobian.view(j))
             normal[i, i] = where(normal[i, i] > 0, (1 + _DAMPING) * normal[i, i], 1)
-            newton[i] = dot(code, slopes.view(i), miss)
-        descent, cost = newton.value, code.plain(casadi.sumsqr(miss.value))
+            newton[i] = dot(code, jacobian.view(i), residual)
+        descent, cost = newton.value, code.plain(casadi.sumsqr(residual.value))
         factor(normal)
         solve(normal, newton)
         better = cost <= (1 + _ROUNDING) * least.value

@@ -79,11 +79,9 @@ class Link(NamedTuple):
 
     def force(self, inertia: Number) -> Number:
         """The force that its motion takes."""
-        own, w, v = (
-            momentum(inertia, self.velocity),
-            self.velocity[_ANGULAR],
-            self.velocity[_LINEAR],
-        )
+        own = momentum(inertia, self.velocity)
+        w = self.velocity[_ANGULAR]
+        v = self.velocity[_LINEAR]
         torque = cross(w, own[_ANGULAR]) + cross(v, own[_LINEAR])
         return momentum(inertia, self.acceleration) + column(torque, cross(w, own[_LINEAR]))
 

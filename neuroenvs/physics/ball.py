@@ -31,11 +31,9 @@ class Bounces(Equation):
     """The ball's step. Its signal is 1 if the ball touched the floor."""
 
     def advance(self, code: Code, x: Variable, u: Variable, p: Parameters) -> None:
-        dt, e, pull = (
-            p["dt"].value,
-            p["restitution"].value,
-            p["gravity"].value - u[0] / p["mass"].value,
-        )
+        dt = p["dt"].value
+        e = p["restitution"].value
+        pull = p["gravity"].value - u[0] / p["mass"].value
         y, v = where(x[0] < 0, 0, x[0]), x[1]
         square = v * v + 2 * pull * y
         speed = where(square > 0, casadi.sqrt(square), 0)

@@ -282,10 +282,8 @@ class LLVM(Program):
 
     def _load(self, variable: Variable, offset: Size) -> str:
         kind, place = self._place(variable, offset)
-        value, shared = (
-            self._emit(f"load {kind}, ptr {place}"),
-            variable.dtype and not variable.across,
-        )
+        value = self._emit(f"load {kind}, ptr {place}")
+        shared = variable.dtype and not variable.across
         if cast := _CASTS.get((variable.dtype, self.dtype)):
             value = self._emit(
                 f"{cast} {kind} {value} to {self._element if shared else self._real}"
@@ -313,10 +311,8 @@ class LLVM(Program):
         self.lines.append(f"{following} = add nsw i64 {counter}, 1\nbr label %{test}\n{end}:")
 
     def _jump_unless(self, condition: str, label: str) -> None:
-        holds, on = (
-            self._emit(f"fcmp une {self._real} {condition}, zeroinitializer"),
-            self._fresh("on"),
-        )
+        holds = self._emit(f"fcmp une {self._real} {condition}, zeroinitializer")
+        on = self._fresh("on")
         if self._lanes > 1:
             holds = self._emit(f"call i1 @llvm.vector.reduce.or({self._vector('i1')} {holds})")
         self.lines.append(f"br i1 {holds}, label %{on}, label %{label}\n{on}:")

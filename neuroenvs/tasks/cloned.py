@@ -1,4 +1,4 @@
-"""The task of a clone that knows what it does not know, and what a planner maximises in it."""
+"""The task of a clone that truncates where it cannot be trusted, and its planner's objective."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -81,10 +81,10 @@ class GuidedReturn:
         return np.where(np.isfinite(costs), costs, np.inf)
 
     def expand(self, outputs: Array, actions: Array) -> Expansion:
-        (values, rewards, going), slopes = outputs[:, -3:].T, np.zeros_like(outputs)
+        (values, rewards, going), gradient = outputs[:, -3:].T, np.zeros_like(outputs)
         reached, later = np.append(1.0, going.cumprod()), values[-1]
-        slopes[-1, -3], slopes[:, -2] = -reached[-1], -reached[:-1]
+        gradient[-1, -3], gradient[:, -2] = -reached[-1], -reached[:-1]
         for t in reversed(range(len(outputs))):
-            slopes[t, -1], later = -reached[t] * later, rewards[t] + going[t] * later
+            gradient[t, -1], later = -reached[t] * later, rewards[t] + going[t] * later
         by_action = np.full_like(actions, 2 * self.effort)
-        return Expansion(slopes, np.zeros_like(outputs), by_action * actions, by_action)
+        return Expansion(gradient, np.zeros_like(outputs), by_action * actions, by_action)

@@ -144,8 +144,8 @@ def with_servos(
     """
     if not model.targeted.any():
         return effort
-    slopes = model.idle(np.eye(len(weights))) - model.idle(np.zeros(len(weights)))
-    own = weights @ np.divide(1, slopes**2, out=0 * slopes, where=np.abs(slopes) > 1e-12)
+    jacobian = model.idle(np.eye(len(weights))) - model.idle(np.zeros(len(weights)))
+    own = weights @ np.divide(1, jacobian**2, out=0 * jacobian, where=np.abs(jacobian) > 1e-12)
     return np.maximum(effort, share * own)
 
 

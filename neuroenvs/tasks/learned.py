@@ -49,11 +49,10 @@ class LearnedTask(Task):
         starts, (low, high) = self._starts, self._original.observations.limits
         if options.get("state") is None:
             states = starts[(draws[:, 0] * len(starts)).astype(int)]
-        elif not (
-            (low <= (states := rows_option(options, "state", len(draws), len(low))))
-            & (states <= high)
-        ).all():
-            raise ValueError(f"state must lie in the observation space, from {low} to {high}")
+        else:
+            states = rows_option(options, "state", len(draws), len(low))
+            if ((states < low) | (states > high)).any():
+                raise ValueError(f"state must lie in the observation space, from {low} to {high}")
         return self.spec.complete(states), np.zeros((len(draws), 0))
 
     @property

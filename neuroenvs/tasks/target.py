@@ -110,10 +110,8 @@ class TargetTask(Task):
             self.target = self.spec.space.checked("target", self.target)
 
     def spaces(self) -> tuple[Box, Box]:
-        state, cosines = (
-            np.where(self._turning, 1.0, LARGEST),
-            np.ones(len(self.circular)),
-        )
+        state = np.where(self._turning, 1.0, LARGEST)
+        cosines = np.ones(len(self.circular))
         high = np.concatenate([state, cosines, state[: self.spec.bare], cosines]).astype(np.float32)
         return Box(-high, high), Box(-1.0, 1.0, (self.spec.actions,), np.float32)
 

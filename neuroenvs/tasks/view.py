@@ -33,7 +33,7 @@ class View:
 
     @cached_property
     def parts(self) -> tuple[slice, slice, slice, slice]:
-        """Where those four are."""
+        """Where the readings, the rates, the actions and the target are in an observation."""
         spec, cosines, count = self.spec, len(self.circular), max(1, self.history)
         rates = (count - 1) * self.seen * (self.seen < spec.bare)
         sizes = count * (self.seen + cosines), rates, self.history * spec.actions
@@ -42,11 +42,11 @@ class View:
 
     @property
     def size(self) -> int:
-        """That of an observation."""
+        """The length of an observation."""
         return self.parts[-1].stop
 
     def space(self) -> Box:
-        """That of the observations."""
+        """The observation space."""
         high = np.full(self.size, LARGEST, np.float32)
         return Box(-high, high)
 

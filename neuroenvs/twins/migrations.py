@@ -90,10 +90,8 @@ def _free_body(spec: Spec, old: Json, tensors: Tensors) -> Json:
 
 def _state_space(spec: Spec, old: Json, tensors: Tensors) -> Json:
     (tensors["low"], tensors["high"]), guess = tensors["limits"], tensors["guess"]
-    tensors["guess.weights"], (tensors["guess.bias"], tensors["guess.deviation"]) = (
-        guess[:, :-2],
-        guess[:, -2:].T,
-    )
+    tensors["guess.weights"] = guess[:, :-2]
+    tensors["guess.bias"], tensors["guess.deviation"] = guess[:, -2:].T
     order = len(tensors["low"])
     network = _network(old["network"], len(spec.angles) + order + spec.held, order)
     return {"kind": "state-space", **network, "derived": bool(old["derived"] and spec.coordinates)}

@@ -24,7 +24,7 @@ class Posterior(NamedTuple):
 
     @classmethod
     def restored(cls, names: Any, root: Array) -> "Posterior":
-        """From the entries of a file."""
+        """Make a posterior from the entries of a file, and check them."""
         if arrays.finite("posterior", root).shape != (len(names), len(names)):
             raise ValueError(f"its posterior is not that of {len(names)} parameters")
         return cls(tuple(map(str, names)), root)
@@ -35,7 +35,7 @@ class Posterior(NamedTuple):
         return np.reshape([rows.get(name, 0 * self.root[0]) for name in names], (len(names), -1))
 
     def covariance(self, names: Sequence[str]) -> Array:
-        """That of these parameters."""
+        """The covariance of these parameters."""
         return (root := self.root_of(names)) @ root.T
 
     def directions(self, prior: Array) -> tuple[Array, Array]:
@@ -49,13 +49,13 @@ class Posterior(NamedTuple):
         return root @ axes, np.maximum(kept.clip(_NARROWEST) ** -2 - 1, 0)
 
     def tempered(self, prior: Array, factor: float) -> "Posterior":
-        """That if the data's errors were larger by a factor. It is never wider than the prior."""
+        """The posterior for errors that are larger by a factor. It is no wider than the prior."""
         directions, precisions = self.directions(prior)
         return self._replace(root=directions / np.sqrt(1 + precisions / factor**2))
 
     @property
     def deviations(self) -> dict[str, float]:
-        """The standard deviation of each."""
+        """The standard deviation of each parameter."""
         return dict(zip(self.names, np.linalg.norm(self.root, axis=1).tolist(), strict=True))
 
     def unfixed(self, declared: Sequence[Parameter]) -> list[str]:

@@ -173,10 +173,8 @@ class Tracker:
         unread = np.flatnonzero(~known[places][spec.free_base :])
         first[unread] /= SETTINGS.finest
         first[len(self._noises.sensor) :] /= floor**0.5 if not self._known_noise else 1
-        first, roughness = (
-            np.pad(first, (0, len(self._prior))),
-            SETTINGS.roughness[self._seen < len(self._noises.sensor)],
-        )
+        first = np.pad(first, (0, len(self._prior)))
+        roughness = SETTINGS.roughness[self._seen < len(self._noises.sensor)]
         self._bank = Bank(first, self._noises.sensor, roughness, floor**2)
 
     def _advance(self, bank: Bank, row: Array) -> bool:
@@ -217,7 +215,7 @@ class Tracker:
         return True
 
     def _jacobians(self, x: Array, u: Array, after: Array, learns: bool) -> tuple[Array, Array]:
-        """Those of the unknown entries by themselves and by the extras, and by a steady action."""
+        """The Jacobians of the unknown entries by [themselves, extras], and by a steady action."""
         model: Any = self.model
         spec, space, places = model.spec, model.spec.space, self._adaptable.places
         jacobian = model.differentiate(x, u, rough=True)[0, space.unknown]

@@ -69,7 +69,9 @@ def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:
     """The `level` quantile of the error's norm, for full states (B, n) and actions (B, m)."""
     card, spec = twin.card, twin.spec
     if card.error_quantiles is None:
-        raise ValueError("this twin's card records no errors, so it has no uncertainty")
+        raise ValueError(
+            "this twin's card records no errors, so it has no uncertainty: `fit` gives one"
+        )
     logarithm = np.full(len(states), np.interp(level, LEVELS, card.error_quantiles))
     if card.error_weights is not None:
         logarithm += descriptors(twin, states, actions) @ card.error_weights

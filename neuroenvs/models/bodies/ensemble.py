@@ -65,10 +65,8 @@ class Cloned(Map):
         """All of them, from the next state. The `others` are the doubt, bonus and reward."""
         n = p["low"].shape[0]
         past = algebra.maximum(p["walls"][:n] - x, x - p["walls"][n:]) / p["scales"][:n]
-        excess, wall = (
-            algebra.peak(algebra.abs(x - p["middle"][:]) / p["reach"][:]),
-            _WALL * algebra.peak(past),
-        )
+        excess = algebra.peak(algebra.abs(x - p["middle"][:]) / p["reach"][:])
+        wall = _WALL * algebra.peak(past)
         return algebra.join(
             spread, excess, *others, wall if logit is None else algebra.maximum(logit, wall)
         )
@@ -152,9 +150,7 @@ class Ensemble(Cloned):
             means = means + p["noise"][:] * algebra.sqrt(variances) * draws[:k]
             logit = logit + _LOGISTIC * draws[k:]
         x = algebra.clip(self.projection(algebra, x + means[:n]), p["low"][:], p["high"][:])
-        spread, bonus = (
-            algebra.sqrt(algebra.total(variances[:n]) + _TINY),
-            means[n + 1 :] - means[n : n + 1],
-        )
+        spread = algebra.sqrt(algebra.total(variances[:n]) + _TINY)
+        bonus = means[n + 1 :] - means[n : n + 1]
         own = spread, doubt / p["tolerance"][:], bonus, means[n : n + 1]
         return algebra.join(x, self.signals(algebra, p, x, *own, logit=logit))

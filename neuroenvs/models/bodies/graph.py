@@ -96,9 +96,9 @@ class GraphBody(Flow):
         inputs, found = casadi.SX.sym("input", self.graph.inputs), super().wander(spec)
         rates, first = self.graph(inputs), self._seen(spec)
         for k in range(first, len(self.states)):
-            slopes = casadi.jacobian(rates[k], inputs)
-            if slopes.nnz() == 1 and slopes[k].is_constant():
-                found[k - first] = max(0.0, -np.expm1(2 * spec.dt * float(slopes[k])))
+            gradient = casadi.jacobian(rates[k], inputs)
+            if gradient.nnz() == 1 and gradient[k].is_constant():
+                found[k - first] = max(0.0, -np.expm1(2 * spec.dt * float(gradient[k])))
         return found
 
     def plain_rate(self, spec: Spec, y: Number, u: Number, values: Number, extra: Number) -> Number:

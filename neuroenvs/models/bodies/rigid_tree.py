@@ -56,10 +56,8 @@ class RigidTree(Linkage):
         n, code = len(self.parents), code.sized(len(self.parents), _MOST_UNROLLED)
         links, screws = code.array(n + 1, LINK), code.array(n, 6)
         inertias, forces = code.array(n + 1, 10), code.array(n + 1, 6)
-        motions, slides = (
-            code.array(n, 2, value=casadi.horzcat(q, v)),
-            code.constant(np.array(self.slides, float)),
-        )
+        motions = code.array(n, 2, value=casadi.horzcat(q, v))
+        slides = code.constant(np.array(self.slides, float))
         links[0], inertias[0], forces[0] = column(*Link.ground(p["gravity"].value)), 0, 0
         mounts = code.table([parent + 1 for parent in self.parents])
         for i in code.range(n):

@@ -1,6 +1,7 @@
 """Write a file of each kind in the current format version, with what it must always give.
 
-Run it once for each new version. The files of a released version are never written again.
+Run it once for each new version, as `python -m scripts.store_formats`.
+ The files of a released version are never written again.
 """
 
 import json
@@ -8,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import ROOT
 
 import neuroenvs
 from neuroenvs.arrays import thinned
@@ -20,10 +20,11 @@ from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.storage import FORMAT_VERSION
 from neuroenvs.twins.twin import Twin
 from tests import hidden_plants
+from tests.cases import FORMATS
 from tests.robots import robot
 from tests.tosses import Solid, drops
 
-FOLDER = ROOT / "tests" / "formats" / str(FORMAT_VERSION)
+FOLDER = FORMATS / str(FORMAT_VERSION)
 
 
 def with_every_part(twin: Twin, rng: np.random.Generator) -> Twin:

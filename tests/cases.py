@@ -71,8 +71,7 @@ def python(code, *arguments, **keywords):
         [sys.executable, "-c", code, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=400,
-        **keywords,
+        **({"timeout": 400} | keywords),
     )
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-3000:]
     return done.stdout

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from common import Simulator, free_run_rmse
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter, lfiltic
 
+from benchmarks.measures import Simulator, free_run_rmse
 from neuroenvs import Trajectories
 from neuroenvs.arrays import Array
 

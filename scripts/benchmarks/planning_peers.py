@@ -1,16 +1,17 @@
-"""The pendulum as other tools would step it and plan for it."""
+"""Other planners: CasADi's solvers, torch's L-BFGS and pytorch-mppi."""
 
 import contextlib
 import math
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 import casadi
 import numpy as np
 import torch
-from common import timed
-from scipy.integrate import solve_ivp
 
+from benchmarks.measures import timed
+from harness.trial import Absent
 from neuroenvs.arrays import Array
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.symbolic.code import Code
@@ -18,36 +19,13 @@ from neuroenvs.symbolic.equation import constants
 from tests.plants import runge_kutta_step
 
 
-def scipy_step(pendulum: Pendulum, x: Array, u: Array) -> Array:
-    """One step by RK45 at its default tolerances, for link coupling."""
-    chain, n = pendulum.values, len(u)
-
-    def rate(_: float, x: Array) -> Array:
-        between, v = x[:n, None] - x[:n], x[n:]
-        force = u - chain["damping"] * v - chain["weight"] * np.sin(x[:n])
-        force -= chain["inertia"] * np.sin(between) @ (v * v)
-        return np.concatenate([v, np.linalg.solve(chain["inertia"] * np.cos(between), force)])
-
-    return solve_ivp(rate, (0, pendulum.dt), x, first_step=pendulum.dt).y[:, -1]
-
-
-def usual_mlp(states: int, actions: int) -> Callable[[torch.Tensor], torch.Tensor]:
-    """Four layers of 200 units in float32. Its weights do not matter to its speed."""
-    layers = [torch.nn.Linear(states + actions, 200), torch.nn.ReLU(inplace=True)]
-    for _ in range(3):
-        layers += [torch.nn.Linear(200, 200), torch.nn.ReLU(inplace=True)]
-    return torch.inference_mode()(
-        torch.nn.Sequential(*layers, torch.nn.Linear(200, states)).forward
-    )
-
-
 def casadi_planner(
     pendulum: Pendulum, target: Array, solver: str, substeps: int, tolerance: float, jit: bool
 ) -> Callable[[], Array]:
     """The paper's task on the true equations, ready to solve.
 
-    `solver` is "fatrop" or "ipopt" for multiple shooting with an exact Hessian, or "ipopt-single"
-    for single shooting with a limited-memory one. With `jit`, a C compiler builds the functions.
+    `solver` is "fatrop" or "ipopt", for multiple shooting with an exact Hessian. With `jit`, a C
+    compiler builds the functions.
     """
     chain, n, steps = pendulum.values, len(pendulum.mass), 150
     x, u = casadi.SX.sym("x", 2 * n), casadi.SX.sym("u", n)
@@ -60,26 +38,17 @@ def casadi_planner(
     after = runge_kutta_step(rate, x, u, pendulum.dt, substeps)
     step = casadi.Function("step", [x, u], [after], {"cse": True})
 
-    single, options = solver == "ipopt-single", {"print_level": 0, "tol": tolerance}
-    width = n if single else 3 * n
-    unknowns = casadi.MX.sym("z", width * steps + 2 * n * (not single))
+    options, width = {"print_level": 0, "tol": tolerance, "mu_init": 1e-5}, 3 * n
+    unknowns = casadi.MX.sym("z", width * steps + 2 * n)
     stages = unknowns[: width * steps].reshape((width, steps))  # Each is [x, u], as fatrop needs.
-    actions, end, gaps = stages[-n:, :], unknowns[-2 * n :], casadi.MX()
-    if single:
-        end = step.fold(steps)(np.zeros(2 * n), actions)
-        options["hessian_approximation"] = "limited-memory"
-    else:
-        states = stages[:-n, :]
-        gaps = casadi.horzcat(states[:, 1:], end) - step.map(steps)(states, actions)
-        gaps = casadi.vertcat(gaps[:, 0], states[:, 0], casadi.vec(gaps[:, 1:]))
+    states, actions, end = stages[:-n, :], stages[-n:, :], unknowns[-2 * n :]
+    gaps = casadi.horzcat(states[:, 1:], end) - step.map(steps)(states, actions)
+    gaps = casadi.vertcat(gaps[:, 0], states[:, 0], casadi.vec(gaps[:, 1:]))
     settings = _native(jit)
-    if solver == "fatrop":
-        settings |= _fatrop(options | {"mu_init": 1e-5}, gaps)
-    else:
-        settings["ipopt"] = options | {"sb": "yes"} | ({} if single else {"mu_init": 1e-5})
+    settings |= _fatrop(options, gaps) if solver == "fatrop" else {"ipopt": options | {"sb": "yes"}}
     cost = 1e-7 * casadi.sumsqr(actions) + casadi.sumsqr(end - target)
     problem = {"x": unknowns, "f": cost, "g": gaps}
-    solve = casadi.nlpsol("plan", solver.removesuffix("-single"), problem, settings)
+    solve = casadi.nlpsol("plan", solver, problem, settings)
     limits = np.resize(np.append(np.full(width - n, np.inf), np.full(n, 10.0)), unknowns.numel())
 
     def planned() -> Array:
@@ -96,7 +65,9 @@ class FatropAgent:
     gives it the state, and `seconds` counts only the solver.
     """
 
-    def __init__(self, env: Any, rate: Array, steps: int, order: int, tolerance: float) -> None:
+    def __init__(
+        self, env: Any, rate: Array, steps: int, order: int, tolerance: float, jit: bool
+    ) -> None:
         self._twin, task = env.unwrapped.dynamics, env.unwrapped.task
         n, m, usual = self._twin.spec.states, len(rate), task.objective(task.targets[0], steps)
         z, change, goal = (casadi.SX.sym("s", size) for size in (n + m, m, n))
@@ -125,9 +96,7 @@ class FatropAgent:
             "tol": tolerance,
             "mu_init": tolerance,
         }
-        self._solve = casadi.nlpsol(
-            "mpc", "fatrop", problem, _fatrop(options, gaps) | _native(True)
-        )
+        self._solve = casadi.nlpsol("mpc", "fatrop", problem, _fatrop(options, gaps) | _native(jit))
         self._limits = np.resize(np.r_[np.full(n, np.inf), task.max_action, rate], unknowns.numel())
         self._sizes, self.seconds = (n, m), list[float]()
 
@@ -159,6 +128,8 @@ def _cheap_step(model: Any, x: casadi.SX, u: casadi.SX, stages: int) -> casadi.S
 
 
 def _native(jit: bool) -> dict[str, Any]:
+    if jit and not shutil.which("gcc"):
+        raise Absent("there is no gcc to compile CasADi's solvers with")
     flags = {"flags": ["-O2", "-march=native"]}
     return {"jit": jit, "compiler": "shell", "jit_options": flags, "print_time": False}
 
@@ -186,3 +157,39 @@ def autograd_plan(module: Callable[..., torch.Tensor], target: Array) -> Array:
     with contextlib.suppress(StopIteration):
         optimiser.step(evaluate)
     return 10 * free.detach().sin().numpy()
+
+
+class MppiAgent:
+    """pytorch-mppi with the env's cost, through the twin's compiled kernel, its fastest form."""
+
+    def __init__(self, env: Any, temperature: float, noise: float) -> None:
+        from pytorch_mppi import MPPI
+
+        model, self.task, self.limit = env.dynamics, env.task, torch.tensor(env.max_action)
+        self.reset = lambda: self.mppi.U.zero_()
+
+        def step(x: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
+            return torch.from_numpy(
+                model.outputs(x.numpy(), (u * self.limit).numpy()[:, None])[:, 0]
+            )
+
+        def cost(x: torch.Tensor, u: torch.Tensor) -> torch.Tensor:
+            error = x - self.target
+            return (2 - 2 * error[:, :3].cos() + 0.01 * error[:, 3:] ** 2 + 1e-3 * u * u).sum(1)
+
+        one = torch.ones_like(self.limit)
+        self.mppi = MPPI(
+            step,
+            cost,
+            6,
+            noise**2 * one.diag(),
+            1000,
+            20,
+            lambda_=temperature,
+            u_min=-one,
+            u_max=one,
+        )
+
+    def act(self, observation: Array) -> Array:
+        state, self.target = map(torch.tensor, self.task.decode(observation.astype(float)))
+        return self.mppi.command(state).numpy()

@@ -1,9 +1,8 @@
 """How to read each public recording, as data to fit and data to test on.
 
-docs/results.md gives their sources.
+catalogue.toml gives their sources.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.io
-from common import HISTORY
 
+from benchmarks.measures import HISTORY
+from harness.trial import Trial
 from neuroenvs import Trajectories, read_log
 
 Halves = tuple[Trajectories, Trajectories]
@@ -44,44 +44,29 @@ def with_history(before: Trajectories, test: Trajectories) -> Trajectories:
     )
 
 
-def rig(folder: Path, left_out: str = "sysid_05") -> Halves:
-    paths = sorted((folder / "double-pendulum-rig").glob("*.csv"))
+def rig(trial: Trial, left_out: str = "sysid_05") -> Halves:
+    paths = sorted(trial.recording("double-pendulum-rig").glob("*.csv"))
     fitted, test = ([p for p in paths if (p.stem == left_out) == side] for side in (False, True))
     return read_log(fitted, **RIG_COLUMNS, dt=0.01), read_log(test, **RIG_COLUMNS, dt=0.01)
 
 
-def measured(path: Path, column: str, role: str, **settings: Any) -> Trajectories:
-    """A log with one measured column, which is read among "positions" or "outputs"."""
-    return read_log(path, **({role: column, "angles": []} | settings))
+def measured(path: Path, column: str, **settings: Any) -> Trajectories:
+    """A log with one measured column, which is given as a position and is no angle."""
+    return read_log(path, column, **({"angles": []} | settings))
 
 
-def whole_disk(folder: Path, role: str = "positions") -> Trajectories:
-    path = folder / "unbalanced-disk" / "disk.csv"
-    return measured(path, "th", role, actions="u", dt=0.025, angles=["th"])
+def disk(trial: Trial, first: int) -> Halves:
+    """The stretch from a row on is left out. Its record begins with the rows that lead up to it."""
+    path = trial.recording("unbalanced-disk") / "disk.csv"
+    data, end = measured(path, "th", actions="u", dt=0.025, angles=["th"]), first + DISK_STRETCH
+    around = [(0, a, b) for a, b in ((0, first - 1), (end, data.steps)) if a < b]
+    return data.stretches(around), data.stretches([(0, max(0, first - HISTORY), end - 1)])
 
 
-def disk(folder: Path) -> Halves:
-    data = whole_disk(folder)
-    return cut(data, data.steps - DISK_STRETCH, data.steps)
-
-
-def disk_folds(folder: Path, role: str = "positions") -> dict[int, Halves]:
-    """Each stretch left out in turn, by its first row. The last overlaps the one before it.
-
-    Every test record but the first begins with the rows that lead up to its stretch.
-    """
-    data, folds = whole_disk(folder, role), {}
-    last = data.steps + 1 - DISK_STRETCH
-    for first in [*range(0, last, DISK_STRETCH), last]:
-        end = first + DISK_STRETCH
-        around = [(0, a, b) for a, b in ((0, first - 1), (end, data.steps)) if a < b]
-        test = data.stretches([(0, max(0, first - HISTORY), end - 1)])
-        folds[first] = data.stretches(around), test
-    return folds
-
-
-def multi_arm(folder: Path) -> Halves:
-    cells = scipy.io.loadmat(folder / "multi-arm" / "DoublePendulumDataForParameterEstimation.mat")
+def multi_arm(trial: Trial) -> Halves:
+    cells = scipy.io.loadmat(
+        trial.recording("multi-arm") / "DoublePendulumDataForParameterEstimation.mat"
+    )
     fitted, test = (
         Trajectories.from_arrays([x.T for x in cells[name].ravel()], None, 0.001, [0, 1])
         for name in ("Y_id", "Y_vad")
@@ -89,50 +74,45 @@ def multi_arm(folder: Path) -> Halves:
     return fitted, test
 
 
-def video_in_degrees(folder: Path) -> Halves:
-    data = read_log(folder / "lab-logs" / "tracker-degrees.txt", "θ")
+def video_in_degrees(trial: Trial) -> Halves:
+    data = read_log(trial.recording("lab-logs") / "tracker-degrees.txt", "θ")
     return cut(data, int(0.6 * data.steps), data.steps)
 
 
-def short_video(folder: Path) -> Halves:
-    data = read_log(folder / "lab-logs" / "angle-with-uncertainties.csv", "Y", time="X")
+def short_video(trial: Trial) -> Halves:
+    data = read_log(trial.recording("lab-logs") / "angle-with-uncertainties.csv", "Y", time="X")
     end = int(11.8 / data.dt)  # The tracking breaks after that.
     return cut(data, int(0.6 * end), end)
 
 
-def kuka(folder: Path) -> Halves:
-    columns: Any = (
-        [f"{stem}_{j}" for j in range(7)] for stem in ("positions", "velocities", "torques")
-    )
-    settings, paths = (*columns, "times", 0.01), sorted((folder / "kuka-lwr4").glob("*.npz"))
-    return read_log(paths[0], *settings), read_log(paths[1], *settings)
+def kuka(trial: Trial, runs: str = "2") -> Trajectories:
+    paths = [trial.recording("kuka-lwr4") / f"measurements_{run}.npz" for run in runs]
+    return read_log(paths, "positions", "velocities", "torques")
 
 
-def emps(folder: Path, role: str = "positions") -> Halves:
+def emps(trial: Trial) -> Halves:
     """Every fifth recorded position, with the mean input between them."""
     fitted, test = (
-        measured(folder / "emps" / name, "qm", role, actions="vir", dt=0.005)
+        measured(trial.recording("emps") / name, "qm", actions="vir", dt=0.005)
         for name in ("DATA_EMPS.mat", "DATA_EMPS_PULSES.mat")
     )
     return fitted, test
 
 
-def tanks(folder: Path, role: str = "positions") -> Halves:
-    path = folder / "cascaded-tanks" / "dataBenchmark.csv"
-    fitted, test = (
-        measured(path, f"y{part}", role, actions=f"u{part}", dt=4) for part in ("Est", "Val")
-    )
+def tanks(trial: Trial) -> Halves:
+    path = trial.recording("cascaded-tanks") / "dataBenchmark.csv"
+    fitted, test = (measured(path, f"y{part}", actions=f"u{part}", dt=4) for part in ("Est", "Val"))
     return fitted, test
 
 
-def silverbox(folder: Path, role: str = "positions") -> Halves:
-    path = folder / "silverbox" / "SNLS80mV.mat"
-    data = measured(path, "V2", role, actions="V1", dt=1 / 610.35)
+def silverbox(trial: Trial) -> Halves:
+    path = trial.recording("silverbox") / "SNLS80mV.mat"
+    data = measured(path, "V2", actions="V1", dt=1 / 610.35)
     return data.stretches([(0, 40_650, 105_711)]), data.stretches([(0, 105_712, 127_399)])
 
 
-def propeller(folder: Path, left_out: str = "sinal2") -> Halves:
-    paths = sorted((folder / "propeller-arm").glob("*.csv"))
+def propeller(trial: Trial, left_out: str = "sinal2") -> Halves:
+    paths = sorted(trial.recording("propeller-arm").glob("*.csv"))
     columns: Any = {"actions": "Controle_u", "time": "Tempo_s", "degrees": True}
     fitted, test = (
         read_log([p for p in paths if p.name.startswith(left_out) == side], "Saida_y", **columns)
@@ -141,20 +121,20 @@ def propeller(folder: Path, left_out: str = "sinal2") -> Halves:
     return fitted, test
 
 
-def heater(folder: Path, left_out: int = 1) -> Halves:
+def heater(trial: Trial, left_out: int = 1) -> Halves:
     """Each of four experiments was run twice, on days with other room temperatures."""
     columns: Any = {"outputs": "T1", "actions": "Q1", "time": "Time", "time_unit": "s", "dt": 1}
     fitted, test = (
-        read_log(sorted((folder / "tclab").glob(f"*_run_{k}.csv")), **columns)
+        read_log(sorted(trial.recording("tclab").glob(f"*_run_{k}.csv")), **columns)
         for k in (3 - left_out, left_out)
     )
     return fitted, test
 
 
-def servo(folder: Path, gain: int) -> Halves:
+def servo(trial: Trial, gain: int) -> Halves:
     fitted, test = (
         read_log(
-            [folder / "servo" / f"kp{gain}_{run}.csv" for run in runs],
+            [trial.recording("servo") / f"kp{gain}_{run}.csv" for run in runs],
             "position",
             actions="goal_position",
             time="timestamp",
@@ -165,24 +145,26 @@ def servo(folder: Path, gain: int) -> Halves:
     return fitted, test
 
 
-def leg(folder: Path) -> Halves:
+def leg(trial: Trial) -> Halves:
     """The last 5.5 s are the quickest."""
-    table = pd.read_csv(folder / "go2-leg" / "front-left.csv")
+    table = pd.read_csv(trial.recording("go2-leg") / "front-left.csv")
     fitted, test = (read_log(t, "q*", actions="u*", dt=0.01) for t in (table[:3600], table[3600:]))
     return fitted, test
 
 
-def drone(folder: Path, flight: str) -> Halves:
+def drone(trial: Trial, flight: str) -> Halves:
     columns = [*"xyz", *(f"q{k}" for k in "xyzw")], [kind + k for kind in "vw" for k in "xyz"]
     fitted, test = (
-        read_log(folder / "nano-drone" / f"{name}.csv", *columns, "m*_erpm", free_base=True)
+        read_log(trial.recording("nano-drone") / f"{name}.csv", *columns, "m*_erpm", free_base=True)
         for name in ("random1", flight)
     )
     return fitted, test
 
 
-def car(folder: Path, **measured: Any) -> Halves:
-    table = pd.read_csv(folder / "race-car" / "putnam.csv").rename(columns=lambda c: c.strip("# "))
+def car(trial: Trial, **measured: Any) -> Halves:
+    table = pd.read_csv(trial.recording("race-car") / "putnam.csv").rename(
+        columns=lambda c: c.strip("# ")
+    )
     settings: Any = {"actions": ["delta", "throttle_ped_cmd", "brake_ped_cmd"], "dt": 0.04}
     fitted, test = (
         read_log(t, **measured, **settings) for t in (table[3000:8000], table[8000:11500])
@@ -190,19 +172,13 @@ def car(folder: Path, **measured: Any) -> Halves:
     return fitted, test
 
 
-def tosses(folder: Path, name: str, count: int, seed: int) -> Halves:
+def tosses(trial: Trial, name: str, count: int, seed: int) -> Halves:
     """So many of the "cube" or "elbow" tosses at random, and the others."""
     joints = ["hinge"] * (name == "elbow")
     positions = [*"xyz", *(f"q{k}" for k in "wxyz"), *joints]
     velocities = [kind + k for kind in "vw" for k in "xyz"] + [f"{k}_rate" for k in joints]
-    path = folder / "tosses" / f"{name}.csv"
+    path = trial.recording("tosses") / f"{name}.csv"
     data = read_log(path, positions, velocities, runs="toss", free_base=True)
     parts = np.split(np.random.default_rng(seed).permutation(len(data.states)), [count])
     fitted, test = (data.stretches([(e, 0, len(data.actions[e])) for e in p]) for p in parts)
     return fitted, test
-
-
-RECORDINGS: dict[str, Callable[[Path], Halves]] = {
-    read.__name__: read
-    for read in (rig, disk, multi_arm, video_in_degrees, short_video, kuka, emps, tanks, silverbox)
-}

@@ -80,10 +80,8 @@ def channels(
     def add(series: "pd.Series[Any]", name: Any, **details: Any) -> None:
         *path, leaf = map(str, name if isinstance(name, tuple) else [name])
         width = _width(series)
-        details = {
-            "timed": series.dtype.kind in "mM",
-            "stated": (units or {}).get(leaf, ""),
-        } | details
+        details.setdefault("timed", series.dtype.kind in "mM")
+        details["stated"] = (units or {}).get(leaf, "")
         for entry in [None] if width is None else range(width if width <= MOST_COLUMNS else 0):
             own, vector = (leaf, "") if entry is None else (f"{leaf}_{entry}", leaf)
             found.append(Channel(table, len(found), own, tuple(path), vector=vector, **details))

@@ -220,6 +220,11 @@ def _check_widths(place: str, piece: str, delimiter: str, first: int) -> None:
 
     Where over a tenth of the rows are short, their writer leaves out the empty cells at the end.
     """
+    lines = piece.split("\n")
+    most = max(counts := [line.count(delimiter) for line in lines])
+    shorter = (line for line, count in zip(lines, counts, strict=True) if count < most)
+    if '"' not in piece and not any(is_value(line.partition(delimiter)[0]) for line in shorter):
+        return  # Only titles and comments are short.
     reader = csv.reader(io.StringIO(piece), delimiter=delimiter, skipinitialspace=True)
     rows = [(reader.line_num, row) for row in reader if row and is_value(row[0])]
     if not rows:
@@ -227,11 +232,11 @@ def _check_widths(place: str, piece: str, delimiter: str, first: int) -> None:
     filled = [max(i + 1 for i, cell in enumerate(row) if cell.strip()) for _, row in rows]
     usual = sorted(filled)[len(filled) // 10]
     full = [i for i, (_, row) in enumerate(rows) if len(row) >= usual]
-    for line, row in rows[full[0] : full[-1]]:
+    for number, row in rows[full[0] : full[-1]]:
         if len(row) < usual:
             raise LogError(
-                f"{place}, line {first + line - 1} has {len(row)} cells, and the rows around it "
-                f"have {usual}: delete the line, or give it an empty cell for each missing value"
+                f"{place}, line {first + number - 1} has {len(row)} cells, and the rows around "
+                f"it have {usual}: delete the line, or give it an empty cell for each missing value"
             )
 
 

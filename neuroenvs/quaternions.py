@@ -11,7 +11,7 @@ import numpy as np
 from neuroenvs.arrays import Array, Flags
 
 Entries = Sequence[Any]
-_SLACK = 0.05
+_TOLERANCE = 0.05  # Of a length, which rounding and a sensor's noise may explain.
 
 
 def product(a: Entries, b: Entries) -> list[Any]:
@@ -51,7 +51,7 @@ def unit(rows: Array) -> Array:
 
 def far_from_unit(rows: Array) -> Flags:
     """Which rows (..., 4) have a length that rounding and noise cannot explain."""
-    return np.asarray(np.abs(np.linalg.norm(rows, axis=-1) - 1) > _SLACK)
+    return np.asarray(np.abs(np.linalg.norm(rows, axis=-1) - 1) > _TOLERANCE)
 
 
 def matrices(rows: Array) -> Array:
@@ -73,7 +73,7 @@ def turned(rows: Array, vectors: Array) -> Array:
     return unit(np.stack(product(entries(rows), entries(step)), axis=-1))
 
 
-def slopes(rows: Array) -> Array:
+def jacobians(rows: Array) -> Array:
     """The derivatives (..., 4, 3) of `turned` by its vectors, at zero."""
     columns = [np.stack(product(entries(rows), axis), axis=-1) for axis in np.eye(4)[1:]]
     return np.stack(columns, axis=-1) / 2

@@ -137,14 +137,17 @@ class StateSpace:
 
     def tangents(self, x: Array) -> Array:
         """The derivatives (B, n, ·) of `retract` by its step, at states (B, n)."""
-        slopes = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
+        jacobians = np.tile(np.eye(x.shape[1]), (len(x), 1, 1))
         if self.free_base:
-            slopes = np.delete(slopes, TURN.start, axis=2)
-            slopes[:, QUATERNION, TURN] = quaternions.slopes(x[:, QUATERNION])
-        return slopes
+            jacobians = np.delete(jacobians, TURN.start, axis=2)
+            jacobians[:, QUATERNION, TURN] = quaternions.jacobians(x[:, QUATERNION])
+        return jacobians
 
     def in_tangents(self, jacobians: Array, before: Array, after: Array) -> Array:
-        """Those (B, n, ·) of steps between states (B, n). They begin with the ones by the state."""
+        """Express the Jacobians (B, n, ·) of steps between states (B, n) in the tangent space.
+
+        Their first n columns are the derivatives by the state.
+        """
         if not self.free_base:
             return jacobians
         by_state, others = np.split(jacobians, [before.shape[1]], axis=2)
@@ -171,21 +174,25 @@ class StateSpace:
 
 @dataclass(frozen=True)
 class Spec:
-    """The sizes and meaning of a system's state.
+    """The sizes and the meaning of a system's state, which any `Dynamics` has as its `spec`.
+
+    A mechanical state is the positions, the velocities, then anything hidden. Any other state is
+    the measured entries, then anything hidden. The measured part alone is a *bare* state.
 
     Attributes:
-        states: n. The measured entries come first, then any past actions, then `latent` ones.
-        actions: m, which may be 0.
-        dt: Seconds for which one action is held.
+        states: The number n of entries in a full state: the measured ones, then any past actions,
+            then the `latent` ones.
+        actions: The number m of actions, which may be 0.
+        dt: The seconds for which one action is held.
         coordinates: The number of velocities, or 0 if the state is not mechanical.
         angles: The indices of the state entries that are angles.
-        signals: k, the outputs of a step that are not state: a flag for each contact pair of a
-            mechanism, or a clone's reward and termination.
+        signals: The number k of a step's outputs that are not state: a flag for each contact pair
+            of a mechanism, or a clone's error estimates, reward and termination.
         latent: The number of entries that no sensor shows, apart from past actions.
         past: The number of entries that hold past actions, if the state is not mechanical. In a
             mechanical one, they are those that are left over.
-        free_base: Whether the positions begin with a place and a quaternion, and so have one more
-            entry than `coordinates`.
+        free_base: Whether the positions begin with x, y, z and a quaternion [w, x, y, z], and so
+            have one more entry than `coordinates`.
     """
 
     states: int
@@ -200,7 +207,7 @@ class Spec:
 
     @cached_property
     def space(self) -> StateSpace:
-        """The parts of the state."""
+        """The slices of a state's parts, such as `space.positions` and `space.velocities`."""
         rest = self.states - 2 * self.coordinates - self.free_base - self.latent
         past = rest if self.coordinates else self.past
         hidden = past, self.latent
@@ -213,12 +220,12 @@ class Spec:
 
     @property
     def forces(self) -> int:
-        """The number of `driven` entries."""
+        """The number of entries that forces drive: the velocities, or else all measured ones."""
         return self.coordinates or self.bare
 
     @property
     def outputs(self) -> int:
-        """n + k."""
+        """The number n + k of a step's outputs, which are the next state and the signals."""
         return self.states + self.signals
 
     @property
@@ -237,9 +244,18 @@ class Spec:
         return self.signals if self.coordinates else 0
 
     def contacts(self, outputs: Array) -> Any:
-        """Which pairs touched during the steps with these outputs (..., n + k)."""
+        """Return flags (..., pairs) for the pairs that touched during some steps.
+
+        Args:
+            outputs: The outputs (..., n + k) of those steps.
+        """
         return outputs[..., self.states : self.states + self.pairs] > 0.5
 
     def complete(self, x: Array, past: Array | None = None) -> Array:
-        """States (..., n), from bare ones and the action (..., m) held before them (default 0)."""
+        """Return full states (..., n), in which any latent entries are 0.
+
+        Args:
+            x: Bare states. Full ones are returned as they are.
+            past: The action (..., m) that was held before them. The default is 0.
+        """
         return self.space.complete(x, past)

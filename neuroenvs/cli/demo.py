@@ -12,6 +12,7 @@ from neuroenvs.cli import options
 
 
 def has_display() -> bool:
+    """Whether a window can be opened."""
     if os.environ.get("SDL_VIDEODRIVER") in ("dummy", "offscreen"):
         return False
     return sys.platform in ("darwin", "win32") or any(

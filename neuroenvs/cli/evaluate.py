@@ -16,7 +16,9 @@ from neuroenvs.cli.sources import LOG_OPTIONS, described_twin, log_options, open
 @click.argument("path", metavar="TWIN")
 @click.argument("files", nargs=-1, type=options.LOG)
 @click.option(
-    "--against", multiple=True, help="An env id, or a file.  [default: where the twin came from]"
+    "--against",
+    multiple=True,
+    help="An env id or a file to compare with.  [default: where the twin came from]",
 )
 @options.keywords
 @click.option("--horizon", default=100, help="The longest open-loop prediction, in steps.")

@@ -14,16 +14,22 @@ _KINDS = {".c": "C source", ".h": "C header", ".xml": "robot file", ".urdf": "ro
 @click.command(cls=options.Command)
 @click.argument("path", metavar="TWIN")
 @click.option(
-    "-o", "--output", default="twin.c", type=options.FILE, help="A .c, .xml or .urdf file."
+    "-o",
+    "--output",
+    default="twin.c",
+    type=options.FILE,
+    help="The .c, .xml or .urdf file to write.",
 )
-@click.option("--prefix", default="twin", help="What the names in C begin with.")
+@click.option("--prefix", default="twin", help="The prefix of the names in C.")
 @options.keywords
 @click.option("--target", callback=options.numbers, help="Add a controller that holds this state.")
-@click.option("--plan", type=options.FILE, help="Add one that follows a CSV from `neuroenvs plan`.")
+@click.option(
+    "--plan", type=options.FILE, help="Add a controller that follows a CSV from `neuroenvs plan`."
+)
 @click.option(
     "--horizon",
     type=click.IntRange(2, 200),
-    help="Make it replan over so many steps, by the agent's iLQR.",
+    help="Make the controller replan over this many steps, by iLQR.",
 )
 @options.action_limits
 @options.state_limits

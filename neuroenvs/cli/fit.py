@@ -13,7 +13,11 @@ from neuroenvs.files import unused
 @click.command(cls=options.Command)
 @click.argument("files", nargs=-1, type=options.LOG)
 @click.option(
-    "-o", "--output", default="twin.safetensors", type=options.FILE, help="The twin's file."
+    "-o",
+    "--output",
+    default="twin.safetensors",
+    type=options.FILE,
+    help="The twin's file to write.",
 )
 @click.option(
     "--env",
@@ -22,12 +26,23 @@ from neuroenvs.files import unused
 )
 @options.keywords
 @click.option("--samples", default=5000, help="Steps to record from the built-in system.")
-@click.option("--model", default="auto", help="auto, lagrangian, tree, contact, mlp, …")
+@click.option(
+    "--model",
+    default="auto",
+    help="The kind of model, such as lagrangian, tree, servo, contact, state-space, linear, "
+    "neural or mlp. With auto, those that suit the data are compared.",
+)
 @click.option("--robot", type=options.FILE, help="A URDF or MJCF file of the mechanism.")
-@click.option("--start", type=options.FILE, help="An older twin to refine. It knows the columns.")
-@click.option("--seconds", type=float, help="Return the best twin that was found in this time.")
-@click.option("--optimizer", help="For networks: adam, lbfgs, sgd, cg or gauss-newton.")
-@click.option("--epochs", type=int, help="For networks.")
+@click.option(
+    "--start", type=options.FILE, help="An older twin to refine. The logs are read as its own were."
+)
+@click.option(
+    "--seconds",
+    type=float,
+    help="Stop after about this time, with the best twin so far.  [default: no limit]",
+)
+@click.option("--optimizer", help="A network's optimiser: adam, lbfgs, sgd, cg or gauss-newton.")
+@click.option("--epochs", type=int, help="A network's passes over the data.")
 @click.option("--device", default="cpu", help="Where torch trains networks.")
 @options.strict
 @options.seed
@@ -45,7 +60,9 @@ def fit(
 ) -> None:
     """Learn a twin from logs or from a built-in system.
 
-    FILES may also be saved data sets. Ctrl-C keeps the best twin so far.
+    FILES are logs, whose columns --positions or --outputs and --actions name, or saved data sets.
+    With none, it records a built-in system. It prints the twin's verdict, and Ctrl-C keeps the best
+    twin so far.
     """
     from neuroenvs.envs.registration import system_of
     from neuroenvs.envs.survey import survey
@@ -55,7 +72,7 @@ def fit(
     if files and (env_id or keywords):
         raise ValueError("give either files or --env with --set, not both")
     if not files and set(log) - {"dt"}:
-        raise ValueError("options that describe a log were given, but no file")
+        raise ValueError("options that describe a log were given, but no file: name the logs too")
     older = load(start) if start else None
     if files:
         options.ignored(["samples"], "to files, all of whose steps are used")

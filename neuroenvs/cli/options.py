@@ -120,18 +120,26 @@ action_limits = together(
     click.option(
         "--max-action",
         callback=limits,
-        help="One limit, or one for each action.  [default: the env's, or the logs' range]",
+        help="The highest action: one number, or one for each action.  "
+        "[default: the env's, or the logs' range]",
     ),
     click.option(
-        "--min-action", callback=limits, help="The same.  [default: minus --max-action, if given]"
+        "--min-action",
+        callback=limits,
+        help="The lowest action: one number, or one for each.  "
+        "[default: minus --max-action, if given]",
     ),
     click.option(
         "--max-rate", callback=limits, help="The most that an action may change in a step, or inf."
     ),
 )
 state_limits = together(
-    click.option("--lower", callback=numbers, help="Hard limits on the state: -1,-1,-inf,-inf."),
-    click.option("--upper", callback=numbers, help="The same."),
+    click.option(
+        "--lower", callback=numbers, help="Hard lower limits on the state, such as -1,-1,-inf,-inf."
+    ),
+    click.option(
+        "--upper", callback=numbers, help="Hard upper limits on the state, such as 1,1,inf,inf."
+    ),
 )
 force = click.option("--force", is_flag=True, help="Go on even if the twin is unusable.")
 seed = click.option("--seed", default=0, type=click.IntRange(0), help="The random seed.")

@@ -16,14 +16,15 @@ from neuroenvs.cli import options
 @click.option(
     "--target",
     callback=options.numbers,
-    help="Positions then velocities, or a clone's observation: 1,0,0,0.  [default: the env's]",
+    help="The state to reach: positions then velocities, such as 1,0,0,0, or a clone's "
+    "observation.  [default: the env's]",
 )
 @click.option(
     "--start",
     callback=options.numbers,
-    help="The same.  [default: the env's usual start, or the first log's]",
+    help="The state to begin in.  [default: the env's usual start, or the first log's]",
 )
-@click.option("--steps", default=150, help="The length of the plan.")
+@click.option("--steps", default=150, help="The number of steps in the plan.")
 @options.action_limits
 @options.state_limits
 @click.option(
@@ -31,7 +32,9 @@ from neuroenvs.cli import options
     type=float,
     help="The weight on squared actions.  [default: 1e-7, or to suit the logs]",
 )
-@click.option("--method", help="shooting, ilqr or mppi.  [default: the better of the first two]")
+@click.option(
+    "--method", help="The planner: shooting, ilqr or mppi.  [default: the better of the first two]"
+)
 @click.option("--cautious", is_flag=True, help="Keep the states inside the twin's training data.")
 @click.option("-o", "--output", type=options.FILE, help="Write times, actions and states as CSV.")
 @click.option("--video", type=options.FILE, help="Write a .gif or .mp4 of the plan.")
@@ -55,9 +58,10 @@ def plan(
 ) -> None:
     """Find actions that take a twin to a target.
 
-    They are replayed on the true system, if that is known. If the target is out of reach, the best
-    plan is still written, and the exit status is 3. A plan that passes a hard limit has that
-    status too, and is not written.
+    TWIN is a file. With none, it plans through the shipped twin of --env. The actions are replayed
+    on the true system, if that is known. If the target is out of reach, the best plan is still
+    written, and the exit status is 3. A plan that passes a hard limit has that status too, and is
+    not written.
     """
     import numpy as np
 

@@ -20,7 +20,7 @@ _VIDEO_STEPS = 150
 @options.keywords
 @click.option("--agent", is_flag=True, help="Begin with the agent in control.")
 @click.option(
-    "--steps", type=click.IntRange(1), help="Stop after so many.  [default: 150 in a video]"
+    "--steps", type=click.IntRange(1), help="Stop after this many steps.  [default: 150 in a video]"
 )
 @click.option("--video", type=options.FILE, help="Write a .gif or .mp4, and open no window.")
 @options.seed

@@ -29,8 +29,8 @@ def _units(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dic
     return dict(text.rsplit("=", 1) for text in texts) or None
 
 
-def _columns(flag: str, text: str) -> Any:
-    return click.option(flag, multiple=True, callback=_names, metavar="NAMES", help=text)
+def _columns(flag: str, text: str, metavar: str = "NAMES") -> Any:
+    return click.option(flag, multiple=True, callback=_names, metavar=metavar, help=text)
 
 
 LOG_OPTIONS = {
@@ -38,17 +38,28 @@ LOG_OPTIONS = {
         "--positions",
         "A log's position columns: names, patterns or numbers from 0, as q1,q2 or 'q*'.",
     ),
-    "velocities": _columns("--velocities", "Its velocity columns.  [default: derived]"),
-    "outputs": _columns(
-        "--outputs", "Its plain measurements, such as temperatures, which get no velocity."
+    "velocities": _columns(
+        "--velocities", "A velocity column for each position.  [default: derived]"
     ),
-    "actions": _columns("--actions", "Its action columns."),
-    "contacts": _columns("--contacts", "Its contact columns.  [default: impacts are looked for]"),
-    "time": _columns("--time", "Its clock, one for each stream, or none.  [default: looked for]"),
-    "time_unit": click.option("--time-unit", help="Such as ms.  [default: from the header]"),
+    "outputs": _columns(
+        "--outputs",
+        "The columns of plain measurements, such as temperatures, which get no velocity.",
+    ),
+    "actions": _columns("--actions", "The columns of the inputs, each held until the next row."),
+    "contacts": _columns(
+        "--contacts",
+        "Columns that are not zero during a contact.  [default: impacts are looked for]",
+    ),
+    "time": _columns(
+        "--time", "The clock's column, one for each stream, or none.  [default: looked for]"
+    ),
+    "time_unit": click.option(
+        "--time-unit",
+        help="The unit of a clock that states none, such as ms.  [default: from its stamps]",
+    ),
     "dt": click.option("--dt", type=float, help="Seconds in a step.  [default: the log's]"),
     "runs": click.option(
-        "--runs", help="The column that marks its runs, or none.  [default: run, trial, …]"
+        "--runs", help="The column that marks the runs, or none.  [default: run, trial, …]"
     ),
     "units": click.option(
         "--unit",
@@ -59,7 +70,8 @@ LOG_OPTIONS = {
         help="A column's unit, such as x=mm or 'q*=turn/4096'. May be repeated.",
     ),
     "angles": _columns(
-        "--angles", "Which columns are angles, or none.  [default: positions but lengths]"
+        "--angles",
+        "Which columns are angles, or none.  [default: the positions that are no lengths]",
     ),
     "free_base": click.option(
         "--free-base",
@@ -70,11 +82,15 @@ LOG_OPTIONS = {
     "planar_base": click.option(
         "--planar-base", is_flag=True, default=None, help="The positions are x, y and a heading."
     ),
-    "quaternion": click.option("--quaternion", help="wxyz or xyzw.  [default: from the header]"),
+    "quaternion": click.option(
+        "--quaternion", help="The quaternion's order, wxyz or xyzw.  [default: from the header]"
+    ),
     "degrees": click.option(
         "--degrees/--radians", default=None, help="The unit of angles that state none."
     ),
-    "missing": _columns("--missing", "The numbers that stand for no reading, or none."),
+    "missing": _columns(
+        "--missing", "The numbers that stand for no reading, or none.  [default: -9999]", "NUMBERS"
+    ),
     "decimal": click.option("--decimal", help="The decimal mark.  [default: from the numbers]"),
 }
 

@@ -25,7 +25,7 @@ class Leaf(NamedTuple):
 
     @property
     def options(self) -> list[int]:
-        """How many each of its choices has."""
+        """The number of options in each of its choices."""
         if isinstance(self.space, MultiDiscrete):
             return self.space.nvec.ravel().tolist()
         return [int(self.space.n)] if self.chooses else []
@@ -95,7 +95,7 @@ def _leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Leaf]:
 
 @dataclass(frozen=True)
 class Coding:
-    """Works on one member of a space, or on a vector env's batch of them."""
+    """Converts a member of a space, or a vector env's batch of them, to rows and back."""
 
     space: Space[Any]
     name: str
@@ -148,7 +148,7 @@ class Coding:
 
     @property
     def names(self) -> list[str]:
-        """Of the entries of a row, such as "agent[1]"."""
+        """The names of the entries of a row, such as "agent[1]"."""
         stems = (".".join(map(str, leaf.keys)) or self.name for leaf in self._leaves)
         pairs = zip(stems, self._leaves, strict=True)
         return [f"{stem}[{i}]" for stem, leaf in pairs for i in range(leaf.size)]

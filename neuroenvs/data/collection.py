@@ -23,9 +23,11 @@ _MOST_WASTED = 1000  # Steps in a row that give no transition.
 
 
 class CollectionError(RuntimeError):
-    """The env failed. `data` holds the steps before that, or None if there were none.
+    """The env raised an error or returned NaN while `collect` or `clone` was stepping it.
 
-    From `clone`, `twin` is the clone so far, if there is one.
+    Attributes:
+        data: The steps before the failure, or None if there were none.
+        twin: From `clone`, the clone so far, or None if there is none yet.
     """
 
     twin: Any = None
@@ -43,12 +45,24 @@ def collect(
     *,
     physical: bool = True,
 ) -> Trajectories:
-    """Record `steps` transitions, resetting the env whenever an episode ends.
+    """Record episodes from a Gymnasium env, which is reset whenever one ends.
 
-    A neuroenvs env gives its physical states, the actions that reached it through any wrappers,
-    and its contact flags, unless `physical` is off. Any other env gives its observations and
-    actions, as rows in which a choice is one-hot. The default policy holds random actions for
-    random times. A vector env's policy works on batches.
+    Args:
+        env: An env or a vector env, with any wrappers. The copies must have the same `dt`.
+        steps: The number of transitions to record. A reset is never stored as one.
+        policy: A function from an observation to an action, or for a vector env from a batch to a
+            batch. Its actions are clipped to the action space. The default holds random actions
+            for random times.
+        seed: The seed of the first reset and of the default policy.
+        physical: Whether a neuroenvs env gives its physical states, the actions that reached it
+            through any wrappers, and its contact flags. Otherwise it gives what any other env
+            does: its observations and actions, as rows in which a discrete choice is one-hot.
+
+    Returns:
+        A data set with rewards and terminations. Its `dt` is 1 if the env states none.
+
+    Raises:
+        CollectionError: If the env raises or returns NaN. Its `data` holds the steps so far.
     """
     recorder = Recorder(env, seed, physical=physical)
     stepper = recorder.env
@@ -90,7 +104,7 @@ class Recorder:
         self._observations: Any = None
         self._ages, self._waiting = np.zeros(size, int), np.zeros(size, bool)
         self._counts = Counter[int]()
-        self._held, self._patience = np.zeros((size, *self.space.shape)), np.ones(size)
+        self._held, self._hold_steps = np.zeros((size, *self.space.shape)), np.ones(size)
 
     @property
     def repeats(self) -> int:
@@ -148,8 +162,8 @@ class Recorder:
 
     def explore(self, _: NDArray[Any], starting: NDArray[np.bool_]) -> Array:
         """Random actions, a third of them at the limits, held for times that differ by episode."""
-        self._patience[starting] = self.rng.choice([1, 2, 5, 15], starting.sum())
-        change = starting | (self.rng.random(len(starting)) * self._patience < 1)
+        self._hold_steps[starting] = self.rng.choice([1, 2, 5, 15], starting.sum())
+        change = starting | (self.rng.random(len(starting)) * self._hold_steps < 1)
         share = np.clip(self.rng.uniform(-0.25, 1.25, self._held.shape), 0, 1)
         self._held[change] = (self.space.low + share * (self.space.high - self.space.low))[change]
         return self._held

@@ -17,9 +17,20 @@ def sample(
     max_action: ArrayLike = 10.0,
     seed: int = 0,
 ) -> Trajectories:
-    """One-step episodes from states in ±`max_state` under actions in ±`max_action`.
+    """Step a model once from each of many uniformly drawn states and actions.
 
-    Each limit is a number, or one for each entry. The defaults give the standard test set.
+    The default limits give the standard test set.
+
+    Args:
+        model: A true system or a twin, such as `env.unwrapped.dynamics`.
+        samples: The number of steps.
+        max_state: States are drawn from ±`max_state`, which is a number or one for each measured
+            entry.
+        max_action: Actions are drawn from ±`max_action`, which is a number or one for each action.
+        seed: The seed of the draws.
+
+    Returns:
+        A data set with an episode of one step for each sample, and any contact flags.
     """
     spec, samples = model.spec, arrays.count("samples", samples)
     rng = np.random.default_rng(seed)

@@ -17,18 +17,23 @@ _PER_STEP = ("actions", "contacts", "rewards", "terminations")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectories:
-    """A data set. Make one with `from_arrays`, `read_log`, `sample`, `collect` or `load`.
+    """A data set of episodes at a fixed time step.
+
+    Make one with `from_arrays`, `load`, `read_log`, `sample` or `collect`, since the constructor
+    checks nothing. `a + b` has the episodes of both, which must agree in their columns, units,
+    angles and `dt`.
 
     Attributes:
-        states: A (T + 1, n) array for each episode.
+        states: A (T + 1, n) array for each episode of T steps.
         actions: A (T, m) array for each episode. Action t is held from state t to state t + 1.
-        dt: Seconds in one step.
+        dt: The seconds in one step.
         angles: The indices of the state entries that are angles.
-        contacts: A (T, pairs) array for each episode, set where a pair touched during the step.
-        rewards: A (T,) array for each episode.
-        terminations: A (T,) array for each episode, set where the step ended the task.
+        contacts: A (T, pairs) array for each episode, set where a pair of bodies touched during
+            the step, or None.
+        rewards: A (T,) array for each episode, or None.
+        terminations: A (T,) array for each episode, set where the step ended the task, or None.
         source: JSON values that say where the data came from. A twin keeps them.
-        free_base: Whether a state begins with a place and a quaternion, as `StateSpace` says.
+        free_base: Whether a state begins with x, y, z and a quaternion [w, x, y, z].
     """
 
     states: list[Array]
@@ -56,14 +61,28 @@ class Trajectories:
         planar_base: bool = False,
         quaternion: str | None = None,
     ) -> Self:
-        """Check and copy a list of episodes, a stacked array of them, or a single episode.
+        """Check and copy arrays that are already on a regular grid, in SI units and radians.
 
-        `actions=None` means that the system has none. Pandas objects bring their columns' names.
+        Args:
+            states: One episode (T + 1, n), a list of them, or a stack (episodes, T + 1, n). A
+                mechanism's state is its positions, then its velocities. Pandas objects bring their
+                columns' names.
+            actions: For each episode, (T, m) or (T,). None means that the system has none.
+            dt: The seconds in one step. It is required.
+            angles: The indices of the state entries that are angles. The default is none of them,
+                or with `free_base` all the joints. With `planar_base` it is always the heading.
+            contacts: For each episode, (T, pairs) or (T,), not zero where a pair of bodies touched.
+            rewards: For each episode, (T,). `clone` needs them.
+            terminations: For each episode, (T,), not zero where the step ended the task.
+            free_base: Whether a row is [x, y, z, a quaternion, joints…], followed by [v in the
+                world's axes, ω in the body's, joint rates…]. Rows of under 13 entries are taken
+                for positions alone, and their velocities are derived.
+            planar_base: Whether a row is [x, y, heading], alone or followed by their rates.
+            quaternion: The order of a free base's quaternion, `"wxyz"` or `"xyzw"`. The default
+                goes by the columns' names, and is `"wxyz"` for arrays that have none.
 
-        With `free_base`, a row is [x, y, z, a quaternion, joints…], alone or followed by [v in the
-        world's axes, ω in the body's, joint rates…]. The joints are angles unless `angles` says
-        otherwise. `quaternion` is "wxyz" or "xyzw": by default as the names say, or else "wxyz".
-        With `planar_base`, a row is [x, y, heading], alone or followed by their rates.
+        Raises:
+            ValueError: If a value is not finite, or the shapes do not agree.
         """
         if dt is None:
             raise ValueError("dt, the seconds in one step, must be given")
@@ -111,7 +130,7 @@ class Trajectories:
 
     @property
     def steps(self) -> int:
-        """The number of transitions."""
+        """The number of transitions in all the episodes."""
         return sum(map(len, self.actions))
 
     @property
@@ -121,21 +140,36 @@ class Trajectories:
 
     @property
     def origin(self) -> Origin:
-        """Where the data came from."""
+        """The names and units of the columns, and the log or the system that they came from."""
         return Origin.of(self.source)
 
     def with_origin(self, **changes: Any) -> Self:
-        """The same data, with some other fields in its `origin`."""
+        """Return the same data with other values in its `origin`.
+
+        Args:
+            **changes: The new values by field, such as `states=["q", "v"]` for the names.
+        """
         rest = {name: value for name, value in self.source.items() if name not in vars(Origin())}
         return replace(self, source=rest | replace(self.origin, **changes).source())
 
     def transitions(self) -> tuple[Array, Array, Array]:
-        """Every step's state, action and next state, as rows."""
+        """Pool the steps of all the episodes.
+
+        Returns:
+            The states (steps, n), the actions (steps, m) and the next states (steps, n).
+        """
         before, after = [x[:-1] for x in self.states], [x[1:] for x in self.states]
         return np.concatenate(before), np.concatenate(self.actions), np.concatenate(after)
 
     def stretches(self, spans: Iterable[tuple[int, int, int]]) -> Self:
-        """A data set with one episode for each (episode, first step, step after the last)."""
+        """Cut out parts of the episodes, for example to hold some out of a fit.
+
+        Args:
+            spans: For each part, its episode, its first step, and the step after its last.
+
+        Returns:
+            A data set with an episode for each span.
+        """
         spans = list(spans)
         parts: dict[str, Any] = {
             name: [values[e][a:b] for e, a, b in spans] for name, values in self._fields()
@@ -143,10 +177,11 @@ class Trajectories:
         return replace(self, states=[self.states[e][a : b + 1] for e, a, b in spans], **parts)
 
     def __add__(self, other: Self) -> Self:
-        """The episodes of both data sets."""
+        """Join the episodes of two data sets that agree in columns, units, angles and `dt`."""
         if self._layout() != other._layout():
             raise ValueError(
-                f"cannot join unlike data sets: {self._layout()} and {other._layout()}"
+                f"cannot join unlike data sets: {self._layout()} and {other._layout()}; read both "
+                "with the same columns, angles and dt"
             )
         if clash := self.origin.clash(other.origin):
             raise ValueError(f"cannot join data sets that have {clash}")
@@ -158,17 +193,28 @@ class Trajectories:
         return f"Trajectories({len(self.states)} episodes, {self.steps} steps, {self._layout()})"
 
     def save(self, path: PathLike) -> None:
-        """Write a safetensors file that `Trajectories.load` reads."""
+        """Write the data set as one safetensors file, which `Trajectories.load` reads.
+
+        Args:
+            path: The file. It may replace an older data set, and no other kind of file.
+        """
         storage.write(path, "data set", *self.packed())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read a file that `save` wrote."""
+        """Read a data set that `save` wrote, in this release or an earlier one.
+
+        Args:
+            path: The file.
+
+        Raises:
+            ValueError: If the file is damaged, is no data set, or is of a newer format.
+        """
         with storage.reading(path, "data set") as (header, tensors):
             return cls.unpacked(header, tensors)
 
     def packed(self) -> tuple[dict[str, Any], storage.Tensors]:
-        """The JSON values, and the tensors."""
+        """Return the JSON header and the tensors by which a file stores the data set."""
         tensors = {name: np.concatenate(values) for name, values in self._fields()}
         tensors["states"] = np.concatenate(self.states)
         tensors["steps"] = np.array([len(u) for u in self.actions])
@@ -178,7 +224,12 @@ class Trajectories:
 
     @classmethod
     def unpacked(cls, header: dict[str, Any], tensors: storage.Tensors) -> Self:
-        """Undo `packed`."""
+        """Rebuild a data set from what `packed` returned.
+
+        Args:
+            header: The JSON values.
+            tensors: The arrays by name.
+        """
         steps = tensors["steps"]
         states = np.split(tensors["states"], np.cumsum(steps + 1)[:-1])
         ends = np.cumsum(steps)[:-1]

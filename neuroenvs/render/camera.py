@@ -77,7 +77,7 @@ class Camera:
 
     @cached_property
     def _axes(self) -> Array:
-        """Right, down, and away from the eye."""
+        """The unit vectors that point right, down, and away from the eye."""
         side = np.array([np.cos(self.azimuth), np.sin(self.azimuth)]) @ square_to(self.up)
         away, right = (
             -np.cos(_ELEVATION) * side - np.sin(_ELEVATION) * self.up,

@@ -107,7 +107,7 @@ class SkeletonScene:
 
     @cached_property
     def _radii(self) -> list[float]:
-        """Of each link."""
+        """The radius with which each link is drawn."""
         radii = {-1: _THICKEST / _TAPER / self._camera.zoom}
         for i, parent in enumerate(self.tree.parents):
             radii[i] = _TAPER * radii[parent]

@@ -29,14 +29,14 @@ class Solid(NamedTuple):
 
 
 def draw_shadows(canvas: "Canvas", camera: Camera, solids: Iterable[Solid]) -> None:
-    """Their shadows on the floor."""
+    """Draw the solids' shadows on the floor."""
     for solid in solids:
         ends = camera.shadow(solid.ends)
         canvas.line(camera.pixels(ends), 1.2 * solid.radius * camera.zoom, SHADOW)
 
 
 def draw_solids(canvas: "Canvas", camera: Camera, solids: Iterable[Solid]) -> None:
-    """The solids, by the painter's algorithm."""
+    """Draw the solids by the painter's algorithm."""
     placed = [(camera.nearness(solid.ends), solid) for solid in solids]
     for nearness, solid in sorted(placed, key=lambda pair: pair[0].sum()):
         radius = solid.radius

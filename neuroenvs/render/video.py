@@ -18,11 +18,6 @@ _TICK = 0.01  # Seconds. A GIF's frame times are whole numbers of these.
 _FEWEST_TICKS = 2  # Viewers slow down a frame that is any shorter.
 
 
-def check_video_path(path: files.PathLike) -> Path:
-    """Fail before the work if no video can be written there."""
-    return files.check_writable(path, video_kind(path))
-
-
 def video_kind(path: files.PathLike) -> str:
     """What `neuroenvs.files` calls a file with this suffix. An MP4 may be a camera's recording."""
     kinds = {".gif": "picture", ".mp4": "video"}
@@ -31,7 +26,7 @@ def video_kind(path: files.PathLike) -> str:
 
 def write_video(path: files.PathLike, frames: Iterable[NDArray[np.uint8]], dt: float) -> None:
     """Write frames that are `dt` apart, to play in real time. A failure leaves any old file."""
-    path, dt = check_video_path(path), arrays.positive("dt", dt)
+    path, dt = files.check_writable(path, video_kind(path)), arrays.positive("dt", dt)
     rest = (Image.fromarray(frame).convert("RGB") for frame in frames)
     if (first := next(rest, None)) is None:
         raise ValueError(f"cannot write {path}: there are no frames")

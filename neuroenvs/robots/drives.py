@@ -32,7 +32,7 @@ def driven_tendons(model: Any) -> set[int]:
 
 
 class Drives:
-    """It adds to a tree's `values` and `efforts`. With no actuators, every joint has a motor.
+    """Adds the actuators to a tree's `values` and `efforts`. With none, every joint has a motor.
 
     Attributes:
         motors: With `couplings`, as in a `Tree`.

@@ -13,7 +13,7 @@ from neuroenvs.models.inertia import body, inertia_entries, pseudo_inertia
 
 _LIGHTEST = 1e-5  # Of the base's mass, which is added to every link.
 _DAMPING = 0.02  # Seconds. A first guess at a servo's, over its stiffness.
-_WAYS = np.random.default_rng(0).normal(size=(500, 3))
+_DIRECTIONS = np.random.default_rng(0).normal(size=(500, 3))  # In which the ground may lie.
 
 
 class Closure(NamedTuple):
@@ -110,13 +110,11 @@ class Robot(Tree):
 
 
 def _outermost(spheres: Array) -> Array:
-    """As many as a link holds, of those that are the lowest in most of the ways it may lie."""
+    """Keep as many spheres as a link holds: those that are lowest in the most orientations."""
     if not len(spheres):
         return spheres
-    lowest = (spheres[:, :3] @ _WAYS.T + spheres[:, 3:] * np.linalg.norm(_WAYS, axis=1)).argmax(
-        axis=0
-    )
-    counts = np.bincount(lowest)
+    depths = spheres[:, :3] @ _DIRECTIONS.T + spheres[:, 3:] * np.linalg.norm(_DIRECTIONS, axis=1)
+    counts = np.bincount(depths.argmax(axis=0))
     return spheres[
         np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_SPHERES)]
     ]

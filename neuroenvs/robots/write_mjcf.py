@@ -53,7 +53,7 @@ def _integrator(robot: Description) -> dict[str, Any]:
 
 
 def _add_actuators(root: Element, robot: Description) -> None:
-    """One for each action. It also holds a constant force that no spring does."""
+    """Add an actuator for each action. It also holds any constant force that no spring does."""
     bias = robot.tree["bias"] * (robot.tree["stiffness"] == 0)
     for j, name in enumerate(unique(robot.twin.action_names)):
         driven = np.flatnonzero((robot.motors == j) & (robot.gains != 0)).tolist()
@@ -82,9 +82,9 @@ def _add_actuators(root: Element, robot: Description) -> None:
 def _feedback(robot: Description, servo: Servo) -> dict[str, Any]:
     """The attributes of a <general> actuator that is this servo."""
     c, gain, most = servo.known, robot.gains[servo.joint], robot.efforts[servo.joint]
-    slopes = (0, 1) if isinstance(servo, SpeedServo) else (1, c.damping)
+    feedback = (0, 1) if isinstance(servo, SpeedServo) else (1, c.damping)
     own = {"joint": robot.names[servo.joint], "forcerange": [-most, most], "biastype": "affine"}
-    return own | {"gainprm": gain * c.scale, "biasprm": gain * np.r_[c.offset, -np.array(slopes)]}
+    return own | {"gainprm": gain * c.scale, "biasprm": gain * np.r_[c.offset, -np.array(feedback)]}
 
 
 def _add_shafts(root: Element, robot: Description) -> None:

@@ -85,13 +85,13 @@ def _range(values: Array) -> Array:
 def check_degrees(channel: Channel, values: Array) -> None:
     """Point out a header that says degrees over values that could be radians."""
     if 0 < np.abs(_range(values)).max() <= 2 * np.pi + 0.01:
-        doubt = (
+        message = (
             f"{channel} is in degrees by its header, but stays within ±2π like radians: settle it "
             "with degrees=True (--degrees) if the header is right, or else with units= (--unit)"
         )
         if np.nanmax(np.abs(np.diff(values)), initial=0) > 1.8 * np.pi:  # It even wraps like them.
-            raise ValueError(doubt)
-        warnings.warn(doubt, stacklevel=2)
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
 
 
 def unwrapped(radians: Array, assumed: bool) -> Array:

@@ -20,7 +20,7 @@ def without_codes(
 ) -> tuple[Array, str]:
     """The values with NaN for the codes, and a note on those. Doubtful ones are refused.
 
-    The codes that are `given` take the place of −9999, and of every doubt.
+    The codes that are `given` take the place of −9999, and nothing is then refused.
     """
     usual = given is None and max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= 99
     codes = np.abs(values) >= _HUGE

@@ -1,4 +1,4 @@
-"""`read_log`."""
+"""`read_log`, which turns recordings into a data set."""
 
 import os
 import warnings
@@ -48,36 +48,87 @@ def read_log(
     missing: Sequence[float] | float | None = None,
     decimal: str | None = None,
 ) -> Trajectories:
-    """Read recordings onto a regular grid. `data.report` says what was understood and dropped.
+    """Read recordings as episodes on a regular grid, in SI units and radians.
 
-    A column is a name, in any case and with or without its unit, a pattern such as "q*", the name
-    of a matrix, or a number from 0. docs/logs.md has the formats, the rules and the limits.
-    A state is the positions, their velocities, then the outputs.
+    The reader converts what a file states. Where it would have to guess, it stops and names the
+    argument that settles it. `data.report` says what was understood and what was dropped.
+
+    A column is given in one of these ways, and has only one role:
+
+    - its name, with or without its unit and its groups (`"q"`, `"log.q"`), and in another case if
+      only one column then fits;
+    - a pattern such as `"q*"`, which leaves out what a longer one names (`"qd*"`);
+    - the name of a matrix, for all its columns, which are also `name_0`, `name_1`, …;
+    - its number, from 0.
+
+    In a ROS bag a column is `/joint_states.elbow.position`. A joint's name alone means its
+    position, velocity or effort, to suit the argument, and a field alone means all its joints.
+
+    An episode is a stretch of one run that all the chosen columns cover. It ends at a pause of more
+    than 6.5 usual rows. Measurements are interpolated with cubic splines and not smoothed, empty
+    cells are bridged, actions are averaged over each step, and wrapped angles are unwrapped.
 
     Args:
-        paths: Files, ROS 2 bag folders or pandas objects.
-        positions: The columns of a mechanism's coordinates.
-        velocities: A column for each position. Without them, velocities are derived.
-        actions: The columns of the inputs. A row's value is held until the next row.
-        time: The clock, or one for each stream. By default it is looked for. With None, or if
-            there is none, rows are `dt` apart.
-        dt: The step of the result. The default is the first run's usual step.
+        paths: A file, a ROS 2 bag's folder, a `DataFrame` or a `Series`, or a list of them. A file
+            may be delimited text (also as `.gz`, `.bz2`, `.xz`, `.zst` or `.zip`), `.xlsx`,
+            Parquet, `.npz`, `.mat`, HDF5, `.bag`, `.db3` or `.mcap`. HDF5 and MATLAB's version 7.3
+            need the extra `hdf5`, and bags need `ros`. Files that follow each other and hold
+            different chosen columns are streams of one run. Otherwise each is a run or several.
+        positions: The columns of a mechanism's coordinates, each of which gets a velocity. These
+            or `outputs` are required.
+        velocities: A column for each position. One with no unit has its position's, and one that
+            is not its position's rate is refused. By default they are derived from the positions.
+        actions: The columns of the inputs, which keep their units. A row's value is held until the
+            next row. With none, the motion is taken to be unforced.
+        time: The clock's column, or one for each stream, each to the left of its columns. It may
+            hold numbers, dates, times of day or durations. `"auto"` looks for it by name, unit and
+            type. With `None`, or if there is no clock, the rows are `dt` apart.
+        dt: The seconds in a step of the result. The default is the first run's usual step.
         angles: Which columns are angles, by name or by their place in `positions` followed by
-            `outputs`. The default is all positions whose unit is not a length.
-        degrees: Whether the angles that state no unit are in degrees.
+            `outputs`. The default is every position whose unit is not a length or pixels, and no
+            output.
+        degrees: Whether the angles that state no unit are in degrees. By default they are taken
+            for radians, and refused if their values are unlike radians.
         outputs: The columns of plain measurements, such as temperatures, which get no velocity.
-        contacts: Columns that are not zero while a pair touches.
-        time_unit: The unit of the clocks that state none.
-        units: Units for columns whose header has none or a wrong one: {"q*": "turn/4096"}.
+            They keep their units, except that lengths become metres and `angles` radians.
+        contacts: Columns that are not zero while a pair of bodies touches. Without them, `fit`
+            looks for impacts in the motion.
+        time_unit: The unit of the clocks that state none, such as `"ms"`. By default such a clock
+            counts seconds if its rows are under half a unit apart. It has another unit if its
+            stamps are then dates of these decades, or its rows `dt` apart.
+        units: Units by column, which overrule the file's and may have a factor:
+            `{"x": "mm", "q*": "turn/4096"}`. A file may state a unit in a column's name, in a row
+            beside the header, in a struct's field `units`, or as `unit` or `units` in a Parquet
+            field's metadata or the attributes of an HDF5 data set or group.
         runs: The column that says which run a row is in, or a pattern for the groups that are
-            runs. The default is a column called "run", "trial" or the like, unless this is "none".
+            runs, or `"none"` for no column. The default is a column called `run`, `trial`,
+            `episode` or the like. A run also begins with a sheet, and where the clock restarts.
         free_base: Whether the positions begin with x, y, z and a quaternion of either sign, and any
             velocities with v in the world's axes and ω in the body's.
         planar_base: Whether the positions are x, y and the heading of a vehicle on the ground. Any
             velocities are their rates.
-        quaternion: Its order, "wxyz" or "xyzw". The default goes by the columns' names.
-        missing: The numbers that stand for no reading. The default is −9999.
-        decimal: The decimal mark, "." or ",", where the numbers do not show it.
+        quaternion: The order of a free base's quaternion, `"wxyz"` or `"xyzw"`. The default goes by
+            the columns' names.
+        missing: The numbers that stand for no reading, or `[]` if every value is real. By default
+            −9999 does where it stands apart from its column, and other values that look like codes
+            are refused. A value of 1e30 or more always does.
+        decimal: The decimal mark, `"."` or `","`. The default is the one that the numbers show.
+
+    Returns:
+        A data set whose states are the positions, their velocities, then the outputs.
+
+    Raises:
+        ValueError: If a file is damaged, ambiguous or over a limit, or lacks a column.
+        FileNotFoundError: If a path names no file or bag.
+        ImportError: If a format needs an extra that is not installed.
+
+    Note:
+        Only the chosen columns are loaded, except that a text and a MATLAB struct before version
+        7.3 are held whole while they are read. A file may expand to 100 million chosen values; an
+        hour of a 7-joint arm at 1 kHz has 79 million. A text may unpack to 4 GiB and a workbook to
+        256 MiB. A table may have 2,000 columns and 10 million chosen cells of text. Arrow reserves
+        1 GiB of address space, so under `ulimit -v` set `ARROW_DEFAULT_MEMORY_POOL=system`.
+        Nothing is unpickled.
     """
     single = isinstance(paths, str | os.PathLike | pd.DataFrame | pd.Series)
     sources: Any = [paths] if single else list(paths)  # type: ignore[arg-type]

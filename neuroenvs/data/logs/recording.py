@@ -100,7 +100,7 @@ class Converter:
                 angle = (False if slides else None) if first else slot in self.angles
             unit = scales[slot] = conversion.position_unit(channel, text, angle, self.degrees)
             if unit.kind == "angle":
-                self._weigh(slot, channel, unit, velocity, first)
+                self._record_angle(slot, channel, unit, velocity, first)
             if velocity:
                 scales[rate] = conversion.velocity_unit(velocity, self._unit(velocity), unit)
         for slot in (("velocities", k) for k in range(TURN.start, TURN.stop) if self.free_base):
@@ -110,7 +110,7 @@ class Converter:
             self._check_like_first(slot, channel, scales.get(slot, Unit("")))
         return scales
 
-    def _weigh(
+    def _record_angle(
         self, slot: Slot, angle: Channel, unit: Unit, velocity: Channel | None, first: bool
     ) -> None:
         """Take note of an angle, and of what shows it to be one."""

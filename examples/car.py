@@ -7,12 +7,11 @@ The log has x, y, a heading and a clock. The other arguments name its actions.
 
 import sys
 
-import gymnasium as gym
 import numpy as np
 
 import neuroenvs
-from neuroenvs.agents import Cost, MPCAgent
-from neuroenvs.render.video import write_video
+from filming import film
+from neuroenvs.agents import Cost
 
 
 def tracking(dt: float, speed: float, yaw_rate: float) -> Cost:
@@ -32,13 +31,4 @@ if __name__ == "__main__":
     twin, states = neuroenvs.fit(data), np.vstack(data.states)
     print(twin.verdict, *twin.reasons, sep="\n")
     cost = tracking(twin.dt, np.hypot(*states[:, 3:5].T).mean(), 1.5 * states[:, 5].std())
-    start, *path = cost.reference
-    env = gym.make(
-        "NeuroTwin-v0", twin=twin, target=start, render_mode="rgb_array", max_episode_steps=-1
-    )
-    agent, frames = MPCAgent(env, cost=cost), []
-    observation, _ = env.reset(options={"state": start})
-    for _ in path:
-        observation, *_ = env.step(agent.act(observation))
-        frames.append(env.render())
-    write_video("car.mp4", frames, twin.dt)
+    film(twin, cost, "car.mp4")

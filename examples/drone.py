@@ -7,13 +7,12 @@ The log has x, y, z, qw, qx, qy, qz, vx, vy, vz, wx, wy, wz, a clock, and rotors
 
 import sys
 
-import gymnasium as gym
 import numpy as np
 
 import neuroenvs
-from neuroenvs.agents import Cost, MPCAgent
+from filming import film
+from neuroenvs.agents import Cost
 from neuroenvs.arrays import Array
-from neuroenvs.render.video import write_video
 
 SECONDS, SIZE = 8.0, 0.8  # Of the figure, which is in metres.
 
@@ -35,13 +34,4 @@ if __name__ == "__main__":
     twin = neuroenvs.fit(neuroenvs.read_log(sys.argv[1], pose, twist, "m*", free_base=True))
     print(twin.verdict, *twin.reasons, sep="\n")
     cost = tracking(twin.dt)
-    start, *path = cost.reference
-    env = gym.make(
-        "NeuroTwin-v0", twin=twin, target=start, render_mode="rgb_array", max_episode_steps=-1
-    )
-    agent, frames = MPCAgent(env, cost=cost), []
-    observation, _ = env.reset(options={"state": start})
-    for _ in path:
-        observation, *_ = env.step(agent.act(observation))
-        frames.append(env.render())
-    write_video("drone.mp4", frames, twin.dt)
+    film(twin, cost, "drone.mp4")

@@ -7,13 +7,12 @@ The log has a clock, and the other arguments name its positions and its targets.
 
 import sys
 
-import gymnasium as gym
 import numpy as np
 
 import neuroenvs
-from neuroenvs.agents import Cost, MPCAgent
+from filming import film
+from neuroenvs.agents import Cost
 from neuroenvs.arrays import Array
-from neuroenvs.render.video import write_video
 
 SECONDS, SIZE = 4.0, 0.3  # Of the figure, which is in radians.
 
@@ -32,13 +31,4 @@ if __name__ == "__main__":
     twin = neuroenvs.fit(neuroenvs.read_log(sys.argv[1], sys.argv[2], actions=sys.argv[3]))
     print(twin.verdict, *twin.reasons, twin.equations(), sep="\n")
     cost = tracking(twin.dt, twin.card.state_range[:, : twin.spec.coordinates].mean(axis=0))
-    start, *path = cost.reference
-    env = gym.make(
-        "NeuroTwin-v0", twin=twin, target=start, render_mode="rgb_array", max_episode_steps=-1
-    )
-    agent, frames = MPCAgent(env, cost=cost, horizon=20), []
-    observation, _ = env.reset(options={"state": start})
-    for _ in path:
-        observation, *_ = env.step(agent.act(observation))
-        frames.append(env.render())
-    write_video("servo_arm.mp4", frames, twin.dt)
+    film(twin, cost, "servo_arm.mp4", horizon=20)

@@ -12,11 +12,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from mujoco_rigs import DESIGNS, DT, Rig
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 import neuroenvs
+from mujoco_rigs import DESIGNS, DT, Rig
 from neuroenvs.arrays import Array
 from neuroenvs.integrations.sb3 import NativeVecEnv
 from neuroenvs.render.video import write_video

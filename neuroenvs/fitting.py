@@ -217,7 +217,7 @@ def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, en
             replace(job.progress, status=Status()).stage("checking the twin")
             finish.check(choice)
     if stop.happened:
-        finish.record(choice := choice or _best_so_far(job), finish.data)
+        finish.record(choice := choice or _best_so_far(job, timed_out), finish.data)
         with interruptible(max(_CHECKING_SECONDS, end - time.monotonic() if timed_out else 0)):
             finish.check(choice)
         finish.cut_short(seconds if timed_out else None)
@@ -225,7 +225,7 @@ def _run(finish: Finish, models: dict[str, Candidate], seconds: float | None, en
         finish.without_torch()
 
 
-def _best_so_far(job: Job) -> Choice:
+def _best_so_far(job: Job, timed_out: bool) -> Choice:
     """Take the twin of the model that is ahead, or the older twin, or else a linear one."""
     progress = job.progress.status.fallback or job.progress.status.leader
     if progress and (twin := progress.latest):
@@ -233,5 +233,6 @@ def _best_so_far(job: Job) -> Choice:
     if job.start:
         return Choice(job.start, job.start.card.model)
     if job.spec.free_base or job.data.origin.planar_base:
-        raise KeyboardInterrupt
+        late = TimeoutError("the time ended before a first twin of the moving base: raise seconds")
+        raise late if timed_out else KeyboardInterrupt
     return Choice(one_step_twin(job.training, job.spec), "linear")

@@ -10,7 +10,7 @@ import numpy as np
 from neuroenvs import quaternions
 from neuroenvs.arrays import Array, wrap
 
-SPREAD, EXCESS, DOUBT, BONUS, REWARD, TERMINATION = range(-6, 0)
+SPREAD, EXCESS, DISAGREEMENT, BONUS, REWARD, TERMINATION = range(-6, 0)
 """Where a clone's outputs hold the expected size of the state's error; how far the state is out of
 the data and how far the members are apart, both 1 at their limits; what ending the episode would
 add to the reward; that reward; and the logit of termination. Format 1 has only the last two."""

@@ -45,10 +45,13 @@ def measure(catalogue: Catalogue, options: argparse.Namespace, docs: Path, scrat
         folder.mkdir(parents=True, exist_ok=True)
     for name in [] if options.page else options.names or catalogue.benchmarks:
         benchmark = catalogue.benchmarks[name]
+        stand_in = None
+        if options.quick and benchmark.stand_in:
+            stand_in = ROOT / "tests" / "formats" / f"{benchmark.stand_in}.safetensors"
         for seed, case in benchmark.runs(options.quick):
             stored = records.find(name, seed, case)
             if options.again or not stored or stored.code != code:
-                places = options.data.resolve(), scratch / code, docs / "images"
+                places = options.data.resolve(), scratch / code, docs / "images", stand_in
                 waiting.append(Run(benchmark, case, Trial(seed, options.quick, *places)))
     # Every table fills at one pace, so that a run which is cut short has some figures for each.
     waiting.sort(key=lambda run: (run.trial.seed - run.benchmark.seeds[0]) / run.benchmark.seeds[1])

@@ -15,7 +15,6 @@ from neuroenvs.agents import MPCAgent
 from neuroenvs.models.actuators.servo import Servo
 from neuroenvs.models.forces.stiction import GRIP, Stiction
 from neuroenvs.robots.read import read_robot
-from tests.cases import ROOT
 from tests.robots import DT, SUBSTEPS, coupled_wrist, robot
 from tests.vehicles import HISTORY
 
@@ -32,7 +31,7 @@ class Arm:
 
     def eight(self, model):
         """The RMS miss of the example's figure of eight on the truth, over the figure's spread."""
-        cost = runpy.run_path(ROOT / "examples" / "servo_arm.py")["tracking"](DT, np.zeros(self.n))
+        cost = runpy.run_module("servo_arm")["tracking"](DT, np.zeros(self.n))
         path, reading, misses = cost.reference, self.reset(), []
         agent = MPCAgent(
             gym.make("NeuroTwin-v0", twin=model, target=path[0]), cost=cost, horizon=20

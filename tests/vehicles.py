@@ -16,7 +16,6 @@ from scipy.spatial.transform import Rotation
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from neuroenvs.models.bases import BASES
-from tests.cases import ROOT
 from tests.plants import ode
 
 HISTORY = 50
@@ -227,7 +226,7 @@ def eight_error(vehicle, model, steps=None):
         vehicle.start(),
         [],
     )
-    example = runpy.run_path(ROOT / "examples" / ("drone.py" if flies else "car.py"))
+    example = runpy.run_module("drone" if flies else "car")
     cost = example["tracking"](vehicle.dt, *() if flies else vehicle.cruise)
     path, n = cost.reference, vehicle.places
     agent = MPCAgent(gym.make("NeuroTwin-v0", twin=model, target=path[0]), cost=cost)

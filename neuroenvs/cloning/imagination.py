@@ -21,7 +21,7 @@ from neuroenvs.cloning.world import World
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.models.bodies.ensemble import REWARDS
 from neuroenvs.models.perceptron import Perceptron
-from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
+from neuroenvs.spaces import BONUS, DISAGREEMENT, EXCESS, REWARD, TERMINATION
 from neuroenvs.symbolic.tensors import Tensors, to_array
 from neuroenvs.twins.card import Original
 from neuroenvs.twins.policy import Policy
@@ -200,7 +200,7 @@ class Imagination:
             commands.append(self._actor(x[:n])[0] + self._logs.exp() * noise[t])
             u = policy.control.action(Tensors(), self._bounds, commands[-1])
             out = self._model.step(x, u, None if self._outsider else SETTINGS.roughness * draws[t])
-            stays, ends = torch.maximum(out[DOUBT], out[EXCESS]) <= 1, out[TERMINATION] > 0
+            stays, ends = torch.maximum(out[DISAGREEMENT], out[EXCESS]) <= 1, out[TERMINATION] > 0
             if self._model.lasts and progress < SETTINGS.bold:
                 stays = out[EXCESS] < _WILD  # Real steps will show any stop or ending out there.
             lost = self._lost(x[:n], stays) if progress < SETTINGS.bold else policy.worst

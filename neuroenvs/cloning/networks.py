@@ -19,7 +19,7 @@ from neuroenvs.data.coding import Coding
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.models.bodies.ensemble import REWARDS, SIGNALS, Ensemble
 from neuroenvs.models.perceptron import Perceptron
-from neuroenvs.spaces import DOUBT, Spec
+from neuroenvs.spaces import DISAGREEMENT, Spec
 from neuroenvs.symbolic.tensors import Tensors, to_array
 
 _ROUNDING = 1e-6  # Of an entry's size. Smaller changes are none.
@@ -124,7 +124,7 @@ class Networks(World):
         self._values["tolerance"][:], n = 1.0, self.spec.states
         inputs = self._rows[thinned(np.arange(len(self._rows)), _CHECKED_ROWS), : self._parts[0]].T
         quantile, factor, least = SETTINGS.tolerance
-        usual = self.step(inputs[:n], inputs[n:])[DOUBT].quantile(quantile).item()
+        usual = self.step(inputs[:n], inputs[n:])[DISAGREEMENT].quantile(quantile).item()
         self._values["tolerance"][:] = tolerance = max(factor * usual, least)
         self.tables["tolerance"] = np.array([tolerance])
 

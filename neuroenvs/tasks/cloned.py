@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, thinned, unbounded
 from neuroenvs.models.bodies.ensemble import Cloned
-from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION
+from neuroenvs.spaces import BONUS, DISAGREEMENT, EXCESS, REWARD, TERMINATION
 from neuroenvs.symbolic.equation import Parameters
 from neuroenvs.symbolic.graph import Number, both, where
 from neuroenvs.tasks.learned import LearnedTask
@@ -34,7 +34,7 @@ class _Guarded(Judge):
         """
         x, bonus = outputs[: self.size], outputs[BONUS]
         past = casadi.sum1((x < p["extent"][0]) + (x > p["extent"][1])) > 0
-        reason = where(past, 0, where(outputs[EXCESS] > 1, 2, outputs[DOUBT] > 1))
+        reason = where(past, 0, where(outputs[EXCESS] > 1, 2, outputs[DISAGREEMENT] > 1))
         ends = where(both(reason, bonus > p["staying"].value), 0, outputs[TERMINATION] > 0)
         going = where(reason, p["forfeit"].value, outputs[REWARD])
         return Outcome(

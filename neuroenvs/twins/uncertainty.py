@@ -14,7 +14,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, spread
 from neuroenvs.models.perceptron import features
-from neuroenvs.spaces import DOUBT, SPREAD
+from neuroenvs.spaces import DISAGREEMENT, SPREAD
 
 if TYPE_CHECKING:
     from neuroenvs.twins.twin import Twin
@@ -33,7 +33,9 @@ def _ranges(twin: "Twin") -> Array:
 def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
     """For each row: its place in the training data, how far the twin moves it, its contacts."""
     if twin.policy:  # A clone's members say how far they trust it.
-        own = np.nan_to_num(twin.outputs(states, actions[:, None])[:, 0, [SPREAD, DOUBT]], nan=1e10)
+        own = np.nan_to_num(
+            twin.outputs(states, actions[:, None])[:, 0, [SPREAD, DISAGREEMENT]], nan=1e10
+        )
         return np.column_stack([np.ones(len(own)), np.log(own.clip(1e-10))])
     spec, (low, high) = twin.spec, _ranges(twin)
     inputs, circular = np.hstack([states[:, : spec.bare], actions]), list(twin.repeating)

@@ -72,9 +72,8 @@ def trained(trial: Trial, envs: Any) -> Any:
 
 
 def clone_of(trial: Trial, name: str, env: gym.Env[Any, Any], steps: int = STEPS) -> Twin:
-    """A quick run shares one small clone of each env."""
-    train = partial(neuroenvs.clone, env, trial.size(steps, 200), trial.seed, progress=False)
-    return trial.shared_twin(name if trial.quick else f"{name}-{steps}-{trial.seed}", train)
+    train = partial(neuroenvs.clone, env, steps, trial.seed, progress=False)
+    return trial.shared_twin(f"{name}-{steps}-{trial.seed}", train)
 
 
 def _timed_clone(
@@ -113,7 +112,8 @@ ensembles = walkers
 
 
 def creatures(trial: Trial) -> Row:
-    return _fresh_ppo(trial, "creature", creature(trial.seed))
+    env = creature(trial.seed)
+    return _fresh_ppo(trial, "creature", trial.size(env, gym.make("Pendulum-v1")))
 
 
 def trees(trial: Trial) -> Row:

@@ -136,10 +136,7 @@ def servos(trial: Trial, machine: str) -> Row:
 
 
 def drone(trial: Trial) -> Iterator[Row]:
-    data = recordings.drone(trial, "random2")[0]
-    twin, costs = fitted(
-        trial, data.stretches([(0, 0, 200)]) if trial.quick else data, seconds=None
-    )
+    twin, costs = fitted(trial, recordings.drone(trial, "random2")[0])
     for flight in ("random2", "multisine"):
         runs = forecast(twin, recordings.drone(trial, flight)[1], 13, 20, 50, trial.size(10, 1000))
         miss = np.linalg.norm(np.subtract(*runs)[:, -1, :3], axis=1).mean()

@@ -28,7 +28,7 @@ def mechanisms(trial: Trial, kind: str) -> Row:
 
 def families(trial: Trial, family: str) -> Row:
     machine = FAMILIES[family](rng := trial.rng())
-    twin, costs = fitted(trial, machine.log(trial.size(60, 4), rng), seconds=None)
+    twin, costs = fitted(trial, machine.log(trial.size(60, 4), rng))
     drift, over = machine.drift(twin, rng), None
     if trial.seed % _DRIVEN == 0 and not trial.quick:
         over = machine.eight(twin) / machine.eight(machine.truth(twin))

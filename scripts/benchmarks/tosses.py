@@ -72,7 +72,7 @@ def _scores(rollout: Any, data: Trajectories, size: float = EDGE) -> Row:
 def _twin_scores(
     trial: Trial, data: Trajectories, test: Trajectories, size: float = EDGE
 ) -> tuple[Twin, Row]:
-    twin, costs = fitted(trial, data, seconds=None)
+    twin, costs = fitted(trial, data)
     return twin, _scores(lambda x, steps: twin.rollout(x, np.zeros((steps, 0))), test, size) | costs
 
 
@@ -135,7 +135,7 @@ def solids(trial: Trial) -> Row:
 
 def balls(trial: Trial) -> Row:
     tracks, (gravity, floor, restitution) = drops(trial.rng())
-    twin, costs = fitted(trial, neuroenvs.read_log(tracks, "z", angles=[]), seconds=None)
+    twin, costs = fitted(trial, neuroenvs.read_log(tracks, "z", angles=[]))
     found = ball_constants(twin, floor - gravity / 10)
     return {
         "gravity error, %": 100 * (found[0] / gravity - 1),

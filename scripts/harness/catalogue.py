@@ -28,6 +28,7 @@ class Benchmark(msgspec.Struct, forbid_unknown_fields=True):
         seeds: The first seed, and how many there are. Each runs every case.
         cases: The values of each argument, which are combined in every way.
         quick: The arguments of the quick run, where they differ from the first case's.
+        stand_in: A stored twin under tests/formats/, which a quick run gets in place of a slow fit.
         by: The columns that tell the table's rows apart, if not the arguments.
         errors: The columns that are our error or time over a peer's.
         speeds: The columns that are a peer's time over ours.
@@ -41,6 +42,7 @@ class Benchmark(msgspec.Struct, forbid_unknown_fields=True):
     seeds: tuple[int, int] = (0, 1)
     cases: dict[str, list[Any]] = {}
     quick: Case = {}
+    stand_in: str | None = None
     by: list[str] | None = None
     errors: list[str] = []
     speeds: list[str] = []

@@ -31,6 +31,7 @@ class Trial:
         recordings: The folder that holds a folder for each recording.
         scratch: A folder for files that other runs on the same code may reuse.
         images: The folder for the results page's pictures.
+        stand_in: The file of a twin that takes the place of any fit or clone, in a quick run.
     """
 
     seed: int
@@ -38,6 +39,7 @@ class Trial:
     recordings: Path
     scratch: Path
     images: Path
+    stand_in: Path | None = None
 
     def rng(self) -> np.random.Generator:
         """A new generator, at the seed's start."""
@@ -53,11 +55,15 @@ class Trial:
 
     def fit(self, data: neuroenvs.Trajectories, model: Any = "auto", **keywords: Any) -> Any:
         """`neuroenvs.fit`. A quick run has no time to search, and so gets the first guess."""
+        if self.stand_in:
+            return neuroenvs.load(self.stand_in)
         hurry: dict[str, Any] = {"seconds": 1e-3} if self.quick else {}
         return neuroenvs.fit(data, model, progress=False, **(hurry | keywords))
 
     def shared_twin(self, name: str, train: Callable[[], neuroenvs.Twin]) -> neuroenvs.Twin:
         """A twin that is trained once, for all the runs that name it."""
+        if self.stand_in:
+            return neuroenvs.load(self.stand_in)
         if not (path := self.scratch / f"{name}.safetensors").exists():
             train().save(path)
         return neuroenvs.load(path)

@@ -6,7 +6,7 @@ from typing import Any
 from neuroenvs.models.formula import Map
 from neuroenvs.models.perceptron import Perceptron, logistic, scoped
 from neuroenvs.models.projection import Projection
-from neuroenvs.spaces import BONUS, DOUBT, EXCESS, REWARD, TERMINATION, Spec
+from neuroenvs.spaces import BONUS, DISAGREEMENT, EXCESS, REWARD, TERMINATION, Spec
 from neuroenvs.symbolic.code import Algebra
 from neuroenvs.symbolic.equation import Parameters
 
@@ -56,7 +56,7 @@ class Guided(Map):
 
     def step(self, algebra: Algebra, spec: Spec, p: Parameters, x: Any, u: Any) -> Any:
         out = self.ensemble.step(algebra, spec, p, x, self.control.act(algebra, p, x, u))
-        x, lost = out[: spec.states], algebra.maximum(out[DOUBT], out[EXCESS])
+        x, lost = out[: spec.states], algebra.maximum(out[DISAGREEMENT], out[EXCESS])
         leaves, ends = (logistic(algebra, z) for z in (_EDGE * (lost - 1), out[TERMINATION]))
         return algebra.join(
             x,

@@ -2,10 +2,7 @@ site_name: neuroenvs
 site_dir: build/site
 strict: true
 validation: { anchors: warn, omitted_files: warn }
-theme:
-  name: material
-  font: false
-  features: [content.code.copy]
+theme: readthedocs
 nav:
   - Home: index.md
   - tutorial.md
@@ -24,8 +21,6 @@ nav:
   - file-format.md
 markdown_extensions:
   - mkdocs-click
-  - pymdownx.highlight
-  - pymdownx.superfences
 plugins:
   - search
   - mkdocstrings:

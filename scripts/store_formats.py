@@ -80,7 +80,7 @@ def main() -> None:
         "multirotor": lambda: neuroenvs.fit(Multirotor(rng).log(15, rng)),
         "car": lambda: neuroenvs.fit(Car.random(rng).log(15, rng)),
         "system": lambda: neuroenvs.fit(
-            link, neuroenvs.System(rate, ["q", "v"], ["u"], 0.05, {"w": 5.0})
+            link, neuroenvs.System(rate, ["q", "v"], ["u"], dt=0.05, parameters={"w": 5.0})
         ),
     }
     for name, fit in fits.items():

@@ -9,25 +9,16 @@ from pathlib import Path
 import pytest
 
 from tests.cases import RECORDINGS, ROOT, python
-from tests.pages import PAGES, blocks
+from tests.pages import PAGES, RELEASED, blocks
 
-# Pages that fit the same twin share a folder, and run that command once. So do released ones.
-TOGETHER = ["README.md", "docs/own-system.md"]
-GROUPS = [TOGETHER, *([page] for page in PAGES if blocks(page) and page not in TOGETHER)]
-VERSION_LINE = 'assert header["format_version"] == 1\n'  # The one released line that may fail.
+TODAY = {block for page in PAGES for block in blocks(page)}
+# A released page need not run again if the manual still has all of its code.
+RUN = [page for page in PAGES if blocks(page)] + [p for p in RELEASED if {*blocks(p)} - TODAY]
+# Pages that fit the same twin share a folder, and run that command once.
+TOGETHER = [page for page in RUN if "neuroenvs fit run1.csv" in (ROOT / page).read_text()]
+GROUPS = [TOGETHER, *([page] for page in RUN if page not in TOGETHER)]
+VERSION_LINE = 'assert header["format_version"] == 2\n'  # The one released line that may fail.
 TUTORIAL_ROWS = 2000  # Of each recording: 4 s, which makes the fit quicker.
-
-
-def released(pages):
-    """The pages as they were released, unless today's hold all their blocks in the same order."""
-    copies = [f"tests/released/{page}" for page in pages]
-    if not (ROOT / copies[0]).exists():
-        return []
-    today = (block for page in pages for block in blocks(page))
-    return [] if all(block in today for page in copies for block in blocks(page)) else copies
-
-
-GROUPS = [pages + released(pages) for pages in GROUPS]
 
 
 def program(page, done):
@@ -48,7 +39,7 @@ def program(page, done):
 @pytest.mark.slow
 @pytest.mark.parametrize("pages", GROUPS, ids=" ".join)
 def test_code_blocks_run(pages, tmp_path):
-    if pages[0].endswith("/tutorial.md"):
+    if pages[0] == "tests/released/docs/tutorial.md":
         if not RECORDINGS.is_dir():
             pytest.skip("the recordings are not part of the project")
         for log in (RECORDINGS / "double-pendulum-rig").glob("*.csv"):
@@ -63,16 +54,11 @@ def test_code_blocks_run(pages, tmp_path):
         python(program(page, done), cwd=tmp_path, env=os.environ | variables)
 
 
-def test_every_released_page_is_still_there():
-    folder = ROOT / "tests" / "released"
-    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*.md")} <= set(PAGES)
-
-
-def test_the_part_the_system_and_the_term_of_the_architecture_page_each_take_one_file(tmp_path):
+def test_the_part_the_system_and_the_term_for_contributors_each_take_one_file(tmp_path):
     shutil.copytree(
         ROOT / "neuroenvs", tmp_path / "neuroenvs", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (_, part), (_, system), (_, term) = blocks("docs/architecture.md")
+    (_, part), (_, system), (_, term) = blocks("CONTRIBUTING.md")
     (tmp_path / "neuroenvs" / "models" / "forces" / "warming.py").write_text(part)
     (tmp_path / "neuroenvs" / "envs" / "systems" / "damped_spring.py").write_text(system)
     terms = tmp_path / "neuroenvs" / "models" / "bodies" / "terms.py"
@@ -97,7 +83,8 @@ print(neuroenvs.load("warm.safetensors").equations())
     assert re.search(r"cooling\[q0\] = 1\.[45]\d* ± \S+ s", printed)
 
 
-@pytest.mark.parametrize("page", PAGES)
+# MkDocs checks those of the other pages.
+@pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md"])
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         path = (ROOT / page).parent / name if name else ROOT / page

@@ -17,7 +17,7 @@ from harness.trial import Trial
 from neuroenvs import Trajectories, Twin
 from neuroenvs.agents import plan
 from neuroenvs.arrays import Array
-from neuroenvs.identification.networks.optimisers import OPTIMISERS
+from neuroenvs.identification.models import OPTIMISERS
 from neuroenvs.physics.pendulum import Pendulum
 from neuroenvs.render.plots import TRUTH
 from tests.cases import PAPER_TARGET, PRESETS

@@ -39,7 +39,8 @@ import json, sys, time, neuroenvs
 paths, keywords = json.loads(sys.argv[2])
 data = neuroenvs.read_log(paths, **keywords)
 began = time.perf_counter()
-neuroenvs.fit(data, sys.argv[1], progress=False)
+if sys.argv[1] == "fit":
+    neuroenvs.fit(data, progress=False)
 print(time.perf_counter() - began)
 """
 
@@ -116,7 +117,7 @@ def release_steps(trial: Trial) -> Iterator[Row]:
 def release_fits(trial: Trial, recording: str) -> Row:
     folder, pattern, keywords = _LOGS[recording]
     log = json.dumps([sorted(map(str, trial.recording(folder).glob(pattern))), keywords])
-    given, cache = (_FIT, trial.size("auto", "linear"), log), trial.scratch / "kernels"
+    given, cache = (_FIT, trial.size("fit", "read"), log), trial.scratch / "kernels"
     now, then = (
         float(python(*given, cwd=root, env=_variables(root, cache), timeout=None))
         for root in (ROOT, trial.release())

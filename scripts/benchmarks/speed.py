@@ -131,7 +131,7 @@ def _arm_model(truth: Any, integrator: str, substeps: int) -> Any:
 def arms(trial: Trial) -> Iterator[Row]:
     truth, twin = _arm(trial)
     trial.keep_to_one_core()
-    x, _, u = (rows[:BATCH] for rows in truth.run(trial.size(41, 1), seed=1))
+    x, _, u = (rows[: trial.size(BATCH, 8)] for rows in truth.run(trial.size(41, 1), seed=1))
     exact = np.array([truth.rollout(a, [b])[-1] for a, b in zip(x, u, strict=True)])
     ours: Work = {dtype: (partial(twin.step, x, u, dtype=dtype), len(x)) for dtype in DTYPES}
     peers: Work = {}

@@ -1,4 +1,4 @@
-"""Runs the example of docs/rl-libraries.md, on a local cluster, in the environment with RLlib."""
+"""Runs the released example of RLlib on a local cluster, in the environment with RLlib."""
 
 import importlib.util
 import os
@@ -17,7 +17,8 @@ pytestmark = [
 
 
 def test_ppo_trains_with_remote_runners_that_cannot_see_the_twins_file(tmp_path):
-    (code,) = [code for _, code in blocks("docs/rl-libraries.md") if "import ray" in code]
+    page = blocks("tests/released/docs/rl-libraries.md")
+    (code,) = [code for _, code in page if "import ray" in code]
     shutil.copy(LOG_TWIN, tmp_path / "rig.safetensors")
     loaded = 'neuroenvs.load("rig.safetensors")'
     assert loaded in code

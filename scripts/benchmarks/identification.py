@@ -18,19 +18,21 @@ PUBLISHED = {"tanks, V": 0.191, "Silverbox, mV": 0.29, "EMPS, mm": 2.64}
 ORDERS = (2, 4, 8, 16, 32)
 
 
-def _beside_peers(trial: Trial, halves: recordings.Halves, unit: float = 1) -> Row:
-    twin, costs = fitted(trial, halves[0])
+def _beside_peers(trial: Trial, name: str, halves: recordings.Halves, unit: float = 1) -> Row:
+    twin, costs = fitted(trial, halves[0], seed=trial.seed)
     ours = free_run_rmse(simulator(twin), halves[1])
     row = {"RMSE": unit * ours}
     for peer in [*PEERS][: trial.size(None, 1)]:
-        row[f"over {peer}'s"] = ours / free_run_rmse(tuned(peer, halves[0])[0], halves[1])
+        if not (path := trial.scratch / f"{peer}-{name}.txt").exists():  # It has no seed.
+            path.write_text(str(free_run_rmse(tuned(peer, halves[0])[0], halves[1])))
+        row[f"over {peer}'s"] = ours / float(path.read_text())
     return row | costs
 
 
 def public(trial: Trial, recording: str) -> Row:
     name, unit = recording.split(", ")
     halves = getattr(recordings, name.lower())(trial)
-    row = _beside_peers(trial, halves, 1000 if unit.startswith("m") else 1)
+    row = _beside_peers(trial, name, halves, 1000 if unit.startswith("m") else 1)
     return {
         "RMSE": row["RMSE"],
         "over the best published": row["RMSE"] / PUBLISHED[recording],
@@ -38,7 +40,7 @@ def public(trial: Trial, recording: str) -> Row:
 
 
 def disk(trial: Trial, row: int) -> Row:
-    return _beside_peers(trial, recordings.disk(trial, row))
+    return _beside_peers(trial, f"disk-{row}", recordings.disk(trial, row))
 
 
 def hidden_state(trial: Trial) -> Row:

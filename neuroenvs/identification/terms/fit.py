@@ -103,6 +103,8 @@ def _grown(job: Job, twin: Twin[TermSum], penalties: Penalties, length: int) -> 
             found = sorted((each for each in found if errors[each] < least), key=errors.__getitem__)
         best = job.progress.best = found[0] if found else best
     draft = _drafted(job, best, length)
+    if not best.elements and not best.networks and overdamped(job, best):  # A chain of lags.
+        draft = replace(draft, imitates=True)
     return from_balance(job, draft.twin) or draft
 
 

@@ -31,5 +31,6 @@ plugins:
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true
+            show_bases: false
             show_root_heading: true
             show_source: false

@@ -12,7 +12,7 @@ from harness.records import Record, Row
 
 TIE = 1.1
 """A ratio to a peer within this factor of one is a tie."""
-STALE = "**Out of date:** the package's code has changed since this was measured."
+STALE = "**Out of date:** the package's code has changed since these runs."
 _HEADLINES = re.compile(r"(?s)(<!-- headlines -->\n).*?(<!-- /headlines -->)")
 
 

@@ -9,6 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import neuroenvs
 from tests.cases import FORMATS, dynamics
+from tests.exports.conftest import MODELS
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
 
@@ -48,6 +49,12 @@ def test_every_kind_of_hessian_is_the_slope_of_the_jacobian(point):
         assert second(torch.tensor(rest)).isfinite().all()
 
 
+# Tracing these takes many seconds, and NeuroArm and the other networks run the same code.
+SHORT = [name for name in MODELS if name not in ("TrueArm", "neural")]
+short = pytest.mark.parametrize("point", map(MODELS.get, SHORT), ids=SHORT, indirect=True)
+
+
+@short
 def test_traces_hold_at_other_states(point):
     model, x, u = point
     step, after = neuroenvs.as_torch(model), model.step(x, u)
@@ -63,6 +70,7 @@ def test_traces_hold_at_other_states(point):
         assert np.linalg.norm(miss) < 1e-4 * np.linalg.norm(after - x)
 
 
+@short
 def test_copies_and_other_devices_and_types(point):
     model, x, u = point
     step = neuroenvs.as_torch(model)

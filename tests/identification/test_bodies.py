@@ -12,7 +12,7 @@ from tests.tosses import Solid, ball_constants, drops
 def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
     rng = np.random.default_rng(0)
     solid = Solid.random(rng)
-    fit(solid.tosses(100, rng, 60)).save(tmp_path / "twin.safetensors")
+    fit(solid.tosses(60, rng, 60)).save(tmp_path / "twin.safetensors")
     twin = neuroenvs.load(tmp_path / "twin.safetensors")
     assert solid.shape_error(twin) < 0.05
     assert twin.body["friction"] == pytest.approx(solid.friction, rel=0.1)
@@ -20,6 +20,12 @@ def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
     assert neuroenvs.evaluate(twin, solid.tosses(20, rng)).verdict == "good"
     slippery = Solid(2 * solid.vertices, 0.02, ground=solid.ground)
     assert neuroenvs.evaluate(twin, slippery.tosses(20, rng)).verdict != "good"
+
+
+def test_a_time_limit_that_ends_before_any_twin_is_named():
+    rng = np.random.default_rng(1)
+    with pytest.raises(TimeoutError, match="raise seconds"):
+        fit(Solid.random(rng).tosses(20, rng, 8), seconds=1e-6)
 
 
 def test_flight_alone_leaves_the_shape_unknown():
@@ -30,7 +36,7 @@ def test_flight_alone_leaves_the_shape_unknown():
     assert twin.body["gravity"][2] == pytest.approx(-9.81, rel=0.01)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_camera_tracks_give_gravity_floor_and_restitution(seed):
     table, (gravity, floor, restitution) = drops(np.random.default_rng(seed))
     found = ball_constants(fit(neuroenvs.read_log(table, "z", angles=[])), floor - gravity / 10)

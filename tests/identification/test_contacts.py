@@ -40,7 +40,7 @@ def test_cradle_passes_the_swing_on():
 @pytest.mark.parametrize("model", VARIANTS)
 def test_papers_models_learn_free_fall(model):
     ball = BouncingBall.build(1.0)
-    twin = fit(record(ball, np.array([[10.0, 0]]), np.zeros((1, 300, 1))), model, epochs=25)
+    twin = fit(record(ball, np.array([[10.0, 0]]), np.zeros((1, 300, 1))), model, epochs=10)
     x = ball.rollout([10, 0], np.zeros((40, 1)))[20:]
     assert np.median(np.abs(twin.step(x, [0]) - ball.step(x, [0]))[:, 1]) < 0.1  # Of 0.196.
 

@@ -1,14 +1,13 @@
-"""Fits to recordings: simulated ones with the faults of real ones, and real ones if present."""
+"""Fits to simulated recordings with the faults of real ones. The benchmarks have real ones."""
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-import pytest
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import LOGS, RECORDINGS, fit
+from tests.cases import LOGS, fit
 
 
 class Rig:
@@ -58,15 +57,6 @@ def test_example_logs_give_a_twin_that_holds_on_the_third():
     twin, (x,), (u,) = fit(training, epochs=3), test.states, test.actions
     run = twin.rollout(twin.estimate(x[:51, :2], u[:50]), u[50:250])
     assert np.abs(run[:, :2] - x[50:251, :2]).max() < 0.03
-
-
-@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not part of the project")
-def test_free_swing_tracked_from_video():
-    data = neuroenvs.read_log(RECORDINGS / "lab-logs" / "tracker-degrees.txt", "θ")
-    x, cut = data.states[0], len(data.states[0]) * 6 // 10
-    twin = fit(data.stretches([(0, 0, cut)]), epochs=3)
-    run = twin.rollout(twin.estimate(x[cut - 50 : cut + 1, :1]), np.zeros((150, 0)))[:, 0]
-    assert np.std(run - x[cut : cut + 151, 0]) < 0.15 * np.std(run)
 
 
 def test_wrapped_angles_in_arrays_are_unwrapped():

@@ -17,9 +17,9 @@ from tests.cases import CLONE, FORMATS, LOG_TWIN
 STORED = sorted(FORMATS.glob("*/*.safetensors"))
 
 
-def test_every_earlier_format_version_has_files():
+def test_every_format_version_has_files():
     versions = {int(path.parent.name) for path in STORED}
-    assert versions >= set(range(1, storage.FORMAT_VERSION))
+    assert versions >= set(range(1, storage.FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")

@@ -138,7 +138,9 @@ def servos(trial: Trial, machine: str) -> Row:
 def drone(trial: Trial) -> Iterator[Row]:
     twin, costs = fitted(trial, recordings.drone(trial, "random2")[0])
     for flight in ("random2", "multisine"):
-        runs = forecast(twin, recordings.drone(trial, flight)[1], 13, 20, 50, trial.size(10, 1000))
+        runs = forecast(
+            twin, recordings.drone(trial, flight)[1], 13, *trial.size((20, 50, 10), (0, 1, 1000))
+        )
         miss = np.linalg.norm(np.subtract(*runs)[:, -1, :3], axis=1).mean()
         yield {"flight": flight, "mean miss, m": miss} | costs
 

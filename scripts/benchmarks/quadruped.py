@@ -71,7 +71,7 @@ def quadruped(trial: Trial) -> Row:
             Gait(NativeVecEnv("NeuroTwin-v0", 1, **task, **keywords), robot.stance),
             [],
         )
-        for _ in range(EPISODES):
+        for _ in range(trial.size(EPISODES, 1)):
             seen, place = envs.reset(), 0.0
             for _ in range(steps):
                 seen, _, (done,), _ = envs.step(act(seen))

@@ -51,7 +51,7 @@ def test_every_kind_of_hessian_is_the_slope_of_the_jacobian(point):
 
 # Tracing these takes many seconds, and NeuroArm and the other networks run the same code.
 SHORT = [name for name in MODELS if name not in ("TrueArm", "neural")]
-short = pytest.mark.parametrize("point", map(MODELS.get, SHORT), ids=SHORT, indirect=True)
+short = pytest.mark.parametrize("point", [MODELS[k] for k in SHORT], ids=SHORT, indirect=True)
 
 
 @short

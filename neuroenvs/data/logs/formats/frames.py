@@ -25,7 +25,7 @@ def _counts_rows(level: "pd.Series[Any]") -> bool:
 
 def _width(series: "pd.Series[Any]") -> int | None:
     """The length of the first list that has entries, if the series holds lists."""
-    lists = (x for x in series[:_FIRST] if isinstance(x, list | np.ndarray) and len(x))
+    lists = (x for x in series.iloc[:_FIRST] if isinstance(x, list | np.ndarray) and len(x))
     return next(map(len, lists), None) if series.dtype == object else None
 
 

@@ -18,7 +18,7 @@ RUN = [page for page in PAGES if blocks(page)] + [p for p in RELEASED if {*block
 TOGETHER = [page for page in RUN if "neuroenvs fit run1.csv" in (ROOT / page).read_text()]
 GROUPS = [TOGETHER, *([page] for page in RUN if page not in TOGETHER)]
 VERSION_LINE = 'assert header["format_version"] == 2\n'  # The one released line that may fail.
-TUTORIAL_ROWS = 1000  # Of each recording: 2 s, which makes the fit quicker.
+TUTORIAL_ROWS = 2000  # Of each recording: 4 s, which makes the fit quicker.
 
 
 def program(page, done):

@@ -9,8 +9,6 @@ import pytest
 
 from tests.cases import CASES, python
 
-pytestmark = pytest.mark.gymnasium
-
 START = f"""
 import sys, gymnasium as gym, neuroenvs
 CASES = {json.dumps(list(CASES.values()))}
@@ -30,6 +28,7 @@ print({"torch", "pygame"} & set(sys.modules))
     assert python(START + code).strip() == "set()"
 
 
+@pytest.mark.gymnasium
 def test_module_prefix_registers_the_ids():
     assert "Box" in python(
         "import gymnasium as gym; print(gym.make('neuroenvs:NeuroPendulum-v0').action_space)"
@@ -44,7 +43,7 @@ def test_workers_run_after_the_parent_has_used_torch_and_threads(context):
 import torch
 torch.set_num_threads(2)
 torch.ones(500, 500) @ torch.ones(500, 500)
-for i, k in CASES:
+for i, k in CASES[:: {4 if context == "spawn" else 1}]:  # A new interpreter takes a second.
     stepped(gym.make_vec(i, 600, threads=2, **k))
     workers = gym.make_vec(i, 1, "async", {{"context": "{context}"}}, **k)
     assert (stepped(workers) == stepped(gym.make_vec(i, 1, **k))).all()

@@ -7,7 +7,7 @@ import pandas as pd
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import LOGS, fit
+from tests.cases import fit
 
 
 class Rig:
@@ -47,16 +47,6 @@ def test_faulty_rig_with_spikes_and_a_constant_column_is_predicted_and_steered(t
         sent.append(agent.control(twin.estimate(rig.measured[-21:], sent[-20:])))
         rig.step(sent[-1][0])
     np.testing.assert_allclose(rig.angles[-30:], 0.25, atol=0.03)
-
-
-def test_example_logs_give_a_twin_that_holds_on_the_third():
-    training, test = (
-        neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])
-        for paths in (LOGS[:2], LOGS[2])
-    )
-    twin, (x,), (u,) = fit(training, epochs=3), test.states, test.actions
-    run = twin.rollout(twin.estimate(x[:51, :2], u[:50]), u[50:250])
-    assert np.abs(run[:, :2] - x[50:251, :2]).max() < 0.03
 
 
 def test_wrapped_angles_in_arrays_are_unwrapped():

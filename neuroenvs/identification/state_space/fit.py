@@ -62,7 +62,7 @@ _ROUND_GAIN = 0.995  # The factor on the error, for a round to count as a gain.
 _PATIENCE = 5  # Rounds with no gain in validation.
 _OVERFIT = 1.02  # A round that raises the validation error by this factor is not kept.
 _GROWTH_GAIN = 0.9  # The factor on that error, for a larger model to be kept.
-_SCARCE_GAIN = 0.5  # The same for scarce data, which a growing network soon learns by heart.
+_SCARCE_GAIN = 0.5  # The same for more units or state on scarce data, which those learn by heart.
 _LONG_ALLOWANCE = 1.1  # The factor for the one that was trained on the longest windows.
 _LEAST_DEVIATION = 0.01  # Of the guess at a hidden entry.
 
@@ -292,7 +292,8 @@ class _Search:
                 starts = np.pad(current.shooting.starts, ((0, 0), (0, added)))
                 larger = replace(current.shooting, twin=twin, starts=starts, damping=CAUTIOUS)
                 found = self.trained(larger, self.iterations)
-                if found.error < (_SCARCE_GAIN if self.scarce else _GROWTH_GAIN) * current.error:
+                strict = self.scarce and twin.spec.past == current.twin.spec.past
+                if found.error < (_SCARCE_GAIN if strict else _GROWTH_GAIN) * current.error:
                     current, failures = found, 0
         return self.drafted(current.or_else(linear))
 

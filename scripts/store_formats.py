@@ -57,7 +57,7 @@ def main() -> None:
     rng, ball = np.random.default_rng(0), survey("BouncingBall", {}, 1000)
     link = neuroenvs.sample(Pendulum.build(mass=[1]), 1500)
     paths = [Path(examples.__file__).with_name(f"run{run}.csv") for run in (1, 2)]
-    arm, dog = robot("arm", 100, 7, dry=False), Quadruped(400)
+    arm, dog = robot("arm", 100, 7, dry=False), Quadruped(400, joints=1)
     fits = {
         "log": lambda: neuroenvs.fit(
             neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])

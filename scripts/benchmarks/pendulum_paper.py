@@ -25,14 +25,16 @@ from tests.cases import PAPER_TARGET, PRESETS
 MODELS = {"shallow": "#d55e00", "deep": "#cc79a7", "mlp": "#009e73", "auto": "#0b6fb8"}
 
 
-def samples(preset: str, torque: float, seed: int) -> Trajectories:
+def samples(trial: Trial, preset: str, torque: float, seed: int) -> Trajectories:
     """The paper's ranges. Without torque, the data has no actions at all."""
-    data = neuroenvs.sample(Pendulum.build(preset), max_action=torque, seed=seed)
+    data = neuroenvs.sample(
+        Pendulum.build(preset), trial.size(5000, 300), max_action=torque, seed=seed
+    )
     return data if torque else Trajectories.from_arrays(data.states, None, data.dt, data.angles)
 
 
 def twin_of(trial: Trial, model: str, torque: float, preset: str = "uniform") -> Twin:
-    train = partial(trial.fit, samples(preset, torque, trial.seed), model, seed=trial.seed)
+    train = partial(trial.fit, samples(trial, preset, torque, trial.seed), model, seed=trial.seed)
     return trial.shared_twin(f"pendulum-{preset}-{model}-{torque}-{trial.seed}", train)
 
 
@@ -43,7 +45,7 @@ def models(trial: Trial) -> list[str]:
 def paper_errors(trial: Trial, torque: float, model: str) -> Row:
     twin, row = twin_of(trial, model, torque), {}
     for name, seed in {"training": trial.seed, "test": 99}.items():
-        x, u, after = samples("uniform", torque, seed).transitions()
+        x, u, after = samples(trial, "uniform", torque, seed).transitions()
         miss = 100 * np.linalg.norm(twin.step(x, u) - after)
         row[f"{name}, strict %"] = miss / np.linalg.norm(after - x)
         row[f"{name}, loose %"] = miss / np.linalg.norm(after)
@@ -119,7 +121,7 @@ def paper_control(trial: Trial) -> Iterator[Row]:
 
 
 def paper_optimisers(trial: Trial) -> Iterator[Row]:
-    data = samples("uniform", 2, trial.seed)
+    data = samples(trial, "uniform", 2, trial.seed)
     for name in [*OPTIMISERS][: trial.size(None, 1)]:
         points = list[tuple[float, float]]()
 

@@ -47,15 +47,13 @@ def transfer(trial: Trial, system: str, dtype: str) -> Row:
 
 def rig_twin(trial: Trial, rig: str, seconds: int) -> Twin:
     def train() -> Twin:
-        return trial.fit(
-            example.record(Rig(DESIGNS[rig], trial.seed), seconds, trial.seed), seconds=None
-        )
+        return trial.fit(example.record(Rig(DESIGNS[rig], trial.seed), seconds, trial.seed))
 
     return trial.shared_twin(f"{rig}-{seconds}-{trial.seed}", train)
 
 
 def rigs(trial: Trial, rig: str, seconds: int = 60, randomize: bool = True) -> Row:
-    twin = rig_twin(trial, rig, trial.size(seconds, 5))
+    twin = rig_twin(trial, rig, seconds)
     plant, later = Rig(DESIGNS[rig], _LATER + trial.seed), _LATER + trial.seed
     task, realism = example.task(twin, plant), example.REALISM | {"randomize": randomize}
     ppo, took = timed(example.train, task, trial.size(example.STEPS, 1), trial.seed, **realism)

@@ -49,7 +49,11 @@ class Rig:
 
 
 def quadruped(trial: Trial) -> Row:
-    robot, rng, steps = Quadruped(trial.seed), trial.rng(), trial.size(round(5 / DT), 2)
+    robot, rng, steps = (
+        Quadruped(trial.seed, joints=trial.size(3, 1)),
+        trial.rng(),
+        trial.size(round(5 / DT), 2),
+    )
     (path := trial.scratch / f"quadruped-{trial.seed}.xml").write_text(robot.xml())
     twin, costs = fitted(trial, robot.log(trial.size(120, 4), rng), robot=path)
     drift, speed = 100 * robot.drift(twin, rng), twin.spec.space.velocities.start

@@ -240,7 +240,7 @@ def single_envs(trial: Trial) -> Iterator[Row]:
 
 
 def realism(trial: Trial, rig: str) -> Row:
-    twin, size = rig_twin(trial, rig, trial.size(60, 5)), trial.size(BATCH, 8)
+    twin, size = rig_twin(trial, rig, 60), trial.size(BATCH, 8)
     extras = {"randomize": True, "noise": True, "delay": (0, 1), "history": 3}
     work = [
         stepper(gym.make_vec("NeuroTwin-v0", size, twin=twin, **own), 302) for own in ({}, extras)

@@ -72,7 +72,7 @@ def _scores(rollout: Any, data: Trajectories, size: float = EDGE) -> Row:
 def _twin_scores(
     trial: Trial, data: Trajectories, test: Trajectories, size: float = EDGE
 ) -> tuple[Twin, Row]:
-    twin, costs = fitted(trial, data)
+    twin, costs = fitted(trial, data, seconds=None)  # A moving base has no first guess.
     return twin, _scores(lambda x, steps: twin.rollout(x, np.zeros((steps, 0))), test, size) | costs
 
 

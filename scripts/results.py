@@ -6,6 +6,7 @@ goes on where it stopped. All of them take about six hours on two cores.
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -41,6 +42,8 @@ def parse(catalogue: Catalogue) -> argparse.Namespace:
 def measure(catalogue: Catalogue, options: argparse.Namespace, docs: Path, scratch: Path) -> int:
     """Run what is asked for and missing, write the page, and return the number of failures."""
     records, code, waiting = Records(docs / "results.json"), code_digest(), []
+    if options.again:
+        shutil.rmtree(scratch / code, ignore_errors=True)
     for folder in (scratch / code, docs / "images"):
         folder.mkdir(parents=True, exist_ok=True)
     for name in [] if options.page else options.names or catalogue.benchmarks:

@@ -1,6 +1,6 @@
 """Generated systems with their logs, some that a twin can fit and some that it cannot.
 
-They share no code with the package. The tests and scripts/benchmark_verdict.py use them.
+They share no code with the package. The tests and the benchmark `verdicts` use them.
 """
 
 import tempfile

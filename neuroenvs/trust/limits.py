@@ -1,4 +1,4 @@
-"""Every threshold of the verdict. The systems of scripts/benchmark_verdict.py guided them."""
+"""Every threshold of the verdict. The systems of the benchmark `verdicts` guided them."""
 
 from dataclasses import dataclass
 

@@ -25,6 +25,7 @@ from neuroenvs.integrations.sb3 import NativeVecEnv
 from tests.creatures import creature, has_tree
 
 STEPS, ENVS, EPISODES, IMAGINED = 10_000, 128, 10, 4_000_000
+PUBLISHED = {"HalfCheetah-v5": 6152, "Hopper-v5": 2247, "Walker2d-v5": 1270}
 PPO_SETTINGS: dict[str, Any] = {
     "n_steps": 128,
     "batch_size": 2048,
@@ -105,10 +106,12 @@ def _fresh_ppo(trial: Trial, name: str, env: gym.Env[Any, Any]) -> Row:
 
 
 def walkers(trial: Trial, env: str) -> Row:
+    row = ensembles(trial, env)
+    return row | {"got over the best published": row["got"] / PUBLISHED[env]}
+
+
+def ensembles(trial: Trial, env: str) -> Row:
     return _fresh_ppo(trial, env, gym.make(env))
-
-
-ensembles = walkers
 
 
 def creatures(trial: Trial) -> Row:
@@ -143,5 +146,7 @@ def classic(trial: Trial, env: str) -> Row:
         settings = SAC_SETTINGS.get(env, {"learning_rate": 1e-3, "learning_starts": 500})
         sac = SAC("MlpPolicy", env, seed=trial.seed, **settings).learn(trial.size(steps, 1))
         row["SAC"] = score(lambda seen: sac.predict(seen, deterministic=True)[0])
+        ours, theirs = row["`MPCAgent`"], row["SAC"]
+        row["the agent beside SAC"] = 1 + (theirs - ours) / max(abs(ours), abs(theirs))
     fresh = neuroenvs.collect(original, trial.size(5000, 100), seed=trial.seed + 1)
     return row | {"90% bound covers, %": coverage(twin, fresh)} | costs

@@ -24,7 +24,7 @@ def _beside_peers(trial: Trial, name: str, halves: recordings.Halves, unit: floa
     row = {"RMSE": unit * ours}
     for peer in [*PEERS][: trial.size(None, 1)]:
         if not (path := trial.scratch / f"{peer}-{name}.txt").exists():  # It has no seed.
-            path.write_text(str(free_run_rmse(tuned(peer, halves[0])[0], halves[1])))
+            path.write_text(str(free_run_rmse(tuned(peer, halves[0]), halves[1])))
         row[f"over {peer}'s"] = ours / float(path.read_text())
     return row | costs
 

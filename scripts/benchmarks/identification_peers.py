@@ -94,7 +94,7 @@ def fitted(
     return simulate
 
 
-def tuned(peer: str, data: Trajectories) -> tuple[Simulator, dict[str, int]]:
+def tuned(peer: str, data: Trajectories) -> Simulator:
     """A peer with its best settings, fitted to the longest episode, as SysIdentPy takes only one.
 
     Settings whose final fit diverges on that episode give way to the next best.
@@ -112,5 +112,5 @@ def tuned(peer: str, data: Trajectories) -> tuple[Simulator, dict[str, int]]:
     for settings in candidates:
         simulate = fitted(fit, whole, **settings)
         if free_run_rmse(simulate, whole) < whole.states[0][:, 0].std():
-            return simulate, settings
+            return simulate
     raise ValueError(f"no settings give {peer} a free run that beats the mean of its training data")

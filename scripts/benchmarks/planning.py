@@ -92,7 +92,7 @@ def plans(trial: Trial) -> Iterator[Row]:
         return 1e-7 * np.sum(u**2) + np.sum((truth.rollout(np.zeros(6), u)[-1] - PAPER_TARGET) ** 2)
 
     work = {method: partial(ours, method) for method in METHODS}
-    goal = true_cost(ours("auto"))
+    goal, tolerances = true_cost(ours("auto")), {}
     solvers = trial.size(
         [("fatrop", True), ("ipopt", True), ("fatrop", False)], [("fatrop", False)]
     )
@@ -102,7 +102,8 @@ def plans(trial: Trial) -> Iterator[Row]:
             if true_cost(planner(False)()) <= goal:
                 break
         with contextlib.chdir(trial.scratch):
-            work[f"{solver}, {'compiled' if jit else 'interpreted'}"] = planner(jit)
+            name = f"{solver}, {'compiled' if jit else 'interpreted'}"
+            work[name], tolerances[name] = planner(jit), tolerance
     found = {name: (seconds, work[name]()) for name, seconds in race(trial, work, 9).items()}
     if not trial.quick:
         found["torch's L-BFGS"] = timed(autograd_plan, neuroenvs.as_torch(twin), PAPER_TARGET)[::-1]
@@ -113,6 +114,7 @@ def plans(trial: Trial) -> Iterator[Row]:
             "ms": 1e3 * seconds,
             "over our default": seconds / found["auto"][0] if peer else None,
             "true cost": true_cost(actions),
+            "tolerance": tolerances.get(name),
         }
 
 
@@ -126,6 +128,8 @@ def mpc_steps(trial: Trial, system: str) -> Iterator[Row]:
                 env, rate, *each, jit=not trial.quick
             )
     seconds, costs = ({name: list[float]() for name in agents} for _ in range(2))
+    for agent in [*agents.values()][: trial.size(None, 0)]:
+        rig_episode(system, agent, 0, False)  # Loads the kernels.
     for seed in range(trial.seed, trial.seed + trial.size(6, 1)):
         for name, agent in agents.items():
             run, target, _ = rig_episode(system, agent, seed, False)

@@ -76,7 +76,9 @@ _LOGS: dict[str, tuple[str, str, dict[str, Any]]] = {
 
 
 def _variables(root: Path, cache: Path | str) -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": str(root), "NEUROENVS_CACHE": str(cache)}
+    """Those of a process that may use every core, as the release's libraries do by themselves."""
+    usual = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    return usual | {"PYTHONPATH": str(root), "NEUROENVS_CACHE": str(cache)}
 
 
 def release_steps(trial: Trial) -> Iterator[Row]:

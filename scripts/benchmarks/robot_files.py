@@ -14,6 +14,7 @@ from neuroenvs import Spec, Twin
 from neuroenvs.arrays import Array
 from neuroenvs.robots.columns import matched
 from neuroenvs.robots.read import read_robot
+from tests.plants import runge_kutta_step
 
 DT, SUBSTEPS, LONGEST_LIMB, AGREEMENT = 1e-4, 4, 3, 1e-4
 
@@ -38,7 +39,7 @@ def mujoco_step(model: Any, joints: list[int], x: Array, force: Array) -> Array:
     data, dofs, n = mujoco.MjData(model), model.jnt_dofadr[joints], len(joints)
     data.qpos[model.jnt_qposadr[model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)]] = 0
 
-    def rate(x: Array) -> Array:
+    def rate(x: Array, force: Array) -> Array:
         data.qpos[model.jnt_qposadr[joints]], data.qvel[dofs] = x[:n], x[n:]
         mujoco.mj_forward(model, data)
         mass = np.zeros((n, model.nv))
@@ -46,13 +47,7 @@ def mujoco_step(model: Any, joints: list[int], x: Array, force: Array) -> Array:
             mujoco.mj_mulM(model, data, row, np.eye(1, model.nv, dof)[0])
         return np.r_[x[n:], np.linalg.solve(mass[:, dofs], data.qfrc_smooth[dofs] + force)]
 
-    h = DT / SUBSTEPS
-    for _ in range(SUBSTEPS):
-        a = rate(x)
-        b = rate(x + h / 2 * a)
-        c = rate(x + h / 2 * b)
-        x = x + h / 6 * (a + 2 * b + 2 * c + rate(x + h * c))
-    return x
+    return runge_kutta_step(rate, x, force, DT, SUBSTEPS)
 
 
 def outcome(path: Path) -> str | None:

@@ -1,5 +1,6 @@
 """Steps of our envs beside the fastest other simulators, on one core and in turns."""
 
+import importlib
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -149,8 +150,8 @@ def gpu(trial: Trial) -> Iterator[Row]:
     if not torch.cuda.is_available():
         raise Absent("there is no GPU")
     import jax
-    from mujoco import mjx
 
+    mjx = importlib.import_module("mujoco.mjx")
     (truth, twin), size, ours = _arm(trial), trial.size(16 * BATCH, 8), {}
     for dtype in DTYPES:
         envs: Any = gym.make_vec("NeuroTwin-v0", size, twin=twin, device="cuda", dtype=dtype)

@@ -77,7 +77,11 @@ def _twin_scores(
 
 
 def cube(trial: Trial, tosses: int) -> Row:
-    return _twin_scores(trial, *recordings.tosses(trial, "cube", tosses, trial.seed))[1]
+    row = _twin_scores(trial, *recordings.tosses(trial, "cube", tosses, trial.seed))[1]
+    return row | {
+        "place over Drake's": row["place, %"] / 13.5,
+        "turn over Drake's": row["turn, °"] / 16.5,
+    }
 
 
 def hinged_pair(trial: Trial) -> Iterator[Row]:

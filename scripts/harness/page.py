@@ -70,6 +70,8 @@ def with_headlines(
         for headline in benchmark.headlines:
             rows = [row for row in _rows(found[name]) if headline.where.items() <= row.items()]
             if cell := _cell(benchmark, rows, headline.column):
+                done, planned = len(found[name]), len(benchmark.runs())
+                cell += f", from {done} of {planned} runs" * (done < planned)
                 lines.append(
                     [headline.text, cell + " (out of date)" * (found[name][0].code != code)]
                 )

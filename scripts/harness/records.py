@@ -37,7 +37,10 @@ class Records:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        stored = json.loads(path.read_text()) if path.exists() else []
+        self._read()
+
+    def _read(self) -> None:
+        stored = json.loads(self._path.read_text()) if self._path.exists() else []
         self._records = {
             _key(each["benchmark"], each["seed"], each["case"]): Record(**each) for each in stored
         }
@@ -54,6 +57,7 @@ class Records:
         return [record for record in records if record.code == code]
 
     def add(self, record: Record) -> None:
+        self._read()  # Another command may have added to the file.
         self._records[_key(record.benchmark, record.seed, record.case)] = record
         lines = (
             json.dumps(asdict(self._records[key]), ensure_ascii=False)

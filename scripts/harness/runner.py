@@ -15,7 +15,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from harness.catalogue import Benchmark, Case
-from harness.records import Record, Records, commit, machine
+from harness.records import Record, Records, code_digest, commit, machine
 from harness.trial import Absent, Trial
 
 _PEERS = {
@@ -33,9 +33,9 @@ _PEERS = {
     "stable_baselines3": "stable-baselines3",
     "sysidentpy": "sysidentpy",
     "torch": "torch",
+    "yaml": "pyyaml",
 }
-"""The distribution of each module whose version is stored, if the run imported it."""
-_OURS = ("neuroenvs", "benchmarks", "harness", "tests")
+"""The distribution of each peer's module. A run stores the versions of those that it imported."""
 
 
 class Run(NamedTuple):
@@ -62,6 +62,8 @@ def run_all(runs: list[Run], records: Records, code: str, workers: int) -> int:
         elif isinstance(outcome, BaseException):
             failures += 1
             said = "FAILED\n" + "".join(traceback.format_exception(outcome))
+        elif not run.trial.quick and code_digest() != code:
+            sys.exit("the package's code changed during the run: run the same command again")
         else:
             date = datetime.now(UTC).isoformat(timespec="seconds")
             what = {"benchmark": run.benchmark.name, "seed": run.trial.seed, "case": run.case}
@@ -98,7 +100,7 @@ def _measure(run: Run) -> dict[str, Any]:
         )
         rows = [found] if isinstance(found, dict) else [*found]
     except ModuleNotFoundError as error:
-        if not error.name or error.name.partition(".")[0] in _OURS:
+        if str(error.name).partition(".")[0] not in _PEERS:
             raise
         raise Absent(f"the peer {error.name} is not installed") from None
     return {

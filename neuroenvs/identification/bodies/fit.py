@@ -76,9 +76,10 @@ def _in_contact(job: Job, twin: Twin[FreeBody], fixed: set[str]) -> Twin[FreeBod
     names, size = {*FLIGHT, *CONTACT, *FACTORS} - fixed, twin.body.size
     first, *later = _CONTACT_ROUNDS
     rough = _shot(job, _contact_starts(twin, size), names, size, first)
-    twin = _shaped(job, rough, size) or rough
+    # On noisy poses, the second shape may lose its corners, so the first stays in the race.
+    twins = [again, rough] if (again := _shaped(job, rough, size)) else [rough]
     for effort in later:
-        twin = _shot(job, [twin], names, size, effort)
+        twins = [twin := _shot(job, twins, names, size, effort)]
     return polished(job, [twin, _elastic(twin, size)], size)
 
 

@@ -60,7 +60,9 @@ def fit_tree(job: Job) -> Draft:
     derived = bool(job.data.origin.derived_velocities or velocities_lag(job.data))
     found = first_regression(job, Samples.of(job.training, derived))
     best = _lengthened(job, found, measured(job.spec, derived))
-    best = best if best.anchor else _pruned(job, best)
+    if not best.anchor:
+        sparse = _pruned(job, best)  # Its refinement may stray too.
+        best = replace(best, anchor=found) if sparse.strays_from(found) else sparse
     draft = _drafted(job, best, best.twin, derived)
     # An upright arm cannot be predicted far, however right its tree is.
     first = job.optional and job.models[0] == "tree"
@@ -115,10 +117,14 @@ def _grown(job: Job, best: TreeShooting, twin: Twin[Tree], derived: bool) -> Dra
 
 
 def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -> Regression:
-    """The search is repeated while its geometry only fits with links that could not be built."""
+    """The search is repeated while its geometry only fits with links that could not be built.
+
+    The second search takes the gains to be equal, as torques' are. On a real arm, a free gain lets
+    a light link stand in for the errors of its joint, and bends the axes to suit.
+    """
     found = []
-    for _ in range(_SEARCHES):
-        guess, robot = structure(job, samples, motors)
+    for search in range(_SEARCHES):
+        guess, robot = structure(job, samples, motors, equal_gains=search == 1)
         job.progress.stage("fitting inertias")
         found.append(regressed(guess, samples, robot, job.progress.advance))
         best = min(found, key=lambda each: np.log(each.deviation).sum())

@@ -22,7 +22,11 @@ from neuroenvs.models.bodies.tree import Tree
 _ODDITY = 12.0  # What a branch costs, in the log of the prior.
 _NUDGE, _RIDGE, _FLOOR = 1e-6, 1e-9, 1e-8
 _DAMPING = Damping.geometric(1e-7, 0.1, 3e3, 7.0)
-_PULLS = (2.0, 0.7)  # Of the weak prior, on an offset over a link's length and on a log gain.
+_OFFSET_DEVIATION = 2.0  # Of the weak prior, in lengths of a link.
+_GAIN_PULLS = (
+    0.7,
+    50.0,
+)  # One over the prior's deviation of a log gain: any gains, and equal ones.
 
 
 class Shaft(NamedTuple):
@@ -84,13 +88,14 @@ class Guess:
     """A geometry, with the inertias that suit it best under some weights on the joints.
 
     For a joint with no motor, the tree's gain stands for its whole inertia. The samples are worth
-    `count` independent ones.
+    `count` independent ones. With `equal_gains`, the prior keeps the motors' gains together.
     """
 
     tree: Tree
     rows: Rows
     weights: Array
     count: float
+    equal_gains: bool = False
 
     @cached_property
     def torques(self) -> Torques:
@@ -146,7 +151,8 @@ class Guess:
         gains, driven = np.log(np.abs(self.tree["gains"])), np.greater_equal(self.tree.motors, 0)
         gains = (gains - gains @ driven / max(1, driven.sum())) * driven
         offsets = self.tree["offsets"].ravel() / LINK_LENGTH
-        return np.concatenate([np.zeros(offsets.size), offsets / _PULLS[0], gains * _PULLS[1]])
+        gains = gains * _GAIN_PULLS[self.equal_gains]
+        return np.concatenate([np.zeros(offsets.size), offsets / _OFFSET_DEVIATION, gains])
 
     @property
     def _oddities(self) -> float:
@@ -199,7 +205,8 @@ class Guess:
             self._factors, mixed, check_finite=False
         )
         driven = np.greater_equal(tree.motors, 0)
-        pulls = np.r_[[0] * 3 * n, [geometry / LINK_LENGTH / _PULLS[0]] * 3 * n, driven * _PULLS[1]]
+        on_offsets = [geometry / LINK_LENGTH / _OFFSET_DEVIATION] * 3 * n
+        pulls = np.r_[[0] * 3 * n, on_offsets, driven * _GAIN_PULLS[self.equal_gains]]
         gradient = flat.T @ (self.weights[:, None] * self.residuals).ravel()
         share = len(self.rows.samples) / self.count
         return gram + share * np.diag(pulls**2), gradient + share * pulls * self._pulls

@@ -35,7 +35,7 @@ from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.twins.posterior import square_root
 from neuroenvs.twins.twin import Twin
 
-_SEARCHES = 3  # At most, while possible inertias raise the residual of a joint
+_SEARCHES = 4  # At most, while possible inertias raise the residual of a joint
 _UNBUILDABLE = 3.0  # by this factor.
 _WINDOWS = ((12, 1500), (48, 6000))  # Lengths and steps.
 _ITERATIONS = 8
@@ -119,12 +119,12 @@ def _grown(job: Job, best: TreeShooting, twin: Twin[Tree], derived: bool) -> Dra
 def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -> Regression:
     """The search is repeated while its geometry only fits with links that could not be built.
 
-    The second search takes the gains to be equal, as torques' are. On a real arm, a free gain lets
+    The last search takes the gains to be equal, as torques' are. On a real arm, a free gain lets
     a light link stand in for the errors of its joint, and bends the axes to suit.
     """
     found = []
     for search in range(_SEARCHES):
-        guess, robot = structure(job, samples, motors, equal_gains=search == 1)
+        guess, robot = structure(job, samples, motors, equal_gains=search == _SEARCHES - 1)
         job.progress.stage("fitting inertias")
         found.append(regressed(guess, samples, robot, job.progress.advance))
         best = min(found, key=lambda each: np.log(each.deviation).sum())

@@ -12,9 +12,9 @@ from tests.tosses import Solid, ball_constants, drops
 def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
     rng = np.random.default_rng(0)
     solid = Solid.random(rng)
-    fit(solid.tosses(30, rng, 60)).save(tmp_path / "twin.safetensors")
+    fit(solid.tosses(100, rng, 60)).save(tmp_path / "twin.safetensors")
     twin = neuroenvs.load(tmp_path / "twin.safetensors")
-    assert solid.shape_error(twin) < 0.1  # The benchmark `solids` has enough tosses for more.
+    assert solid.shape_error(twin) < 0.05
     assert twin.body["friction"] == pytest.approx(solid.friction, rel=0.1)
     assert twin.body["ground"] == pytest.approx(solid.ground, abs=0.03 * solid.size)
     assert neuroenvs.evaluate(twin, solid.tosses(20, rng)).verdict == "good"
@@ -36,7 +36,7 @@ def test_flight_alone_leaves_the_shape_unknown():
     assert twin.body["gravity"][2] == pytest.approx(-9.81, rel=0.01)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_camera_tracks_give_gravity_floor_and_restitution(seed):
     table, (gravity, floor, restitution) = drops(np.random.default_rng(seed))
     found = ball_constants(fit(neuroenvs.read_log(table, "z", angles=[])), floor - gravity / 10)

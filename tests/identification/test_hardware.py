@@ -1,13 +1,14 @@
-"""Fits to simulated recordings with the faults of real ones. The benchmarks have real ones."""
+"""Fits to recordings: simulated ones with the faults of real ones, and real ones if present."""
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import pytest
 
 import neuroenvs
 from neuroenvs.agents import MPCAgent
 from neuroenvs.physics.pendulum import Pendulum
-from tests.cases import fit
+from tests.cases import LOGS, RECORDINGS, fit
 
 
 class Rig:
@@ -47,6 +48,25 @@ def test_faulty_rig_with_spikes_and_a_constant_column_is_predicted_and_steered(t
         sent.append(agent.control(twin.estimate(rig.measured[-21:], sent[-20:])))
         rig.step(sent[-1][0])
     np.testing.assert_allclose(rig.angles[-30:], 0.25, atol=0.03)
+
+
+def test_example_logs_give_a_twin_that_holds_on_the_third():
+    training, test = (
+        neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])
+        for paths in (LOGS[:2], LOGS[2])
+    )
+    twin, (x,), (u,) = fit(training, epochs=3), test.states, test.actions
+    run = twin.rollout(twin.estimate(x[:51, :2], u[:50]), u[50:250])
+    assert np.abs(run[:, :2] - x[50:251, :2]).max() < 0.03
+
+
+@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not part of the project")
+def test_free_swing_tracked_from_video():
+    data = neuroenvs.read_log(RECORDINGS / "lab-logs" / "tracker-degrees.txt", "θ")
+    x, cut = data.states[0], len(data.states[0]) * 6 // 10
+    twin = fit(data.stretches([(0, 0, cut)]), epochs=3)
+    run = twin.rollout(twin.estimate(x[cut - 50 : cut + 1, :1]), np.zeros((150, 0)))[:, 0]
+    assert np.std(run - x[cut : cut + 151, 0]) < 0.15 * np.std(run)
 
 
 def test_wrapped_angles_in_arrays_are_unwrapped():

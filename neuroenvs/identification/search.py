@@ -104,7 +104,8 @@ class _Entry:
             return True  # The other fails on its own data, and was only lucky in validation.
         if (allowed := other.penalty / self.penalty) > 1:
             return bool((self.errors < np.maximum(np.multiply(other.errors, allowed), _TIE)).all())
-        return bool((self.errors < np.multiply(other.errors, [allowed, 1])).all())
+        on_all = allowed if self.penalty == _LINEAR_LINKS else 1  # A mishap may spoil validation.
+        return bool((self.errors < np.multiply(other.errors, [allowed, on_all])).all())
 
     def leaves_room(self, candidate: Candidate) -> bool:
         """Whether a candidate is worth its time while this one leads."""

@@ -62,7 +62,7 @@ _ROUND_GAIN = 0.995  # The factor on the error, for a round to count as a gain.
 _PATIENCE = 5  # Rounds with no gain in validation.
 _OVERFIT = 1.02  # A round that raises the validation error by this factor is not kept.
 _GROWTH_GAIN = 0.9  # The factor on that error, for a larger model to be kept.
-_SCARCE_GAIN = 0.5  # The same for more units or state on scarce data, which those learn by heart.
+_SCARCE_GAINS = 0.7, 0.5  # For a first and a larger network, which learn few rows by heart.
 _LONG_ALLOWANCE = 1.1  # The factor for the one that was trained on the longest windows.
 _LEAST_DEVIATION = 0.01  # Of the guess at a hidden entry.
 
@@ -275,6 +275,8 @@ class _Search:
 
     def with_network(self, linear: list[_Scored]) -> Draft:
         current = self.nonlinear(linear)
+        if self.scarce and current.error > _SCARCE_GAINS[0] * linear[-1].error:
+            return self.drafted(linear[-1])
         grow = None if current.finished else partial(self.grown, current, linear[-1])
         return replace(self.drafted(current.or_else(linear[-1])), grow=grow)
 
@@ -292,8 +294,7 @@ class _Search:
                 starts = np.pad(current.shooting.starts, ((0, 0), (0, added)))
                 larger = replace(current.shooting, twin=twin, starts=starts, damping=CAUTIOUS)
                 found = self.trained(larger, self.iterations)
-                strict = self.scarce and twin.spec.past == current.twin.spec.past
-                if found.error < (_SCARCE_GAIN if strict else _GROWTH_GAIN) * current.error:
+                if found.error < (_SCARCE_GAINS[1] if self.scarce else _GROWTH_GAIN) * current.error:
                     current, failures = found, 0
         return self.drafted(current.or_else(linear))
 

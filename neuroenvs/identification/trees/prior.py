@@ -20,6 +20,7 @@ _INERTIA_WEIGHTS = (0.3, 4.0)  # Of the prior, without and with a file.
 _POSITIVE_WEIGHT = 0.05  # Of the barrier that keeps friction and rotor inertia positive.
 _SNAP = 0.003  # The width of the peak in the prior at right angles and equal gains.
 _SIGNIFICANT = 3.0  # Standard deviations that a spring, a bias or a friction must have.
+_WEAKEST_SPRING = 0.02  # Of the usual size. A false one would make each turn of a hinge differ.
 _AXIS_ERROR = 0.03  # In rad, of a file's axes and of how its base is mounted.
 POSITIVE = ("rotor", "viscous", "dry", "load", "widths", *SHAFT_LOSSES)
 OPTIONAL = ("stiffness", "bias", "load", "dry", "viscous", "shares", "shaft_dry")
@@ -221,8 +222,10 @@ class Prior:
         hessian = problem.plus(self.expansion(tree)).hessian + np.diag(self.sizes[places] ** -2.0)
         covariance, left = _solved(hessian, np.eye(len(places))), values[places]
         fixed = np.zeros(len(values), bool)
+        least = _WEAKEST_SPRING * self.sizes[places] * np.isin(places, self.places["stiffness"])
         while optional.any():
             scores = np.abs(left) / np.sqrt(np.abs(np.diag(covariance)) + 1e-300)
+            scores[np.abs(left) < least] = 0.0
             k = int(np.where(optional, scores, np.inf).argmin())
             if scores[k] > _SIGNIFICANT:
                 break

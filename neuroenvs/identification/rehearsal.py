@@ -6,10 +6,14 @@ import numpy as np
 
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.models import MODELS
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.twins.twin import Twin
 
 _SAME_DT = 1e-3  # The share by which the steps of new data may differ from its own.
 _RUNS = 32, 100, 5  # Their number, their steps, and those for which an action is held.
+_REACH, _TREE_REACH = (0.5, 1.0), 0.2
+"""How far the runs' actions go, in turns, from those that held the machine towards random ones.
+A tree needs no wide cover, and is only sure of motion like that which it saw."""
 
 
 def checked_start(start: object, data: Trajectories) -> Twin:
@@ -71,7 +75,8 @@ def _rehearsed(twin: Twin, rng: np.random.Generator) -> Trajectories:
         starts, held = np.split(
             np.resize(card.probes, (count, card.probes.shape[1])), [spec.bare], 1
         )
-        draws[::2] = (draws + held[:, None])[::2] / 2  # Half keep near what held the machine.
+        reach = np.resize(_TREE_REACH if isinstance(twin.body, Tree) else _REACH, (count, 1, 1))
+        draws = held[:, None] + reach * (draws - held[:, None])
     actions = draws.repeat(hold, axis=1)
     outputs = twin.outputs(spec.complete(starts, actions[:, 0]), actions)
     states = np.concatenate([starts[:, None], outputs[..., : spec.bare]], axis=1)

@@ -33,6 +33,7 @@ from neuroenvs.identification.solver import (
     inverse,
     marquardt,
 )
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.mechanism import Linkage, Mechanism, mass_matrices
 from neuroenvs.models.parameters import Parameter
 from neuroenvs.spaces import Spec
@@ -264,9 +265,10 @@ def lengthened(
     job: Job, twin: Twin, data: Trajectories, lengths: tuple[int, ...], prior: Normal | None = None
 ) -> ParameterShooting:
     """Refine on ever longer windows, for as long as the twin tracks them."""
-    best = None
+    best, many = None, prior and isinstance(twin.body, Tree)  # Few steps leave a tree's links open.
+    steps = _STEPS if many else affordable(job, _STEPS)
     for length in lengths:
-        windows = Windows.of(data, length).at_most(affordable(job, _STEPS))
+        windows = Windows.of(data, length).at_most(steps)
         current = ParameterShooting.of(twin, windows, job.measured, prior=prior).searched()
         current = refine(job, current.weighed(data.steps) if prior else current)
         if (again := current.searched()).error < _RESTART_GAIN * current.error:

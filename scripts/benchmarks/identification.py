@@ -65,7 +65,8 @@ def mixed_plants(trial: Trial) -> Iterator[Row]:
 
     (twin, costs), truth = fitted(trial, data), mix.twin(data)
     y = np.concatenate([x[:-1, 0] for x in data.states])
-    linear = [arx(y, np.concatenate(data.actions)[:, 0], k, k) for k in ORDERS]
+    runs = np.repeat(range(len(data.actions)), [len(u) for u in data.actions])
+    linear = [arx(y, np.concatenate(data.actions)[:, 0], k, k, runs) for k in ORDERS]
     ours, best = (error(simulator(each)) for each in (twin, trial.fit(data, start=truth)))
     theirs = min(error(lambda past, u, own=own: own(past, u[:, 0])) for own in linear)
     found = twin.parameters.keys() == truth.parameters.keys()

@@ -20,12 +20,13 @@ SEARCHED_STEPS = 8000
 """The most training steps that the search uses. The chosen settings are then fitted to all."""
 
 
-def arx(y: Array, u: Array, poles: int, zeros: int) -> Simulator:
-    """Least squares for y[t] from the outputs and inputs before t, and a constant."""
+def arx(y: Array, u: Array, poles: int, zeros: int, runs: Array | None = None) -> Simulator:
+    """Least squares for y[t] from the outputs and inputs before t in its run, and a constant."""
     lags = max(poles, zeros)
     past_y, past_u = (sliding_window_view(v[:-1], lags)[:, ::-1] for v in (y, u))
     regressors = np.column_stack([past_y[:, :poles], past_u[:, :zeros], np.ones(len(past_y))])
-    a, b, offset = np.split(np.linalg.lstsq(regressors, y[lags:])[0], [poles, -1])
+    rows = slice(None) if runs is None else runs[lags:] == runs[:-lags]
+    a, b, offset = np.split(np.linalg.lstsq(regressors[rows], y[lags:][rows])[0], [poles, -1])
     denominator = np.append(1, -a)
 
     def simulate(history: Array, inputs: Array) -> Array:

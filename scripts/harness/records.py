@@ -8,6 +8,7 @@ import platform
 import re
 import subprocess
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +83,14 @@ def code_digest(root: Path = ROOT) -> str:
         for path in (root / folder).rglob(pattern)
     }
     for path in sorted(paths):
-        digest.update(_statements(path).encode() if path.suffix == ".py" else path.read_bytes())
+        content = path.read_bytes()
+        digest.update(_statements(content).encode() if path.suffix == ".py" else content)
     return digest.hexdigest()[:12]
 
 
-def _statements(path: Path) -> str:
-    tree = ast.parse(path.read_bytes())
+@cache  # The digest is checked after every run, while the next one may be timed.
+def _statements(source: bytes) -> str:
+    tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [

@@ -9,6 +9,7 @@ import neuroenvs
 from neuroenvs.identification.splits import split
 from neuroenvs.physics.pendulum import Pendulum
 from tests.cases import CLONE, FORMATS, LOG_TWIN, fit
+from tests.robots import robot
 
 LINK = Pendulum.build(mass=[1.0])
 
@@ -51,6 +52,16 @@ def test_a_tree_whose_joints_hang_together_wrongly_is_mended():
     old = neuroenvs.load(FORMATS / "2" / "tree.safetensors")
     wrong = replace(old, body=replace(old.tree, parents=(-1, -1)))
     assert fit(old.card.sample, start=wrong).tree.parents == old.tree.parents == (-1, 0)
+
+
+def test_a_tree_with_no_robot_file_has_its_axes_refined_too():
+    truth = robot("leg", 0, 2, dry=False)
+    old = fit(truth.log(5), "tree")
+    bent = old.tree.changed(axes=old.tree["axes"] + [[0, 0, 0], [0.01, 0.01, 0.01]])
+    bent = replace(old, body=bent.with_unit_axes())
+    refined = fit(truth.log(10, seed=2), start=bent)
+    assert np.linalg.norm(refined.tree["axes"] - bent.tree["axes"]) > 0.005
+    assert truth.drift(refined) < 0.7 * truth.drift(bent)  # Its recalled runs are bent too.
 
 
 def test_plain_arrays_keep_the_names_of_the_twins_columns():

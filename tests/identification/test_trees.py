@@ -9,6 +9,13 @@ import pytest
 import neuroenvs
 from neuroenvs.agents import plan
 from neuroenvs.cli.main import main
+from neuroenvs.identification.solver import Quadratic
+from neuroenvs.identification.trees.geometry import Search
+from neuroenvs.identification.trees.prior import Prior
+from neuroenvs.identification.trees.regression import regressed
+from neuroenvs.identification.trees.samples import Samples
+from neuroenvs.identification.trees.square import square_chain
+from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.inertia import pseudo_inertia
 from tests.cases import fit
 from tests.robots import robot
@@ -37,6 +44,30 @@ def test_springs_are_learned_and_only_where_they_are():
     truth.model.jnt_stiffness[:] = [0.5, 0.0, 0.1]
     twin = fit(truth.log(20), "tree")
     np.testing.assert_allclose(twin.tree["stiffness"], [0.5, 0.0, 0.1], rtol=0.05)
+
+
+def test_a_negligible_spring_is_dropped_so_that_its_hinge_repeats():
+    truth = robot("leg", 0, 2, dry=False)
+    twin, sizes = exact_twin(truth), np.ones(2)
+    usual = twin.tree.changed(stiffness=sizes, bias=sizes)
+    prior = Prior(usual, np.ones(len(usual.vector), bool), False, sprung=True).only("stiffness")
+    sure = Quadratic(1e12 * np.eye(2), np.zeros(2))
+    tree = prior.pruned(twin.tree.changed(stiffness=[0.001, 0.1]), sure)[0]
+    assert replace(twin, body=tree).repeating == (0,)
+
+
+def test_square_axes_are_found_from_a_guess_with_others():
+    axes = np.array([[0, 0, 1], [0, 1, 0], [0, -1, 0], [1, 0, 0]])
+    truth = robot("leg", 0, 4, dry=False)
+    truth.model.jnt_axis[:], truth.model.body_pos[2:] = axes, [0, 0, 0.3]
+    samples = Samples.of(truth.log(10), derived=False)
+    search = Search(samples, (), np.random.default_rng(0), float)
+    guess = square_chain(search.guess(Tree.of(range(-1, 3), [False] * 4, range(4))), float)
+    found = guess.tree["axes"]
+    np.testing.assert_array_equal(found @ found.T, axes @ axes.T)  # The first may be turned.
+    assert regressed(guess, samples, None, float).miss < 0.05 * np.linalg.norm(
+        samples.actions[:, 0]
+    )
 
 
 def test_slides_and_joints_with_no_motor_are_found():

@@ -294,7 +294,10 @@ class _Search:
                 starts = np.pad(current.shooting.starts, ((0, 0), (0, added)))
                 larger = replace(current.shooting, twin=twin, starts=starts, damping=CAUTIOUS)
                 found = self.trained(larger, self.iterations)
-                if found.error < (_SCARCE_GAINS[1] if self.scarce else _GROWTH_GAIN) * current.error:
+                if (
+                    found.error
+                    < (_SCARCE_GAINS[1] if self.scarce else _GROWTH_GAIN) * current.error
+                ):
                     current, failures = found, 0
         return self.drafted(current.or_else(linear))
 

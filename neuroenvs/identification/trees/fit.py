@@ -24,6 +24,7 @@ from neuroenvs.identification.refinement import (
 )
 from neuroenvs.identification.trees.regression import Regression, regressed
 from neuroenvs.identification.trees.samples import Samples, velocities_lag
+from neuroenvs.identification.trees.square import square_chain
 from neuroenvs.identification.trees.start import LEAST_DELAY
 from neuroenvs.identification.trees.structure import structure
 from neuroenvs.identification.trees.unknowns import TreeShooting, softened, tree_places
@@ -35,7 +36,7 @@ from neuroenvs.models.forces.network import ForceNetwork
 from neuroenvs.twins.posterior import square_root
 from neuroenvs.twins.twin import Twin
 
-_SEARCHES = 4  # At most, while possible inertias raise the residual of a joint
+_SEARCHES = 3  # At most, while possible inertias raise the residual of a joint
 _UNBUILDABLE = 3.0  # by this factor.
 _WINDOWS = ((12, 1500), (48, 6000))  # Lengths and steps.
 _ITERATIONS = 8
@@ -119,19 +120,20 @@ def _grown(job: Job, best: TreeShooting, twin: Twin[Tree], derived: bool) -> Dra
 def first_regression(job: Job, samples: Samples, motors: tuple[int, ...] = ()) -> Regression:
     """The search is repeated while its geometry only fits with links that could not be built.
 
-    The last search takes the gains to be equal, as torques' are. On a real arm, a free gain lets
-    a light link stand in for the errors of its joint, and bends the axes to suit.
+    If it always does, the data is likely that of a real arm, so square axes are tried.
     """
-    found = []
-    for search in range(_SEARCHES):
-        guess, robot = structure(job, samples, motors, equal_gains=search == _SEARCHES - 1)
+    found, report = [], job.progress.advance
+    for _ in range(_SEARCHES):
+        guess, robot = structure(job, samples, motors)
         job.progress.stage("fitting inertias")
-        found.append(regressed(guess, samples, robot, job.progress.advance))
-        best = min(found, key=lambda each: np.log(each.deviation).sum())
+        found.append(regressed(guess, samples, robot, report))
+        best = min(found, key=lambda each: each.error)
         job.progress.best = tree_twin(job, best.tree)
         if job.robot or motors or found[-1].shortfall(guess) < _UNBUILDABLE:
-            break
-    return best
+            return best
+    job.progress.stage("trying square axes")
+    square = regressed(square_chain(guess, report), samples, None, report)
+    return min(best, square, key=lambda each: each.miss)
 
 
 def _with_network(job: Job, twin: Twin[Tree], best: TreeShooting) -> Twin[Tree]:

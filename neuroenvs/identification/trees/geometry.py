@@ -32,9 +32,7 @@ class Search:
         angles: tuple[int, ...],
         rng: np.random.Generator,
         report: Callable[[float], None],
-        equal_gains: bool = False,
     ) -> None:
-        self.equal_gains = equal_gains
         self.n, self.rng, self.report = samples.motion.shape[1], rng, report
         self.angles = angles or range(self.n)  # Data from arrays often names none.
         self.all, self.samples = samples, samples.thinned(_SEARCH_ROWS * max(self.n, 4))
@@ -45,7 +43,7 @@ class Search:
     def guess(self, tree: Tree) -> Guess:
         """The tree as it is."""
         rows = self.rows(tree.motors, shafts_of(tree))
-        return Guess(tree, rows, np.ones(self.n), self.count, self.equal_gains)
+        return Guess(tree, rows, np.ones(self.n), self.count)
 
     def started(self, motors: tuple[int, ...]) -> Guess:
         """The best chain from some random starts."""

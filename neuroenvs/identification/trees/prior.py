@@ -85,10 +85,10 @@ class Prior:
         return replace(self, usual=usual, free=free)
 
     def moved(self, tree: Tree, change: Array) -> Tree:
-        """The tree with its free values changed."""
+        """The tree with its free values changed. A step along a tangent would lengthen an axis."""
         values = tree.vector
         values[self.free] += change
-        return tree.changed(**tree.unpacked(values))
+        return tree.changed(**tree.unpacked(values)).with_unit_axes()
 
     def variants(self, tree: Tree) -> tuple[dict[str, Array], Array]:
         """The values with each free one nudged in turn and then with none, and the nudges."""

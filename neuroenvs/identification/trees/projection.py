@@ -23,10 +23,7 @@ _ODDITY = 12.0  # What a branch costs, in the log of the prior.
 _NUDGE, _RIDGE, _FLOOR = 1e-6, 1e-9, 1e-8
 _DAMPING = Damping.geometric(1e-7, 0.1, 3e3, 7.0)
 _OFFSET_DEVIATION = 2.0  # Of the weak prior, in lengths of a link.
-_GAIN_PULLS = (
-    0.7,
-    50.0,
-)  # One over the prior's deviation of a log gain: any gains, and equal ones.
+_GAIN_PULL = 0.7  # One over the prior's deviation of a log gain.
 
 
 class Shaft(NamedTuple):
@@ -88,14 +85,13 @@ class Guess:
     """A geometry, with the inertias that suit it best under some weights on the joints.
 
     For a joint with no motor, the tree's gain stands for its whole inertia. The samples are worth
-    `count` independent ones. With `equal_gains`, the prior keeps the motors' gains together.
+    `count` independent ones.
     """
 
     tree: Tree
     rows: Rows
     weights: Array
     count: float
-    equal_gains: bool = False
 
     @cached_property
     def torques(self) -> Torques:
@@ -151,7 +147,7 @@ class Guess:
         gains, driven = np.log(np.abs(self.tree["gains"])), np.greater_equal(self.tree.motors, 0)
         gains = (gains - gains @ driven / max(1, driven.sum())) * driven
         offsets = self.tree["offsets"].ravel() / LINK_LENGTH
-        gains = gains * _GAIN_PULLS[self.equal_gains]
+        gains = gains * _GAIN_PULL
         return np.concatenate([np.zeros(offsets.size), offsets / _OFFSET_DEVIATION, gains])
 
     @property
@@ -159,6 +155,12 @@ class Guess:
         """What the prior charges for branches, and for motors that push backwards."""
         branches = np.not_equal(self.tree.parents, range(-1, len(self.tree) - 1)).sum()
         return float(_ODDITY * (branches + 2 * (self.tree["gains"] < 0).sum()))
+
+    def evened(self) -> Self:
+        """With every motor at the gain of the one that works hardest."""
+        gains, driven = self.tree["gains"], np.greater_equal(self.tree.motors, 0)
+        gains = np.where(driven, gains[(driven * self.rows.sizes).argmax()], gains)
+        return replace(self, tree=self.tree.changed(gains=gains))
 
     def reweighted(self) -> Self:
         """With each joint weighted by its residual, as the loss asks."""
@@ -206,7 +208,7 @@ class Guess:
         )
         driven = np.greater_equal(tree.motors, 0)
         on_offsets = [geometry / LINK_LENGTH / _OFFSET_DEVIATION] * 3 * n
-        pulls = np.r_[[0] * 3 * n, on_offsets, driven * _GAIN_PULLS[self.equal_gains]]
+        pulls = np.r_[[0] * 3 * n, on_offsets, driven * _GAIN_PULL]
         gradient = flat.T @ (self.weights[:, None] * self.residuals).ravel()
         share = len(self.rows.samples) / self.count
         return gram + share * np.diag(pulls**2), gradient + share * pulls * self._pulls
@@ -215,5 +217,6 @@ class Guess:
         tree, n = self.tree, len(self.tree)
         axes, offsets = np.array([tree["axes"], tree["offsets"]]) + step[: 6 * n].reshape(2, n, 3)
         gains = tree["gains"] * np.exp(np.clip(step[6 * n :], -1, 1))
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-        return replace(self, tree=tree.changed(axes=axes, offsets=offsets, gains=gains))
+        return replace(
+            self, tree=tree.changed(axes=axes, offsets=offsets, gains=gains).with_unit_axes()
+        )

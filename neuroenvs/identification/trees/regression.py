@@ -19,7 +19,8 @@ from neuroenvs.models.bodies.tree import Tree
 _ALIKE_GAINS = 0.15  # The share by which gains may differ and yet be equal,
 _ODD_GAINS = 1.4  # and the factor by which unequal ones must beat them on a real arm.
 WHITE = 0.6  # The independence of errors, at least, if they are only noise.
-_ITERATIONS, _DAMPING = 60, Damping.geometric(1e-10, 1e-6, 1.0, 10.0)
+_ITERATIONS, _DAMPING = 60, Damping.geometric(1e-10, 1e-6, 100.0, 10.0)
+_LINEAR, _LINEAR_ITERATIONS = ("inertias", "rotor", "viscous", "dry", "bias", "stiffness"), 4
 _PRUNED = tuple(name for name in OPTIONAL if name != "viscous")  # Only shooting sees a weak damper.
 
 
@@ -92,14 +93,35 @@ class Regression:
         ratios = self.residuals.std(axis=1) / guess.rows.sizes / guess.errors
         return float(ratios.max(initial=0, where=np.greater_equal(self.tree.motors, 0)))
 
-    def solved(self, report: Callable[[float], None]) -> "Regression":
+    @property
+    def error(self) -> float:
+        """The geometric mean of the joints' `deviation`."""
+        return float(np.exp(np.log(self.deviation).mean()))
+
+    @property
+    def miss(self) -> float:
+        """The norm of the residuals of the joints that have motors, in units of the actions."""
+        return float(np.linalg.norm(self.residuals[np.greater_equal(self.tree.motors, 0)]))
+
+    def in_its_geometry(self) -> "Regression":
+        """With the best values of those in which the forces are linear.
+
+        A first tree lacks the springs and biases that its guess was allowed, and can be far off.
+        Steps that also moved the axes would then fail.
+        """
+        linear = replace(self, prior=self.prior.only(*_LINEAR))
+        return replace(self, tree=linear.solved(float, _LINEAR_ITERATIONS).tree)
+
+    def solved(
+        self, report: Callable[[float], object], iterations: int = _ITERATIONS
+    ) -> "Regression":
         """After Levenberg-Marquardt steps."""
         best, damping = self, _DAMPING
-        for _ in range(_ITERATIONS):
+        for _ in range(iterations):
             if not (found := damping.search(best._attempt)):
                 break
             gain, (best, damping) = best.loss(best) - found[0].loss(best), found
-            report(float(np.exp(np.log(best.deviation).mean())))
+            report(best.error)
             if gain < 0.3 and damping.value < 5e-5:
                 break
         return best
@@ -121,25 +143,22 @@ def regressed(
 
     The gain of a light link is poorly known, so if most gains are alike, equal ones are tried too.
     """
-    gains, driven = guess.tree["gains"], np.greater_equal(guess.tree.motors, 0)
-    guesses, usual = [guess], gains[(driven * guess.rows.sizes).argmax()]
-    alike = np.abs(gains[driven] / usual - 1) < _ALIKE_GAINS
+    guesses, even, driven = [guess], guess.evened(), np.greater_equal(guess.tree.motors, 0)
+    alike = np.abs(guess.tree["gains"] / even.tree["gains"] - 1)[driven] < _ALIKE_GAINS
     if alike.sum() > max(1, len(alike) / 3):
-        even = replace(guess, tree=guess.tree.changed(gains=np.where(driven, usual, gains)))
         guesses.append(even.reweighted())
     found = []
     for i, (tree, prior) in enumerate(first_tree(each, samples, robot) for each in guesses):
         fixed = [prior.places[name] for name in ("widths", "gains")[: 1 + i]]
         prior = prior.without(np.isin(np.arange(len(prior.free)), fixed))
-        found.append(Regression(tree, prior, samples).solved(report))
+        found.append(Regression(tree, prior, samples).in_its_geometry().solved(report))
     independence = 1 / overdispersion(found[0].residuals / found[0].deviation)
     for i, each in enumerate(found):
         tree, sparse = each.prior.pruned(each.tree, each.problem, _PRUNED)
         found[i] = Regression(tree, sparse, samples, independence).solved(report)
     best = max(found, key=lambda each: each.evidence)
     # Where errors are no noise, an odd gain lets a light link stand in for them.
-    sizes = [np.linalg.norm(each.residuals[driven]) for each in found]
-    if independence < WHITE / 2 and sizes[-1] < _ODD_GAINS * sizes[0]:
+    if independence < WHITE / 2 and found[-1].miss < _ODD_GAINS * found[0].miss:
         best = found[-1]
     free, tree = best.prior.free.copy(), best.tree
     free[best.prior.places["widths"]] = (tree["dry"] > 0) | (tree["load"] > 0)

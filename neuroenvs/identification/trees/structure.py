@@ -18,16 +18,14 @@ _FIRST_ABOVE = 3  # Coordinates. For so many, a sum of terms is slow and seldom 
 _WRONG_FILE = 2.0  # The factor by which other axes must fit better than a file's.
 
 
-def structure(
-    job: Job, samples: Samples, known: tuple[int, ...], equal_gains: bool
-) -> tuple[Guess, Tree | None]:
+def structure(job: Job, samples: Samples, known: tuple[int, ...]) -> tuple[Guess, Tree | None]:
     """The geometry, and the robot file's tree if the geometry is its own.
 
     The motor of each joint may be `known`.
     """
     job.progress.stage("finding the axes")
     n, m = job.spec.coordinates, job.spec.actions
-    search = Search(samples, job.spec.angles, job.rng, job.progress.advance, equal_gains)
+    search = Search(samples, job.spec.angles, job.rng, job.progress.advance)
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
     if job.robot is not None:

@@ -131,6 +131,10 @@ class Tree(RigidTree):
         """The tree with this added to its `vector`."""
         return self.changed(**self.unpacked(self.vector + change))
 
+    def with_unit_axes(self) -> Self:
+        """The tree with each axis scaled to length 1."""
+        return self.changed(axes=self["axes"] / np.linalg.norm(self["axes"], axis=1, keepdims=True))
+
     @property
     def structure(self) -> Self:
         rubs = bool(self["dry"].any() or self["load"].any()) if self.values else self.rubs
@@ -140,7 +144,7 @@ class Tree(RigidTree):
         """The links' rotations (..., n, 3, 3) and origins (..., n, 3) at positions (..., n)."""
         rotations = {-1: np.broadcast_to(np.eye(3), (*q.shape[:-1], 3, 3))}
         origins = {-1: np.zeros((*q.shape[:-1], 3))}
-        axes = self["axes"] / np.linalg.norm(self["axes"], axis=1, keepdims=True)
+        axes = self.with_unit_axes()["axes"]
         skews = np.cross(np.eye(3), axes[:, None])
         for i, (parent, axis, skew) in enumerate(zip(self.parents, axes, skews, strict=True)):
             shift = self["offsets"][i] + self.slides[i] * q[..., i, None] * axis

@@ -28,6 +28,7 @@ def parse(catalogue: Catalogue) -> argparse.Namespace:
     parser.add_argument(
         "--quick", action="store_true", help="only show that each one runs, and store nothing"
     )
+    parser.add_argument("--seeds", type=int, help="run only so many of each one's first seeds")
     parser.add_argument("--page", action="store_true", help="run nothing, and write the page")
     parser.add_argument(
         "--data", type=Path, default=ROOT.parent / "shared" / "data", help="the recordings' folder"
@@ -52,6 +53,8 @@ def measure(catalogue: Catalogue, options: argparse.Namespace, docs: Path, scrat
         if options.quick and benchmark.stand_in:
             stand_in = ROOT / "tests" / "formats" / f"{benchmark.stand_in}.safetensors"
         for seed, case in benchmark.runs(options.quick):
+            if options.seeds and seed - benchmark.seeds[0] >= options.seeds:
+                break
             stored = records.find(name, seed, case)
             if options.again or not stored or stored.code != code:
                 places = options.data.resolve(), scratch / code, docs / "images", stand_in

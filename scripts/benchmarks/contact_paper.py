@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.ndimage import binary_dilation
 
 from benchmarks.measures import fitted, rms
@@ -70,7 +69,6 @@ def masked_rmse(true: Array, touching: Array, predicted: Array) -> float:
 
 
 def paper_contacts(trial: Trial, system: str) -> Iterator[Row]:
-    torch.set_flush_denormal(not trial.quick)  # Saturated gates would slow training down.
     case = EXPERIMENTS[system]
     true = case.runs()
     data = noisy(true.stretches([(0, 0, case.steps)]), case.noise, trial.seed)

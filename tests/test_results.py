@@ -1,5 +1,6 @@
 """The harness of the benchmarks. `scripts/test` also runs each of those quickly."""
 
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ import pytest
 from harness import page
 from harness.catalogue import Benchmark, read_catalogue
 from harness.records import Record, Records, code_digest
+from harness.runner import Run, run_all
+from harness.trial import Trial
 from tests.cases import ROOT
 
 RACE = Benchmark("speed.race", "Race", "", seeds=(5, 3), cases={"size": [1]}, errors=["over"])
@@ -68,6 +71,22 @@ def test_a_benchmark_without_its_recording_is_skipped(tmp_path):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "skipped, as there is no recording tclab/" in printed
     assert "Not measured" in printed
+
+
+class Fatal:
+    """An argument that ends the process which receives it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_run_that_crashes_takes_no_other_with_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    videos = read_catalogue().benchmarks["videos"]
+    trial = Trial(0, False, tmp_path, tmp_path, tmp_path)
+    runs = [Run(videos, {"track": track}, trial) for track in (Fatal(), "short")]
+    assert run_all(runs, Records(tmp_path / "results.json"), code_digest(), workers=1) == 1
+    assert "videos(track='short', seed=0): skipped" in capsys.readouterr().out
 
 
 def test_the_page_and_the_readme_have_the_stored_figures():

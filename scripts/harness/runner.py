@@ -9,7 +9,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -36,6 +36,7 @@ _PEERS = {
     "yaml": "pyyaml",
 }
 """The distribution of each peer's module. A run stores the versions of those that it imported."""
+_SPAWN = multiprocessing.get_context("spawn")
 
 
 class Run(NamedTuple):
@@ -78,16 +79,20 @@ def _outcomes(batches: list[tuple[list[Run], int]]) -> Iterator[tuple[Run, Any]]
     for runs, workers in batches:
         if not runs:
             continue
-        # A run that counts has a process to itself, whose peak memory and imports are its own.
-        each = None if runs[0].trial.quick else 1
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(workers, context, max_tasks_per_child=each)
+        quick = runs[0].trial.quick
+        pool = ProcessPoolExecutor(workers, _SPAWN) if quick else ThreadPoolExecutor(workers)
         try:
-            futures = {pool.submit(_measure, run): run for run in runs}
+            futures = {pool.submit(_measure if quick else _isolated, run): run for run in runs}
             for future in as_completed(futures):
                 yield futures[future], future.exception() or future.result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _isolated(run: Run) -> dict[str, Any]:
+    """Measure in a new process, whose peak memory, imports and crash are this run's alone."""
+    with ProcessPoolExecutor(1, _SPAWN) as process:
+        return process.submit(_measure, run).result()
 
 
 def _measure(run: Run) -> dict[str, Any]:

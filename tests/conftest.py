@@ -1,5 +1,6 @@
 """Fixtures that several folders of tests share."""
 
+import gc
 import multiprocessing
 import os
 
@@ -7,6 +8,7 @@ import os
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(_name, "1")
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Each of its programs runs only a few times.
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
@@ -20,6 +22,7 @@ settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
     multiprocessing.set_start_method(None, force=True)  # Importing TorchRL chose the slowest.
+    gc.freeze()  # Or each collection walks through all that the libraries have imported.
 
 
 @pytest.fixture(params=CASES.values(), ids=CASES)

@@ -1,13 +1,16 @@
 """`device="cuda"` against the CPU: on a GPU if there is one, and else on a stand-in."""
 
+import re
 import shutil
 import sys
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
+import neuroenvs
 from neuroenvs.agents import plan
 from neuroenvs.compiled.gpu import Gpu
 from neuroenvs.data.coding import Coding
@@ -20,10 +23,19 @@ REAL = torch.cuda.is_available()
 BALL, PENDULUM = CASES["TrueBouncingBall"], CASES["TruePendulum"]
 MACHINE = {"observe": "positions", "history": 3, "delay": (0, 2), "noise": 0.01}
 CLONE = Case("NeuroTwin-v0", {"twin": str(FORMATS / "2" / "clone.safetensors")})
+
+
+def of_two_members(path):
+    """The CUDA compiler takes several seconds for each."""
+    twin = neuroenvs.load(path)
+    values = {k: v for k, v in twin.body.values.items() if not re.match(r"member[2-9]", k)}
+    return replace(twin, body=replace(twin.body, count=2, values=values))
+
+
 KINDS = {
     "machine": Case("TruePendulum-v0", MACHINE | {"randomize": {"mass": (0.5, 2)}}),
     "goals": Case("TrueBouncingBall-v0", {"goal_conditioned": True}),
-    "noisy clone": CLONE._replace(keywords=CLONE.keywords | {"noise": True}),
+    "noisy clone": Case(CLONE.id, {"twin": of_two_members(CLONE.keywords["twin"]), "noise": True}),
     **{name: CASES[name] for name in ("NeuroCradle", "NeuroArm", "NeuroBlock", "neural")},
 }
 

@@ -63,8 +63,8 @@ def outcome(path: Path) -> str | None:
         tree = matched(read_robot(path), names, names, n, n)[0].tree
     except ValueError:
         return "refused"
-    # MuJoCo's dry friction is a constraint, which is off, and its actuators' forces are given here.
-    tree = tree.changed(dry=np.zeros(n), gains=np.ones(n))
+    # MuJoCo's dry friction is a constraint, which is off, and each joint's force is given here.
+    tree = tree.changed(dry=np.zeros(n), gains=np.ones(n), shares=np.zeros(len(tree.couplings)))
     rng = np.random.default_rng(0)
     x, force = rng.uniform(-0.5, 0.5, 2 * n), rng.uniform(-1e-3, 1e-3, n)
     ours = Twin(Spec(2 * n, n, DT, n), tree, tolerance=1e-10).step(x, force)

@@ -1,7 +1,7 @@
 """Run the benchmarks, and write docs/results.md and the README's headline figures.
 
 A run whose figures are stored for today's code is not repeated, so after Ctrl-C the same command
-goes on where it stopped. All of them take about six hours on two cores.
+goes on where it stopped. All of them take about five hours on two cores.
 """
 
 import argparse

@@ -66,7 +66,7 @@ def assert_is_the_motion(data, lengths=(100,), tolerance=1e-4):
         np.testing.assert_allclose(u[:, 0], action(t[:-1], e), atol=100 * tolerance)
 
 
-@settings(max_examples=200, derandomize=True)
+@settings(max_examples=400, derandomize=True)
 @given(
     form=st.sampled_from(
         [(layout, clock) for layout in TYPED | NUMERIC for clock in NUMBERS]

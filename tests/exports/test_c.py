@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compil
 
 def compiled(twin, folder):
     (folder / "twin.c").write_text(c_files(twin).source, encoding="ascii")
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, "twin.c", "-o", "twin.so", "-lm"], cwd=folder, check=True)
     return ctypes.CDLL(folder / "twin.so")
 

@@ -12,9 +12,9 @@ from tests.tosses import Solid, ball_constants, drops
 def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
     rng = np.random.default_rng(0)
     solid = Solid.random(rng)
-    fit(solid.tosses(40, rng, 50)).save(tmp_path / "twin.safetensors")
+    fit(solid.tosses(100, rng, 60)).save(tmp_path / "twin.safetensors")
     twin = neuroenvs.load(tmp_path / "twin.safetensors")
-    assert solid.shape_error(twin) < 0.1  # So few tosses seldom land on every corner.
+    assert solid.shape_error(twin) < 0.05
     assert twin.body["friction"] == pytest.approx(solid.friction, rel=0.1)
     assert twin.body["ground"] == pytest.approx(solid.ground, abs=0.03 * solid.size)
     assert neuroenvs.evaluate(twin, solid.tosses(20, rng)).verdict == "good"

@@ -22,7 +22,6 @@ from tests.physics.test_walker import hopper, twin_of
 REAL = torch.cuda.is_available()
 BALL, PENDULUM = CASES["TrueBouncingBall"], CASES["TruePendulum"]
 MACHINE = {"observe": "positions", "history": 3, "delay": (0, 2), "noise": 0.01}
-CLONE = Case("NeuroTwin-v0", {"twin": str(FORMATS / "2" / "clone.safetensors")})
 
 
 def of_two_members(path):
@@ -32,10 +31,11 @@ def of_two_members(path):
     return replace(twin, body=replace(twin.body, count=2, values=values))
 
 
+CLONE = of_two_members(FORMATS / "2" / "clone.safetensors")
 KINDS = {
     "machine": Case("TruePendulum-v0", MACHINE | {"randomize": {"mass": (0.5, 2)}}),
     "goals": Case("TrueBouncingBall-v0", {"goal_conditioned": True}),
-    "noisy clone": Case(CLONE.id, {"twin": of_two_members(CLONE.keywords["twin"]), "noise": True}),
+    "noisy clone": Case("NeuroTwin-v0", {"twin": CLONE, "noise": True}),
     **{name: CASES[name] for name in ("NeuroCradle", "NeuroArm", "NeuroBlock", "neural")},
 }
 

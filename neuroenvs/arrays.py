@@ -124,3 +124,11 @@ def overdispersion(residuals: Array) -> float:
     spectra = np.fft.rfft(residuals.reshape(-1, length), 2 * length)
     lags = np.fft.irfft(np.square(np.abs(spectra)).sum(axis=0))[: max(1, length // 2)]
     return float(max(1, 2 * lags[np.cumprod(lags > 0) > 0].sum() / (lags[0] + 1e-300) - 1))
+
+
+def explained(columns: Array, values: Array) -> Array:
+    """The least-squares fit of values by the columns and a constant."""
+    rows = np.column_stack(
+        [(columns - columns.mean(axis=0)) / spread(columns), np.ones(len(columns))]
+    )
+    return rows @ np.linalg.lstsq(rows, values, rcond=1e-9)[0]

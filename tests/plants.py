@@ -79,7 +79,6 @@ class Plant:
                 dt=self.dt,
                 angles=self.angles,
                 degrees=False if self.angles else None,
-                runs="none",  # A quick rattle between walls looks like machines that take turns.
             )
 
     def error(self, twin, rng):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuroenvs.arrays import Array, spread
+from neuroenvs.arrays import Array, explained
 from neuroenvs.data.windows import MEMORY
 from neuroenvs.models.mechanism import Linkage
 from neuroenvs.models.perceptron import features
@@ -37,14 +37,6 @@ _WEAK = (
 )
 
 
-def _explained(columns: Array, values: Array) -> Array:
-    """The least-squares fit of values by the columns and a constant."""
-    rows = np.column_stack(
-        [(columns - columns.mean(axis=0)) / spread(columns), np.ones(len(columns))]
-    )
-    return rows @ np.linalg.lstsq(rows, values, rcond=1e-9)[0]
-
-
 def excitation(evidence: Evidence) -> Iterator[Finding]:
     """Each action must vary in a way of its own, and that must visibly move the system.
 
@@ -61,7 +53,7 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
     doubted = defaultdict(list)
     for j, name in enumerate(evidence.actions):
         action, others = u[:, j], np.delete(u, j, axis=1)
-        fits = (_explained(np.hstack([x, others]), action) for x in seen)
+        fits = (explained(np.hstack([x, others]), action) for x in seen)
         following = u.copy()
         following[:, j] = min(fits, key=lambda fit: np.std(action - fit))
         moved = trial.predict(following.reshape(trial.future.actions.shape)) - trial.predict()
@@ -71,7 +63,7 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
         elif evidence.model.targeted[j]:
             continue  # A target's sign and unit are known.
         elif np.std(action - following[:, j]) < least:
-            copied = np.std(action - _explained(others, action)) < least
+            copied = np.std(action - explained(others, action)) < least
             doubted[_COPIED if copied else _FEEDBACK].append(name)
         elif not (trial.share(trial.at_end(moved)) > visible).any():
             doubted[_WEAK].append(name)
@@ -182,9 +174,9 @@ def residuals_independent(evidence: Evidence) -> Iterator[Finding]:
     means = np.stack([part.mean(axis=1) for part in parts], axis=2)
     errors = trial.errors[:, -max(1, trial.horizon // 4) :].mean(axis=1)
     for j, name in enumerate(evidence.actions):
-        explained = _explained(means[:, j], errors)
-        shares = explained.std(axis=0) / trial.motion * trial.primary
-        shares *= explained.var(axis=0) > LIMITS.explained * errors.var(axis=0)
+        fit = explained(means[:, j], errors)
+        shares = fit.std(axis=0) / trial.motion * trial.primary
+        shares *= fit.var(axis=0) > LIMITS.explained * errors.var(axis=0)
         if shares.max() > LIMITS.explained_share:
             yield Finding(
                 DOUBTFUL,

@@ -209,6 +209,12 @@ def test_machines_that_take_turns_are_parted_by_their_column_or_refused(rows, sh
         np.testing.assert_allclose(np.array(data.states)[..., 0], [Q, 1 + np.cos(T)], atol=1e-6)
 
 
+def test_a_rattle_at_rest_is_one_machine():
+    q = np.where(T < T[len(T) // 4], Q, Q[len(T) // 4] + 1e-6 * (-1) ** np.arange(len(T)))
+    (states,) = read(pd.DataFrame({"t": T, "q (rad)": q, "u": U})).states
+    np.testing.assert_allclose(states[:, 0], q, atol=1e-7)
+
+
 def test_units_stay_with_a_data_set(tmp_path):
     def log(position, force):
         return read({"t": T, position: Q, force: U})

@@ -18,6 +18,7 @@ from neuroenvs.robots.read import read_robot
 from neuroenvs.robots.write import robot_file
 from tests.arms import ServoArm, WristArm
 from tests.cases import fit
+from tests.plants import closed_loop
 from tests.robot_files.peers import close, in_mujoco, ours, points
 from tests.robots import DT, KINDS, coupled_wrist, robot
 
@@ -154,6 +155,14 @@ def test_targets_are_told_from_torques():
     noise = neuroenvs.Trajectories.from_arrays(data.states[0], rng.normal(size=(999, 2)), DT)
     with pytest.raises(ValueError, match="no joint follows"):
         fit(noise, "servo")
+
+
+@pytest.mark.parametrize("seed", [20, 24, 62, 73, 402])
+def test_feedback_that_matches_a_joint_at_some_lag_is_no_target_unless_named(seed):
+    rng = np.random.default_rng([seed, *b"closed_loop"])
+    data = closed_loop(rng).data(rng)
+    assert targets(*examined(data.with_origin(actions=["goal"])))
+    assert not targets(*examined(data))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -24,6 +24,7 @@ _MACHINE = re.compile(
 )
 _COUNTER = re.compile(r"(?:time)?step|frame|sample|index|idx|seq|[ikn]|column0|unnamed:0")
 _MOST_MACHINES = 32
+_RIPPLE = 1e-3  # Of the spread. A smaller zigzag is that of one machine, which rattles at rest.
 _CURE = 'name the column that marks the runs with runs= (--runs), or give "none"'
 _JUMP_FACTOR, _JUMP_SHARE = 10, 0.02
 """A jump is this many times the usual second difference, and at least this share of the range."""
@@ -124,7 +125,7 @@ def check_unmixed(
     for x in (values[span][:10_000] for values in positions):
         if len(x := x[~np.isnan(x)]) > _MOST_MACHINES and np.mean(np.diff(x) == 0) < 0.25:
             moves = [np.median(np.abs(x[k:] - x[:-k])) for k in range(1, 5)]
-            if min(moves[1:]) < 0.3 * moves[0]:
+            if min(moves[1:]) < 0.3 * moves[0] and moves[0] > _RIPPLE * x.std():
                 raise ValueError(
                     f"{channel} zigzags, as if machines took turns in its rows: {_CURE}"
                 )

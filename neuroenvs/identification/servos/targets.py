@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import correlate
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, explained
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.data.windows import MEMORY
 from neuroenvs.models.bodies.walker import Walker
@@ -21,6 +22,7 @@ _UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
 _NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
 _FORCES = re.compile(r"torque|tau|current|force|effort|volt|thrust|throttle", re.IGNORECASE)
 _CORRELATION = 0.7  # For a target in any unit.
+_FORETOLD = 0.45  # Of its spread. An action is feedback if its joint foretells all but this.
 _SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively servo may make.
 _SMOOTHING = 1.5  # Steps.
 _RATES, _LIMITS = (np.inf, *np.geomspace(1.3, 0.55, 10)), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
@@ -52,8 +54,8 @@ def targets(
     """At most one for each action and for each joint.
 
     A spring or a damper follows a force too. So a target must be in its joint's unit or a usual
-    other one, or be known `by_name`. It must not have a force's name, and most actions must be
-    targets. `any_unit` lifts all that.
+    other one and be no feedback, or else be known `by_name`. It must not have a force's name, and
+    most actions must be targets. `any_unit` lifts all that.
     """
     if not spec.coordinates or data.origin.planar_base:
         return []
@@ -76,20 +78,54 @@ def _followed(data: Trajectories, any_unit: bool, by_name: bool) -> Iterator[tup
     names = [*map(str, data.origin.actions or [""] * data.actions[0].shape[1])]
     possible = [any_unit or not _FORCES.search(name) for name in names]
     for lag in _LAGS:
-        pairs = zip(data.states, data.actions, strict=True)
-        runs = [(x[1 + lag :], u[: len(u) - lag]) for x, u in pairs if len(u) > lag]
-        if sum(len(u) for _, u in runs) < data.steps / 2:
+        if not (rows := _paired(data, lag)):
             return
-        x, u = (np.concatenate(each)[:_ROWS] for each in zip(*runs, strict=True))
+        x, u = rows
         for j, i in np.argwhere(np.outer(np.ptp(u, axis=0) * possible, np.ptp(x, axis=0))).tolist():
             if abs(correlation := np.corrcoef(u[:, j], x[:, i])[0, 1]) < _CORRELATION:
                 continue
+            stated = any_unit or (by_name and _NAMED.search(names[j]))
             for scale in (1.0, *_UNITS):
                 mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
-                if mismatch < (_MISMATCHES[2 * i // x.shape[1]] if scale == 1 else _OTHER_MISMATCH):
+                most = _MISMATCHES[2 * i // x.shape[1]] if scale == 1 else _OTHER_MISMATCH
+                if mismatch < most and (stated or not _is_feedback(data, j, i)):
                     yield mismatch, Target(j, i, scale)
-            if any_unit or (by_name and _NAMED.search(names[j])):
+            if stated:
                 yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)
+
+
+def _is_feedback(data: Trajectories, action: int, entry: int) -> bool:
+    """Whether the action opposes the entry, or the joint's state foretells it.
+
+    A joint that swings under feedback matches its force at some lag, just as it would a target. A
+    stiff servo's state shows its present target too, but not where that goes next.
+    """
+    n, u = data.states[0].shape[1] // 2, np.concatenate(data.actions)[:_ROWS, action]
+    u = u - u.mean()
+    quarter = int(np.argmax(correlate(u, u)[len(u) - 1 :] < 0))  # Of the action's period.
+    if np.concatenate([x[1:, entry] for x in data.states])[:_ROWS] @ u < 0:
+        return True
+    for ahead in (0, quarter, 3 * quarter):
+        if not (rows := _paired(data, -ahead)):
+            return False
+        joint, later = rows[0][:, [entry % n, n + entry % n]], rows[1][:, action]
+        if np.std(later - explained(joint, later)) > _FORETOLD * later.std():
+            return False
+    return True
+
+
+def _paired(data: Trajectories, lag: int) -> tuple[Array, ...]:
+    """The states that many steps after each action, and those, unless most have no such state."""
+    late, early = max(lag, 0), max(-lag, 0)
+    pairs = zip(data.states, data.actions, strict=True)
+    runs = [
+        (x[1 + late : len(x) - early], u[early : len(u) - late])
+        for x, u in pairs
+        if len(u) > abs(lag)
+    ]
+    if sum(len(u) for _, u in runs) < data.steps / 2:
+        return ()
+    return tuple(np.concatenate(each)[:_ROWS] for each in zip(*runs, strict=True))
 
 
 def _calibrated(action: int, entry: int, u: Array, x: Array, correlation: float) -> Target:
@@ -149,8 +185,8 @@ def response(data: Trajectories, target: Target, coordinates: int) -> Response:
                 limit = float(np.quantile(np.abs(np.concatenate(errors)), share))
                 column = smooth(clipped := [e.clip(-limit, limit) for e in errors])
                 column -= basis @ (basis.T @ column)
-                explained = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
-                tried.append((float(a @ a - explained), Response(delay, rate, limit, clipped)))
+                gain = max(float(column @ a), 0.0) ** 2 / (column @ column + 1e-300)
+                tried.append((float(a @ a - gain), Response(delay, rate, limit, clipped)))
             left, found = min(tried, key=lambda each: each[0])
             left *= 1 if share == 1 else _PENALTY
             left *= 1 if np.isinf(rate) else _PENALTY

@@ -1,7 +1,8 @@
 """The stage that adds learned forces to any mechanism, where held-out data supports them.
 
 For a few joints a small network comes first, which the estimator trains in seconds. Drag units and
-a large network take torch and far longer, so they are tried only if the small one shows promise.
+a large network take torch and far longer, so on a log they are tried only if the small one shows
+promise. A simulator's samples may cover too wide a range for it to show any.
 """
 
 from collections.abc import Callable, Sequence
@@ -50,7 +51,7 @@ def add_forces(job: Job, shoot: Shoot, twin: Twin, length: int, large: Sequence[
     best, n = twin, twin.spec.coordinates
     if not large or (n <= FEW_JOINTS and not (job.epochs or job.optimizer or job.device != "cpu")):
         best, promising = _trained(job, shoot, twin, length, _small_round, _SMALL_ROUNDS)
-        if n == 1 or not promising or not large:
+        if n == 1 or not large or (job.data.origin.log and not promising):
             return best
     if not job.finds_torch():
         return best

@@ -117,7 +117,8 @@ def _on_all_data(job: Job, twin: Twin[TermSum], length: int) -> Twin[TermSum]:
     job.progress.stage("refining on all the data")
     if twin.networks:
         return with_small_network_refined(job, twin, length)
-    if twin.spec.coordinates > 1 and not nearly_explained(job, partial(_shoot, job), twin):
+    given = job, partial(_shoot, job), twin
+    if twin.spec.coordinates > 1 and unexplained(*given) and not nearly_explained(*given):
         length = WINDOW_LENGTHS[2]  # On longer ones it loses the lively motion, which teaches most.
     rubs = twin.spec.coordinates <= FEW_JOINTS and twin.body["widths"].any()
     kind = ParameterShooting if rubs else TermShooting  # Only the first moves those.

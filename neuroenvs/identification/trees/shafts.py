@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 
-from neuroenvs.arrays import Array
+from neuroenvs.arrays import Array, overdispersion
 from neuroenvs.identification.trees.projection import Guess, Rows, Shaft
 from neuroenvs.identification.trees.samples import Samples
 from neuroenvs.models.bodies.tree import Tree
@@ -17,9 +17,8 @@ _GAINS = 0.5, 0.75
 """The factor on the product of two joints' residuals, for a shaft to be kept, and for a
 differential's second one, most of whose effect the first has taken up."""
 _LEAST_SHARE = 0.15
-_SIGN_PENALTY = (
-    1.05  # The factor on those residuals, for a ratio whose sign other hints contradict.
-)
+_SIGN_PENALTY = 1.05  # On those residuals, for a ratio whose sign other hints contradict.
+_CHANCE = 6.0  # The degrees of freedom that the best of many shafts takes from a short log.
 
 
 def with_shafts(tree: Tree, shafts: tuple[Shaft, ...]) -> Tree:
@@ -83,7 +82,7 @@ class _Residuals:
         both = (both - basis @ (basis.T @ both)) / sizes
         weights = np.linalg.lstsq(both[:, :-1], both[:, -1], 1e-6)[0]
         floor = _EXPLAINED / 3 * rows.sizes[row] / sizes[-1]
-        after, before = (both[:, -1] - both[:, :-1] @ weights).std(), both[:, -1].std()
-        return float(np.hypot(after, floor) / np.hypot(before, floor)), weights * sizes[-1] / sizes[
-            :-1
-        ]
+        left = both[:, -1] - both[:, :-1] @ weights
+        factor = np.hypot(left.std(), floor) / np.hypot(both[:, -1].std(), floor)
+        spare = max(len(left) / overdispersion(left) - basis.shape[1], 1)
+        return float(factor * np.exp(_CHANCE / spare)), weights * sizes[-1] / sizes[:-1]

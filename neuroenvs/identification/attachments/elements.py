@@ -32,7 +32,9 @@ from neuroenvs.identification.refinement import ITERATIONS, Shoot, refine, with_
 from neuroenvs.identification.selection import SEARCHES
 from neuroenvs.identification.trial import Trial, whole
 from neuroenvs.identification.unknowns import ParameterShooting, lengthened
+from neuroenvs.models.actuators.lag import Lag
 from neuroenvs.models.element import Actuator, Element
+from neuroenvs.models.forces.elastic import Elastic
 from neuroenvs.threads import together
 from neuroenvs.twins.twin import Twin
 
@@ -40,6 +42,8 @@ _MOST = 3  # Searches for one more element, after that for a lag.
 _TRIED_STEPS = (1280, 640)  # Of one joint, and of several.
 _ROUNDS = ((4, 4, np.inf), (6, 2, 1.15), (15, 1, 1.0))
 """The iterations, the survivors, and the factor on the error to beat that they must be within."""
+_PAIR_ROUNDS = ((6, 5), (10, 2), (15, 1))  # The iterations and the survivors.
+_POOR = 0.05  # An error of held-out forecasts, past which the search starts again.
 _PROMISE = 0.85  # The factor on the training error, for an element to go on,
 _STEP_GAIN = 0.9  # on the error of held-out forecasts, for the search to go on from it,
 _GAIN = 0.7  # and on that error for all the elements together, for them to be kept.
@@ -69,7 +73,9 @@ def add_elements(
     # A lag distorts all the rest, so it is found first. A run's level can stand in for anything.
     twin = search.grown(twin, [kind for kind in kinds if kind.__base__ is Actuator], 1)
     if not nearly_explained(job, shoot, twin):
-        twin = search.grown(twin, [kind for kind in kinds if kind.constants], _MOST)
+        fitted = [kind for kind in kinds if kind.constants]
+        twin = search.grown(twin, fitted, _MOST)
+        twin = search.restarted(first, twin, fitted) if job.spec.coordinates == 1 else twin
         twin = search.grown(twin, [kind for kind in kinds if not kind.constants], 1)
     lenient = twin is first or first.body.imitates_lag(first.spec)
     return twin if lenient or search.score(twin) < _GAIN * search.score(first) else first
@@ -100,6 +106,20 @@ class _Search:
             if not (length and (found := self.with_one_more(twin, kinds, length))):
                 break
             twin = self.job.progress.best = found
+        return twin
+
+    def restarted(self, bare: Twin, best: Twin, kinds: list[type[Element]]) -> Twin:
+        """A poor twin, or a better one that grows from a lag and a load together.
+
+        Where a machine has both, each one alone is fitted too wrongly to build on.
+        """
+        job, least = self.job, self.suspected(best) and self.score(best)
+        if least < _POOR or not (pair := _lag_and_load(job, bare)):
+            return best
+        twin = _completed(job, pair, self.offer, ELEMENT_WINDOWS[1])
+        if self.score(twin) < _RIVAL * least:
+            twin = self.grown(twin, kinds, _MOST)
+        job.progress.best = twin = twin if self.score(twin) < _GAIN * least else best
         return twin
 
     def with_one_more(self, twin: Twin, kinds: list[type[Element]], length: int) -> Twin | None:
@@ -168,6 +188,22 @@ def _race(
         if found and number == 2 and kind.__base__ is Actuator:  # It is poor at the wrong delay.
             found = [with_best_delays(job, found[0], iterations)]
         found = [each for each in found if each.excess < allowance * enough]
+    return found[0] if found else None
+
+
+def _lag_and_load(job: Job, twin: Twin) -> ParameterShooting | None:
+    """The best guess at those two, without any optional parameter that could mislead it."""
+    windows = Windows.of(job.training, ELEMENT_WINDOWS[0]).at_most(_TRIED_STEPS[0])
+    found = [
+        ParameterShooting.of(both, windows, job.measured)
+        for lagging in first_guesses(twin, Lag, job.training)
+        for both in first_guesses(lagging, Elastic, job.training)
+        if not both.elements[-1].reads
+    ]
+    for iterations, kept in _PAIR_ROUNDS:
+        found = [refine(job, each, iterations).rescaled().searched() for each in found]
+        found = sorted(found, key=lambda each: each.error)[:kept]
+        found = [with_best_delays(job, each, 6) if kept == 2 else each for each in found]
     return found[0] if found else None
 
 

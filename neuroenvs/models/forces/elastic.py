@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 import casadi
 
+from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.element import (
     NONNEGATIVE,
     POSITIVE,
@@ -17,10 +18,12 @@ from neuroenvs.models.element import (
     Site,
     soft_clip,
 )
+from neuroenvs.models.parameters import Parameter
 from neuroenvs.symbolic.graph import Number, column
 
 _FREQUENCIES = (0.12, 0.3, 0.75)  # The first guesses, in rad a step.
 _PLAYS = (1.0, 4.0)  # For the last of them, in steps at the joint's usual speed.
+_WIDEST_PLAY = 10.0  # In spreads of the deflection.
 _DAMPING_RATIO = 0.1
 _ROUNDING = 0.05  # Of the play, over which the edges of the dead zone are smoothed.
 _NEWTON_STEPS = 24  # For a steady deflection.
@@ -69,6 +72,13 @@ class Elastic(Element):
                 play=play,
                 gain=gain,
             )
+
+    def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:
+        """A play that never closes could grow until rounding errors stall the integration."""
+        known, _, spreads = self.unpacked(self[self.name])
+        widest = max(known.play, _WIDEST_PLAY * spreads[0])
+        for each in super().parameters(model):
+            yield each._replace(high=widest) if each.kind == "play" else each
 
     def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
         slack = soft_clip(z[0], -c.play, c.play, _ROUNDING * c.play)

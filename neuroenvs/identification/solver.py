@@ -93,7 +93,9 @@ def marquardt(
     )
     rows, wanted = roots[:, None] * axes.T, -axes.T @ (problem.gradient / size) / roots
     found = scipy.optimize.lsq_linear(rows, wanted, ends, "bvls")
-    return np.choose(found.active_mask.astype(int) + 1, [lowest, found.x / size, highest])
+    change = np.choose(found.active_mask.astype(int) + 1, [lowest, found.x / size, highest])
+    # An unknown with no effect would move by rounding errors over its size.
+    return np.where(np.diag(hessian) > 0, change, np.clip(0.0, lowest, highest))
 
 
 def levenberg(problem: Quadratic, damping: float) -> Array | None:

@@ -35,7 +35,7 @@ from neuroenvs.identification.terms.units import Units
 from neuroenvs.identification.terms.unknowns import TermShooting
 from neuroenvs.identification.unknowns import ParameterShooting
 from neuroenvs.models.bodies.term_sum import TermSum
-from neuroenvs.models.bodies.terms import FRICTION, INPUT, POTENTIAL
+from neuroenvs.models.bodies.terms import FRICTION, INELASTICITY, INPUT, POTENTIAL
 from neuroenvs.models.element import element_kinds
 from neuroenvs.models.forces.drag import Drag
 from neuroenvs.models.forces.network import ForceNetwork
@@ -129,7 +129,7 @@ def _on_all_data(job: Job, twin: Twin[TermSum], length: int) -> Twin[TermSum]:
 
 @dataclass(frozen=True)
 class _Terms(Offer):
-    """The other candidate forces on single joints."""
+    """The other candidate forces on single joints, and the losses of impacts."""
 
     offered: Penalties
 
@@ -141,6 +141,7 @@ class _Terms(Offer):
             if term.kind in (POTENTIAL, FRICTION) or (term.kind == INPUT and term.i < held)
             if np.abs(term.direction).sum() == 1 and (not plain or term.shape in _PLAIN)
         }
+        fresh |= {term: 0.0 for term in self.offered if term.kind == INELASTICITY}
         present = {term[:5] for term in twin.body.terms}  # Whatever their widths.
         pairs = twin.body.pairs | {t: c for t, c in fresh.items() if t[:5] not in present}
         return replace(twin, body=TermSum.of(pairs, [*pairs.values()]))

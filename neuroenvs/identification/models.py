@@ -53,7 +53,7 @@ class Candidate(NamedTuple):
 POOR = 0.25
 """Past this share of the motion, every candidate is tried, and a large network is worth it."""
 _NEGLIGIBLE, _EXPLAINED = 0.03, 0.005  # Shares that need no slow rival, and no rival at all.
-
+_EXACT = 5e-4  # Wrong terms can explain small swings nearly as well as a tree, and fail upright.
 
 _REFIT = "neuroenvs.identification.onward:refit"
 _VEHICLES = "neuroenvs.identification.vehicles."
@@ -201,7 +201,7 @@ def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tupl
         found |= {"tree": (0.0, False), "lagrangian": (_NEGLIGIBLE, True)}
     elif n:
         found["lagrangian"] = POOR, True
-        found |= {"tree": (_EXPLAINED, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
+        found |= {"tree": (_EXACT, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
     if n <= MOST_JOINTS and spec.actions <= n and not contacts and targets(data, spec):
         rival = ("tree", (POOR / 2, True)) if n > 1 else ("lagrangian", (_EXPLAINED, True))
         found = dict([("servo", (0.0, False)), rival])

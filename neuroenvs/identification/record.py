@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from neuroenvs.arrays import Array, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
@@ -12,7 +11,7 @@ from neuroenvs.data.windows import Windows
 from neuroenvs.identification.errors import step_errors
 from neuroenvs.twins.card import Card
 from neuroenvs.twins.twin import AnyTwin, Twin
-from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors
+from neuroenvs.twins.uncertainty import LEVELS, TINY, descriptors, nearest
 
 _STORED_STARTS = 48
 _LANDMARKS = 256
@@ -94,8 +93,8 @@ def _landmarks(data: Trajectories) -> Array:
     """The centres of clusters of rows, which are as dense as the data without being its rows."""
     rows = thinned(np.hstack(data.transitions()[:2]), _CLUSTER * _LANDMARKS)
     scaled = rows / spread(rows)
-    nearest = KDTree(scaled).query(thinned(scaled, _LANDMARKS), [*range(1, _CLUSTER + 1)])
-    return rows[nearest[1].clip(max=len(rows) - 1)].mean(axis=1)
+    found = nearest(scaled, thinned(scaled, _LANDMARKS), [*range(1, _CLUSTER + 1)])[1]
+    return rows[found.clip(max=len(rows) - 1)].mean(axis=1)
 
 
 def _error_model(twin: Twin, data: Trajectories) -> dict[str, Any]:

@@ -8,7 +8,7 @@ the data did not excite a force.
 """
 
 from statistics import NormalDist
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,11 +60,17 @@ def descriptors(twin: "Twin", states: Array, actions: Array) -> Array:
 
 def _sparseness(inputs: Array, landmarks: Array) -> Array:
     """The logarithms of the distances to the nearest and the fourth nearest training row."""
+    scale = spread(landmarks)
+    distances = nearest(landmarks / scale, inputs / scale, [1, min(4, len(landmarks))])[0]
+    return np.log(np.clip(distances, 0, 1e10) + 1e-3)
+
+
+def nearest(rows: Array, queries: Array, ranks: list[int]) -> tuple[Any, Any]:
+    """For each query, the distances and the indices of the rows that are so many nearest."""
     from scipy.spatial import KDTree  # Slow to import, and stepping does not need it.
 
-    scale = spread(landmarks)
-    distances = KDTree(landmarks / scale).query(inputs / scale, [1, min(4, len(landmarks))])[0]
-    return np.log(np.clip(distances, 0, 1e10) + 1e-3)
+    # Splitting at a median of 0 crashes in a process that flushes denormal numbers, as torch may.
+    return KDTree(rows, balanced_tree=False).query(queries, ranks)
 
 
 def bound(twin: "Twin", states: Array, actions: Array, level: float) -> Array:

@@ -210,7 +210,7 @@ def test_machines_that_take_turns_are_parted_by_their_column_or_refused(rows, sh
 
 
 def test_a_rattle_at_rest_is_one_machine():
-    q = np.where(T < T[len(T) // 4], Q, Q[len(T) // 4] + 1e-6 * (-1) ** np.arange(len(T)))
+    q = np.where(T[len(T) // 4] > T, Q, Q[len(T) // 4] + 1e-6 * (-1) ** np.arange(len(T)))
     (states,) = read(pd.DataFrame({"t": T, "q (rad)": q, "u": U})).states
     np.testing.assert_allclose(states[:, 0], q, atol=1e-7)
 

@@ -185,3 +185,10 @@ def test_a_coupled_wrist_is_found():
     assert (wanted != np.eye(3)).any()
     np.testing.assert_allclose(twin.tree.transmission("shares"), wanted, atol=0.03)
     assert arm.arm.drift(twin) < 0.03
+
+
+def test_a_short_log_suggests_no_transmission_by_chance():
+    arm = robot("arm", 0, 4, currents=True)
+    twin = fit(arm.log(4), "tree")
+    assert not twin.tree.couplings
+    assert arm.drift(twin) < 0.2

@@ -155,6 +155,13 @@ def test_a_mix_of_parts_is_found_with_its_delay():
     assert mix.plant.error(twin, rng) < 0.02
 
 
+def test_a_wall_keeps_its_loss_beside_a_lag_and_friction_with_memory():
+    mix = Mix.random(rng := np.random.default_rng(433))
+    assert [*mix.parts] == ["lag", "dahl", "wall"]
+    twin = fit(mix.plant.data(rng))
+    assert 1 - twin.parameters["inelasticity[1]"] == pytest.approx(mix.parts["wall"][1], abs=0.02)
+
+
 def test_the_zero_of_a_sensor_is_found_in_each_run():
     rng, zeros = np.random.default_rng(0), [-0.1, 0.02, 0.08]
     plant = Plant(ode(lambda q, v, u: (v, 15 * u - 30 * np.sin(q) - v)), 2, 1, np.ones(1), (0,))

@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import neuroenvs
+from neuroenvs.twins.uncertainty import nearest
 from tests.cases import LOG_TWIN, dynamics
 
 
@@ -23,6 +25,16 @@ def test_estimate_keeps_the_delayed_action():
     states = twin.rollout(np.zeros(4), actions)
     assert twin.spec.states > 4
     np.testing.assert_allclose(twin.estimate(states[:, :2], actions), states[-1], atol=1e-3)
+
+
+def test_rows_at_rest_do_not_crash_a_process_that_flushes_denormal_numbers():
+    rows = np.abs(np.random.default_rng(0).normal(size=(256, 3))) * (np.arange(256) > 200)[:, None]
+    torch.set_flush_denormal(True)
+    try:
+        distances = nearest(rows, rows[-1:], [2])[0]
+    finally:
+        torch.set_flush_denormal(False)
+    assert distances == pytest.approx(np.linalg.norm(rows[:-1] - rows[-1], axis=1).min())
 
 
 def test_uncertainty_grows_outside_the_data_with_or_without_an_error_model():

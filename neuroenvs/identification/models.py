@@ -53,7 +53,8 @@ class Candidate(NamedTuple):
 POOR = 0.25
 """Past this share of the motion, every candidate is tried, and a large network is worth it."""
 _NEGLIGIBLE, _EXPLAINED = 0.03, 0.005  # Shares that need no slow rival, and no rival at all.
-_EXACT = 5e-4  # Wrong terms can explain small swings nearly as well as a tree, and fail upright.
+_EXACT = 5e-4
+"""A share that needs no tree. Wrong terms can explain small swings well, and fail upright."""
 
 _REFIT = "neuroenvs.identification.onward:refit"
 _VEHICLES = "neuroenvs.identification.vehicles."

@@ -94,7 +94,9 @@ class ParameterShooting(MultipleShooting[Twin]):
     def _table(self) -> Any:
         """The unknowns' fields, each as an array."""
         rows = [attrgetter(*_FIELDS)(parameter) for parameter in self.unknowns]
-        return np.array(rows, [*_FIELDS.items()]).view(np.recarray)
+        table: Any = np.array(rows, [*_FIELDS.items()]).view(np.recarray)
+        table.high = np.minimum(table.high, [parameter.ceiling for parameter in self.unknowns])
+        return table
 
     @cached_property
     def _values(self) -> Array:

@@ -31,6 +31,7 @@ class Parameter(NamedTuple):
         carries: The names of others that grow with it, as a link's inertia does with its mass, each
             with the power of the factor.
         entry: For a gain, its entry of the current action followed by the past ones.
+        ceiling: The highest value that a fit tries. Users may set any up to `high`.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Parameter(NamedTuple):
     joint: int | None = None
     entry: int = 0
     carries: tuple[tuple[str, int], ...] = ()
+    ceiling: float = np.inf
 
     @property
     def kind(self) -> str:

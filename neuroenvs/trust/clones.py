@@ -1,10 +1,8 @@
 """Checks of a clone. They look one step ahead, since a policy corrects errors as they come."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from neuroenvs.arrays import Array, Flags, spread, thinned
 from neuroenvs.data.trajectories import Trajectories
@@ -14,6 +12,7 @@ from neuroenvs.models.bodies.observed import Observed
 from neuroenvs.spaces import TERMINATION
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, UNUSABLE, Evidence, Finding
 from neuroenvs.trust.limits import LIMITS
+from neuroenvs.twins.uncertainty import nearest
 
 
 def _outputs(evidence: Evidence, data: Trajectories) -> Array:
@@ -44,8 +43,8 @@ def _own_noise(evidence: Evidence) -> Array:
     inputs, errors = np.hstack([before, actions]), before + changes - after
     inputs, sizes = inputs / spread(inputs), spread(errors)
     rows = thinned(np.arange(len(inputs)), TRIAL.single_steps)
-    nearest: Any = KDTree(inputs).query(inputs[rows], 2)[1]
-    others = np.where(nearest[:, 0] == rows, nearest[:, 1], nearest[:, 0])
+    first, second = nearest(inputs, inputs[rows], [1, 2])[1].T
+    others = np.where(first == rows, second, first)
     alike = (np.abs(changes[rows] - changes[others]) <= LIMITS.alike * sizes).all(axis=1)
     if alike.sum() < LIMITS.fewest_alike:
         return np.zeros(len(sizes))

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroenvs.arrays import Array, explained
 from neuroenvs.data.windows import MEMORY
+from neuroenvs.identification.servos.targets import foretold
 from neuroenvs.models.mechanism import Linkage
 from neuroenvs.models.perceptron import features
 from neuroenvs.trust.evidence import DOUBTFUL, GOOD, Evidence, Finding
@@ -50,7 +51,8 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
     seen = [np.hstack([x, features(x, angles)]) for x in seen]
     effect = LIMITS.effect * (_CRUISING if evidence.data.origin.planar_base else 1.0)
     visible = np.maximum(effect, LIMITS.margin * np.minimum(trial.shares, LIMITS.good))
-    doubted = defaultdict(list)
+    doubted, targeted = defaultdict(list), evidence.model.targeted
+    unsure = foretold(evidence.data, evidence.model.spec) if targeted.any() else set()
     for j, name in enumerate(evidence.actions):
         action, others = u[:, j], np.delete(u, j, axis=1)
         fits = (explained(np.hstack([x, others]), action) for x in seen)
@@ -60,7 +62,7 @@ def excitation(evidence: Evidence) -> Iterator[Finding]:
         least = LIMITS.independent * np.std(action)
         if np.ptp(action) <= 1e-9 * np.abs(action).max():
             doubted[_CONSTANT].append(name)
-        elif evidence.model.targeted[j]:
+        elif targeted[j] and j not in unsure:
             continue  # A target's sign and unit are known.
         elif np.std(action - following[:, j]) < least:
             copied = np.std(action - explained(others, action)) < least

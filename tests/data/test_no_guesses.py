@@ -213,6 +213,9 @@ def test_a_rattle_at_rest_is_one_machine():
     q = np.where(T[len(T) // 4] > T, Q, Q[len(T) // 4] + 1e-6 * (-1) ** np.arange(len(T)))
     (states,) = read(pd.DataFrame({"t": T, "q (rad)": q, "u": U})).states
     np.testing.assert_allclose(states[:, 0], q, atol=1e-7)
+    other = np.where(np.arange(len(T)) % 2 & (q == Q), q + 1, q)
+    with pytest.raises(ValueError, match="zigzags"):
+        read(pd.DataFrame({"t": T, "q (rad)": other, "u": U}))
 
 
 def test_units_stay_with_a_data_set(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import gymnasium as gym
 import mujoco
 import numpy as np
+import pandas as pd
 import pytest
 
 import neuroenvs
@@ -163,6 +164,15 @@ def test_feedback_that_matches_a_joint_at_some_lag_is_no_target_unless_named(see
     data = closed_loop(rng).data(rng)
     assert targets(*examined(data.with_origin(actions=["goal"])))
     assert not targets(*examined(data))
+
+
+def test_a_servo_that_follows_one_triangle_wave_is_found_and_doubted():
+    arm, u = ServoArm(np.random.default_rng(0), 1), 0.4 * np.arcsin(np.sin(3 * DT * np.arange(800)))
+    table = pd.DataFrame({"q": [0.0, *(arm.step(each[None])[0] for each in u[:-1])], "u": u})
+    twin = fit(data := neuroenvs.read_log(table, "q", actions="u", dt=DT), "servo")
+    assert [each[:3] for each in targets(*examined(data))] == [(0, 0, 1)]
+    assert twin.verdict == "doubtful"
+    assert any("closed-loop" in reason for reason in twin.reasons)
 
 
 @pytest.mark.parametrize("seed", range(4))

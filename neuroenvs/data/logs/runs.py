@@ -124,8 +124,10 @@ def check_unmixed(
             raise ValueError(f"{label} may tell machines apart whose rows take turns: {_CURE}")
     for x in (values[span][:10_000] for values in positions):
         if len(x := x[~np.isnan(x)]) > _MOST_MACHINES and np.mean(np.diff(x) == 0) < 0.25:
-            moves = [np.median(np.abs(x[k:] - x[:-k])) for k in range(1, 5)]
-            if min(moves[1:]) < 0.3 * moves[0] and moves[0] > _RIPPLE * x.std():
+            moves = np.abs([x[k : len(x) - 4 + k] - x[:-4] for k in range(1, 5)])
+            moves = moves[:, moves.max(axis=0) > _RIPPLE * x.std()]
+            usual = np.median(moves, axis=1) if moves.size else np.zeros(4)
+            if usual[1:].min() < 0.3 * usual[0]:
                 raise ValueError(
                     f"{channel} zigzags, as if machines took turns in its rows: {_CURE}"
                 )

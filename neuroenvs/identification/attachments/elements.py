@@ -42,7 +42,8 @@ _MOST = 3  # Searches for one more element, after that for a lag.
 _TRIED_STEPS = (1280, 640)  # Of one joint, and of several.
 _ROUNDS = ((4, 4, np.inf), (6, 2, 1.15), (15, 1, 1.0))
 """The iterations, the survivors, and the factor on the error to beat that they must be within."""
-_PAIR_ROUNDS = ((6, 5), (10, 2), (15, 1))  # The iterations and the survivors.
+_PAIR_ROUNDS = ((6, 5, 0), (10, 2, 6), (15, 1, 0))
+"""For a lag and a load: the iterations, the survivors, and the iterations at each other delay."""
 _POOR = 0.05  # An error of held-out forecasts, past which the search starts again.
 _PROMISE = 0.85  # The factor on the training error, for an element to go on,
 _STEP_GAIN = 0.9  # on the error of held-out forecasts, for the search to go on from it,
@@ -109,11 +110,13 @@ class _Search:
         return twin
 
     def restarted(self, bare: Twin, best: Twin, kinds: list[type[Element]]) -> Twin:
-        """A poor twin, or a better one that grows from a lag and a load together.
+        """The `best` twin, unless it is poor and one from a lag and a load together is far better.
 
         Where a machine has both, each one alone is fitted too wrongly to build on.
         """
-        job, least = self.job, self.suspected(best) and self.score(best)
+        if not ({Lag, Elastic} <= set(kinds) and self.suspected(best)):
+            return best
+        job, least = self.job, self.score(best)
         if least < _POOR or not (pair := _lag_and_load(job, bare)):
             return best
         twin = _completed(job, pair, self.offer, ELEMENT_WINDOWS[1])
@@ -200,10 +203,10 @@ def _lag_and_load(job: Job, twin: Twin) -> ParameterShooting | None:
         for both in first_guesses(lagging, Elastic, job.training)
         if not both.elements[-1].reads
     ]
-    for iterations, kept in _PAIR_ROUNDS:
+    for iterations, kept, retiming in _PAIR_ROUNDS:
         found = [refine(job, each, iterations).rescaled().searched() for each in found]
         found = sorted(found, key=lambda each: each.error)[:kept]
-        found = [with_best_delays(job, each, 6) if kept == 2 else each for each in found]
+        found = [with_best_delays(job, each, retiming) if retiming else each for each in found]
     return found[0] if found else None
 
 

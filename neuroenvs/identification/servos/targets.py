@@ -22,7 +22,7 @@ _UNITS, _OTHER_MISMATCH = (np.pi / 180, 180 / np.pi, 1e-3, 1e3), 0.25
 _NAMED = re.compile(r"target|goal|set_?point|desired|\bref", re.IGNORECASE)
 _FORCES = re.compile(r"torque|tau|current|force|effort|volt|thrust|throttle", re.IGNORECASE)
 _CORRELATION = 0.7  # For a target in any unit.
-_FORETOLD = 0.45  # Of its spread. An action is feedback if its joint foretells all but this.
+_FORETOLD = 0.45  # The most of an action's spread that is left if its joint foretells it.
 _SAG = 0.3, 1.3  # The share of its target's motion that a weak or a lively servo may make.
 _SMOOTHING = 1.5  # Steps.
 _RATES, _LIMITS = (np.inf, *np.geomspace(1.3, 0.55, 10)), (1.0, 0.97, 0.9, 0.8, 0.65, 0.5)
@@ -95,16 +95,27 @@ def _followed(data: Trajectories, any_unit: bool, by_name: bool) -> Iterator[tup
 
 
 def _is_feedback(data: Trajectories, action: int, entry: int) -> bool:
-    """Whether the action opposes the entry, or the joint's state foretells it.
+    """Whether a match is only that of a swing with its own feedback, at some lag.
 
-    A joint that swings under feedback matches its force at some lag, just as it would a target. A
-    stiff servo's state shows its present target too, but not where that goes next.
+    A force against the position matches it half a period later, and the velocity sooner.
     """
-    n, u = data.states[0].shape[1] // 2, np.concatenate(data.actions)[:_ROWS, action]
+    x, u = _paired(data, 0)
+    velocity = 2 * entry >= x.shape[1]
+    opposed = np.corrcoef(x[:, entry], u[:, action])[0, 1] < 0
+    return bool(opposed or (velocity and _is_foretold(data, action, entry)))
+
+
+def foretold(data: Trajectories, spec: Spec) -> set[int]:
+    """The targets that feedback could have given as well, as it could a single sine."""
+    found = [] if spec.free_base else targets(data, spec, any_unit=True)
+    return {each.action for each in found if _is_foretold(data, each.action, each.entry)}
+
+
+def _is_foretold(data: Trajectories, action: int, entry: int) -> bool:
+    """A stiff servo's state shows its present target, but as a rule not where that goes next."""
+    n, u = data.states[0].shape[1] // 2, _paired(data, 0)[1][:, action]
     u = u - u.mean()
     quarter = int(np.argmax(correlate(u, u)[len(u) - 1 :] < 0))  # Of the action's period.
-    if np.concatenate([x[1:, entry] for x in data.states])[:_ROWS] @ u < 0:
-        return True
     for ahead in (0, quarter, 3 * quarter):
         if not (rows := _paired(data, -ahead)):
             return False

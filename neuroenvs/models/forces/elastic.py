@@ -74,11 +74,11 @@ class Elastic(Element):
             )
 
     def parameters(self, model: SymbolicDynamics) -> Iterator[Parameter]:
-        """A play that never closes could grow until rounding errors stall the integration."""
+        """A fit keeps the play near the deflection, or rounding errors stall the integration."""
         known, _, spreads = self.unpacked(self[self.name])
         widest = max(known.play, _WIDEST_PLAY * spreads[0])
         for each in super().parameters(model):
-            yield each._replace(high=widest) if each.kind == "play" else each
+            yield each._replace(ceiling=widest) if each.kind == "play" else each
 
     def force(self, at: Joint, z: Number, c: SimpleNamespace) -> Number:
         slack = soft_clip(z[0], -c.play, c.play, _ROUNDING * c.play)

@@ -103,6 +103,11 @@ class Dynamics(ABC):
         return np.zeros(self.spec.latent)
 
     @cached_property
+    def nonlinear_latents(self) -> Flags:
+        """The latent entries that a filter may get wrong for good, as behind backlash."""
+        return np.zeros(self.spec.latent, bool)
+
+    @cached_property
     def action_range(self) -> Array | None:
         """The lows and highs (2, m) of the actions that the model was learned from, if it was."""
         return None

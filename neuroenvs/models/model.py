@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from neuroenvs import arrays
-from neuroenvs.arrays import Array, Integers
+from neuroenvs.arrays import Array, Flags, Integers
 from neuroenvs.dynamics import SymbolicDynamics
 from neuroenvs.models.element import Element
 from neuroenvs.models.inverse import steady_actions
@@ -71,6 +71,11 @@ class Model(SymbolicDynamics, Generic[B]):
     @cached_property
     def wander(self) -> Array:
         return self.body.wander(self.spec)
+
+    @cached_property
+    def nonlinear_latents(self) -> Flags:
+        own = [not each.linear for each in self.elements for _ in each.states]
+        return np.array([False] * (self.spec.latent - len(own)) + own, bool)
 
     @property
     def repeating(self) -> tuple[int, ...]:

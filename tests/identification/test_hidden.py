@@ -146,7 +146,12 @@ def test_no_element_is_tried_where_the_terms_explain_the_data(monkeypatch):
     assert not fit(plants.oscillator(rng).data(rng)).spec.latent
 
 
-@pytest.mark.slow
+def test_the_state_behind_backlash_is_estimated_from_a_history_in_motion():
+    mix = Mix.random(rng := np.random.default_rng(4), ("backlash", "dry"))
+    assert mix.plant.error(mix.twin(mix.plant.data(rng)), rng) < 0.05
+
+
+@pytest.mark.long
 def test_a_mix_of_parts_is_found_with_its_delay():
     rng = np.random.default_rng(2)
     mix = Mix.random(rng, ("saturated-lag", "dahl", "hardening"))
@@ -155,6 +160,17 @@ def test_a_mix_of_parts_is_found_with_its_delay():
     assert mix.plant.error(twin, rng) < 0.02
 
 
+@pytest.mark.long
+def test_a_lag_and_a_load_are_found_together():
+    mix = Mix.random(rng := np.random.default_rng(428))
+    twin = fit(mix.plant.data(rng), "lagrangian")
+    assert {each.kind for each in twin.elements} == {"lag", "elastic", "dahl"}
+    (x,), (u,) = mix.plant.runs(1, 1000, rng)
+    run = twin.rollout(twin.estimate(x[:51, :1], u[:50]), u[50:])
+    assert np.std(run[:, 0] - x[50:, 0]) < 0.02 * x[:, 0].std()
+
+
+@pytest.mark.long
 def test_a_wall_keeps_its_loss_beside_a_lag_and_friction_with_memory():
     mix = Mix.random(rng := np.random.default_rng(433))
     assert [*mix.parts] == ["lag", "dahl", "wall"]

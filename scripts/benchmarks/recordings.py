@@ -180,5 +180,6 @@ def tosses(trial: Trial, name: str, count: int, seed: int) -> Halves:
     path = trial.recording("tosses") / f"{name}.csv"
     data = read_log(path, positions, velocities, runs="toss", free_base=True)
     parts = np.split(np.random.default_rng(seed).permutation(len(data.states)), [count])
+    parts[1] = parts[1][: trial.size(None, count)]
     fitted, test = (data.stretches([(e, 0, len(data.actions[e])) for e in p]) for p in parts)
     return fitted, test

@@ -197,6 +197,7 @@ def test_a_coupled_wrist_is_found():
     assert arm.arm.drift(twin) < 0.03
 
 
+@pytest.mark.long
 def test_a_short_log_suggests_no_transmission_by_chance():
     arm = robot("arm", 0, 4, currents=True)
     twin = fit(arm.log(4), "tree")

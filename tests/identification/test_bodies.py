@@ -9,12 +9,16 @@ from tests.tosses import Solid, ball_constants, drops
 
 
 @pytest.mark.slow
-def test_shape_and_friction_of_a_solid_from_mujoco(tmp_path):
+@pytest.mark.parametrize(
+    ("tosses", "steps", "miss"),
+    [(30, 40, 0.1), pytest.param(100, 60, 0.05, marks=pytest.mark.long)],
+)
+def test_shape_and_friction_of_a_solid_from_mujoco(tosses, steps, miss, tmp_path):
     rng = np.random.default_rng(0)
     solid = Solid.random(rng)
-    fit(solid.tosses(100, rng, 60)).save(tmp_path / "twin.safetensors")
+    fit(solid.tosses(tosses, rng, steps)).save(tmp_path / "twin.safetensors")
     twin = neuroenvs.load(tmp_path / "twin.safetensors")
-    assert solid.shape_error(twin) < 0.05
+    assert solid.shape_error(twin) < miss
     assert twin.body["friction"] == pytest.approx(solid.friction, rel=0.1)
     assert twin.body["ground"] == pytest.approx(solid.ground, abs=0.03 * solid.size)
     assert neuroenvs.evaluate(twin, solid.tosses(20, rng)).verdict == "good"

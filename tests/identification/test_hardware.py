@@ -50,6 +50,7 @@ def test_faulty_rig_with_spikes_and_a_constant_column_is_predicted_and_steered(t
     np.testing.assert_allclose(rig.angles[-30:], 0.25, atol=0.03)
 
 
+@pytest.mark.long
 def test_example_logs_give_a_twin_that_holds_on_the_third():
     training, test = (
         neuroenvs.read_log(paths, ["q1", "q2"], actions=["tau1", "tau2"])
@@ -61,6 +62,7 @@ def test_example_logs_give_a_twin_that_holds_on_the_third():
 
 
 @pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings are not part of the project")
+@pytest.mark.long
 def test_free_swing_tracked_from_video():
     data = neuroenvs.read_log(RECORDINGS / "lab-logs" / "tracker-degrees.txt", "θ")
     x, cut = data.states[0], len(data.states[0]) * 6 // 10

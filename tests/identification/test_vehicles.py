@@ -73,6 +73,7 @@ def test_it_predicts_steers_and_is_a_twin_like_any_other(fitted, tmp_path):
     assert np.abs(np.subtract(*runs)).max() > 1e-3
 
 
+@pytest.mark.long
 def test_a_cars_velocities_are_found_in_any_order():
     car = Car.random(rng := np.random.default_rng(3))
     u, x = car.run(20, rng)[1], [car.start()]

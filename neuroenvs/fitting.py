@@ -17,7 +17,6 @@ from neuroenvs.identification.models import MODELS, OPTIMISERS, Candidate, exami
 from neuroenvs.identification.progress import Progress, Status, progress_bar
 from neuroenvs.identification.rehearsal import as_more_data, checked_start, remembered
 from neuroenvs.identification.search import Choice, search, search_onward
-from neuroenvs.identification.servos.targets import targets
 from neuroenvs.identification.splits import VALIDATION, Gapped, split
 from neuroenvs.identification.state_space.subspace import one_step_twin
 from neuroenvs.identification.trial import wanted_horizon
@@ -131,12 +130,10 @@ def fit(
     _check_torch(start.card.model if start else model, optimizer, str(device))
 
     (data, spec), rng = examined(data), np.random.default_rng(seed)
-    if stated and model == "auto":
-        model = "walker" if spec.free_base else "servo" if targets(data, spec) else "tree"
     spec = spec_for(system, spec, data) if system else spec
     horizon = wanted_horizon(data, spec.space)
     flat = spec.coordinates and not (spec.free_base or data.origin.planar_base)
-    if flat and data.contacts is None and model in ("auto", "contact"):
+    if flat and data.contacts is None and not stated and model in ("auto", "contact"):
         data = with_found_contacts(data, spec.space)
     fitted, test, places = split(data, LIMITS.test_share, rng, horizon)
     steps, recorded, new = data.steps, (data, test, fitted), fitted
@@ -146,7 +143,7 @@ def fit(
         data, fitted, steps = data + old, fitted + old, steps + start.card.steps
         recorded = (data, test, fitted) if start.card.sample else recorded  # Not its own runs.
     inner, whole = split(fitted, validation, rng, horizon), Gapped(data, places)
-    models = suitable(model, fitted, spec)
+    models = suitable(model, fitted, spec, bool(stated))
 
     with progress_bar(progress) as bar, np.errstate(all="ignore"):
         report = Progress(bar, callback)

@@ -1,7 +1,7 @@
 """The models that `fit` knows, and which of them suit a data set."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -37,17 +37,22 @@ class Model(NamedTuple):
     torch: bool = False
 
 
+Turn = Literal["before", "beside", "after"]
+BEFORE, BESIDE, AFTER = get_args(Turn)
+
+
 class Candidate(NamedTuple):
     """A model in a search.
 
     Attributes:
         above: It is tried while the best one leaves a larger share of the motion unexplained.
-        patient: Whether it costs so much that it waits until the others have stopped growing.
+        turn: Whether it is tried before the others grow, as it may leave them nothing to explain,
+            or beside them, or only after them, as it costs much.
     """
 
     spec: Spec
     above: float = 0.0
-    patient: bool = False
+    turn: Turn = BESIDE
 
 
 POOR = 0.25
@@ -132,13 +137,16 @@ def examined(data: Trajectories) -> tuple[Trajectories, Spec]:
     return data, Spec(n, m, data.dt, coordinates, data.angles)
 
 
-def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]:
-    """The models to try, the likeliest first. One that was named must suit the data."""
+def suitable(model: str, data: Trajectories, spec: Spec, robot: bool) -> dict[str, Candidate]:
+    """The models to try, the likeliest first. One that was named must suit the data.
+
+    With a `robot` file, they are those that take its geometry.
+    """
     vehicles = _vehicles(data, spec)
-    if spec.free_base and model == "walker":
-        return {model: Candidate(spec)}
+    if spec.free_base and (robot or model == "walker"):
+        return {"walker": Candidate(spec)}
     if spec.free_base or data.origin.planar_base:
-        own = vehicles | ({"free-body": Candidate(spec, np.inf, True)} if spec.free_base else {})
+        own = vehicles | ({"free-body": Candidate(spec, np.inf, AFTER)} if spec.free_base else {})
         if model not in ("auto", *own, *[SYSTEM] * (not spec.free_base)):
             base = "free" if spec.free_base else "planar"
             raise ValueError(
@@ -155,7 +163,12 @@ def suitable(model: str, data: Trajectories, spec: Spec) -> dict[str, Candidate]
             f"model 'state-space' needs episodes of at least {_SHORTEST_RECORD} steps "
             "beside those that are held out, to find its hidden state from"
         )
-    found = _automatic(data, spec, touched.any()) if model == "auto" else {model: (0.0, False)}
+    if model != "auto":
+        found = {model: (0.0, BESIDE)}
+    elif robot:
+        found = _servos(data, spec, "tree") or {"tree": (0.0, BESIDE)}
+    else:
+        found = _automatic(data, spec, touched.any())
     names = list(found)
     if MODELS[names[0]].contacts and not touched.any():
         raise ValueError(
@@ -190,35 +203,40 @@ def _vehicles(data: Trajectories, spec: Spec) -> dict[str, Candidate]:
     return found | ({"differential-drive": drive} if data.origin.planar_base else {})
 
 
-def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tuple[float, bool]]:
+def _automatic(data: Trajectories, spec: Spec, contacts: bool) -> dict[str, tuple[float, Turn]]:
     """For each model that may suit the data, the rest of its `Candidate`. One is always linear."""
     n, few = spec.coordinates, spec.coordinates <= FEW_JOINTS
-    found: dict[str, tuple[float, bool]] = {}
+    found: dict[str, tuple[float, Turn]] = {}
     if n == 1 and not spec.actions and not (data.origin.log or {}).get("contacts"):
-        found["bounce"] = 0.0, False
+        found["bounce"] = 0.0, BESIDE
     if n and contacts:
-        found |= {"contact": (_EXPLAINED, False), "lagrangian": (POOR, True)}
+        found |= {"contact": (_EXPLAINED, BESIDE), "lagrangian": (POOR, AFTER)}
     elif max(2, spec.actions) <= n <= MOST_JOINTS and not few:  # Terms are slow and seldom right.
-        found |= {"tree": (0.0, False), "lagrangian": (_NEGLIGIBLE, True)}
+        found |= {"tree": (0.0, BESIDE), "lagrangian": (_NEGLIGIBLE, AFTER)}
     elif n:
-        found["lagrangian"] = POOR, True
-        found |= {"tree": (_EXACT, False)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
-    if n <= MOST_JOINTS and spec.actions <= n and not contacts and targets(data, spec):
-        rival = ("tree", (POOR / 2, True)) if n > 1 else ("lagrangian", (_EXPLAINED, True))
-        found = dict([("servo", (0.0, False)), rival])
+        found["lagrangian"] = POOR, AFTER
+        found |= {"tree": (_EXACT, BEFORE)} if max(2, spec.actions) <= n <= MOST_JOINTS else {}
+    if n <= MOST_JOINTS and spec.actions <= n and not contacts:
+        found = _servos(data, spec, "tree" if n > 1 else "lagrangian") or found
     if n and not contacts and not _lasting(data):
-        found["neural"] = _EXPLAINED if few else POOR, True
+        found["neural"] = _EXPLAINED if few else POOR, AFTER
     if not n and not data.origin.log:  # A state that the user put together is likely a whole one.
-        found["mlp"] = 0.0, False
+        found["mlp"] = 0.0, BESIDE
     # Several links swing in ways that a state-space model learns only for the runs that it saw.
     links = bool(n) and len(spec.angles) > 1
     suits = searchable(data, spec) and (not links or data.origin.derived_velocities)
     if suits and few and spec.actions and not links and not contacts:
-        found["state-space"] = _EXPLAINED, False
+        found["state-space"] = _EXPLAINED, BESIDE
     else:
-        found |= {"state-space": (POOR, True)} if suits else {}
-        found["linear"] = _NEGLIGIBLE, False
-    return found | ({} if "mlp" in found else {"mlp": (POOR, True)})
+        found |= {"state-space": (POOR, AFTER)} if suits else {}
+        found["linear"] = _NEGLIGIBLE, BESIDE
+    return found | ({} if "mlp" in found else {"mlp": (POOR, AFTER)})
+
+
+def _servos(data: Trajectories, spec: Spec, rival: str) -> dict[str, tuple[float, Turn]]:
+    """If the actions look like targets. By chance a few forces do too, so they have a rival."""
+    above = _EXPLAINED if spec.coordinates <= FEW_JOINTS else POOR / 2
+    return {"servo": (0.0, BESIDE), rival: (above, AFTER)} if targets(data, spec) else {}
 
 
 def searchable(data: Trajectories, spec: Spec) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 from neuroenvs.arrays import Array
 from neuroenvs.data.trajectories import Trajectories
 from neuroenvs.identification.job import Draft, Job, NoFitError
-from neuroenvs.identification.models import MODELS, POOR, Candidate
+from neuroenvs.identification.models import AFTER, BEFORE, BESIDE, MODELS, POOR, Candidate
 from neuroenvs.identification.progress import Progress
 from neuroenvs.identification.splits import Span
 from neuroenvs.identification.trial import Trial, whole
@@ -30,6 +30,7 @@ from neuroenvs.twins.twin import Twin
 
 _NETWORK, _LINEAR, _SECOND = 1 / 0.7, 1 / 0.9, 1 / 0.85
 """Penalties on the errors of a network, of a linear model, and of a mechanism that came second."""
+_NO_SERVO = 5.0  # Springs imitate servos on the motion that was recorded, but have no limits.
 _LINEAR_LINKS = 2.0  # A linear model of several swinging links holds only for the runs that it saw.
 _IMITATION = 1.2 * _NETWORK  # So a state-space model wins a tie on first-order outputs.
 _TIE = 0.005  # Errors below this share of the motion are as good as any.
@@ -109,7 +110,7 @@ class _Entry:
 
     def leaves_room(self, candidate: Candidate) -> bool:
         """Whether a candidate is worth its time while this one leads."""
-        if self.draft.imitates and not candidate.patient:
+        if self.draft.imitates and candidate.turn != AFTER:
             return True
         least = min(self.errors)
         return min(least, self.unexplained) > candidate.above or least > POOR
@@ -126,7 +127,9 @@ def search(job: Job, candidates: dict[str, Candidate]) -> Choice:
             for name, entry in entries.items()
             if entry.draft.grow and leader and _grows(entry, leader, candidates[name])
         }
-        for name in _entering(waiting, leader, busy=bool(tasks)):
+        entering = _entering(waiting, leader, busy=bool(tasks))
+        tasks = {} if any(waiting[name].turn == BEFORE for name in entering) else tasks
+        for name in entering:
             own = replace(job.apart() if entries else job, spec=waiting.pop(name).spec)
             own = replace(own, progress=replace(job.progress, model=name))
             job.progress.status.leader = leader.progress if leader else own.progress
@@ -151,8 +154,10 @@ def _entering(waiting: dict[str, Candidate], leader: _Entry | None, busy: bool) 
     if not leader:
         return [*waiting][:1]
     wanted = [name for name, candidate in waiting.items() if leader.leaves_room(candidate)]
-    quick = [name for name in wanted if not waiting[name].patient]
-    return quick if quick or busy else wanted[:1]
+    for turn in (BEFORE, BESIDE):
+        if quick := [name for name in wanted if waiting[name].turn == turn]:
+            return quick
+    return [] if busy else wanted[:1]
 
 
 def _grows(entry: _Entry, leader: _Entry, candidate: Candidate) -> bool:
@@ -187,6 +192,8 @@ def _scored(job: Job, progress: Progress, stage: Callable[[], Draft | None]) -> 
     errors = unseen.worst, float(seen.usual_shares.max(initial=0, where=seen.primary))
     if draft.imitates or twin.body.learned:
         penalty = _IMITATION if draft.imitates else _NETWORK
+    elif progress.model == "tree" and "servo" in job.models:
+        penalty = _NO_SERVO
     elif isinstance(twin.body, Linkage):
         penalty = 1.0 if progress.model == job.models[0] else _SECOND
     else:

@@ -166,6 +166,29 @@ def test_feedback_that_matches_a_joint_at_some_lag_is_no_target_unless_named(see
     assert not targets(*examined(data))
 
 
+@pytest.mark.parametrize("seed", [403, 610, 625, 654])
+def test_a_force_that_matches_a_velocity_a_quarter_of_a_period_later_is_no_target(seed):
+    data = robot("rotary", seed, currents=True).log(30)
+    assert targets(*examined(data.with_origin(actions=["goal"])))
+    assert not targets(*examined(data))
+
+
+@pytest.mark.parametrize("with_file", [pytest.param(False, marks=pytest.mark.long), True])
+def test_slow_forces_that_look_like_targets_get_a_tree(with_file, tmp_path):
+    leg, rng = robot("leg", 604, 2), np.random.default_rng(0)
+    rates, phases = rng.uniform(0.3, 3, (5, 2)), rng.uniform(0, 7, (5, 2))
+    forces = np.sin(rates * DT * np.arange(2000)[:, None, None] + phases).sum(axis=1) * [1, 0.2]
+    states = leg.rollout(np.zeros(4), forces)
+    leg.gains = forces.std(axis=0) / states[:, :2].std(axis=0)
+    states += rng.normal(0, np.repeat([3e-4, 1e-2], 2), states.shape)
+    data = neuroenvs.Trajectories.from_arrays(states, forces / leg.gains, DT, [0, 1])
+    assert targets(*examined(data))
+    (path := tmp_path / "leg.xml").write_text(leg.xml)
+    twin = fit(data, robot=path if with_file else None)
+    assert twin.card.model == "tree"
+    assert leg.drift(twin) < 0.01
+
+
 def test_a_servo_that_follows_one_triangle_wave_is_found_and_doubted():
     arm, u = ServoArm(np.random.default_rng(0), 1), 0.4 * np.arcsin(np.sin(3 * DT * np.arange(800)))
     table = pd.DataFrame({"q": [0.0, *(arm.step(each[None])[0] for each in u[:-1])], "u": u})

@@ -54,8 +54,8 @@ def targets(
     """At most one for each action and for each joint.
 
     A spring or a damper follows a force too. So a target must be in its joint's unit or a usual
-    other one and be no feedback, or else be known `by_name`. It must not have a force's name, and
-    most actions must be targets. `any_unit` lifts all that.
+    other one and not lead it as a force does, or else be known `by_name`. It must not have a
+    force's name, and most actions must be targets. `any_unit` lifts all that.
     """
     if not spec.coordinates or data.origin.planar_base:
         return []
@@ -88,21 +88,23 @@ def _followed(data: Trajectories, any_unit: bool, by_name: bool) -> Iterator[tup
             for scale in (1.0, *_UNITS):
                 mismatch = np.sqrt(np.mean((x[:, i] / scale - u[:, j]) ** 2)) / u[:, j].std()
                 most = _MISMATCHES[2 * i // x.shape[1]] if scale == 1 else _OTHER_MISMATCH
-                if mismatch < most and (stated or not _is_feedback(data, j, i)):
+                if mismatch < most and (stated or not _is_force(data, j, i)):
                     yield mismatch, Target(j, i, scale)
             if stated:
                 yield 2 - abs(correlation), _calibrated(j, i, u[:, j], x[:, i], correlation)
 
 
-def _is_feedback(data: Trajectories, action: int, entry: int) -> bool:
-    """Whether a match is only that of a swing with its own feedback, at some lag.
+def _is_force(data: Trajectories, action: int, entry: int) -> bool:
+    """Whether a match is only that of a swing with the force that drives it, at some lag.
 
-    A force against the position matches it half a period later, and the velocity sooner.
+    Any force matches the velocity a quarter of a period later. Feedback against the position
+    matches that half a period later, and feedback of the velocity matches it at once.
     """
     x, u = _paired(data, 0)
-    velocity = 2 * entry >= x.shape[1]
-    opposed = np.corrcoef(x[:, entry], u[:, action])[0, 1] < 0
-    return bool(opposed or (velocity and _is_foretold(data, action, entry)))
+    in_phase = np.corrcoef(x[:, entry], u[:, action])[0, 1]
+    if 2 * entry < x.shape[1]:
+        return bool(in_phase < 0)
+    return bool(in_phase < _CORRELATION or _is_foretold(data, action, entry))
 
 
 def foretold(data: Trajectories, spec: Spec) -> set[int]:

@@ -29,7 +29,10 @@ def structure(job: Job, samples: Samples, known: tuple[int, ...]) -> tuple[Guess
     used = np.flatnonzero(np.abs(samples.actions[:, 0]).max(axis=0)).tolist()
     motors = [*used, *[-1] * n][:n] if m < n else [i if i in used else -1 for i in range(n)]
     if job.robot is not None:
-        return _checked(search, replace(job.robot, motors=known or job.robot.motors), (*motors,))
+        robot = replace(job.robot, motors=known or job.robot.motors)
+        stated = search.placed(robot, (*motors,))
+        # As the rival of a servo, it may have targets for its forces, which no file would fit.
+        return (stated, robot) if job.optional else _checked(search, robot, stated)
 
     hopeless = _NO_TREE if job.optional or known else np.inf
     found = search.run(known or (*motors,), m < n and not known, hopeless)
@@ -37,13 +40,12 @@ def structure(job: Job, samples: Samples, known: tuple[int, ...]) -> tuple[Guess
         _check_order(job, samples, found)
     if job.optional and np.median(found.errors) > _NO_TREE:
         raise NoFitError("no rigid tree explains the forces")
-    if job.optional and n <= _FIRST_ABOVE and _is_planar(found.tree):
+    if "lagrangian" in job.models and n <= _FIRST_ABOVE and _is_planar(found.tree):
         raise NoFitError("a planar chain is a sum of terms, which has been tried")
     return found, None
 
 
-def _checked(search: Search, robot: Tree, motors: tuple[int, ...]) -> tuple[Guess, Tree | None]:
-    stated = search.placed(robot, motors)
+def _checked(search: Search, robot: Tree, stated: Guess) -> tuple[Guess, Tree | None]:
     if np.median(stated.errors) < _FILE_ERROR:
         return stated, robot
     search.best = stated.polished(SEARCH_ITERATIONS)

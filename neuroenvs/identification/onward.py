@@ -37,9 +37,10 @@ def refit(job: Job) -> Draft:
         precision = inverse(older.covariance([parameter.name for parameter in own]))
         data, prior = job.recorded, Normal(places, start.vector[places], precision)
     job.progress.stage("refining the parameters")
-    twin = lengthened(job, start, data, lengths, prior).twin
+    thorough = tree and prior is not None  # Few steps leave a tree's links open.
+    twin = lengthened(job, start, data, lengths, prior, thorough).twin
     if tree and action_error(twin, data) > _FORCE_GROWTH * action_error(start, data):
-        twin = lengthened(job, start, data, lengths[:1], prior).twin
+        twin = lengthened(job, start, data, lengths[:1], prior, thorough).twin
     if surveying:
         twin = replace(twin, body=twin.tree.with_unit_axes())
     twin = with_noise(job, lambda t, windows: ParameterShooting.of(t, windows, job.measured), twin)

@@ -33,7 +33,6 @@ from neuroenvs.identification.solver import (
     inverse,
     marquardt,
 )
-from neuroenvs.models.bodies.tree import Tree
 from neuroenvs.models.mechanism import Linkage, Mechanism, mass_matrices
 from neuroenvs.models.parameters import Parameter
 from neuroenvs.spaces import Spec
@@ -264,11 +263,18 @@ class ParameterShooting(MultipleShooting[Twin]):
 
 
 def lengthened(
-    job: Job, twin: Twin, data: Trajectories, lengths: tuple[int, ...], prior: Normal | None = None
+    job: Job,
+    twin: Twin,
+    data: Trajectories,
+    lengths: tuple[int, ...],
+    prior: Normal | None = None,
+    thorough: bool = False,
 ) -> ParameterShooting:
-    """Refine on ever longer windows, for as long as the twin tracks them."""
-    best, many = None, prior and isinstance(twin.body, Tree)  # Few steps leave a tree's links open.
-    steps = _STEPS if many else affordable(job, _STEPS)
+    """Refine on ever longer windows, for as long as the twin tracks them.
+
+    Unless it is `thorough`, it takes only as many steps as are `affordable`.
+    """
+    best, steps = None, _STEPS if thorough else affordable(job, _STEPS)
     for length in lengths:
         windows = Windows.of(data, length).at_most(steps)
         current = ParameterShooting.of(twin, windows, job.measured, prior=prior).searched()

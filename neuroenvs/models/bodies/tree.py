@@ -273,9 +273,9 @@ class Tree(RigidTree):
             "M(q) q'' + C(q, q') + G(q) = f, for rigid links as they lie at q = 0, "
             f"with gravity {numbers(self['gravity'])}"
         ]
-        for i, parent in enumerate(self.parents):
+        axes = self.with_unit_axes()["axes"]
+        for i, (parent, axis) in enumerate(zip(self.parents, axes, strict=True)):
             mass, centre, rotational = about_centre(self["inertias"][i])
-            axis = self["axes"][i] / np.linalg.norm(self["axes"][i])
             mount = joints[parent] if parent >= 0 else "the base"
             lines += [
                 f"{joints[i]} {'slides along' if self.slides[i] else 'turns about'} "

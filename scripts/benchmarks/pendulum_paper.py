@@ -122,6 +122,8 @@ def paper_control(trial: Trial) -> Iterator[Row]:
 
 def paper_optimisers(trial: Trial) -> Iterator[Row]:
     data = samples(trial, "uniform", 2, trial.seed)
+    # Torch imports much at its first optimiser, which would count against the first in the race.
+    neuroenvs.fit(data, "shallow", optimizer="adam", epochs=1, progress=False)
     for name in [*OPTIMISERS][: trial.size(None, 1)]:
         points = list[tuple[float, float]]()
 

@@ -135,7 +135,7 @@ def experiments(trial: Trial) -> Iterator[Row]:
         }
 
 
-def refits(trial: Trial) -> Row:
+def refits(trial: Trial) -> Iterator[Row]:
     rig, rng, seed, fit = _machine(trial, 3 + trial.seed % 3), trial.rng(), trial.seed, trial.fit
 
     def sines(side: int, phases: int) -> Experiment:
@@ -150,11 +150,17 @@ def refits(trial: Trial) -> Row:
 
     old, new = (rig.record(sines(side, side), rng, DITHER) for side in (0, 1))
     fresh, first = [rig.play(sines(side, 2), rng, DITHER) for side in (0, 1)], fit(old)
-    (refined, seconds), (anew, usual) = timed(fit, new, start=first), timed(fit, new)
-    return {
-        "time over a new fit's": seconds / usual,
-        "drift on the old side, over the older twin's": rig.drift(refined, fresh[0])
-        / rig.drift(first, fresh[0]),
-        "on the new side, over a new fit's": rig.drift(refined, fresh[1])
-        / rig.drift(anew, fresh[1]),
-    }
+    anew, usual = timed(fit, new)
+    before, alone = rig.drift(first, fresh[0]), rig.drift(anew, fresh[1])
+    for given, (twin, seconds) in {
+        "the new log and `start`": timed(fit, new, start=first),
+        "both logs": timed(fit, old + new),
+    }.items():
+        drift = rig.drift(twin, fresh[0])
+        yield {
+            "`fit` is given": given,
+            "time over a new fit's": seconds / usual,
+            "drift on the old side, %": 100 * drift,
+            "over the older twin's": drift / before,
+            "on the new side, over a new fit's": rig.drift(twin, fresh[1]) / alone,
+        }

@@ -3,6 +3,7 @@ site_dir: build/site
 strict: true
 validation: { anchors: warn, omitted_files: warn }
 theme: readthedocs
+extra_css: [tables.css]
 nav:
   - Home: index.md
   - tutorial.md
